@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.29)
+project(Freshet VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+option(FRESHET_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+set(FRESHET_SANITIZE "" CACHE STRING "Value for -fsanitize=, or empty")
+
+include(cmake/Options.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Modules.cmake)
+enable_testing()
+
+foreach(module base format wire log keys catalog table testing server cli)
+  add_subdirectory(src/${module})
+endforeach()
+add_subdirectory(bench)
+add_subdirectory(fuzz)

@@ -1,0 +1,16 @@
+# The libraries of environment.yml.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(package
+    CLI11 Crc32c flatbuffers fmt GTest mimalloc nlohmann_json prometheus-cpp Protobuf RocksDB spdlog
+    utf8_range yaml-cpp)
+  find_package(${package} CONFIG REQUIRED)
+endforeach()
+pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
+pkg_check_modules(arrow REQUIRED IMPORTED_TARGET arrow)
+
+find_path(BOOST_HEADERS boost/asio.hpp REQUIRED)
+add_library(boost_headers INTERFACE)
+target_include_directories(boost_headers SYSTEM INTERFACE "${BOOST_HEADERS}")

@@ -1,0 +1,24 @@
+# Declares the folders of src/ as targets.
+
+# Makes the current folder the library freshet_<name>.
+#
+# Its headers are reached through an include root that holds this folder alone, so code can include
+# "<name>/..." only if it links the module. That keeps includes pointing one way.
+function(freshet_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE")
+  set(root "${PROJECT_BINARY_DIR}/include/${name}/src")
+  file(MAKE_DIRECTORY "${root}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${name}" SYMBOLIC)
+  add_library(freshet_${name} STATIC ${ARG_SOURCES})
+  target_include_directories(freshet_${name} PUBLIC "${root}")
+  target_link_libraries(freshet_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# Adds the GoogleTest program <name>_test for the module freshet_<name>.
+function(freshet_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
+  add_executable(${name}_test ${ARG_SOURCES})
+  target_link_libraries(${name}_test PRIVATE
+    freshet_${name} freshet_testing GTest::gmock GTest::gtest_main ${ARG_LINK})
+  add_test(NAME ${name} COMMAND ${name}_test)
+endfunction()

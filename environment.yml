@@ -1,0 +1,33 @@
+name: freshet
+channels: [conda-forge]
+dependencies:
+  # Toolchain
+  - gxx_linux-64=16.2.0
+  - clangxx=22.1.0
+  - clang-tools=22.1.0
+  - compiler-rt=22.1.0
+  - lld=22.1.6
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - pkg-config=0.29.2
+  # Libraries
+  - libprotobuf=6.33.5
+  - rocksdb=11.8.1
+  - libboost-headers=1.91.0
+  - yaml-cpp=0.8.0
+  - nlohmann_json=3.12.0
+  - spdlog=1.17.0
+  - fmt=12.1.0
+  - cli11=2.7.2
+  - libcrc32c=1.1.2
+  - prometheus-cpp=1.3.0
+  - mimalloc=3.2.7
+  - flatbuffers=25.12.19
+  - zstd=1.5.7
+  - lz4-c=1.10.0
+  # Tests and benchmarks
+  - libarrow=23.0.1
+  - gtest=1.17.0
+  - python=3.12
+  - pip

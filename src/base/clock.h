@@ -1,0 +1,35 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+
+namespace freshet {
+
+using Millis = std::chrono::milliseconds;
+using Timestamp = std::chrono::sys_time<Millis>;
+
+// The wall clock. It may step in either direction. Thread-safe.
+class Clock {
+ public:
+  virtual ~Clock() = default;
+  [[nodiscard]] virtual Timestamp Now() const = 0;
+};
+
+class SystemClock final : public Clock {
+ public:
+  [[nodiscard]] Timestamp Now() const override {
+    return std::chrono::floor<Millis>(std::chrono::system_clock::now());
+  }
+};
+
+// A clock that moves only when told to.
+class ManualClock final : public Clock {
+ public:
+  [[nodiscard]] Timestamp Now() const override { return now_; }
+  void Advance(Millis by) { now_ = now_.load() + by; }
+
+ private:
+  std::atomic<Timestamp> now_ = Timestamp(Millis(1'700'000'000'000));
+};
+
+}  // namespace freshet

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdint>
+#include <expected>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace freshet {
+
+// What went wrong, in enough detail for each door to choose its own protocol's code.
+enum class Errc : uint8_t {
+  // The caller's input.
+  kMalformed,         // Bytes or arguments that can never be accepted.
+  kChecksumMismatch,  // Bytes that changed on their way here.
+  kTooLarge,
+  kUnsupported,
+  kUnauthenticated,
+  kInvalidConfig,
+  kInvalidAcks,
+  kInvalidProjection,
+  kInvalidTargetColumns,
+  kInvalidTimestamp,
+  kOffsetOutOfRange,
+  kOutOfOrderSequence,
+  kDeletesDisabled,
+  // The catalog.
+  kDatabaseMissing,
+  kDatabaseExists,
+  kDatabaseNotEmpty,
+  kInvalidDatabase,
+  kTableMissing,
+  kTableExists,
+  kInvalidTable,
+  kNoPrimaryKey,
+  kNotPartitioned,
+  kSchemaMissing,
+  kPartitionMissing,
+  kPartitionExists,
+  kInvalidPartition,
+  kTooManyPartitions,
+  kTooManyBuckets,
+  kInvalidReplicationFactor,
+  kBucketMissing,
+  kLakeSnapshotMissing,
+  // Storage.
+  kFileMissing,
+  kDiskFull,
+  kIo,
+  kDamaged,      // Stored bytes are not what was written.
+  kNewerFormat,  // Stored by a later version of Freshet.
+  kInUse,
+};
+
+struct Error {
+  Errc code;
+  std::string message;
+};
+
+template <typename T>
+using Result = std::expected<T, Error>;
+using Status = Result<void>;
+
+// Makes the failure of any Result: `return Fail(Errc::kIo, "cannot read {}", path);`.
+template <typename... Args>
+[[gnu::cold]] std::unexpected<Error> Fail(Errc code, fmt::format_string<Args...> format,
+                                          Args&&... args) {
+  return std::unexpected(Error{code, fmt::format(format, std::forward<Args>(args)...)});
+}
+
+// Refuses stored data that a later version of Freshet wrote. `what` names the file or store.
+inline Status CheckFormatVersion(std::string_view what, int64_t found, int64_t newest_known) {
+  if (found <= newest_known) return {};
+  return Fail(Errc::kNewerFormat,
+              "{} has format version {}, but this Freshet reads up to version {}; upgrade Freshet",
+              what, found, newest_known);
+}
+
+namespace internal {
+template <typename T>
+T Unwrap(Result<T>&& result) {
+  if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
+}  // namespace internal
+
+}  // namespace freshet
+
+// Yields a Result's value, or returns its error from the enclosing function.
+#define TRY(...)                                             \
+  ({                                                         \
+    auto try_result = (__VA_ARGS__);                         \
+    if (!try_result) [[unlikely]]                            \
+      return std::unexpected(std::move(try_result).error()); \
+    ::freshet::internal::Unwrap(std::move(try_result));      \
+  })

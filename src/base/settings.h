@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+
+namespace freshet {
+
+struct Address {
+  std::string host;
+  uint16_t port = 0;  // 0 binds to any free port.
+};
+
+struct Listener {
+  std::string name;
+  Address bind;
+  std::optional<Address> advertised;  // From advertised.listeners.
+  bool sasl = false;                  // From security.protocol.map.
+};
+
+enum class Durability : uint8_t {
+  kSync,  // A write is on disk before its reply.
+  kOs,    // A write is with the operating system before its reply.
+};
+
+// The server's settings, with their defaults. Each comment gives the name that users write.
+struct Settings {
+  std::string data_dir = "./freshet-data";  // data.dir
+  int32_t server_id = 0;                    // tablet-server.id
+  // server.memory. LoadSettings() defaults it to a quarter of the memory that the process may use.
+  uint64_t memory_bytes = uint64_t{1} << 30;
+  int32_t network_threads = 0;  // netty.server.num-network-threads; 0 is one a core
+
+  std::vector<Listener> listeners = {{"FLUSS", {"127.0.0.1", 9123}}};  // bind.listeners
+  Address http = {"127.0.0.1", 8030};                                  // http.listener
+  // User to password: security.sasl.plain.credentials and security.sasl.plain.jaas.config.
+  std::map<std::string, std::string> users;
+  uint64_t max_request_bytes = uint64_t{100} << 20;  // netty.server.max-request-size
+  Millis max_idle_time = std::chrono::minutes(10);   // netty.connection.max-idle-time
+
+  int32_t default_bucket_count = 1;    // default.bucket.number
+  int32_t max_bucket_count = 4096;     // max.bucket.num
+  int32_t max_partition_count = 1000;  // max.partition.num
+
+  Durability durability = Durability::kSync;             // log.durability: sync or os
+  uint64_t segment_bytes = uint64_t{256} << 20;          // log.segment.file-size
+  uint64_t checkpoint_bytes = uint64_t{1} << 30;         // log.checkpoint.size
+  Millis checkpoint_interval = std::chrono::minutes(1);  // log.flush.offset.checkpoint-interval
+  Millis retention_check_interval = std::chrono::minutes(5);  // log.retention.check-interval
+  Millis writer_expiration = std::chrono::days(7);            // server.writer-id.expiration-time
+  double disk_write_limit_ratio = 1.0;                        // server.data-disk.write-limit-ratio
+};
+
+}  // namespace freshet

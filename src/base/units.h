@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/result.h"
+
+namespace freshet {
+
+// Values as Fluss's settings and table properties spell them, in any letter case and with blanks
+// around them. A bad one is kInvalidConfig, with a message that says what was expected.
+
+Result<Millis> ParseDuration(std::string_view text);    // "500ms", "7 d", "10min"; bare is ms.
+Result<uint64_t> ParseByteSize(std::string_view text);  // "64kb", "1 g"; bare is bytes.
+Result<int64_t> ParseInteger(std::string_view text, int64_t min, int64_t max);
+Result<bool> ParseBoolean(std::string_view text);
+
+}  // namespace freshet

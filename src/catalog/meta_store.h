@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/result.h"
+
+namespace rocksdb {
+class Env;
+}
+
+namespace freshet {
+
+// A small, ordered, transactional key-value store. Thread-safe.
+class MetaStore {
+ public:
+  struct Change {
+    std::string key;
+    std::optional<std::string> value;  // None removes the key.
+  };
+
+  virtual ~MetaStore() = default;
+
+  // Every key that starts with `prefix`, with its value, in key order.
+  virtual Result<std::vector<std::pair<std::string, std::string>>> Scan(
+      std::string_view prefix) = 0;
+  // Applies all of the changes or none, durably. After a failure they are not visible, though a
+  // restart may find them applied. A commit succeeds again once a full disk has room.
+  virtual Status Commit(const std::vector<Change>& changes) = 0;
+};
+
+// Opens or makes the embedded store. `env` is RocksDB's view of the disk, and outlives the store.
+Result<std::unique_ptr<MetaStore>> OpenRocksMetaStore(rocksdb::Env& env,
+                                                      const std::string& directory);
+
+}  // namespace freshet

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+#include "base/clock.h"
+#include "base/result.h"
+#include "format/encodings.h"
+#include "format/table_descriptor.h"
+
+namespace freshet {
+
+enum class ChangelogImage : uint8_t { kFull, kWal };
+enum class DeleteBehavior : uint8_t { kAllow, kIgnore, kDisable };
+
+// The table properties that storage acts on.
+struct TableOptions {
+  LogFormat log_format = LogFormat::kArrow;
+  RowFormat kv_format = RowFormat::kCompacted;
+  Compression compression;
+  std::optional<Millis> log_ttl = std::chrono::days(7);  // None keeps the log for ever.
+  ChangelogImage changelog_image = ChangelogImage::kFull;
+  DeleteBehavior delete_behavior = DeleteBehavior::kAllow;
+  int64_t auto_increment_cache_size = 100'000;
+};
+
+// Refuses an unknown property or a bad value with kInvalidConfig.
+Result<TableOptions> ParseTableOptions(const Properties& properties);
+
+}  // namespace freshet
