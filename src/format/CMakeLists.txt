@@ -1,7 +1,31 @@
 freshet_module(format
   SOURCES
+    arrow_check.cc
+    arrow_codec.cc
+    arrow_layout.cc
+    arrow_message.cc
+    arrow_reader.cc
+    arrow_writer.cc
+    batch.cc
+    batch_records.cc
+    kv_batch.cc
+    predicate.cc
+    projection.cc
+    row.cc
+    slots.cc
+    statistics.cc
+    value.cc
     schema.cc
   PUBLIC freshet_base
   PRIVATE
     flatbuffers::flatbuffers nlohmann_json::nlohmann_json utf8_range::utf8_validity
     PkgConfig::lz4 PkgConfig::zstd)
+
+set(generated "${PROJECT_BINARY_DIR}/generated/flatbuffers")
+add_custom_command(
+  OUTPUT "${generated}/arrow_message_generated.h"
+  COMMAND flatbuffers::flatc --cpp -o "${generated}" "${CMAKE_CURRENT_SOURCE_DIR}/arrow_message.fbs"
+  DEPENDS arrow_message.fbs
+  VERBATIM)
+target_sources(freshet_format PRIVATE "${generated}/arrow_message_generated.h")
+target_include_directories(freshet_format SYSTEM PRIVATE "${generated}")

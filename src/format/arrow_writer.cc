@@ -1,0 +1,179 @@
+#include "format/arrow_writer.h"
+
+#include <limits>
+
+#include "base/bytes.h"
+#include "format/arrow_codec.h"
+#include "format/arrow_message.h"
+#include "format/row.h"
+#include "format/slots.h"
+
+namespace freshet {
+namespace {
+
+using Shape = ArrowLayout::Shape;
+
+constexpr int64_t kNanosPerMilli = 1'000'000;
+
+void PushBit(std::string& bitmap, size_t bit, bool set) {
+  if (bit % 8 == 0) bitmap.push_back('\0');
+  if (set) SetBit(bitmap.data(), bit);
+}
+
+}  // namespace
+
+ArrowWriter::ArrowWriter(const ArrowLayout& layout, RowFormat nested_format, size_t max_null_bytes)
+    : layout_(layout),
+      nested_format_(nested_format),
+      null_bytes_left_(max_null_bytes),
+      columns_(layout.nodes.size()) {
+  for (Column& column : columns_) Put<int32_t>(column.offsets, 0);
+}
+
+Result<Fidelity> ArrowWriter::Add(std::span<const Value> row) {
+  fidelity_ = Fidelity::kExact;
+  for (size_t i = 0; i < row.size(); ++i) {
+    if (const Status status = Append(layout_.column_nodes[i], row[i]); !status) {
+      return Fail(status.error().code, "column '{}': {}", layout_.columns[i].name,
+                  status.error().message);
+    }
+  }
+  return fidelity_;
+}
+
+Status ArrowWriter::Append(size_t index, const Value& value) {
+  if (value.null) return AppendNull(index);
+  const ArrowLayout::Node& node = layout_.nodes[index];
+  Column& column = columns_[index];
+  const size_t position = column.length++;
+  if (column.nulls > 0) PushBit(column.validity, position, true);
+  switch (node.shape) {
+    case Shape::kBits:
+      PushBit(column.values, position, value.number != 0);
+      return {};
+    case Shape::kFixed:
+      return AppendFixed(node, value, column.values);
+    case Shape::kVariable:
+      column.values.append(value.bytes);
+      Put<uint32_t>(column.offsets, column.values.size());
+      return {};
+    case Shape::kList:
+      return AppendList(index, value.bytes);
+    case Shape::kStruct:
+      return AppendStruct(index, value.bytes);
+  }
+  std::unreachable();
+}
+
+Status ArrowWriter::AppendNull(size_t index) {
+  const ArrowLayout::Node& node = layout_.nodes[index];
+  const size_t cost = std::max(node.width, sizeof(int32_t));
+  if (cost > null_bytes_left_)
+    return Fail(Errc::kTooLarge, "its nulls take too much room in Arrow");
+  null_bytes_left_ -= cost;
+
+  Column& column = columns_[index];
+  if (column.nulls++ == 0) {
+    for (size_t i = 0; i < column.length; ++i) PushBit(column.validity, i, true);
+  }
+  const size_t position = column.length++;
+  PushBit(column.validity, position, false);
+  switch (node.shape) {
+    case Shape::kBits:
+      PushBit(column.values, position, false);
+      break;
+    case Shape::kFixed:
+      column.values.append(node.width, '\0');
+      break;
+    case Shape::kVariable:
+      Put<uint32_t>(column.offsets, column.values.size());
+      break;
+    case Shape::kList:
+      Put<uint32_t>(column.offsets, columns_[index + 1].length);
+      break;
+    case Shape::kStruct:
+      for (size_t child = index + 1; child < node.end; child = layout_.nodes[child].end) {
+        TRY(AppendNull(child));
+      }
+  }
+  return {};
+}
+
+Status ArrowWriter::AppendFixed(const ArrowLayout::Node& node, const Value& value,
+                                std::string& out) {
+  const DataType& type = *node.type;
+  if (type.kind == TypeKind::kDecimal) {
+    Put<__int128>(out, Unscaled(type, value));
+  } else if (type.kind == TypeKind::kBinary) {
+    out.append(value.bytes).append(node.width - value.bytes.size(), '\0');
+    if (value.bytes.size() != node.width) fidelity_ = Fidelity::kRounded;
+  } else if (node.unit_nanos == 0 || node.unit_nanos == kNanosPerMilli) {
+    PutNumber(out, value.number, node.width);
+  } else {
+    const __int128 nanos = __int128{value.number} * kNanosPerMilli + value.nanos;
+    const __int128 units = nanos / node.unit_nanos;
+    if (units != static_cast<int64_t>(units)) {
+      return Fail(Errc::kMalformed, "the time is beyond the range of {}", ToString(type));
+    }
+    if (units * node.unit_nanos != nanos) fidelity_ = Fidelity::kRounded;
+    PutNumber(out, static_cast<int64_t>(units), node.width);
+  }
+  return {};
+}
+
+Status ArrowWriter::AppendList(size_t index, std::string_view bytes) {
+  const auto append_all = [&](size_t child, ArrayReader elements) -> Status {
+    for (size_t i = 0; i < elements.size(); ++i) TRY(Append(child, TRY(elements.Next())));
+    return {};
+  };
+  const DataType& type = *layout_.nodes[index].type;
+  if (type.kind == TypeKind::kArray) {
+    TRY(append_all(index + 1, TRY(ArrayReader::Open(type.children[0].type, bytes))));
+  } else {
+    const MapReader map = TRY(MapReader::Open(type, bytes));
+    columns_[index + 1].length += map.keys.size();
+    TRY(append_all(index + 2, map.keys));
+    TRY(append_all(layout_.nodes[index + 2].end, map.values));
+  }
+  Put<uint32_t>(columns_[index].offsets, columns_[index + 1].length);
+  return {};
+}
+
+Status ArrowWriter::AppendStruct(size_t index, std::string_view bytes) {
+  const std::vector<Field>& fields = layout_.nodes[index].type->children;
+  std::vector<Value> values(fields.size());
+  TRY(DecodeRow(nested_format_, fields, bytes, values));
+  size_t child = index + 1;
+  for (const Value& value : values) {
+    TRY(Append(child, value));
+    child = layout_.nodes[child].end;
+  }
+  return {};
+}
+
+void ArrowWriter::Finish(const Compression& compression, std::string& out) const {
+  ArrowMessage message;
+  message.codec = compression.codec;
+  message.rows = static_cast<int64_t>(columns_[0].length);
+  std::string body;
+  const auto add_buffer = [&](std::string_view plain) {
+    const int64_t start = std::ssize(body);
+    CompressBuffer(compression, plain, body);
+    message.buffers.push_back({start, std::ssize(body) - start});
+    body.resize(RoundUp(body.size(), ArrowMessage::kAlignment));
+  };
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const Column& column = columns_[i];
+    const Shape shape = layout_.nodes[i].shape;
+    message.nodes.push_back(
+        {static_cast<int64_t>(column.length), static_cast<int64_t>(column.nulls)});
+    add_buffer(column.validity);
+    if (shape == Shape::kVariable || shape == Shape::kList) add_buffer(column.offsets);
+    if (shape != Shape::kList && shape != Shape::kStruct) add_buffer(column.values);
+  }
+  message.body_size = std::ssize(body);
+  message.Write(out);
+  out.append(body);
+}
+
+}  // namespace freshet

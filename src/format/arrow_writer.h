@@ -1,0 +1,50 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "format/arrow_layout.h"
+#include "format/encodings.h"
+#include "format/value.h"
+
+namespace freshet {
+
+// Whether a batch gives a row back as it was. Rows hold milliseconds or nanoseconds whatever their
+// type's precision, and a BINARY may be short; Arrow has no room for either.
+enum class Fidelity : uint8_t { kExact, kRounded };
+
+// Turns rows into one Arrow record batch message. The layout outlives it.
+class ArrowWriter {
+ public:
+  // Nulls take room in Arrow and none in rows; `max_null_bytes` bounds that growth.
+  ArrowWriter(const ArrowLayout& layout, RowFormat nested_format, size_t max_null_bytes);
+
+  // The values have passed CheckValues(). After an error the writer is of no further use.
+  Result<Fidelity> Add(std::span<const Value> row);
+  void Finish(const Compression& compression, std::string& out) const;
+
+ private:
+  struct Column {
+    size_t length = 0;
+    size_t nulls = 0;
+    std::string validity;  // Empty until the first null.
+    std::string offsets;
+    std::string values;
+  };
+
+  Status Append(size_t index, const Value& value);
+  Status AppendNull(size_t index);
+  Status AppendFixed(const ArrowLayout::Node& node, const Value& value, std::string& out);
+  Status AppendList(size_t index, std::string_view bytes);
+  Status AppendStruct(size_t index, std::string_view bytes);
+
+  const ArrowLayout& layout_;
+  RowFormat nested_format_;
+  size_t null_bytes_left_;
+  std::vector<Column> columns_;  // One for each node.
+  Fidelity fidelity_ = Fidelity::kExact;
+};
+
+}  // namespace freshet

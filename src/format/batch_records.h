@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/arrow_writer.h"
+#include "format/batch.h"
+#include "format/table_format.h"
+
+// The records inside a log batch, in each of the three log formats.
+namespace freshet {
+
+// Checks the batch at the front of `bytes` as an append must: its CRC, and that its statistics and
+// records lie inside it and agree with the table and the row count. Nothing is decompressed.
+Result<BatchHeader> CheckBatch(const TableFormat& format, std::string_view bytes);
+
+// Gives `visit` each record of a whole batch, with its row in the table's KV format.
+Status ReadRecords(const TableFormat& format, const BatchHeader& header, std::string_view batch,
+                   const std::function<Status(ChangeType, std::string_view row)>& visit);
+
+// Builds a batch from rows in the table's KV format. The format outlives it.
+class BatchBuilder {
+ public:
+  // Refuses rows beyond `max_bytes` in all with kTooLarge.
+  BatchBuilder(const TableFormat& format, size_t max_bytes);
+
+  // `values` are the fields of `row`, and have passed CheckValues().
+  Result<Fidelity> Add(ChangeType change, std::string_view row, std::span<const Value> values);
+  [[nodiscard]] int32_t count() const { return count_; }
+
+  // Returns the batch, which is valid while the builder lives. Its base offset is yet to be set.
+  std::pair<BatchHeader, std::string_view> Finish(WriterSequence from);
+
+ private:
+  const TableFormat& format_;
+  size_t max_bytes_;
+  size_t row_bytes_ = 0;
+  int32_t count_ = 0;
+  std::string batch_;
+  std::optional<ArrowWriter> arrow_;
+};
+
+}  // namespace freshet

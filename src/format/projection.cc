@@ -1,0 +1,91 @@
+#include "format/projection.h"
+
+#include "base/bytes.h"
+
+namespace freshet {
+
+Result<Projection> Projection::Make(const TableFormat& format, std::span<const int32_t> columns) {
+  if (format.log_format != LogFormat::kArrow) {
+    return Fail(Errc::kInvalidProjection,
+                "only a table whose log format is ARROW can be projected");
+  }
+  if (columns.empty()) return Fail(Errc::kInvalidProjection, "the projection has no columns");
+  Projection projection(format.layout);
+  int32_t previous = -1;
+  for (const int32_t column : columns) {
+    if (column <= previous || std::cmp_greater_equal(column, format.columns().size())) {
+      return Fail(Errc::kInvalidProjection,
+                  "projected columns must be ascending positions from 0 to {}, but {} is not",
+                  format.columns().size() - 1, column);
+    }
+    const size_t node = format.layout.column_nodes[column];
+    if (projection.runs_.empty() || column != previous + 1) projection.runs_.push_back({node, 0});
+    projection.runs_.back().end_node = format.layout.nodes[node].end;
+    previous = column;
+  }
+  return projection;
+}
+
+Status Projection::Append(const BatchHeader& header, BatchSource& batch, std::string& out) {
+  const size_t start = out.size();
+  Extend(out, BatchHeader::kMinSize);
+  if (header.record_count > 0) {
+    if (Status status = AppendRecords(header, batch, out); !status) {
+      out.resize(start);
+      return status;
+    }
+  }
+  BatchHeader projected = header;
+  projected.size = out.size() - start;
+  projected.Write(&out[start]);
+  return {};
+}
+
+Status Projection::AppendRecords(const BatchHeader& header, BatchSource& batch, std::string& out) {
+  const size_t change_types = header.change_types_size();
+  const std::string_view front =
+      TRY(batch.Read(header.records_position(), change_types + ArrowMessage::kPrefixSize));
+  out.append(front.substr(0, change_types));
+  const size_t metadata_size = TRY(ArrowMessage::MetadataSize(front.substr(change_types)));
+  const size_t message = header.records_position() + change_types;
+  const std::string_view metadata = TRY(batch.Read(message, metadata_size));
+  const size_t body = message + metadata_size;
+  TRY(stored_.Parse(metadata, header.size - body, *layout_));
+
+  projected_.rows = stored_.rows;
+  projected_.codec = stored_.codec;
+  projected_.body_size = 0;
+  projected_.nodes.clear();
+  projected_.buffers.clear();
+  pieces_.clear();
+  for (const Run& run : runs_) pieces_.push_back(Select(run));
+
+  projected_.Write(out);
+  for (const Piece& piece : pieces_) {
+    out.append(TRY(batch.Read(body + piece.offset, piece.size)));
+    out.append(RoundUp(piece.size, ArrowMessage::kAlignment) - piece.size, '\0');
+  }
+  return {};
+}
+
+Projection::Piece Projection::Select(const Run& run) {
+  for (size_t i = run.first_node; i < run.end_node; ++i) {
+    projected_.nodes.push_back(stored_.nodes[i]);
+  }
+  Piece piece;
+  for (size_t i = layout_->FirstBuffer(run.first_node); i < layout_->FirstBuffer(run.end_node);
+       ++i) {
+    const ArrowMessage::Buffer& buffer = stored_.buffers[i];
+    auto within = static_cast<int64_t>(RoundUp(piece.size, ArrowMessage::kAlignment));
+    if (buffer.length > 0) {
+      if (piece.size == 0) piece.offset = buffer.offset;
+      within = buffer.offset - piece.offset;
+      piece.size = within + buffer.length;
+    }
+    projected_.buffers.push_back({projected_.body_size + within, buffer.length});
+  }
+  projected_.body_size += static_cast<int64_t>(RoundUp(piece.size, ArrowMessage::kAlignment));
+  return piece;
+}
+
+}  // namespace freshet

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "format/encodings.h"
+#include "format/value.h"
+
+// Fluss's compacted and indexed rows. `values` always has one element for each of `fields`.
+namespace freshet {
+
+// Splits a row into its fields, which borrow from it. It does not look inside nested values.
+Status DecodeRow(RowFormat format, std::span<const Field> fields, std::string_view row,
+                 std::span<Value> values);
+
+// Appends the row to `out`. Nested values must be in `format` already.
+void EncodeRow(RowFormat format, std::span<const Field> fields, std::span<const Value> values,
+               std::string& out);
+
+// Checks that every reader can take these values as their types, to any depth: no null where none
+// is allowed, text in UTF-8, numbers in range. The error names the column.
+Status CheckValues(RowFormat format, std::span<const Field> fields, std::span<const Value> values);
+
+// The same row in the other format.
+Result<std::string> TranscodeRow(RowFormat from, RowFormat to, std::span<const Field> fields,
+                                 std::string_view row);
+
+}  // namespace freshet
