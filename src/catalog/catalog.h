@@ -1,58 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <shared_mutex>
 #include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/clock.h"
 #include "base/ids.h"
 #include "base/result.h"
 #include "base/settings.h"
+#include "catalog/entries.h"
 #include "catalog/meta_store.h"
-#include "catalog/table_options.h"
-#include "format/table_descriptor.h"
 
 namespace freshet {
-
-struct TablePath {
-  std::string database;
-  std::string table;
-};
-
-struct DatabaseInfo {
-  std::string name;
-  DatabaseDescriptor descriptor;
-  Timestamp created;
-  Timestamp modified;
-  int32_t table_count = 0;
-};
-
-struct TableInfo {
-  TableId id{};
-  TablePath path;
-  TableDescriptor descriptor;  // With every default filled in, the bucket count among them.
-  TableOptions options;
-  SchemaId schema_id = 1;
-  Timestamp created;
-  Timestamp modified;
-
-  [[nodiscard]] bool keyed() const { return !descriptor.schema.primary_key.empty(); }
-  [[nodiscard]] bool partitioned() const { return !descriptor.partition_key.empty(); }
-};
-
-struct PartitionInfo {
-  PartitionId id{};
-  TableId table{};
-  std::string name;                 // The values, joined by '$'.
-  std::vector<std::string> values;  // In the order of the table's partition key.
-  int32_t bucket_count = 0;
-};
-
-// Column names with their values, in any order.
-using PartitionSpec = std::vector<std::pair<std::string, std::string>>;
 
 enum class IfExists : uint8_t { kFail, kIgnore };
 enum class IfMissing : uint8_t { kFail, kIgnore };
@@ -93,6 +56,49 @@ class Catalog {
   Result<int64_t> NewWriterId();
   // Returns the first of `count` consecutive auto-increment values, which start at 1.
   Result<int64_t> ReserveAutoIncrement(TableId table, int64_t count);
+
+ private:
+  using Changes = std::vector<MetaStore::Change>;
+
+  struct Database {
+    DatabaseInfo info;
+    std::map<std::string, TableId> tables;
+  };
+  struct Table {
+    std::shared_ptr<const TableInfo> info;
+    std::map<std::string, PartitionId> partitions;
+    int64_t next_auto_increment = 1;  // Guarded by `changing_` alone.
+  };
+
+  Catalog(MetaStore& store, const Clock& clock, const Settings& settings)
+      : store_(store), clock_(clock), settings_(settings) {}
+  Status Load();
+
+  // These need either lock.
+  Result<const Database*> FindDatabase(const std::string& name) const;
+  Result<const Table*> FindTable(const TablePath& path) const;
+  Result<const Table*> FindPartitioned(const TablePath& path) const;
+  static void ListRemovals(const Table& table, Changes& changes);
+  // These need both.
+  void Add(TableInfo table);
+  void Add(PartitionInfo partition);
+  void Remove(TableId id);
+
+  MetaStore& store_;
+  const Clock& clock_;
+  const Settings& settings_;
+
+  // Held for the whole of a change, and taken before `mutex_`, which is held only to publish it.
+  std::mutex changing_;
+  mutable std::shared_mutex mutex_;
+  std::map<std::string, Database> databases_;
+  std::map<TableId, Table> tables_;
+  std::map<PartitionId, PartitionInfo> partitions_;
+  int64_t next_id_ = 1;
+
+  std::mutex writers_mutex_;
+  int64_t next_writer_ = 0;
+  int64_t writers_reserved_ = 0;
 };
 
 }  // namespace freshet

@@ -14,6 +14,8 @@ freshet_module(format
     row.cc
     slots.cc
     statistics.cc
+    table_descriptor.cc
+    types.cc
     value.cc
     schema.cc
   PUBLIC freshet_base

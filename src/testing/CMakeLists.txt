@@ -1,0 +1,1 @@
+add_library(freshet_testing INTERFACE)

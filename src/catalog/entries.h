@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/ids.h"
+#include "base/result.h"
+#include "catalog/table_options.h"
+#include "format/table_descriptor.h"
+
+// What the catalog holds, and how each entry is stored.
+namespace freshet {
+
+struct TablePath {
+  std::string database;
+  std::string table;
+};
+
+inline std::string format_as(const TablePath& path) { return path.database + "." + path.table; }
+
+struct DatabaseInfo {
+  std::string name;
+  DatabaseDescriptor descriptor;
+  Timestamp created;
+  Timestamp modified;
+  int32_t table_count = 0;
+};
+
+struct TableInfo {
+  TableId id{};
+  TablePath path;
+  TableDescriptor descriptor;  // With every default filled in, the bucket count among them.
+  TableOptions options;
+  SchemaId schema_id = 1;
+  Timestamp created;
+  Timestamp modified;
+
+  [[nodiscard]] bool keyed() const { return !descriptor.schema.primary_key.empty(); }
+  [[nodiscard]] bool partitioned() const { return !descriptor.partition_key.empty(); }
+};
+
+struct PartitionInfo {
+  PartitionId id{};
+  TableId table{};
+  std::string name;                 // The values, joined by '$'.
+  std::vector<std::string> values;  // In the order of the table's partition key.
+  int32_t bucket_count = 0;
+};
+
+// Column names with their values, in any order.
+using PartitionSpec = std::vector<std::pair<std::string, std::string>>;
+
+std::string Encode(const DatabaseInfo& database);
+std::string Encode(const TableInfo& table);
+std::string Encode(const PartitionInfo& partition);
+Result<DatabaseInfo> DecodeDatabase(std::string_view stored);
+Result<TableInfo> DecodeTable(std::string_view stored);
+Result<PartitionInfo> DecodePartition(std::string_view stored);
+
+}  // namespace freshet

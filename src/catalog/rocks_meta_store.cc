@@ -1,0 +1,93 @@
+#include <rocksdb/db.h>
+
+#include <map>
+#include <mutex>
+
+#include "base/rocks.h"
+#include "catalog/meta_store.h"
+
+namespace freshet {
+namespace {
+
+class RocksMetaStore final : public MetaStore {
+ public:
+  RocksMetaStore(rocksdb::Env& env, std::string directory)
+      : options_(BaseRocksOptions(env)), directory_(std::move(directory)) {
+    options_.write_buffer_size = size_t{4} << 20;
+    options_.compression = rocksdb::kLZ4Compression;
+  }
+
+  Status Open() {
+    db_.reset();
+    return Check(rocksdb::DB::Open(options_, directory_, &db_));
+  }
+
+  Result<std::vector<std::pair<std::string, std::string>>> Scan(std::string_view prefix) override {
+    const std::scoped_lock lock(mutex_);
+    TRY(Repair());
+    std::vector<std::pair<std::string, std::string>> found;
+    const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator({}));
+    for (entry->Seek(prefix); entry->Valid() && entry->key().starts_with(prefix); entry->Next()) {
+      found.emplace_back(entry->key().ToString(), entry->value().ToString());
+    }
+    TRY(Check(entry->status()));
+    return found;
+  }
+
+  Status Commit(const std::vector<Change>& changes) override {
+    const std::scoped_lock lock(mutex_);
+    TRY(Repair());
+    std::vector<Change> undo;
+    for (const Change& change : changes) {
+      std::string before;
+      const rocksdb::Status status = db_->Get({}, change.key, &before);
+      if (!status.IsNotFound()) TRY(Check(status));
+      undo.push_back({change.key, status.ok() ? std::optional(std::move(before)) : std::nullopt});
+    }
+    Status status = Write(changes);
+    if (!status) undo_ = std::move(undo);
+    return status;
+  }
+
+ private:
+  [[nodiscard]] Status Check(const rocksdb::Status& status) const {
+    return FromRocks(status, directory_);
+  }
+
+  Status Write(const std::vector<Change>& changes) {
+    rocksdb::WriteBatch batch;
+    for (const auto& [key, value] : changes) {
+      TRY(Check(value ? batch.Put(key, *value) : batch.Delete(key)));
+    }
+    rocksdb::WriteOptions options;
+    options.sync = true;
+    return Check(db_->Write(options, &batch));
+  }
+
+  // RocksDB stops writing after a failure. Reopening revives it, but may also apply the failed
+  // commit, which is therefore taken back.
+  Status Repair() {
+    if (!undo_) return {};
+    TRY(Open());
+    TRY(Write(*undo_));
+    undo_.reset();
+    return {};
+  }
+
+  rocksdb::Options options_;
+  std::string directory_;
+  std::mutex mutex_;
+  std::unique_ptr<rocksdb::DB> db_;
+  std::optional<std::vector<Change>> undo_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<MetaStore>> OpenRocksMetaStore(rocksdb::Env& env,
+                                                      const std::string& directory) {
+  auto store = std::make_unique<RocksMetaStore>(env, directory);
+  TRY(store->Open());
+  return store;
+}
+
+}  // namespace freshet

@@ -1,0 +1,153 @@
+#include "catalog/table_options.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
+#include <limits>
+#include <map>
+#include <ranges>
+
+#include "base/nearest_name.h"
+#include "base/units.h"
+
+namespace freshet {
+namespace {
+
+using Text = std::string_view;
+using Parser = Status (*)(Text, TableOptions&);
+
+constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
+
+// `names` are in the order of the enumeration's values.
+template <typename Enum>
+Status Choose(Text text, std::initializer_list<Text> names, Enum& choice) {
+  const auto* const found =
+      std::ranges::find_if(names, [&](Text name) { return boost::iequals(name, text); });
+  if (found == names.end()) {
+    return Fail(Errc::kInvalidConfig, "expected one of {}, not '{}'", fmt::join(names, ", "), text);
+  }
+  choice = static_cast<Enum>(found - names.begin());
+  return {};
+}
+
+// These check the value of a property that storage does not act on.
+Status OneOf(Text text, std::initializer_list<Text> names) {
+  int unused = 0;
+  return Choose(text, names, unused);
+}
+Status AnyText(Text /*text*/, TableOptions& /*options*/) { return {}; }
+Status AnyBoolean(Text text, TableOptions& /*options*/) {
+  return ParseBoolean(text).transform([](bool) {});
+}
+Status AnyDuration(Text text, TableOptions& /*options*/) {
+  return ParseDuration(text).transform([](Millis) {});
+}
+template <int64_t kMin, int64_t kMax = kMaxInt>
+Status AnyInteger(Text text, TableOptions& /*options*/) {
+  return ParseInteger(text, kMin, kMax).transform([](int64_t) {});
+}
+
+// These refuse a promise that Freshet would not keep.
+Status Unsupported(Text /*text*/, TableOptions& /*options*/) {
+  return Fail(Errc::kInvalidConfig, "Freshet does not support this");
+}
+Status OnlyFalse(Text text, TableOptions& options) {
+  return TRY(ParseBoolean(text)) ? Unsupported(text, options) : Status();
+}
+
+const std::map<Text, Parser>& Parsers() {
+  static const std::map<Text, Parser> kParsers = {
+      {"table.log.format",
+       [](Text text, TableOptions& options) {
+         return Choose(text, {"arrow", "indexed", "compacted"}, options.log_format);
+       }},
+      {"table.kv.format",
+       [](Text text, TableOptions& options) {
+         return Choose(text, {"compacted", "indexed"}, options.kv_format);
+       }},
+      {"table.log.arrow.compression.type",
+       [](Text text, TableOptions& options) {
+         return Choose(text, {"none", "lz4_frame", "zstd"}, options.compression.codec);
+       }},
+      {"table.log.arrow.compression.zstd.level",
+       [](Text text, TableOptions& options) -> Status {
+         options.compression.zstd_level = static_cast<int32_t>(TRY(ParseInteger(text, 1, 22)));
+         return {};
+       }},
+      {"table.log.ttl",
+       [](Text text, TableOptions& options) -> Status {
+         options.log_ttl = TRY(ParseDuration(text));
+         if (options.log_ttl == Millis(0)) options.log_ttl.reset();
+         return {};
+       }},
+      {"table.changelog.image",
+       [](Text text, TableOptions& options) {
+         return Choose(text, {"full", "wal"}, options.changelog_image);
+       }},
+      {"table.delete.behavior",
+       [](Text text, TableOptions& options) {
+         return Choose(text, {"allow", "ignore", "disable"}, options.delete_behavior);
+       }},
+      {"table.auto-increment.cache-size",
+       [](Text text, TableOptions& options) -> Status {
+         options.auto_increment_cache_size = TRY(ParseInteger(text, 1, kMaxInt));
+         return {};
+       }},
+      {"table.replication.factor",
+       [](Text text, TableOptions&) -> Status {
+         if (TRY(ParseInteger(text, 1, kMaxInt)) == 1) return {};
+         return Fail(Errc::kInvalidReplicationFactor, "{} replicas need more than the one server",
+                     text);
+       }},
+
+      {"table.statistics.columns", AnyText},
+      {"table.kv.format-version", AnyInteger<1, 2>},
+      {"table.kv.standby-replica.enabled", AnyBoolean},
+      {"table.log.tiered.local-segments", AnyInteger<1>},
+      {"table.log.local-ttl", AnyDuration},
+      {"table.datalake.format",
+       [](Text text, TableOptions&) { return OneOf(text, {"paimon", "iceberg", "lance", "hudi"}); }},
+      {"table.datalake.freshness", AnyDuration},
+      {"table.datalake.auto-compaction", AnyBoolean},
+      {"table.datalake.auto-expire-snapshot", AnyBoolean},
+      {"table.auto-partition.key", AnyText},
+      {"table.auto-partition.time-unit",
+       [](Text text, TableOptions&) {
+         return OneOf(text, {"hour", "day", "month", "quarter", "year"});
+       }},
+      {"table.auto-partition.time-format", AnyText},
+      {"table.auto-partition.time-zone", AnyText},
+      {"table.auto-partition.num-precreate", AnyInteger<0>},
+      {"table.auto-partition.num-retention", AnyInteger<-1>},
+
+      {"table.auto-partition.enabled", OnlyFalse},
+      {"table.datalake.enabled", OnlyFalse},
+      {"table.datalake.historical-partition.enabled", OnlyFalse},
+      {"table.merge-engine", Unsupported},
+      {"table.merge-engine.versioned.ver-column", Unsupported},
+  };
+  return kParsers;
+}
+
+}  // namespace
+
+Result<TableOptions> ParseTableOptions(const Properties& properties) {
+  TableOptions options;
+  for (const auto& [name, text] : properties) {
+    const auto parser = Parsers().find(name);
+    if (parser == Parsers().end()) {
+      const auto known = Parsers() | std::views::keys | std::ranges::to<std::vector>();
+      return Fail(Errc::kInvalidConfig,
+                  "'{}' is not a table property; did you mean '{}'? Settings of your own belong "
+                  "in the custom properties",
+                  name, NearestName(name, known));
+    }
+    if (const Status status = parser->second(text, options); !status) {
+      return Fail(status.error().code, "table property '{}': {}", name, status.error().message);
+    }
+  }
+  return options;
+}
+
+}  // namespace freshet
