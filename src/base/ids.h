@@ -27,7 +27,27 @@ constexpr int64_t format_as(Offset offset) { return std::to_underlying(offset); 
 
 using SchemaId = int16_t;
 
+// The offsets from `begin` up to, but without, `end`.
+struct OffsetRange {
+  Offset begin{};
+  Offset end{};
+
+  bool operator==(const OffsetRange&) const = default;
+};
+
+// A bucket as storage names it. The owner is its partition, or its table if it has none.
+struct StorageId {
+  int64_t owner = 0;
+  int32_t bucket = 0;
+
+  auto operator<=>(const StorageId&) const = default;
+};
+
 struct BucketId {
+  [[nodiscard]] StorageId storage() const {
+    return {partition ? std::to_underlying(*partition) : std::to_underlying(table), index};
+  }
+
   TableId table{};
   std::optional<PartitionId> partition;
   int32_t index = 0;

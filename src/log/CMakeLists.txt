@@ -1,0 +1,11 @@
+freshet_module(log
+  SOURCES
+    annex.cc
+    batch_cursor.cc
+    bucket_log.cc
+    journal.cc
+    log_files.cc
+    log_recovery.cc
+    segment.cc
+    writer_states.cc
+  PUBLIC freshet_format)

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+// Fluss's frames: a big-endian length, a short header, then a protobuf message.
+namespace freshet {
+
+enum class ApiKey : int16_t {
+  kApiVersions = 1000,
+  kCreateDatabase = 1001,
+  kDropDatabase = 1002,
+  kListDatabases = 1003,
+  kDatabaseExists = 1004,
+  kCreateTable = 1005,
+  kDropTable = 1006,
+  kGetTableInfo = 1007,
+  kListTables = 1008,
+  kListPartitions = 1009,
+  kTableExists = 1010,
+  kGetTableSchema = 1011,
+  kGetMetadata = 1012,
+  kProduceLog = 1014,
+  kFetchLog = 1015,
+  kPutKv = 1016,
+  kLookup = 1017,
+  kListOffsets = 1021,
+  kGetSecurityToken = 1025,
+  kInitWriter = 1026,
+  kGetLakeSnapshot = 1032,
+  kLimitScan = 1033,
+  kPrefixLookup = 1034,
+  kGetDatabaseInfo = 1035,
+  kCreatePartition = 1036,
+  kDropPartition = 1037,
+  kAuthenticate = 1038,
+};
+
+constexpr size_t kFrameLengthSize = 4;
+
+struct RequestHeader {
+  static constexpr size_t kSize = kFrameLengthSize + 8;
+
+  // `start` holds at least kSize bytes. Fails if the length leaves no room for the header.
+  static Result<RequestHeader> Parse(std::string_view start);
+  void Write(std::string& out) const;
+
+  size_t frame_size = 0;  // With the header.
+  ApiKey key{};
+  int16_t version = 0;
+  int32_t id = 0;
+};
+
+struct ReplyHeader {
+  static constexpr size_t kSize = kFrameLengthSize + 5;
+  enum class Kind : uint8_t { kSuccess, kError };
+
+  // `start` holds at least kSize bytes.
+  static Result<ReplyHeader> Parse(std::string_view start);
+  void Write(char* out) const;
+
+  size_t frame_size = 0;  // With the header.
+  Kind kind = Kind::kSuccess;
+  int32_t id = 0;
+};
+
+}  // namespace freshet
