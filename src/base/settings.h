@@ -54,6 +54,7 @@ struct Settings {
   Millis retention_check_interval = std::chrono::minutes(5);  // log.retention.check-interval
   Millis writer_expiration = std::chrono::days(7);            // server.writer-id.expiration-time
   double disk_write_limit_ratio = 1.0;                        // server.data-disk.write-limit-ratio
+  size_t max_open_log_files = 4096;  // Follows from the limit that the system sets.
 };
 
 }  // namespace freshet

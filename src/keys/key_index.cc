@@ -1,0 +1,216 @@
+#include "keys/key_index.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace freshet {
+namespace {
+
+using enum KeyEntry::State;
+
+// Points a set's element at another entry with the same key, which leaves its hash and order alone.
+void Repoint(KeyEntry* const& element, KeyEntry* entry) { const_cast<KeyEntry*&>(element) = entry; }
+
+void InsertOrRepoint(auto& set, KeyEntry* entry) { Repoint(*set.insert(entry).first, entry); }
+
+}  // namespace
+
+KeyIndex::KeyIndex(KeyStore& store, RowMemory& memory, StorageId id,
+                   std::optional<Offset> stored_end)
+    : store_(store),
+      memory_(memory),
+      id_(id),
+      committed_(stored_end.value_or(Offset{})),
+      stored_end_(committed_),
+      complete_(!stored_end),
+      all_charge_(memory.all),
+      unstored_charge_(memory.unstored) {}
+
+Result<size_t> KeyIndex::Load(std::span<const std::string_view> keys) {
+  if (!memory_.all.HasRoomFor(0)) Evict(4 * keys.size());
+  std::vector<std::string_view> missing;
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (const auto found = rows_.find(keys[i]); found != rows_.end()) {
+      (*found)->Prefetch();
+    } else if (!complete_) {
+      missing.push_back(keys[i]);
+      positions.push_back(i);
+    }
+  }
+  if (missing.empty()) return keys.size();
+
+  Entries found;
+  const size_t read = TRY(store_.Get(id_, missing, found));
+  for (KeyEntry::Ptr& entry : found) {
+    if (!rows_.insert(entry.get()).second) continue;
+    clean_bytes_ += entry->footprint();
+    Enlist(clean_, std::move(entry), kClean);
+  }
+  Account();
+  return read == missing.size() ? keys.size() : positions[read];
+}
+
+const KeyEntry* KeyIndex::Committed(std::string_view key) {
+  const auto found = rows_.find(key);
+  if (found == rows_.end() || (*found)->deleted()) return nullptr;
+  (*found)->used_ = true;
+  return *found;
+}
+
+const KeyEntry* KeyIndex::Latest(std::string_view key) {
+  const auto found = latest_pending_.find(key);
+  if (found == latest_pending_.end()) return Committed(key);
+  return (*found)->deleted() ? nullptr : *found;
+}
+
+Status KeyIndex::Scan(std::string_view prefix, const KeyStore::Visitor& visit) {
+  if (!ordered_) {
+    ordered_.emplace();
+    for (const Entries* list : {&frozen_, &dirty_}) {
+      for (const KeyEntry::Ptr& entry : *list) InsertOrRepoint(*ordered_, entry.get());
+    }
+    Account();
+  }
+  auto next = ordered_->lower_bound(prefix);
+  bool going = true;
+  // Visits the rows in memory up to `last`, and returns whether one of them had that key.
+  const auto visit_unstored = [&](std::optional<std::string_view> last) {
+    bool replaced = false;
+    for (; going && next != ordered_->end(); ++next) {
+      const KeyEntry& entry = **next;
+      if (last ? entry.key() > *last : !entry.key().starts_with(prefix)) break;
+      replaced = entry.key() == last;
+      if (!entry.deleted()) going = visit(entry.key(), entry.value());
+    }
+    return replaced;
+  };
+  TRY(store_.Scan(id_, prefix, [&](std::string_view key, std::string_view value) {
+    if (!visit_unstored(key) && going) going = visit(key, value);
+    return going;
+  }));
+  visit_unstored(std::nullopt);
+  return {};
+}
+
+void KeyIndex::Put(std::string_view key, std::string_view value, Offset offset) {
+  KeyEntry* entry = pending_.emplace_back(KeyEntry::Make(key, value, offset, kPending)).get();
+  unstored_bytes_ += entry->footprint();
+  InsertOrRepoint(latest_pending_, entry);
+  if (pending_.size() % kLoadSize == 1) Account();
+}
+
+void KeyIndex::Truncate(Offset offset) {
+  if (pending_.empty() || pending_.back()->offset() < offset) return;
+  latest_pending_.clear();
+  for (; !pending_.empty() && pending_.back()->offset() >= offset; pending_.pop_back()) {
+    unstored_bytes_ -= pending_.back()->footprint();
+  }
+  for (const KeyEntry::Ptr& entry : pending_) InsertOrRepoint(latest_pending_, entry.get());
+  Account();
+}
+
+void KeyIndex::Commit(Offset offset) {
+  committed_ = std::max(committed_, offset);
+  const bool all = pending_.empty() || pending_.back()->offset() < offset;
+  if (all) latest_pending_ = Lookup(std::min(pending_.size(), 8 * kLoadSize));
+  for (; !pending_.empty() && pending_.front()->offset() < offset; pending_.pop_front()) {
+    if (!all) {
+      const auto latest = latest_pending_.find(pending_.front().get());
+      if (*latest == pending_.front().get()) latest_pending_.erase(latest);
+    }
+    Apply(std::move(pending_.front()));
+  }
+  Account();
+}
+
+void KeyIndex::Apply(KeyEntry::Ptr entry) {
+  if (ordered_) InsertOrRepoint(*ordered_, entry.get());
+  if (const auto [element, added] = rows_.insert(entry.get()); !added) {
+    KeyEntry& old = **element;
+    Repoint(*element, entry.get());
+    entry->used_ = true;
+    if (old.state_ == kFrozen) {
+      old.state_ = kStale;
+    } else if (old.state_ == kClean) {
+      DiscardClean(old);
+    } else {
+      unstored_bytes_ -= old.footprint();
+      entry->slot_ = old.slot_;
+      entry->state_ = kDirty;
+      dirty_[entry->slot_].swap(entry);
+      return;
+    }
+  }
+  Enlist(dirty_, std::move(entry), kDirty);
+}
+
+void KeyIndex::Enlist(Entries& list, KeyEntry::Ptr entry, KeyEntry::State state) {
+  entry->state_ = state;
+  entry->slot_ = static_cast<uint32_t>(list.size());
+  list.push_back(std::move(entry));
+}
+
+void KeyIndex::DiscardClean(const KeyEntry& entry) {
+  clean_bytes_ -= entry.footprint();
+  const uint32_t slot = entry.slot_;
+  clean_.back()->slot_ = slot;
+  clean_[slot].swap(clean_.back());
+  clean_.pop_back();
+}
+
+KeyStore::Delta KeyIndex::Freeze() {
+  frozen_ = std::exchange(dirty_, {});
+  for (const KeyEntry::Ptr& entry : frozen_) entry->state_ = kFrozen;
+  frozen_end_ = committed_;
+  return {id_, frozen_end_, frozen_};
+}
+
+void KeyIndex::Thaw(bool stored) {
+  ordered_.reset();
+  if (stored) stored_end_ = frozen_end_;
+  for (KeyEntry::Ptr& entry : std::exchange(frozen_, {})) {
+    const bool current = entry->state_ == kFrozen;
+    if (current && !stored) {
+      Enlist(dirty_, std::move(entry), kDirty);
+      continue;
+    }
+    unstored_bytes_ -= entry->footprint();
+    if (!current) continue;
+    if (entry->deleted()) {
+      rows_.erase(entry.get());
+    } else {
+      clean_bytes_ += entry->footprint();
+      Enlist(clean_, std::move(entry), kClean);
+    }
+  }
+  Account();
+}
+
+size_t KeyIndex::Evict(size_t count) {
+  size_t seen = 0;
+  for (; seen < count && !clean_.empty(); ++seen, ++hand_) {
+    if (hand_ >= clean_.size()) hand_ = 0;
+    if (hand_ + 8 < clean_.size()) __builtin_prefetch(clean_[hand_ + 8].get());
+    KeyEntry& entry = *clean_[hand_];
+    if (std::exchange(entry.used_, false)) continue;
+    complete_ = false;
+    rows_.erase(&entry);
+    DiscardClean(entry);
+  }
+  if (rows_.size() < rows_.bucket_count() / 4) {
+    rows_.rehash(0);
+    clean_.shrink_to_fit();
+  }
+  Account();
+  return seen;
+}
+
+void KeyIndex::Account() {
+  constexpr int64_t kOrderedNodeBytes = 48;
+  const int64_t unstored = unstored_bytes_ + (ordered_ ? std::ssize(*ordered_) * kOrderedNodeBytes : 0);
+  unstored_charge_.Set(unstored);
+  all_charge_.Set(unstored + clean_bytes_);
+}
+
+}  // namespace freshet

@@ -1,0 +1,218 @@
+#include "keys/key_store.h"
+
+#include <rocksdb/cache.h>
+#include <rocksdb/db.h>
+#include <rocksdb/experimental.h>
+#include <rocksdb/filter_policy.h>
+#include <rocksdb/sst_file_writer.h>
+#include <rocksdb/table.h>
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "base/rocks.h"
+
+namespace freshet {
+namespace {
+
+constexpr uint32_t kFormatVersion = 1;
+constexpr auto kIncomingFile = "/incoming.tmp";
+constexpr uint64_t kMaxBytesPerGet = 16 << 20;
+
+enum class Tag : uint8_t { kEnd, kRow };
+
+std::string Prefix(StorageId bucket, Tag tag) {
+  std::string prefix;
+  PutBigEndian<int64_t>(prefix, bucket.owner);
+  PutBigEndian<int32_t>(prefix, bucket.bucket);
+  Put<Tag>(prefix, tag);
+  return prefix;
+}
+
+// Most comparisons are settled by the keys' first bytes, which are kept at hand.
+std::vector<std::pair<uint64_t, const KeyEntry*>> SortByKey(std::span<const KeyEntry::Ptr> entries) {
+  std::string_view common = entries.empty() ? "" : entries.front()->key();
+  for (size_t i = 0; i < entries.size() && !common.empty(); ++i) {
+    common = {common.begin(), std::ranges::mismatch(common, entries[i]->key()).in1};
+  }
+  std::vector<std::pair<uint64_t, const KeyEntry*>> sorted;
+  sorted.reserve(entries.size());
+  for (const KeyEntry::Ptr& entry : entries) {
+    uint64_t head = 0;
+    entry->key().copy(reinterpret_cast<char*>(&head), sizeof(head), common.size());
+    sorted.emplace_back(std::byteswap(head), entry.get());
+  }
+  std::ranges::sort(sorted, [](const auto& a, const auto& b) {
+    return a.first != b.first ? a.first < b.first : a.second->key() < b.second->key();
+  });
+  return sorted;
+}
+
+}  // namespace
+
+class KeyStore::Writer : public rocksdb::SstFileWriter {
+ public:
+  using SstFileWriter::SstFileWriter;
+};
+
+KeyStore::KeyStore(std::unique_ptr<rocksdb::DB> db, std::string directory)
+    : db_(std::move(db)), directory_(std::move(directory)) {}
+
+KeyStore::~KeyStore() = default;
+
+Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::string& directory,
+                                                 uint64_t cache_bytes) {
+  rocksdb::BlockBasedTableOptions table;
+  rocksdb::LRUCacheOptions cache(cache_bytes, 2, false, 0.9);
+  table.block_cache = cache.MakeSharedCache();
+  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  // Filters and indexes are cut into pieces and cached, so their memory does not grow with the data.
+  table.cache_index_and_filter_blocks = true;
+  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
+  table.partition_filters = true;
+
+  rocksdb::Options options = BaseRocksOptions(env);
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  options.compression = rocksdb::kNoCompression;
+  options.max_open_files = 256;
+  options.level0_file_num_compaction_trigger = 6;
+  options.max_bytes_for_level_base = uint64_t{1} << 30;
+  options.target_file_size_base = uint64_t{128} << 20;
+
+  std::unique_ptr<rocksdb::DB> db;
+  TRY(FromRocks(rocksdb::DB::Open(options, directory, &db), directory));
+  env.DeleteFile(directory + kIncomingFile).PermitUncheckedError();
+  return std::unique_ptr<KeyStore>(new KeyStore(std::move(db), directory));
+}
+
+Result<std::optional<Offset>> KeyStore::StoredEnd(StorageId bucket) {
+  std::string value;
+  const rocksdb::Status status = db_->Get({}, Prefix(bucket, Tag::kEnd), &value);
+  if (status.IsNotFound()) return std::nullopt;
+  TRY(FromRocks(status, directory_));
+  ByteReader in(value);
+  TRY(CheckFormatVersion(directory_, in.Get<uint32_t>(), kFormatVersion));
+  return in.Get<Offset>();
+}
+
+Result<size_t> KeyStore::Get(StorageId bucket, std::span<const std::string_view> keys,
+                             std::vector<KeyEntry::Ptr>& found) {
+  const std::string prefix = Prefix(bucket, Tag::kRow);
+  std::string joined;
+  for (const std::string_view key : keys) joined.append(prefix).append(key);
+  std::vector<rocksdb::Slice> slices;
+  slices.reserve(keys.size());
+  for (const char* next = joined.data(); const std::string_view key : keys) {
+    next += slices.emplace_back(next, prefix.size() + key.size()).size();
+  }
+
+  rocksdb::ReadOptions options;
+  if (keys.size() > 1) options.value_size_soft_limit = kMaxBytesPerGet;
+  std::vector<rocksdb::PinnableSlice> values(keys.size());
+  std::vector<rocksdb::Status> statuses(keys.size());
+  db_->MultiGet(options, db_->DefaultColumnFamily(), keys.size(), slices.data(), values.data(),
+                statuses.data());
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (statuses[i].IsNotFound()) continue;
+    if (statuses[i].IsAborted() && keys.size() > 1) return i > 0 ? i : Get(bucket, keys.first(1), found);
+    TRY(FromRocks(statuses[i], directory_));
+    ByteReader in(values[i].ToStringView());
+    const auto offset = in.Get<Offset>();
+    found.push_back(KeyEntry::Make(keys[i], in.rest(), offset, KeyEntry::State::kClean));
+  }
+  return keys.size();
+}
+
+Status KeyStore::Scan(StorageId bucket, std::string_view prefix, const Visitor& visit) {
+  std::string first = Prefix(bucket, Tag::kRow);
+  const size_t skipped = first.size();
+  first.append(prefix);
+  // The first key after all that start with `first`. Without it a seek would wade through deletions.
+  std::string after = first.substr(0, first.find_last_not_of('\xff') + 1);
+  after.back() = static_cast<char>(after.back() + 1);
+  const rocksdb::Slice bound(after);
+  rocksdb::ReadOptions options;
+  options.iterate_upper_bound = &bound;
+
+  const std::unique_ptr<rocksdb::Iterator> row(db_->NewIterator(options));
+  for (row->Seek(first); row->Valid(); row->Next()) {
+    if (!visit(row->key().ToStringView().substr(skipped),
+               row->value().ToStringView().substr(sizeof(Offset)))) {
+      break;
+    }
+  }
+  return FromRocks(row->status(), directory_);
+}
+
+Status KeyStore::Store(std::span<const Delta> deltas) {
+  if (deltas.empty()) return {};
+  return Ingest([&](Writer& writer) -> Status {
+    for (const Delta& delta : deltas) {
+      std::string value;
+      Put<uint32_t>(value, kFormatVersion);
+      Put<Offset>(value, delta.end);
+      TRY(FromRocks(writer.Put(Prefix(delta.bucket, Tag::kEnd), value), directory_));
+
+      std::string key = Prefix(delta.bucket, Tag::kRow);
+      const size_t prefix_size = key.size();
+      const auto sorted = SortByKey(delta.entries);
+      for (size_t i = 0; i < sorted.size(); ++i) {
+        if (i + 8 < sorted.size()) sorted[i + 8].second->Prefetch();
+        const KeyEntry& entry = *sorted[i].second;
+        key.resize(prefix_size);
+        key.append(entry.key());
+        value.clear();
+        Put<Offset>(value, entry.offset());
+        value.append(entry.value());
+        TRY(FromRocks(entry.deleted() ? writer.Delete(key) : writer.Put(key, value), directory_));
+      }
+    }
+    return {};
+  });
+}
+
+Status KeyStore::Drop(int64_t owner) {
+  const std::string begin = Prefix({owner, 0}, Tag::kEnd);
+  const std::string end = Prefix({owner + 1, 0}, Tag::kEnd);
+  const rocksdb::Slice begin_slice(begin);
+  const rocksdb::Slice end_slice(end);
+  {
+    rocksdb::ReadOptions options;
+    options.iterate_upper_bound = &end_slice;
+    const std::unique_ptr<rocksdb::Iterator> row(db_->NewIterator(options));
+    row->Seek(begin);
+    if (!row->Valid()) return FromRocks(row->status(), directory_);
+  }
+  TRY(Ingest([&](Writer& writer) { return FromRocks(writer.DeleteRange(begin, end), directory_); }));
+  return FromRocks(rocksdb::experimental::SuggestCompactRange(db_.get(), &begin_slice, &end_slice),
+                   directory_);
+}
+
+// Rows go in as whole files: the log is their write-ahead log, and KeyIndex is their write buffer.
+Status KeyStore::Ingest(const std::function<Status(Writer&)>& fill) {
+  // RocksDB stops after it finds the disk full, until it is told to go on.
+  db_->Resume().PermitUncheckedError();
+  const std::string path = directory_ + kIncomingFile;
+  const auto ingest = [&]() -> Status {
+    Writer writer({}, db_->GetOptions(), nullptr, /*invalidate_page_cache=*/false);
+    TRY(FromRocks(writer.Open(path), directory_));
+    TRY(fill(writer));
+    TRY(FromRocks(writer.Finish(), directory_));
+    rocksdb::IngestExternalFileOptions options;
+    options.move_files = true;
+    return FromRocks(db_->IngestExternalFile({path}, options), directory_);
+  };
+  // The name may still be a link to a file that the store has taken.
+  db_->GetEnv()->DeleteFile(path).PermitUncheckedError();
+  Status status = ingest();
+  db_->GetEnv()->DeleteFile(path).PermitUncheckedError();
+  return status;
+}
+
+uint64_t KeyStore::cache_usage() const {
+  uint64_t bytes = 0;
+  db_->GetIntProperty(rocksdb::DB::Properties::kBlockCacheUsage, &bytes);
+  return bytes;
+}
+
+}  // namespace freshet

@@ -1,0 +1,251 @@
+#include "table/bucket.h"
+
+#include <boost/container/small_vector.hpp>
+
+#include "format/batch_records.h"
+#include "table/changelog.h"
+
+namespace freshet {
+namespace {
+
+// How many times longer a byte of a changelog takes to replay than a byte of a plain log.
+constexpr uint64_t kChangelogReplayCost = 4;
+constexpr uint64_t kReplayStepBytes = 1 << 20;
+
+}  // namespace
+
+Table::Table(std::shared_ptr<const TableInfo> table)
+    : info(std::move(table)),
+      format{ArrowLayout(info->descriptor.schema.columns), info->schema_id,
+             info->options.log_format, info->options.kv_format, info->options.compression} {}
+
+Bucket::Bucket(Storage& storage, std::shared_ptr<const Table> table, BucketId id)
+    : storage_(storage),
+      table_(std::move(table)),
+      id_(id),
+      log_(storage.files, id.storage(), storage.settings.segment_bytes) {
+  if (table_->info->keyed()) {
+    keys_ = std::make_unique<KeyIndex>(*storage.keys, storage.rows, id.storage(), std::nullopt);
+  }
+}
+
+Result<Bucket::Lock> Bucket::LockOnline() const {
+  Lock lock(mutex_);
+  if (offline_) return std::unexpected(*offline_);
+  return lock;
+}
+
+Result<Bucket::Lock> Bucket::LockKeyed() const {
+  if (table_->info->keyed()) return LockOnline();
+  return Fail(Errc::kNoPrimaryKey, "table {} has no primary key", table_->info->path);
+}
+
+Status Bucket::CheckOnline() const {
+  return LockOnline().transform([](const Lock&) {});
+}
+
+Result<OffsetRange> Bucket::Append(std::string_view batches) {
+  if (table_->info->keyed()) {
+    return Fail(Errc::kMalformed, "table {} has a primary key, so it takes upserts, not appends",
+                table_->info->path);
+  }
+  boost::container::small_vector<BatchHeader, 1> headers;
+  std::string_view rest = batches;
+  do {
+    const BatchHeader header = TRY(CheckBatch(table_->format, rest));
+    // Then either all of the batches are in sequence or the first is not.
+    if (!headers.empty() && (header.from.writer != headers.back().from.writer ||
+                             (header.from.writer != WriterSequence::kNoWriter &&
+                              header.from.sequence != NextSequence(headers.back().from.sequence)))) {
+      return Fail(Errc::kMalformed, "batches sent together must be one writer's, in sequence");
+    }
+    headers.push_back(header);
+    rest.remove_prefix(header.size);
+  } while (!rest.empty());
+  TRY(storage_.gate.Admit(batches.size()));
+
+  Lock lock = TRY(LockOnline());
+  const auto append_all = [&]() -> Result<OffsetRange> {
+    std::optional<OffsetRange> all;
+    for (const BatchHeader& header : headers) {
+      std::optional<OffsetRange> offsets = TRY(log_.writers().Check(header.from));
+      if (!offsets) offsets = TRY(Write(header, batches.substr(0, header.size), nullptr));
+      all = {all.value_or(*offsets).begin, offsets->end};
+      batches.remove_prefix(header.size);
+    }
+    return *all;
+  };
+  Result<OffsetRange> offsets = append_all();
+  FinishWrite(std::move(lock));
+  return offsets;
+}
+
+Result<OffsetRange> Bucket::Put(std::string_view batch, const RowMerger& merger) {
+  KvBatchReader reader = TRY(KvBatchReader::Open(batch));
+  TRY(table_->format.CheckSchemaId(reader.schema_id));
+  TRY(storage_.gate.Admit(batch.size()));
+
+  Lock lock = TRY(LockKeyed());
+  if (const auto repeated = TRY(log_.writers().Check(reader.from))) return *repeated;
+  const auto put = [&]() -> Result<OffsetRange> {
+    ChangelogWriter changelog(table_->format, table_->info->options, merger, *keys_, log_.end(),
+                              storage_.budget.largest_item(), [&] { return NextAutoIncrement(); });
+    TRY(changelog.Write(reader));
+    const auto [header, bytes] = changelog.batch().Finish(reader.from);
+    return Write(header, bytes, &changelog.annotation());
+  };
+  Result<OffsetRange> offsets = put();
+  if (!offsets) keys_->Truncate(log_.end());
+  FinishWrite(std::move(lock));
+  return offsets;
+}
+
+Result<OffsetRange> Bucket::Write(const BatchHeader& header, std::string_view batch,
+                                  const Annotation* annotation) {
+  const OffsetRange offsets = TRY(log_.Append(header, batch, storage_.clock.Now(), annotation));
+  storage_.counters.rows += header.record_count;
+  storage_.counters.uncheckpointed_bytes += batch.size() * (keys_ ? kChangelogReplayCost : 1);
+  return offsets;
+}
+
+Result<int64_t> Bucket::NextAutoIncrement() {
+  if (next_auto_increment_ == auto_increment_end_) {
+    const int64_t count = table_->info->options.auto_increment_cache_size;
+    next_auto_increment_ = TRY(storage_.catalog->ReserveAutoIncrement(id_.table, count));
+    auto_increment_end_ = next_auto_increment_ + count;
+  }
+  return next_auto_increment_++;
+}
+
+void Bucket::FinishWrite(Lock lock) {
+  if (storage_.settings.durability == Durability::kOs) CommitTo(log_.EndMark(), std::move(lock));
+}
+
+LogChanges Bucket::Unsynced() const {
+  const Lock lock(mutex_);
+  return log_.Unsynced();
+}
+
+void Bucket::Commit(const LogChanges& changes, bool in_place) {
+  Lock lock(mutex_);
+  log_.MarkSynced(changes, in_place);
+  CommitTo(changes.end, std::move(lock));
+}
+
+void Bucket::CommitTo(const LogMark& mark, Lock lock) {
+  if (mark.point.offset <= log_.committed()) return;
+  if (keys_) keys_->Commit(mark.point.offset);
+  log_.Commit(mark);
+  WakeWatchers(std::move(lock));
+}
+
+void Bucket::WakeWatchers(Lock lock) {
+  const auto watchers = std::exchange(watchers_, {});
+  lock.unlock();
+  for (const std::weak_ptr<Watcher>& watcher : watchers) {
+    if (const auto wake = watcher.lock()) (*wake)();
+  }
+}
+
+void Bucket::Watch(Offset seen, std::weak_ptr<Watcher> watcher) {
+  Lock lock(mutex_);
+  if (watchers_.size() == watchers_.capacity()) {
+    std::erase_if(watchers_, [](const auto& old) { return old.expired(); });
+  }
+  watchers_.push_back(std::move(watcher));
+  if (offline_ || log_.committed() > seen) WakeWatchers(std::move(lock));
+}
+
+Result<OffsetRange> Bucket::Bounds() const {
+  const Lock lock = TRY(LockOnline());
+  return OffsetRange{log_.start(), log_.committed()};
+}
+
+Result<LogSlice> Bucket::Read(Offset offset, uint64_t max_bytes) {
+  const Lock lock = TRY(LockOnline());
+  return log_.Read(offset, max_bytes);
+}
+
+Result<Offset> Bucket::FindTime(Timestamp time) {
+  if (const Timestamp now = storage_.clock.Now(); time > now) {
+    return Fail(Errc::kInvalidTimestamp, "timestamp {} is after the server's time, {}",
+                time.time_since_epoch().count(), now.time_since_epoch().count());
+  }
+  const Lock lock = TRY(LockOnline());
+  return log_.FindTime(time);
+}
+
+Status Bucket::Lookup(std::span<const std::string_view> keys, const ValueVisitor& visit) {
+  const Lock lock = TRY(LockKeyed());
+  while (!keys.empty()) {
+    const size_t ready = TRY(keys_->Load(keys.first(std::min(keys.size(), KeyIndex::kLoadSize))));
+    for (const std::string_view key : keys.first(ready)) {
+      const KeyEntry* entry = keys_->Committed(key);
+      TRY(visit(entry ? entry->value() : ""));
+    }
+    keys = keys.subspan(ready);
+  }
+  return {};
+}
+
+Status Bucket::Scan(std::string_view prefix, const KeyStore::Visitor& visit) {
+  const Lock lock = TRY(LockKeyed());
+  return keys_->Scan(prefix, visit);
+}
+
+Result<std::optional<Bucket::Checkpoint>> Bucket::BeginCheckpoint() {
+  const Lock lock(mutex_);
+  const bool keys_changed = keys_ && keys_->changed();
+  if (offline_ || (!log_.changed() && !keys_changed)) return std::nullopt;
+  Checkpoint checkpoint{TRY(log_.BeginCheckpoint())};
+  if (keys_changed) checkpoint.keys = keys_->Freeze();
+  return checkpoint;
+}
+
+void Bucket::EndCheckpoint(const Checkpoint& checkpoint, bool keys_stored, bool log_stored) {
+  const Lock lock(mutex_);
+  if (checkpoint.keys) keys_->Thaw(keys_stored);
+  if (log_stored) log_.EndCheckpoint(checkpoint.log);
+}
+
+Status Bucket::RecoverLog(std::string_view state, Offset synced) {
+  const Lock lock(mutex_);
+  if (keys_) {
+    const std::optional<Offset> stored = TRY(storage_.keys->StoredEnd(id_.storage()));
+    keys_ = std::make_unique<KeyIndex>(*storage_.keys, storage_.rows, id_.storage(), stored);
+    synced = std::max(synced, keys_->committed());
+  }
+  return log_.Recover(state, synced);
+}
+
+Result<bool> Bucket::ReplayKeys() {
+  const Lock lock(mutex_);
+  if (offline_ || !keys_ || keys_->committed() == log_.end()) return true;
+  TRY(log_.Replay(keys_->committed(), kReplayStepBytes,
+                  [&](const BatchHeader& header, std::string_view batch, const Annotation& note) {
+                    return ReplayChangelog(table_->format, header, batch, note, *keys_);
+                  }));
+  return false;
+}
+
+void Bucket::Expire(Timestamp now) {
+  const Lock lock(mutex_);
+  if (offline_) return;
+  log_.ExpireWriters(now - storage_.settings.writer_expiration);
+  // Readers rebuild a keyed table from its whole changelog, so that is never trimmed.
+  if (const auto ttl = table_->info->options.log_ttl; ttl && !keys_) log_.Expire(now, *ttl);
+}
+
+size_t Bucket::EvictRows(size_t count) {
+  if (!table_->info->keyed()) return 0;
+  const Lock lock(mutex_);
+  return keys_->Evict(count);
+}
+
+void Bucket::TakeOffline(Error reason) {
+  Lock lock(mutex_);
+  offline_ = std::move(reason);
+  WakeWatchers(std::move(lock));
+}
+
+}  // namespace freshet

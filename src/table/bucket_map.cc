@@ -1,0 +1,84 @@
+#include "table/bucket_map.h"
+
+namespace freshet {
+
+Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
+                                                std::optional<int32_t> routed_by) {
+  Entry entry = TRY(FindOrMake(id));
+  if (routed_by && routed_by != entry.bucket_count) {
+    return Fail(Errc::kBucketMissing, "the request was routed over {} buckets, but there are {}",
+                *routed_by, entry.bucket_count);
+  }
+  return std::move(entry.bucket);
+}
+
+Result<BucketMap::Entry> BucketMap::FindOrMake(const BucketId& id) {
+  {
+    const std::shared_lock lock(mutex_);
+    const auto found = buckets_.find(id.storage());
+    if (found != buckets_.end() && found->second.bucket->id() == id) return found->second;
+  }
+  // The catalog is asked under the lock, so that ForgetDropped() cannot miss a new bucket.
+  const std::scoped_lock lock(mutex_);
+  const int32_t count = TRY(CountBuckets(id));
+  if (!tables_.contains(id.table)) {
+    tables_.emplace(id.table, std::make_shared<Table>(TRY(storage_.catalog->GetTable(id.table))));
+  }
+  Entry& entry = buckets_[id.storage()];
+  if (!entry.bucket) entry = {std::make_shared<Bucket>(storage_, tables_.at(id.table), id), count};
+  return entry;
+}
+
+Result<int32_t> BucketMap::CountBuckets(const BucketId& id) const {
+  const auto table = TRY(storage_.catalog->GetTable(id.table));
+  if (table->partitioned() != id.partition.has_value()) {
+    return Fail(Errc::kMalformed, "table {} is {}partitioned, but the request names {} partition",
+                table->path, id.partition ? "not " : "", id.partition ? "a" : "no");
+  }
+  int32_t count = *table->descriptor.bucket_count;
+  if (id.partition) {
+    const PartitionInfo partition = TRY(storage_.catalog->GetPartition(*id.partition));
+    if (partition.table != id.table) {
+      return Fail(Errc::kMalformed, "partition {} is not of table {}", partition.id, table->path);
+    }
+    count = partition.bucket_count;
+  }
+  if (id.index >= 0 && id.index < count) return count;
+  return Fail(Errc::kMalformed, "table {} has {} buckets, so it has no bucket {}", table->path,
+              count, id.index);
+}
+
+std::optional<BucketId> BucketMap::Identify(StorageId id) const {
+  BucketId bucket{TableId{id.owner}, std::nullopt, id.bucket};
+  if (const auto partition = storage_.catalog->GetPartition(PartitionId{id.owner})) {
+    bucket = {partition->table, partition->id, id.bucket};
+  }
+  return CountBuckets(bucket) ? std::optional(bucket) : std::nullopt;
+}
+
+std::vector<std::shared_ptr<Bucket>> BucketMap::All() const {
+  const std::shared_lock lock(mutex_);
+  std::vector<std::shared_ptr<Bucket>> all;
+  all.reserve(buckets_.size());
+  for (const auto& [id, entry] : buckets_) all.push_back(entry.bucket);
+  return all;
+}
+
+std::shared_ptr<Bucket> BucketMap::After(StorageId id) const {
+  const std::shared_lock lock(mutex_);
+  if (buckets_.empty()) return nullptr;
+  const auto next = buckets_.upper_bound(id);
+  return (next == buckets_.end() ? buckets_.begin() : next)->second.bucket;
+}
+
+void BucketMap::ForgetDropped() {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(tables_, [&](const auto& entry) { return !storage_.catalog->GetTable(entry.first); });
+  std::erase_if(buckets_, [&](const auto& entry) {
+    const Result<int32_t> count = CountBuckets(entry.second.bucket->id());
+    if (!count) entry.second.bucket->TakeOffline(count.error());
+    return !count;
+  });
+}
+
+}  // namespace freshet

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <shared_mutex>
+#include <vector>
+
+#include "table/bucket.h"
+
+namespace freshet {
+
+// The buckets that are in use. Any bucket that the catalog has is made when first asked for, so it
+// can be written as soon as it can be seen, and costs nothing until then. Thread-safe.
+class BucketMap {
+ public:
+  explicit BucketMap(Storage& storage) : storage_(storage) {}
+
+  // `routed_by` is the bucket count that the caller used, if it said. Fails with kTableMissing,
+  // kPartitionMissing, or kBucketMissing for a wrong count, and kMalformed for an impossible bucket.
+  Result<std::shared_ptr<Bucket>> Find(const BucketId& id,
+                                       std::optional<int32_t> routed_by = std::nullopt);
+  // The bucket with these files, if the catalog has it.
+  [[nodiscard]] std::optional<BucketId> Identify(StorageId id) const;
+
+  // In the order of their storage ids.
+  [[nodiscard]] std::vector<std::shared_ptr<Bucket>> All() const;
+  // The bucket after `id` in that order, going round. Null if there are none.
+  [[nodiscard]] std::shared_ptr<Bucket> After(StorageId id) const;
+  // Takes the buckets that have left the catalog offline, and forgets them.
+  void ForgetDropped();
+
+ private:
+  struct Entry {
+    std::shared_ptr<Bucket> bucket;
+    int32_t bucket_count = 0;
+  };
+
+  Result<Entry> FindOrMake(const BucketId& id);
+  [[nodiscard]] Result<int32_t> CountBuckets(const BucketId& id) const;
+
+  Storage& storage_;
+  mutable std::shared_mutex mutex_;
+  std::map<StorageId, Entry> buckets_;
+  std::map<TableId, std::shared_ptr<const Table>> tables_;
+};
+
+}  // namespace freshet

@@ -1,0 +1,134 @@
+#include "table/checkpointer.h"
+
+#include <algorithm>
+
+#include "base/bytes.h"
+#include "table/committer.h"
+
+namespace freshet {
+namespace {
+
+constexpr uint32_t kFormatVersion = 1;
+constexpr std::string_view kJournalKey = "checkpoint/journal";
+constexpr std::string_view kBuckets = "checkpoint/bucket/";
+
+std::string OwnerPrefix(int64_t owner) {
+  std::string key(kBuckets);
+  PutBigEndian<int64_t>(key, owner);
+  return key;
+}
+
+MetaStore::Change Encode(StorageId id, Offset synced, std::string_view log_state) {
+  MetaStore::Change change{OwnerPrefix(id.owner), ""};
+  PutBigEndian<int32_t>(change.key, id.bucket);
+  Put<uint32_t>(*change.value, kFormatVersion);
+  Put<Offset>(*change.value, synced);
+  change.value->append(log_state);
+  return change;
+}
+
+Result<ByteReader> OpenValue(std::string_view value) {
+  ByteReader in(value);
+  TRY(CheckFormatVersion("the checkpoint", in.Get<uint32_t>(), kFormatVersion));
+  return in;
+}
+
+}  // namespace
+
+Result<Checkpointer::Stored> Checkpointer::Load() {
+  Stored stored;
+  for (const auto& [key, value] : TRY(storage_.meta->Scan(kJournalKey))) {
+    stored.first_journal = TRY(OpenValue(value)).Get<uint64_t>();
+  }
+  for (const auto& [key, value] : TRY(storage_.meta->Scan(kBuckets))) {
+    ByteReader name(std::string_view(key).substr(kBuckets.size()));
+    const StorageId id{std::byteswap(name.Get<int64_t>()), std::byteswap(name.Get<int32_t>())};
+    ByteReader in = TRY(OpenValue(value));
+    stored.buckets[id] = {in.Get<Offset>(), std::string(in.rest())};
+  }
+  return stored;
+}
+
+void Checkpointer::Keep(StorageId id, const Record& record) {
+  kept_.push_back(Encode(id, record.synced, record.log_state));
+}
+
+Status Checkpointer::Run() {
+  TRY(storage_.gate.CheckOpen());
+  // All that the older files hold was appended before now, so the parts below cover it.
+  const uint64_t first_journal = storage_.journal.Rotate();
+  const uint64_t covered_bytes = storage_.counters.uncheckpointed_bytes;
+
+  std::vector<Part> parts;
+  const Status keys_stored = StoreKeys(parts);
+  const Status stored = keys_stored.and_then([&] { return StoreLogs(parts, first_journal); });
+  for (const Part& part : parts) {
+    part.bucket->EndCheckpoint(part.checkpoint, keys_stored.has_value(), stored.has_value());
+  }
+  if (!stored && stored.error().code == Errc::kIo) storage_.gate.Close(stored.error());
+  TRY(stored);
+  storage_.counters.uncheckpointed_bytes -= covered_bytes;
+  ++storage_.counters.checkpoints;
+
+  for (const Part& part : parts) {
+    for (const FileId& file : part.checkpoint.log.expired) TRY(storage_.files.Remove(file));
+  }
+  return storage_.journal.RemoveBefore(first_journal);
+}
+
+Status Checkpointer::StoreKeys(std::vector<Part>& parts) {
+  for (std::shared_ptr<Bucket>& bucket : buckets_.All()) {
+    if (auto checkpoint = TRY(bucket->BeginCheckpoint())) {
+      parts.push_back({std::move(bucket), *std::move(checkpoint)});
+    }
+  }
+  std::vector<BucketChanges> changes;
+  std::vector<KeyStore::Delta> deltas;
+  for (const Part& part : parts) {
+    changes.push_back({part.bucket.get(), &part.checkpoint.log.changes});
+    if (part.checkpoint.keys) deltas.push_back(*part.checkpoint.keys);
+  }
+  // The logs go first, so that the keys never get ahead of them.
+  TRY(SyncInPlace(storage_, changes));
+  return storage_.keys->Store(deltas);
+}
+
+Status Checkpointer::StoreLogs(const std::vector<Part>& parts, uint64_t first_journal) {
+  std::vector<MetaStore::Change> changes = kept_;
+  for (const Part& part : parts) {
+    changes.push_back(Encode(part.bucket->id().storage(), Offset{}, part.checkpoint.log.state));
+  }
+  if (changes.empty()) return {};
+  std::string journal;
+  Put<uint32_t>(journal, kFormatVersion);
+  Put<uint64_t>(journal, first_journal);
+  changes.push_back({std::string(kJournalKey), journal});
+  TRY(storage_.meta->Commit(changes));
+  kept_.clear();
+  return {};
+}
+
+Status Checkpointer::RemoveDropped() {
+  std::vector<int64_t> owners = TRY(storage_.files.ListOwners());
+  // A folder that this catalog never knew is not ours to remove.
+  std::erase_if(owners, [&](int64_t owner) {
+    return !storage_.catalog->WasIssued(owner) || buckets_.Identify({owner, 0});
+  });
+  if (owners.empty()) return {};
+  buckets_.ForgetDropped();
+  // The logs go first, as that needs no free space. The owner's folder goes last: while it is there,
+  // a restart knows that there is more to remove.
+  for (const int64_t owner : owners) TRY(storage_.files.RemoveLogs(owner));
+  std::vector<MetaStore::Change> changes;
+  for (const int64_t owner : owners) {
+    TRY(storage_.keys->Drop(owner));
+    for (const auto& [key, value] : TRY(storage_.meta->Scan(OwnerPrefix(owner)))) {
+      changes.push_back({key});
+    }
+  }
+  TRY(storage_.meta->Commit(changes));
+  for (const int64_t owner : owners) TRY(storage_.files.RemoveOwner(owner));
+  return {};
+}
+
+}  // namespace freshet

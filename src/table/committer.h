@@ -1,0 +1,51 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <stop_token>
+#include <vector>
+
+#include "table/bucket.h"
+
+namespace freshet {
+
+// Makes writes durable and then visible. Writes that arrive while one group is being synced form
+// the next group. Thread-safe.
+class Committer {
+ public:
+  using Callback = std::move_only_function<void(const Status&)>;
+
+  explicit Committer(Storage& storage) : storage_(storage) {}
+
+  // Calls `done`, on any thread, once all that the buckets hold now is committed or cannot be.
+  void AfterCommit(std::vector<std::shared_ptr<Bucket>> buckets, Callback done);
+
+  // Commits what is waiting. Only one thread may be in this or in Run().
+  void CommitGroup();
+  // Commits groups until stopped with none waiting.
+  void Run(const std::stop_token& stop);
+
+ private:
+  Status Sync(std::span<const std::shared_ptr<Bucket>> buckets);
+
+  Storage& storage_;
+  std::mutex mutex_;
+  std::condition_variable_any arrived_;
+  std::vector<std::shared_ptr<Bucket>> buckets_;
+  std::vector<Callback> callbacks_;
+};
+
+// Changes to be synced in their logs' own files.
+struct BucketChanges {
+  Bucket* bucket;
+  const LogChanges* changes;
+};
+
+// Returns the number of syncs that it took. A failure closes the write gate, except that a bucket
+// that has been dropped may have lost its files.
+Result<uint64_t> SyncInPlace(Storage& storage, std::span<const BucketChanges> all);
+
+}  // namespace freshet

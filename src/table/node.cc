@@ -1,0 +1,162 @@
+#include "table/node.h"
+
+#include <spdlog/spdlog.h>
+
+#include <filesystem>
+
+#include "table/recovery.h"
+
+namespace freshet {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Millis kTick = 200ms;
+constexpr Millis kQuietTime = 2s;
+constexpr Millis kRetryTime = 1s;
+constexpr Millis kIdleFileTime = 5s;
+constexpr uint64_t kMaxJournalBytes = uint64_t{128} << 20;
+constexpr size_t kEvictionStep = 1024;
+
+// The clock may step back, which must not put work off.
+bool HasPassed(Millis interval, Timestamp since, Timestamp now) {
+  return now < since || now - since >= interval;
+}
+
+// Makes the data folder's own name durable, and the names in it.
+Status SyncFolders(Disk& disk, const std::string& data_dir) {
+  TRY(disk.SyncDirectory(data_dir));
+  std::error_code ignored;
+  for (auto path = std::filesystem::absolute(data_dir, ignored); path.has_relative_path();) {
+    path = path.parent_path();
+    // One that this user may not open was not made here.
+    std::ignore = disk.SyncDirectory(path);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
+                                         const Clock& clock) {
+  std::unique_ptr<Node> node(new Node(settings, disk, clock));
+  Storage& storage = node->storage_;
+  const std::string& root = settings.data_dir;
+  TRY(disk.CreateDirectories(root));
+  storage.lock = TRY(disk.Lock(root + "/lock").transform_error([&](Error error) {
+    if (error.code == Errc::kInUse) error.message = root + " is in use by another Freshet server";
+    return error;
+  }));
+  for (const char* folder : {"/log", "/journal", "/meta", "/keys"}) {
+    TRY(disk.CreateDirectories(root + folder));
+  }
+  TRY(SyncFolders(disk, root));
+
+  storage.meta = TRY(OpenRocksMetaStore(env, root + "/meta"));
+  storage.catalog = TRY(Catalog::Open(*storage.meta, clock, settings));
+  storage.keys = TRY(KeyStore::Open(env, root + "/keys", storage.budget.blocks()));
+  node->damage_ = TRY(RecoverBuckets(storage, node->buckets_, node->checkpointer_));
+  return node;
+}
+
+void Node::StartBackground() {
+  commit_thread_ = std::jthread([this](const std::stop_token& stop) { committer_.Run(stop); });
+  maintenance_thread_ = std::jthread([this](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      Maintain();
+      std::unique_lock lock(waking_);
+      wake_.wait_for(lock, stop, kTick, [&] { return std::exchange(woken_, false); });
+    }
+  });
+}
+
+Status Node::Stop() {
+  maintenance_thread_ = {};
+  commit_thread_ = {};
+  committer_.CommitGroup();
+  return checkpointer_.Run();
+}
+
+void Node::Wake() {
+  const std::scoped_lock lock(waking_);
+  woken_ = true;
+  wake_.notify_one();
+}
+
+void Node::NoteDrop() {
+  buckets_.ForgetDropped();
+  drops_pending_ = true;
+  Wake();
+}
+
+bool Node::RowsNeedCheckpoint() const {
+  return storage_.rows.unstored.used() > storage_.rows.unstored.limit() / 2;
+}
+
+bool Node::RowsOverloaded() {
+  const MemoryPool& unstored = storage_.rows.unstored;
+  return unstored.used() > unstored.limit() / 10 * 8 && storage_.gate.Admit(0);
+}
+
+void Node::ManageRows() {
+  if (RowsNeedCheckpoint()) Wake();
+  const MemoryPool& pool = storage_.rows.all;
+  const auto is_tight = [&] { return !pool.HasRoomFor(pool.limit() / 50); };
+  if (!is_tight()) return;
+  const std::unique_lock lock(evicting_, std::try_to_lock);
+  if (!lock) return;
+  // Each bucket gives in turn, until a whole round finds nothing to give.
+  for (int bare_laps = 0; bare_laps < 2 && is_tight();) {
+    const std::shared_ptr<Bucket> bucket = buckets_.After(last_evicted_);
+    if (!bucket) return;
+    if (bucket->id().storage() <= last_evicted_) ++bare_laps;
+    last_evicted_ = bucket->id().storage();
+    if (bucket->EvictRows(kEvictionStep) > 0) bare_laps = 0;
+  }
+}
+
+Status Node::CheckHealth() {
+  TRY(storage_.gate.Admit(0));
+  if (!damage_.empty()) return std::unexpected(damage_.front());
+  return {};
+}
+
+void Node::Maintain() {
+  const Settings& settings = storage_.settings;
+  const Timestamp now = storage_.clock.Now();
+  storage_.gate.Remeasure();
+  if (HasPassed(kIdleFileTime, last_closing_, now)) {
+    storage_.files.CloseIdle();
+    last_closing_ = now;
+  }
+  if (drops_pending_.exchange(false)) {
+    const Status removed = checkpointer_.RemoveDropped();
+    if (!removed) drops_pending_ = true;
+    Report("removing dropped tables", removed);
+  }
+  if (HasPassed(settings.retention_check_interval, last_expiry_, now)) {
+    for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) bucket->Expire(now);
+    last_expiry_ = now;
+    checkpoint_wanted_ = true;
+  }
+
+  const uint64_t bytes = storage_.counters.uncheckpointed_bytes;
+  if (std::exchange(last_seen_bytes_, bytes) != bytes) last_write_ = now;
+  const bool due = checkpoint_wanted_ || RowsNeedCheckpoint() ||
+                   bytes >= settings.checkpoint_bytes ||
+                   storage_.journal.size() >= kMaxJournalBytes ||
+                   (bytes > 0 && (HasPassed(kQuietTime, last_write_, now) ||
+                                  HasPassed(settings.checkpoint_interval, last_checkpoint_, now)));
+  if (!due || (checkpoints_failing_ && !HasPassed(kRetryTime, last_checkpoint_, now))) return;
+  const Status stored = checkpointer_.Run();
+  checkpoint_wanted_ = checkpoints_failing_ = !stored;
+  last_checkpoint_ = storage_.clock.Now();
+  Report("the checkpoint", stored);
+}
+
+void Node::Report(std::string_view work, const Status& status) {
+  if (status || std::exchange(last_report_, status.error().message) == status.error().message) return;
+  spdlog::warn("{} failed and will be tried again: {}", work, status.error().message);
+}
+
+}  // namespace freshet

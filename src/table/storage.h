@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "base/clock.h"
+#include "base/memory_budget.h"
+#include "base/settings.h"
+#include "catalog/catalog.h"
+#include "keys/key_index.h"
+#include "log/journal.h"
+#include "table/write_gate.h"
+
+namespace freshet {
+
+struct StorageCounters {
+  std::atomic<uint64_t> rows = 0;   // Appended to logs, changelogs included.
+  std::atomic<uint64_t> syncs = 0;  // That writes waited for.
+  std::atomic<uint64_t> checkpoints = 0;
+  // What a restart would replay. A changelog's bytes count several times, as they cost more.
+  std::atomic<uint64_t> uncheckpointed_bytes = 0;
+};
+
+// What the buckets of a node share. Each part is thread-safe.
+struct Storage {
+  Storage(const Settings& settings, Disk& disk, const Clock& clock)
+      : settings(settings),
+        disk(disk),
+        clock(clock),
+        budget(settings.memory_bytes),
+        rows(budget.rows()),
+        gate(disk, settings),
+        files(disk, settings.data_dir + "/log", settings.max_open_log_files),
+        journal(disk, settings.data_dir + "/journal") {}
+
+  const Settings& settings;
+  Disk& disk;
+  const Clock& clock;
+  const MemoryBudget budget;
+  RowMemory rows;
+  WriteGate gate;
+  StorageCounters counters;
+
+  std::shared_ptr<File> lock;
+  LogFiles files;
+  Journal journal;
+  std::unique_ptr<MetaStore> meta;
+  std::unique_ptr<Catalog> catalog;
+  std::unique_ptr<KeyStore> keys;
+  // Held to sync logs' own files. The kernel reports a lost write to only one of two syncs that
+  // overlap, and the other must not take its success for true.
+  std::mutex syncing;
+};
+
+}  // namespace freshet

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include "base/disk.h"
+#include "base/settings.h"
+
+namespace freshet {
+
+// Decides whether the node takes writes. Thread-safe.
+//
+// Writes stop a little before the disk is full, so that checkpoints and drops, which are what frees
+// space, still work.
+class WriteGate {
+ public:
+  WriteGate(Disk& disk, const Settings& settings) : disk_(disk), settings_(settings) {}
+
+  // Fails with kDiskFull while space is short, and with kIo for good once closed.
+  Status Admit(uint64_t bytes);
+  // Makes the next write measure the free space again.
+  void Remeasure();
+
+  // After a failed sync nobody knows what the disk holds, so only a restart opens the gate again.
+  // Returns the error that writes get from now on.
+  Error Close(const Error& cause);
+  // Fails once closed.
+  [[nodiscard]] Status CheckOpen() const;
+
+ private:
+  Disk& disk_;
+  const Settings& settings_;
+
+  mutable std::mutex mutex_;
+  std::optional<Error> closed_;
+  uint64_t allowance_ = 0;  // What may be written before the next measurement.
+};
+
+}  // namespace freshet
