@@ -1,6 +1,9 @@
 freshet_module(base
   SOURCES
+    listener_settings.cc
     nearest_name.cc
+    settings_file.cc
+    settings_loader.cc
     bytes.cc
     system_disk.cc
     units.cc

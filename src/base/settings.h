@@ -16,6 +16,11 @@ struct Address {
   uint16_t port = 0;  // 0 binds to any free port.
 };
 
+inline std::string format_as(const Address& address) {
+  const std::string host = address.host.contains(':') ? "[" + address.host + "]" : address.host;
+  return host + ":" + std::to_string(address.port);
+}
+
 struct Listener {
   std::string name;
   Address bind;

@@ -83,9 +83,7 @@ Result<WriteRequest> WriteRequest::Parse(ApiKey key, std::string_view body) {
       }
     }
     if (tag == Bytes(keyed ? 5 : 4)) {
-      if (request.buckets.size() == kMaxBucketsPerRequest) {
-        return Fail(Errc::kTooLarge, "a request may name {} buckets", kMaxBucketsPerRequest);
-      }
+      if (request.buckets.size() == kMaxBucketsPerRequest) return TooManyBuckets();
       request.buckets.push_back(TRY(ParseBucket(bytes)));
     }
     return {};

@@ -14,6 +14,10 @@ namespace freshet {
 // The most buckets that one request may name.
 constexpr size_t kMaxBucketsPerRequest = 100'000;
 
+inline std::unexpected<Error> TooManyBuckets() {
+  return Fail(Errc::kTooLarge, "a request may name {} buckets", kMaxBucketsPerRequest);
+}
+
 // A PRODUCE_LOG or PUT_KV request whose records stay in the frame that they came in.
 struct WriteRequest {
   struct Bucket {

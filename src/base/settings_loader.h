@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/settings.h"
+#include "base/settings_file.h"
+
+namespace freshet {
+
+struct LoadedSettings {
+  Settings settings;
+  std::vector<std::string> notices;  // One for each setting that is ignored.
+};
+
+// Fails with kInvalidConfig on an unknown name, giving the nearest known one, or on a bad value.
+// `machine_bytes` is the memory that the process may use.
+Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_bytes);
+
+}  // namespace freshet

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+// What the operating system allows this process.
+namespace freshet {
+
+// The machine's memory, or its container's limit if that is lower.
+uint64_t UsableMemory();
+
+// Raises the limit on open files as far as it goes, and returns it.
+uint64_t RaiseOpenFileLimit();
+
+}  // namespace freshet

@@ -1,0 +1,70 @@
+#include "cli/serve.h"
+
+#include <rocksdb/env.h>
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/settings_loader.h"
+#include "cli/machine.h"
+#include "server/http_server.h"
+#include "server/rpc_server.h"
+
+namespace freshet {
+namespace {
+
+Result<Settings> Configure(const std::string& config, const std::vector<std::string>& overrides) {
+  SettingTexts texts;
+  if (!config.empty()) texts = TRY(ReadSettingsFile(config));
+  for (const std::string& assignment : overrides) TRY(Override(texts, assignment));
+  LoadedSettings loaded = TRY(LoadSettings(texts, UsableMemory()));
+  for (const std::string& notice : loaded.notices) spdlog::info("{}", notice);
+  loaded.settings.max_open_log_files = std::min<uint64_t>(RaiseOpenFileLimit() / 4, 16'384);
+  return std::move(loaded.settings);
+}
+
+void Announce(const Settings& settings, const RpcServer& rpc, const HttpServer& http) {
+  for (size_t i = 0; i < settings.listeners.size(); ++i) {
+    fmt::println("Listening on {}://{}", settings.listeners[i].name, rpc.addresses()[i]);
+  }
+  fmt::println("Listening on http://{}", http.address());
+  fmt::println("Freshet is ready, with its data in {}. Give a Fluss client bootstrap.servers={}",
+               settings.data_dir, rpc.addresses().front());
+  std::ignore = std::fflush(stdout);
+}
+
+}  // namespace
+
+Status Serve(const std::string& config, const std::vector<std::string>& overrides) {
+  // Every thread inherits the mask, so these arrive only where they are waited for.
+  sigset_t stop_signals;
+  sigemptyset(&stop_signals);
+  sigaddset(&stop_signals, SIGTERM);
+  sigaddset(&stop_signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+
+  const Settings settings = TRY(Configure(config, overrides));
+  rocksdb::Env& env = *rocksdb::Env::Default();
+  env.LowerThreadPoolCPUPriority(rocksdb::Env::LOW, rocksdb::CpuPriority::kLow).PermitUncheckedError();
+  const SystemClock clock;
+
+  const auto http = TRY(HttpServer::Start(settings.http));
+  const auto node = TRY(Node::Open(settings, SystemDisk(), env, clock));
+  Service service(*node);
+  const auto rpc = TRY(RpcServer::Bind(service));
+  node->StartBackground();
+  http->Attach(&service);
+  rpc->Start();
+  Announce(settings, *rpc, *http);
+
+  int signal = 0;
+  sigwait(&stop_signals, &signal);
+  spdlog::info("stopping");
+  http->Attach(nullptr);
+  rpc->StopTakingRequests();
+  return node->Stop();
+}
+
+}  // namespace freshet

@@ -1,0 +1,107 @@
+#include "server/apis.h"
+
+#include <google/protobuf/arena.h>
+
+#include <algorithm>
+#include <array>
+
+#include "server/calls.h"
+
+namespace freshet {
+namespace {
+
+template <typename Request, typename Response>
+Result<Reply> Invoke(Status (*handler)(const Call&, const Request&, Response&), const Call& call,
+                     std::string_view body) {
+  google::protobuf::Arena arena;
+  auto& request = *google::protobuf::Arena::Create<Request>(&arena);
+  auto& response = *google::protobuf::Arena::Create<Response>(&arena);
+  TRY(ParseBody(request, body));
+  TRY(handler(call, request, response));
+  return Reply(response);
+}
+
+template <auto kHandler>
+Status Inline(const Call& call, std::string_view body) {
+  call.Answer(TRY(Invoke(kHandler, call, body)));
+  return {};
+}
+
+// For calls that wait for a sync.
+template <auto kHandler>
+Status Blocking(const Call& call, std::string_view body) {
+  call.session->RunBlocking([call, body = std::string(body)] {
+    Result<Reply> reply = Invoke(kHandler, call, body);
+    call.session->Defer([call, reply = reply ? *std::move(reply) : Reply(reply.error())]() mutable {
+      call.Answer(std::move(reply));
+    });
+  });
+  return {};
+}
+
+using enum ApiKey;
+
+// PUT_KV 3 and PRODUCE_LOG 1 are for writes to partitions that live only in a lake.
+constexpr auto kApis = std::to_array<Api>({
+    {kProduceLog, "produce_log", 0, calls::Write},
+    {kFetchLog, "fetch_log", 0, calls::FetchLog},
+    {kPutKv, "put_kv", 2, calls::Write},
+    {kLookup, "lookup", 1, Inline<calls::Lookup>},
+    {kPrefixLookup, "prefix_lookup", 1, Inline<calls::PrefixLookup>},
+    {kLimitScan, "limit_scan", 0, Inline<calls::LimitScan>},
+    {kListOffsets, "list_offsets", 0, Inline<calls::ListOffsets>},
+    {kInitWriter, "init_writer", 0, Blocking<calls::InitWriter>},
+    {kApiVersions, "api_versions", 0, Inline<calls::ApiVersions>},
+    {kAuthenticate, "authenticate", 0, Inline<calls::Authenticate>},
+    {kGetSecurityToken, "get_filesystem_security_token", 0, Inline<calls::GetSecurityToken>},
+    {kGetMetadata, "get_metadata", 0, Inline<calls::GetMetadata>},
+    {kCreateDatabase, "create_database", 0, Blocking<calls::CreateDatabase>},
+    {kDropDatabase, "drop_database", 0, Blocking<calls::DropDatabase>},
+    {kListDatabases, "list_databases", 0, Inline<calls::ListDatabases>},
+    {kDatabaseExists, "database_exists", 0, Inline<calls::DatabaseExists>},
+    {kGetDatabaseInfo, "get_database_info", 0, Inline<calls::GetDatabaseInfo>},
+    {kCreateTable, "create_table", 0, Blocking<calls::CreateTable>},
+    {kDropTable, "drop_table", 0, Blocking<calls::DropTable>},
+    {kListTables, "list_tables", 0, Inline<calls::ListTables>},
+    {kTableExists, "table_exists", 0, Inline<calls::TableExists>},
+    {kGetTableInfo, "get_table_info", 0, Inline<calls::GetTableInfo>},
+    {kGetTableSchema, "get_table_schema", 0, Inline<calls::GetTableSchema>},
+    {kGetLakeSnapshot, "get_lake_snapshot", 0, Inline<calls::GetLakeSnapshot>},
+    {kCreatePartition, "create_partition", 0, Blocking<calls::CreatePartition>},
+    {kDropPartition, "drop_partition", 0, Blocking<calls::DropPartition>},
+    {kListPartitions, "list_partition_infos", 0, Inline<calls::ListPartitions>},
+});
+
+Status Admit(const Call& call, const Api& api) {
+  if (call.header.version < 0 || call.header.version > api.max_version) {
+    return Fail(Errc::kUnsupported, "{} has versions 0 to {}, not {}", api.name, api.max_version,
+                call.header.version);
+  }
+  if (call.session->authenticated || api.key == kApiVersions || api.key == kAuthenticate) return {};
+  return Fail(Errc::kUnauthenticated, "this listener needs SASL/PLAIN authentication first");
+}
+
+}  // namespace
+
+std::span<const Api> Apis() { return kApis; }
+
+Service::Service(Node& node)
+    : node(node),
+      requests(node.storage().budget.network() / 2),
+      replies(node.storage().budget.network() / 2) {
+  for (const Api& api : kApis) counts.try_emplace(api.key);
+}
+
+void Dispatch(const Call& call, std::string_view body) {
+  const auto* const api = std::ranges::find(kApis, call.header.key, &Api::key);
+  if (api == kApis.end()) {
+    call.session->Send(call.header.id, Reply(Fail(Errc::kUnsupported, "API key {} is not supported",
+                                                  std::to_underlying(call.header.key)).error()));
+    return;
+  }
+  ++call.service->counts.at(api->key).requests;
+  const Status status = Admit(call, *api).and_then([&] { return api->handle(call, body); });
+  if (!status) call.Answer(Reply(status.error()));
+}
+
+}  // namespace freshet

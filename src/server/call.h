@@ -1,0 +1,98 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string_view>
+
+#include "server/reply.h"
+#include "table/node.h"
+#include "wire/error_code.h"
+
+// What the handlers of Fluss's calls are given.
+namespace freshet {
+
+// What all connections share. Thread-safe.
+struct Service {
+  struct Counts {
+    std::atomic<uint64_t> requests = 0;
+    std::atomic<uint64_t> errors = 0;  // Of whole requests, and of single buckets.
+  };
+
+  explicit Service(Node& node);
+
+  [[nodiscard]] const Settings& settings() const { return node.storage().settings; }
+  [[nodiscard]] uint64_t max_reply_bytes() const { return node.storage().budget.largest_item(); }
+
+  Node& node;
+  MemoryPool requests;  // Frames being received, and fetches that wait.
+  MemoryPool replies;
+  // One connection at a time may receive beyond `requests`, so that some frame always completes.
+  std::atomic<bool> overdraft_taken = false;
+  std::atomic<bool> stopping = false;
+  std::atomic<int64_t> connections = 0;
+  std::map<ApiKey, Counts> counts;  // Has every key that is served from the start.
+};
+
+// One client's connection. Unless they say otherwise, its members are for its own thread.
+class Session {
+ public:
+  using Task = std::move_only_function<void()>;
+
+  virtual ~Session() = default;
+
+  // Runs `task` on the connection's thread once it has room for a reply, or never if it closes
+  // first. Thread-safe.
+  virtual void Defer(Task task) = 0;
+  // Defers `task` after `delay`. Until then the connection keeps it, unless it is cancelled.
+  virtual int64_t StartTimer(Millis delay, Task task) = 0;
+  virtual void CancelTimer(int64_t timer) = 0;
+  // Runs `task` on the thread that is kept for calls that wait for the disk.
+  virtual void RunBlocking(Task task) = 0;
+  virtual void Send(int32_t request_id, Reply reply) = 0;
+
+  Address advertised;  // Where this client reaches the server.
+  bool sasl = false;
+  bool authenticated = false;
+};
+
+// A request that awaits its one reply.
+struct Call {
+  // Call it on the connection's thread.
+  void Answer(Reply reply) const {
+    if (reply.failed()) CountError();
+    session->Send(header.id, std::move(reply));
+  }
+  void CountError() const { ++service->counts.at(header.key).errors; }
+  [[nodiscard]] Node& node() const { return service->node; }
+
+  Service* service;
+  std::shared_ptr<Session> session;
+  RequestHeader header;
+};
+
+inline Status ParseBody(google::protobuf::MessageLite& request, std::string_view body) {
+  if (request.ParsePartialFromString(body) && request.IsInitialized()) return {};
+  return Fail(Errc::kMalformed, "the request's body is cut short or lacks a required field");
+}
+
+// The bucket that a part of a request names, for a message with Fluss's usual two optional fields.
+Result<std::shared_ptr<Bucket>> FindBucket(const Call& call, int64_t table, const auto& part,
+                                           int32_t index) {
+  return call.node().buckets().Find(
+      {TableId{table},
+       part.has_partition_id() ? std::optional(PartitionId{part.partition_id()}) : std::nullopt,
+       index},
+      part.has_routing_bucket_count() ? std::optional(part.routing_bucket_count()) : std::nullopt);
+}
+
+// Puts a bucket's failure into its part of a reply.
+void FailBucket(const Call& call, auto& part, Error error) {
+  // The partition may have been made again, which clients find out by refreshing their metadata.
+  if (error.code == Errc::kPartitionMissing) error.code = Errc::kBucketMissing;
+  SetError(part, error);
+  call.CountError();
+}
+
+}  // namespace freshet

@@ -1,0 +1,376 @@
+#include "server/connection.h"
+
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <deque>
+
+#include "base/bytes.h"
+#include "server/apis.h"
+
+namespace freshet {
+namespace {
+
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using namespace std::chrono_literals;
+using SteadyClock = std::chrono::steady_clock;
+
+constexpr size_t kReadSize = 256 << 10;
+constexpr size_t kSmallFrameBytes = 64 << 10;   // All that a client may send unauthenticated.
+constexpr size_t kMaxQueryFrameBytes = 4 << 20;  // Of any request but a write.
+constexpr uint64_t kMaxQueuedBytes = 4 << 20;
+constexpr int kMaxInFlight = 1024;
+constexpr int kReadsPerTurn = 8;
+// While memory is short, a client that holds some and does nothing for this long is cut off.
+constexpr auto kStallTime = 5s;
+
+bool IsWrite(ApiKey key) { return key == ApiKey::kProduceLog || key == ApiKey::kPutKv; }
+bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
+
+// Requests start in the order in which they arrive. One that must wait for memory holds up those
+// behind it, and the socket is not read meanwhile, which is what slows a client down.
+class Connection final : public Session, public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(tcp::socket socket, Service& service, asio::thread_pool& blocking)
+      : executor_(socket.get_executor()),
+        socket_(std::move(socket)),
+        service_(service),
+        blocking_(blocking),
+        retry_(executor_),
+        watchdog_(executor_),
+        received_charge_(service.requests),
+        queued_charge_(service.replies) {
+    ++service_.connections;
+  }
+  ~Connection() override { --service_.connections; }
+
+  void Start() {
+    Defer([this] { Watch(); });
+  }
+
+  void Defer(Task task) override {
+    if (pumping == this) {
+      deferred_.push_back(std::move(task));
+      return;
+    }
+    asio::post(executor_, [self = shared_from_this(), task = std::move(task)]() mutable {
+      if (!self->socket_.is_open()) return;
+      self->deferred_.push_back(std::move(task));
+      self->Pump();
+    });
+  }
+
+  int64_t StartTimer(Millis delay, Task task) override {
+    const int64_t id = next_timer_++;
+    asio::steady_timer& timer = timers_.try_emplace(id, asio::steady_timer(executor_, delay), std::move(task)).first->second.first;
+    timer.async_wait([self = shared_from_this(), id](auto /*error*/) {
+      if (auto due = self->timers_.extract(id)) {
+        self->deferred_.push_back(std::move(due.mapped().second));
+        self->Pump();
+      }
+    });
+    return id;
+  }
+
+  void CancelTimer(int64_t timer) override { timers_.erase(timer); }
+
+  // The catalog's changes take effect in order with the requests around them.
+  void RunBlocking(Task task) override {
+    blocked_ = true;
+    asio::post(blocking_, [self = shared_from_this(), task = std::move(task)]() mutable {
+      task();
+      self->Defer([raw = self.get()] { raw->blocked_ = false; });
+    });
+  }
+
+  void Send(int32_t request_id, Reply reply) override {
+    --in_flight_;
+    if (queued_.empty()) last_sent_ = SteadyClock::now();
+    for (Reply::Piece& piece : std::move(reply).Finish(request_id)) {
+      queued_bytes_ += piece.end - piece.begin;
+      queued_charge_.Set(queued_charge_.bytes() + Footprint(piece));
+      queued_.push_back(std::move(piece));
+    }
+  }
+
+ private:
+  enum class Need : uint8_t { kBytes, kTime, kOwnProgress, kClose };
+
+  struct Closer {
+    void operator()(Connection* connection) const { connection->Close(); }
+    std::shared_ptr<Connection> keep;
+  };
+
+  static int64_t Footprint(const Reply::Piece& piece) {
+    return static_cast<int64_t>(sizeof(piece) + piece.bytes.capacity());
+  }
+
+  // Does all that can be done now, and arranges to be called when there is more.
+  void Pump() {
+    if (!socket_.is_open()) return;
+    pumping = this;
+    const Need need = Work();
+    pumping = nullptr;
+    if (need == Need::kClose) {
+      Close();
+      return;
+    }
+    if (!queued_.empty()) Await(tcp::socket::wait_write, awaiting_write_);
+    if (need == Need::kBytes) Await(tcp::socket::wait_read, awaiting_read_);
+    if ((need == Need::kTime || (!deferred_.empty() && queued_.empty())) && !std::exchange(retrying_, true)) {
+      retry_.expires_after(2ms);
+      retry_.async_wait([self = shared_from_this()](auto /*error*/) {
+        self->retrying_ = false;
+        self->Pump();
+      });
+    }
+  }
+
+  Need Work() {
+    for (int reads = 0;;) {
+      RunDeferred();
+      std::string_view rest = received_;
+      Need need = Process(rest);
+      Keep(rest);
+      if (need == Need::kBytes && !awaiting_read_ && reads < kReadsPerTurn) {
+        const auto [next, drained] = Receive();
+        need = next;
+        reads = drained ? kReadsPerTurn : reads + 1;
+      }
+      RunDeferred();
+      const bool was_full = !HasRoomForReply();
+      if (need == Need::kClose || !Flush()) return Need::kClose;
+      if (was_full && HasRoomForReply()) continue;
+      if (need == Need::kOwnProgress && MayStart()) continue;
+      if (need != Need::kBytes || awaiting_read_ || reads == kReadsPerTurn) return need;
+    }
+  }
+
+  void Await(tcp::socket::wait_type event, bool& awaiting) {
+    if (std::exchange(awaiting, true)) return;
+    socket_.async_wait(event, [self = shared_from_this(), &awaiting](auto /*error*/) {
+      awaiting = false;
+      self->Pump();
+    });
+  }
+
+  [[nodiscard]] bool HasRoomForReply() const { return queued_bytes_ < kMaxQueuedBytes; }
+  [[nodiscard]] bool MayStart() const {
+    return HasRoomForReply() && !blocked_ && in_flight_ < kMaxInFlight && !service_.stopping;
+  }
+
+  void RunDeferred() {
+    while (!deferred_.empty() && HasRoomForReply() && service_.replies.HasRoomFor(0)) {
+      Task task = std::move(deferred_.front());
+      deferred_.pop_front();
+      task();
+    }
+  }
+
+  // Starts the whole requests at the front of `bytes`, and says what the next one needs.
+  Need Process(std::string_view& bytes) {
+    while (true) {
+      const size_t skipped = std::min(to_skip_, bytes.size());
+      bytes.remove_prefix(skipped);
+      to_skip_ -= skipped;
+      if (!MayStart()) return Need::kOwnProgress;
+      if (bytes.size() < RequestHeader::kSize) return Need::kBytes;
+      const Result<RequestHeader> header = RequestHeader::Parse(bytes);
+      if (!header) return Need::kClose;
+      if (const Status fits = CheckSize(*header); !fits) {
+        ++in_flight_;
+        Send(header->id, Reply(fits.error()));
+        to_skip_ = header->frame_size;
+        continue;
+      }
+      if (bytes.size() < header->frame_size) return Need::kBytes;
+      if (!IsWrite(header->key) && !service_.replies.HasRoomFor(0)) return Need::kTime;
+      if (header->key == ApiKey::kPutKv && service_.node.RowsOverloaded()) return Need::kTime;
+      ++in_flight_;
+      Dispatch({&service_, shared_from_this(), *header},
+               bytes.substr(RequestHeader::kSize, header->frame_size - RequestHeader::kSize));
+      bytes.remove_prefix(header->frame_size);
+    }
+  }
+
+  [[nodiscard]] Status CheckSize(const RequestHeader& header) const {
+    if (!authenticated && header.frame_size > kSmallFrameBytes) {
+      return Fail(Errc::kUnauthenticated, "this listener needs SASL/PLAIN authentication first");
+    }
+    const uint64_t configured = service_.settings().max_request_bytes;
+    const uint64_t limit = IsWrite(header.key) ? configured : std::min(configured, kMaxQueryFrameBytes);
+    if (header.frame_size <= limit) return {};
+    return Fail(Errc::kTooLarge, "the request has {} bytes; the limit is {}{}", header.frame_size,
+                limit, limit == configured ? " (netty.server.max-request-size)" : "");
+  }
+
+  // Makes `rest` all that has been received and not yet started.
+  void Keep(std::string_view rest) {
+    if (rest.data() != received_.data() || rest.size() != received_.size()) {
+      std::string(rest).swap(received_);
+      if (std::exchange(overdrawn_, false)) service_.overdraft_taken = false;
+    }
+    received_charge_.Set(std::ssize(received_));
+  }
+
+  // Reads once and starts what it can. Also returns whether the socket had no more.
+  std::pair<Need, bool> Receive() {
+    // Whole frames are served from a buffer that the thread's connections share. Only the end of a
+    // frame that has begun goes to the connection's own.
+    thread_local std::vector<char> shared(kReadSize);
+    std::span<char> into = shared;
+    const size_t before = received_.size();
+    if (before > 0) {
+      const size_t whole = before < RequestHeader::kSize ? RequestHeader::kSize
+                                                         : RequestHeader::Parse(received_)->frame_size;
+      if (whole > kSmallFrameBytes && !service_.requests.HasRoomFor(kReadSize) && !overdrawn_) {
+        overdrawn_ = !service_.overdraft_taken.exchange(true);
+        if (!overdrawn_) return {Need::kTime, true};
+      }
+      received_.reserve(whole);
+      const size_t wanted = std::min(whole - before, kReadSize);
+      into = {Extend(received_, wanted), wanted};
+    } else if (!service_.requests.HasRoomFor(kReadSize)) {
+      into = into.first(kSmallFrameBytes);
+    }
+    const ssize_t count = recv(socket_.native_handle(), into.data(), into.size(), 0);
+    if (count == 0 || (count < 0 && !WouldBlock())) return {Need::kClose, true};
+    const size_t size = std::max<ssize_t>(count, 0);
+    if (size > 0) last_received_ = SteadyClock::now();
+    if (before > 0) received_.resize(before + size);
+
+    std::string_view rest = before > 0 ? received_ : std::string_view(into.data(), size);
+    const Need need = Process(rest);
+    Keep(rest);
+    return {need, size < into.size()};
+  }
+
+  // Sends until the socket is full. False if it has failed.
+  bool Flush() {
+    while (!queued_.empty()) {
+      const ssize_t count = queued_.front().file ? SendFile() : SendMemory();
+      if (count <= 0) return count < 0 && WouldBlock();
+      last_sent_ = SteadyClock::now();
+      queued_bytes_ -= count;
+      for (uint64_t left = count; left > 0;) {
+        Reply::Piece& piece = queued_.front();
+        const uint64_t sent = std::min(left, piece.end - piece.begin);
+        left -= sent;
+        piece.begin += sent;
+        if (piece.begin < piece.end) break;
+        queued_charge_.Set(queued_charge_.bytes() - Footprint(piece));
+        queued_.pop_front();
+      }
+    }
+    return true;
+  }
+
+  ssize_t SendFile() {
+    const Reply::Piece& piece = queued_.front();
+    auto position = static_cast<off_t>(piece.begin);
+    return sendfile(socket_.native_handle(), piece.file->descriptor(), &position, piece.end - piece.begin);
+  }
+
+  ssize_t SendMemory() {
+    std::array<iovec, 64> vectors;
+    size_t count = 0;
+    for (; count < std::min(vectors.size(), queued_.size()) && !queued_[count].file; ++count) {
+      Reply::Piece& piece = queued_[count];
+      vectors[count] = {&piece.bytes[piece.begin], piece.end - piece.begin};
+    }
+    const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = count};
+    return sendmsg(socket_.native_handle(), &message, MSG_NOSIGNAL | (count < queued_.size() ? MSG_MORE : 0));
+  }
+
+  void Watch() {
+    watchdog_.expires_after(1s);
+    // If the server stops first, the wait is destroyed without running, and that closes too.
+    std::unique_ptr<Connection, Closer> closer(this, {shared_from_this()});
+    watchdog_.async_wait([closer = std::move(closer)](auto /*error*/) mutable {
+      if (closer->socket_.is_open() && !closer->IsAbandoned()) closer.release()->Watch();
+    });
+  }
+
+  [[nodiscard]] bool IsAbandoned() const {
+    const auto now = SteadyClock::now();
+    const Millis max_idle = service_.settings().max_idle_time;
+    const auto since = [&](SteadyClock::time_point then) { return std::chrono::floor<Millis>(now - then); };
+    if (!queued_.empty()) {
+      const bool hoarding = std::cmp_greater(queued_charge_.bytes(), kSmallFrameBytes) && !service_.replies.HasRoomFor(0);
+      return since(last_sent_) > (hoarding ? std::min<Millis>(kStallTime, max_idle) : max_idle);
+    }
+    if (!awaiting_read_) return false;
+    if ((overdrawn_ || received_.size() > kSmallFrameBytes) && !service_.requests.HasRoomFor(kReadSize) &&
+        since(last_received_) > kStallTime) {
+      return true;
+    }
+    return in_flight_ == 0 && since(std::max(last_sent_, last_received_)) > max_idle;
+  }
+
+  void Close() {
+    boost::system::error_code ignored;
+    std::ignore = socket_.close(ignored);
+    retry_.cancel();
+    watchdog_.cancel();
+    // These hold calls, which hold the connection.
+    timers_.clear();
+    deferred_.clear();
+    queued_.clear();
+    queued_charge_.Set(0);
+    Keep({});
+  }
+
+  static inline thread_local const Connection* pumping = nullptr;
+
+  const tcp::socket::executor_type executor_;
+  tcp::socket socket_;
+  Service& service_;
+  asio::thread_pool& blocking_;
+
+  asio::steady_timer retry_;
+  asio::steady_timer watchdog_;
+  std::map<int64_t, std::pair<asio::steady_timer, Task>> timers_;
+  int64_t next_timer_ = 0;
+  std::deque<Task> deferred_;
+  bool awaiting_read_ = false;
+  bool awaiting_write_ = false;
+  bool retrying_ = false;
+  bool blocked_ = false;
+  int in_flight_ = 0;
+
+  std::string received_;
+  size_t to_skip_ = 0;  // What is left of a frame that was refused for its size.
+  MemoryCharge received_charge_;
+  bool overdrawn_ = false;
+  SteadyClock::time_point last_received_ = SteadyClock::now();
+
+  std::deque<Reply::Piece> queued_;
+  uint64_t queued_bytes_ = 0;
+  MemoryCharge queued_charge_;
+  SteadyClock::time_point last_sent_ = last_received_;
+};
+
+}  // namespace
+
+void ServeConnection(tcp::socket socket, const Listener& listener, Service& service,
+                     asio::thread_pool& blocking) {
+  boost::system::error_code error;
+  const tcp::endpoint local = socket.local_endpoint(error);
+  if (error || socket.set_option(tcp::no_delay(true), error) || socket.non_blocking(true, error)) return;
+
+  const auto connection = std::make_shared<Connection>(std::move(socket), service, blocking);
+  connection->sasl = listener.sasl;
+  connection->authenticated = !listener.sasl;
+  connection->advertised = listener.advertised.value_or(Address{listener.bind.host, local.port()});
+  // A listener on every interface is reached at the one that the client came by.
+  if (asio::ip::make_address(connection->advertised.host, error).is_unspecified() && !error) {
+    connection->advertised.host = local.address().to_string();
+  }
+  connection->Start();
+}
+
+}  // namespace freshet

@@ -1,0 +1,49 @@
+#include "server/listen.h"
+
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/as_tuple.hpp>
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+namespace freshet {
+namespace {
+
+namespace asio = boost::asio;
+using asio::ip::tcp;
+
+asio::awaitable<void> Accept(tcp::acceptor acceptor, std::function<asio::io_context&()> place,
+                             std::function<void(tcp::socket)> serve) {
+  for (bool failing = false;;) {
+    auto [error, socket] = co_await acceptor.async_accept(place(), asio::as_tuple);
+    if (error && !failing) spdlog::warn("cannot accept connections for now: {}", error.message());
+    failing = error.failed();
+    if (failing) {
+      asio::steady_timer pause(acceptor.get_executor(), std::chrono::milliseconds(100));
+      co_await pause.async_wait(asio::as_tuple);
+    } else {
+      serve(std::move(socket));
+    }
+  }
+}
+
+}  // namespace
+
+Result<Address> Listen(asio::io_context& context, const Address& address,
+                       std::function<asio::io_context&()> place,
+                       std::function<void(tcp::socket)> serve) {
+  try {
+    const auto found = tcp::resolver(context).resolve(address.host, std::to_string(address.port));
+    // Java's clients prefer a name's IPv4 address.
+    const auto v4 = std::ranges::find_if(found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
+    tcp::acceptor acceptor(context, (v4 == found.end() ? found.begin() : v4)->endpoint());
+    const Address bound{address.host, acceptor.local_endpoint().port()};
+    asio::co_spawn(context, Accept(std::move(acceptor), std::move(place), std::move(serve)), asio::detached);
+    return bound;
+  } catch (const boost::system::system_error& error) {
+    return Fail(Errc::kInUse, "cannot listen on {}: {}", address, error.code().message());
+  }
+}
+
+}  // namespace freshet

@@ -1,0 +1,93 @@
+#include <set>
+
+#include "server/calls.h"
+
+namespace freshet::calls {
+namespace {
+
+// About what a bucket's description takes in memory while the reply is built.
+constexpr uint64_t kBytesPerBucket = 128;
+
+class MetadataBuilder {
+ public:
+  MetadataBuilder(const Call& call, pb::MetadataResponse& response)
+      : server_id_(call.service->settings().server_id),
+        max_buckets_(call.service->max_reply_bytes() / kBytesPerBucket),
+        response_(response) {}
+
+  void Describe(pb::ServerNode& node, const Address& address) const {
+    node.set_id(server_id_);
+    node.set_host(address.host);
+    node.set_port(address.port);
+  }
+
+  Status Add(const TableInfo& table) {
+    if (!owners_.insert(std::to_underlying(table.id)).second) return {};
+    auto& entry = *response_.add_tables();
+    entry.mutable_path()->set_database(table.path.database);
+    entry.mutable_path()->set_table(table.path.table);
+    entry.set_table_id(std::to_underlying(table.id));
+    entry.set_schema_id(table.schema_id);
+    entry.set_table_json(ToJson(table.descriptor));
+    entry.set_created_time(table.created.time_since_epoch().count());
+    entry.set_modified_time(table.modified.time_since_epoch().count());
+    return AddBuckets(entry, table.partitioned() ? 0 : *table.descriptor.bucket_count);
+  }
+
+  Status Add(const PartitionInfo& partition) {
+    if (!owners_.insert(std::to_underlying(partition.id)).second) return {};
+    auto& entry = *response_.add_partitions();
+    entry.set_table_id(std::to_underlying(partition.table));
+    entry.set_name(partition.name);
+    entry.set_partition_id(std::to_underlying(partition.id));
+    entry.set_bucket_count(partition.bucket_count);
+    return AddBuckets(entry, partition.bucket_count);
+  }
+
+ private:
+  Status AddBuckets(auto& owner, int32_t count) {
+    bucket_count_ += count;
+    if (bucket_count_ > max_buckets_) {
+      return Fail(Errc::kTooLarge, "one reply describes {} buckets at most", max_buckets_);
+    }
+    for (int32_t i = 0; i < count; ++i) {
+      pb::BucketMetadata& bucket = *owner.add_buckets();
+      bucket.set_bucket_id(i);
+      bucket.set_leader_id(server_id_);
+      bucket.set_leader_epoch(0);
+      bucket.add_replicas(server_id_);
+      bucket.add_in_sync_replicas(server_id_);
+    }
+    return {};
+  }
+
+  int32_t server_id_;
+  uint64_t max_buckets_;
+  uint64_t bucket_count_ = 0;
+  pb::MetadataResponse& response_;
+  std::set<int64_t> owners_;
+};
+
+}  // namespace
+
+Status GetMetadata(const Call& call, const pb::MetadataRequest& request,
+                   pb::MetadataResponse& response) {
+  const Catalog& catalog = call.node().catalog();
+  MetadataBuilder builder(call, response);
+  builder.Describe(*response.mutable_coordinator(), call.session->advertised);
+  builder.Describe(*response.add_tablet_servers(), call.session->advertised);
+  for (const pb::TablePath& path : request.tables()) {
+    TRY(builder.Add(*TRY(catalog.GetTable(TablePath{path.database(), path.table()}))));
+  }
+  for (const pb::PartitionPath& path : request.partitions()) {
+    const TablePath table{path.database(), path.table()};
+    TRY(path.has_partition() ? builder.Add(TRY(catalog.GetPartition(table, path.partition())))
+                             : builder.Add(*TRY(catalog.GetTable(table))));
+  }
+  for (const int64_t id : request.partition_ids()) {
+    TRY(builder.Add(TRY(catalog.GetPartition(PartitionId{id}))));
+  }
+  return {};
+}
+
+}  // namespace freshet::calls

@@ -1,0 +1,123 @@
+#include "server/calls.h"
+#include "table/log_scan.h"
+#include "wire/write_request.h"
+
+namespace freshet::calls {
+namespace {
+
+enum class OffsetType : uint8_t { kEarliest, kLatest, kTimestamp };
+
+// Counts the values of a reply against its limit.
+class ReplyBudget {
+ public:
+  explicit ReplyBudget(const Call& call) : limit_(call.service->max_reply_bytes()) {}
+
+  Status Spend(std::string_view value) {
+    constexpr size_t kOverhead = 32;
+    spent_ += value.size() + kOverhead;
+    if (spent_ <= limit_) return {};
+    return Fail(Errc::kTooLarge, "the rows take more than the {} bytes that a reply may hold", limit_);
+  }
+
+ private:
+  uint64_t limit_;
+  uint64_t spent_ = 0;
+};
+
+// Gives `read` each bucket of a request for keys, with the part that asks and the part that answers.
+void ReadEach(const Call& call, const auto& request, auto& response, const auto& read) {
+  for (const auto& part : request.buckets()) {
+    auto& answer = *response.add_buckets();
+    const Status status = FindBucket(call, request.table_id(), part, part.bucket_id())
+                              .and_then([&](const auto& bucket) { return read(*bucket, part, answer); });
+    if (!status) {
+      answer.Clear();
+      FailBucket(call, answer, status.error());
+    }
+    answer.set_bucket_id(part.bucket_id());
+    if (part.has_partition_id()) answer.set_partition_id(part.partition_id());
+    call.node().ManageRows();
+  }
+}
+
+}  // namespace
+
+Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
+                   pb::ListOffsetsResponse& response) {
+  if (request.offset_type() < 0 || request.offset_type() > std::to_underlying(OffsetType::kTimestamp)) {
+    return Fail(Errc::kUnsupported, "offset type {} is not supported", request.offset_type());
+  }
+  const auto type = static_cast<OffsetType>(request.offset_type());
+  if (type == OffsetType::kTimestamp && !request.has_timestamp()) {
+    return Fail(Errc::kInvalidTimestamp, "offsets by timestamp need a timestamp");
+  }
+  if (std::cmp_greater(request.bucket_ids_size(), kMaxBucketsPerRequest)) return TooManyBuckets();
+  const auto find = [&](int32_t index) -> Result<Offset> {
+    const auto bucket = TRY(FindBucket(call, request.table_id(), request, index));
+    if (type == OffsetType::kTimestamp) return bucket->FindTime(Timestamp(Millis(request.timestamp())));
+    const OffsetRange bounds = TRY(bucket->Bounds());
+    return type == OffsetType::kEarliest ? bounds.begin : bounds.end;
+  };
+  for (const int32_t index : request.bucket_ids()) {
+    auto& answer = *response.add_buckets();
+    answer.set_bucket_id(index);
+    if (const Result<Offset> offset = find(index)) {
+      answer.set_offset(std::to_underlying(*offset));
+    } else {
+      FailBucket(call, answer, offset.error());
+    }
+  }
+  return {};
+}
+
+Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
+                 pb::LimitScanResponse& response) {
+  const auto scan = [&]() -> Status {
+    const auto bucket = TRY(FindBucket(call, request.table_id(), request, request.bucket_id()));
+    response.set_records(TRY(freshet::LimitScan(*bucket, request.limit(), call.service->max_reply_bytes())));
+    response.set_is_log_table(!bucket->table().info->keyed());
+    return {};
+  };
+  if (const Status status = scan(); !status) FailBucket(call, response, status.error());
+  call.node().ManageRows();
+  return {};
+}
+
+Status Lookup(const Call& call, const pb::LookupRequest& request, pb::LookupResponse& response) {
+  if (request.insert_if_missing()) {
+    return Fail(Errc::kUnsupported, "a lookup that inserts missing keys is not supported");
+  }
+  if (std::cmp_greater(request.buckets_size(), kMaxBucketsPerRequest)) return TooManyBuckets();
+  ReplyBudget budget(call);
+  ReadEach(call, request, response, [&](Bucket& bucket, const auto& part, auto& answer) {
+    const std::vector<std::string_view> keys(part.keys().begin(), part.keys().end());
+    return bucket.Lookup(keys, [&](std::string_view value) {
+      auto& entry = *answer.add_values();
+      if (!value.empty()) entry.set_value(value);
+      return budget.Spend(value);
+    });
+  });
+  return {};
+}
+
+Status PrefixLookup(const Call& call, const pb::PrefixLookupRequest& request,
+                    pb::PrefixLookupResponse& response) {
+  if (std::cmp_greater(request.buckets_size(), kMaxBucketsPerRequest)) return TooManyBuckets();
+  ReplyBudget budget(call);
+  ReadEach(call, request, response, [&](Bucket& bucket, const auto& part, auto& answer) -> Status {
+    for (const std::string& prefix : part.keys()) {
+      auto& matches = *answer.add_matches();
+      Status fits = budget.Spend({});
+      TRY(bucket.Scan(prefix, [&](std::string_view /*key*/, std::string_view value) {
+        matches.add_values(value);
+        fits = budget.Spend(value);
+        return fits.has_value();
+      }));
+      TRY(fits);
+    }
+    return {};
+  });
+  return {};
+}
+
+}  // namespace freshet::calls

@@ -1,0 +1,66 @@
+#include <boost/algorithm/string/predicate.hpp>
+#include <ranges>
+
+#include "server/apis.h"
+#include "server/calls.h"
+
+namespace freshet::calls {
+namespace {
+
+// Takes a time that depends only on the length of `given`.
+bool SameSecret(std::string_view given, std::string_view expected) {
+  size_t difference = given.size() ^ expected.size();
+  for (size_t i = 0; i < given.size() && !expected.empty(); ++i) {
+    difference |= static_cast<uint8_t>(given[i] ^ expected[i % expected.size()]);
+  }
+  return difference == 0;
+}
+
+// The token is "authorisation id NUL user NUL password".
+bool Verify(std::string_view token, const std::map<std::string, std::string>& users) {
+  const auto parts = token | std::views::split('\0') | std::views::take(4) |
+                     std::ranges::to<std::vector<std::string>>();
+  if (parts.size() != 3 || (!parts[0].empty() && parts[0] != parts[1])) return false;
+  const auto user = users.find(parts[1]);
+  return user != users.end() && SameSecret(parts[2], user->second);
+}
+
+}  // namespace
+
+// With no server type in the reply, clients take this one port for coordinator and tablet server.
+Status ApiVersions(const Call& /*call*/, const pb::ApiVersionsRequest& /*request*/,
+                   pb::ApiVersionsResponse& response) {
+  for (const Api& api : Apis()) {
+    auto& entry = *response.add_apis();
+    entry.set_key(std::to_underlying(api.key));
+    entry.set_min_version(0);
+    entry.set_max_version(api.max_version);
+  }
+  return {};
+}
+
+Status Authenticate(const Call& call, const pb::AuthenticateRequest& request,
+                    pb::AuthenticateResponse& response) {
+  Session& session = *call.session;
+  const auto refuse = [](std::string_view why) {
+    return Fail(Errc::kUnauthenticated, "Authentication failed: {}", why);
+  };
+  if (!session.sasl) return refuse("this listener is PLAINTEXT and takes no SASL");
+  if (!boost::iequals(request.mechanism(), "PLAIN")) return refuse("the only mechanism is PLAIN");
+  // Some clients answer the empty challenge.
+  if (session.authenticated && request.token().empty()) return {};
+  session.authenticated = Verify(request.token(), call.service->settings().users);
+  if (!session.authenticated) return refuse("invalid username or password");
+  response.set_challenge("");
+  return {};
+}
+
+// Every offset is served inline, so clients need no access to any file store.
+Status GetSecurityToken(const Call& /*call*/, const pb::Empty& /*request*/,
+                        pb::SecurityTokenResponse& response) {
+  response.set_scheme("file");
+  response.set_token("");
+  return {};
+}
+
+}  // namespace freshet::calls
