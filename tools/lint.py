@@ -1,0 +1,85 @@
+"""Runs the formatters and linters. `./x lint` calls it from the root of the checkout."""
+
+import argparse
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+SOURCE_FOLDERS = ["src", "bench", "fuzz"]
+PASSED = Path(os.environ["FRESHET_CACHE"]) / "tidy"
+
+
+def run(*command: str | Path) -> bool:
+    return subprocess.run(command, check=False).returncode == 0
+
+
+def fingerprint(entry: dict[str, str]) -> str:
+    """Covers all that clang-tidy's verdict on one source file depends on."""
+    command = shlex.split(entry["command"])
+    output = command.index("-o")
+    del command[output : output + 2]
+    command.remove("-c")
+    rule = subprocess.check_output([*command, "-MM"], cwd=entry["directory"], text=True)
+    inputs = shlex.split(rule.replace("\\\n", " "))[1:]
+    digest = hashlib.sha256(entry["command"].encode())
+    # The libraries' and generated headers follow from the last three.
+    schemas = [*Path("src").rglob("*.proto"), *Path("src").rglob("*.fbs")]
+    for path in [*inputs, ".clang-tidy", "environment.yml", *sorted(schemas)]:
+        digest.update(Path(path).read_bytes())
+    return digest.hexdigest()
+
+
+def tidy(entry: dict[str, str]) -> bool:
+    mark = PASSED / fingerprint(entry)
+    if mark.exists():
+        return True
+    command = ["clang-tidy", "--quiet", "-p", "build", entry["file"]]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+        return False
+    mark.touch()
+    return True
+
+
+def tidy_all(sources: list[Path]) -> bool:
+    entries = {e["file"]: e for e in json.loads(Path("build/compile_commands.json").read_text())}
+    units = [str(path.resolve()) for path in sources if path.suffix == ".cc"]
+    if unbuilt := [unit for unit in units if unit not in entries]:
+        print("Not part of any target:", *unbuilt, sep="\n  ")
+        return False
+    PASSED.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        verdicts = list(pool.map(tidy, [entries[unit] for unit in units]))
+    return all(verdicts)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./x lint")
+    parser.add_argument("--fix", action="store_true", help="rewrite what the formatters can")
+    fix = parser.parse_args().fix
+    sources = sorted(
+        path
+        for folder in SOURCE_FOLDERS
+        for path in Path(folder).rglob("*")
+        if path.suffix in (".h", ".cc")
+    )
+    verdicts = {
+        "clang-format": run("clang-format", "--Werror", "-i" if fix else "--dry-run", *sources),
+        "ruff format": run("ruff", "format", "--quiet", *([] if fix else ["--diff"])),
+        "ruff check": run("ruff", "check", "--quiet", *(["--fix"] if fix else [])),
+        "mypy": run("mypy", "--no-error-summary"),
+        "clang-tidy": tidy_all(sources),
+    }
+    for name, passed in verdicts.items():
+        print(f"{name}: {'passed' if passed else 'FAILED'}")
+    return 0 if all(verdicts.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

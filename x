@@ -1,0 +1,159 @@
+#!/usr/bin/env bash
+# Freshet's one entry script. It installs what is missing, outside the checkout, and then does the job.
+set -euo pipefail
+
+usage() {
+  cat <<'USAGE'
+Usage: ./x COMMAND
+
+  run [-Dname=value]...  Build and serve, with the data in ./freshet-data
+  build [PRESET]         Build release (the default, in build/), asan, tsan or fuzz
+  test [--full]          Run the tests; --full adds sanitizers, fuzzing and many more seeds
+  lint [--fix]           Run clang-format, clang-tidy, ruff and mypy
+  bench [OPTION]...      Measure Freshet against Apache Fluss; see ./x bench --help
+  fuzz [SECONDS]         Run each fuzzer for that long (60 by default)
+  python [ARGUMENT]...   Run the Python that has pyfluss installed
+
+The toolchain and the compiler's cache live in $FRESHET_CACHE, by default ~/.cache/freshet.
+USAGE
+}
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+cache=${FRESHET_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/freshet}
+prefix=$cache/env
+
+say() { echo "x: $*" >&2; }
+
+# Prints the program that installs conda-forge packages.
+installer() {
+  local name
+  for name in micromamba mamba conda "$cache/micromamba"; do
+    command -v "$name" && return
+  done
+  say "fetching micromamba"
+  local platform=linux-64
+  curl --fail --silent --show-error --location --output "$cache/micromamba.part" \
+    "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform" ||
+    return
+  chmod +x "$cache/micromamba.part"
+  mv "$cache/micromamba.part" "$cache/micromamba"
+  echo "$cache/micromamba"
+}
+
+# The environment keeps a copy of each file that it was made from.
+is_current() { cmp -s "$root/$1" "$prefix/$1"; }
+
+set_up() {
+  if [[ $(uname -sm) != "Linux x86_64" ]]; then
+    say "Freshet builds on Linux x86_64, not on $(uname -sm)"
+    exit 1
+  fi
+  mkdir -p "$cache"
+  exec {lock}>"$cache/lock"
+  flock "$lock"
+  if ! is_current environment.yml; then
+    say "installing the toolchain and libraries in $prefix"
+    local program
+    program=$(installer)
+    rm -rf "$prefix"
+    "$program" env create --yes --quiet --prefix "$prefix" --file "$root/environment.yml" >&2
+    cp "$root/environment.yml" "$prefix/"
+  fi
+  if ! is_current requirements.txt; then
+    say "installing the Python packages"
+    "$prefix/bin/python" -m pip install --quiet --disable-pip-version-check \
+      --root-user-action=ignore --requirement "$root/requirements.txt" >&2
+    cp "$root/requirements.txt" "$prefix/"
+  fi
+  exec {lock}>&-
+  export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH CCACHE_DIR=$cache/ccache FRESHET_CACHE=$cache
+}
+
+tree_of() { if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build-$1"; fi; }
+
+# build PRESET [TARGET]...
+build() {
+  local preset=$1 tree
+  shift
+  tree=$(tree_of "$preset")
+  if ! grep -qsxF "CMAKE_PREFIX_PATH:UNINITIALIZED=$prefix" "$tree/CMakeCache.txt" ||
+    [[ ! -f $tree/build.ninja ]]; then
+    cmake -S "$root" --preset "$preset" --fresh --log-level=WARNING >&2
+  fi
+  ninja -C "$tree" "$@" >&2
+}
+
+# check PRESET [PYTEST ARGUMENT]...: the unit tests, then the tests that drive the binary.
+check() {
+  local preset=$1
+  shift
+  build "$preset"
+  ctest --test-dir "$(tree_of "$preset")" --output-on-failure --no-tests=error --parallel "$(nproc)"
+  FRESHET_BUILD=$(tree_of "$preset") python -m pytest "$@"
+}
+
+fuzz() {
+  build fuzz fuzzers
+  local fuzzer corpus
+  for fuzzer in "$root"/build-fuzz/bin/*_fuzzer; do
+    corpus=$root/build-fuzz/corpus/${fuzzer##*/}
+    mkdir -p "$corpus"
+    "$root/build-fuzz/bin/write_seeds" "${fuzzer##*/}" "$corpus"
+    "$fuzzer" -max_total_time="$1" -timeout=10 -malloc_limit_mb=512 -verbosity=0 \
+      -print_final_stats=1 -artifact_prefix="$root/build-fuzz/" "$corpus"
+  done
+}
+
+command=${1:-help}
+shift || true
+case $command in
+  run)
+    set_up
+    build release freshet
+    say "next, in another terminal: ./x python examples/quickstart.py"
+    exec "$root/build/bin/freshet" server "$@"
+    ;;
+  build)
+    set_up
+    build "${1:-release}"
+    ;;
+  test)
+    [[ $* == "" || $* == --full ]] || { usage >&2 && exit 2; }
+    set_up
+    cd "$root"
+    if [[ $* == --full ]]; then
+      FRESHET_TEST_SEEDS=1000 check release --full
+      export TSAN_OPTIONS="halt_on_error=1 suppressions=$root/cmake/tsan.supp"
+      check asan -m "not release_only"
+      check tsan -m "not release_only"
+      fuzz 60
+    else
+      check release
+    fi
+    ;;
+  lint)
+    set_up
+    build release generated
+    cd "$root"
+    python -m tools.lint "$@"
+    ;;
+  bench)
+    set_up
+    build release freshet loadgen
+    cd "$root"
+    python -m bench "$@"
+    ;;
+  fuzz)
+    set_up
+    fuzz "${1:-60}"
+    ;;
+  python)
+    set_up
+    exec python "$@"
+    ;;
+  help | -h | --help) usage ;;
+  *)
+    usage >&2
+    exit 2
+    ;;
+esac
