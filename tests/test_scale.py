@@ -1,0 +1,47 @@
+import os
+import random
+
+import pytest
+
+from tests.batches import kv_batch, log_batch, stored, varint
+from tests.client import event
+from tests.waiting import eventually
+from tests.wire import Wire
+from tools.server import Server, memory_of
+
+
+def test_a_request_to_100_of_10000_buckets_pays_for_one_sync(tmp_path):
+    with Server(tmp_path, {"max.bucket.num": 10_000}) as server, Wire(server.address) as wire:
+        threads = len(os.listdir(f"/proc/{server.process.pid}/task"))
+        table = wire.create(buckets=10_000)
+        syncs = server.metric("freshet_log_syncs_total")
+        wire.produce(table, dict.fromkeys(range(0, 10_000, 100), log_batch([event(1)])))
+        assert server.metric("freshet_log_syncs_total") == syncs + 1
+        assert len(os.listdir(f"/proc/{server.process.pid}/task")) <= threads + 2
+        eventually(lambda: server.metric("freshet_open_log_files") == 0)
+
+
+def test_more_buckets_than_open_files_can_be_written(tmp_path):
+    limit = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh"]
+    with Server(tmp_path, prefix=limit) as server:
+        with Wire(server.address) as wire:
+            table = wire.create(key=["id"], buckets=1000)
+            wire.put(table, dict.fromkeys(range(1000), kv_batch([event(1)])))
+        server.kill()
+        with Wire(server.start().address) as wire:
+            assert {wire.offset(table, bucket=bucket) for bucket in range(1000)} == {1}
+
+
+@pytest.mark.release_only
+def test_a_keyed_table_far_larger_than_memory_stays_within_it(tmp_path):
+    def row(key):
+        return event(key, random.Random(key).randbytes(2000).hex())
+
+    with Server(tmp_path, {"server.memory": "128mb"}) as server, Wire(server.address) as wire:
+        table = wire.create(key=["id"])
+        for first in range(0, 100_000, 250):
+            wire.put(table, kv_batch([row(key) for key in range(first, first + 250)]))
+        for first in range(10):
+            keys = range(first, 100_000, 100)
+            assert wire.lookup(table, [varint(k) for k in keys]) == [stored(row(k)) for k in keys]
+        assert memory_of(server.process.pid, "VmHWM") < 128 << 20
