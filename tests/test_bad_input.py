@@ -118,7 +118,7 @@ def test_a_wrong_crc_is_refused_on_both_kinds_of_batch(wire):
 def test_a_bad_batch_does_not_fail_the_others_of_its_request(wire):
     table = wire.create(buckets=2)
     reply = wire.call("produce", **write_fields(table, {0: b"x", 1: log_batch(ROWS), 2: b""}))
-    assert [bucket.error_code for bucket in reply.buckets] == [-1, 0, 21]
+    assert [bucket.error_code for bucket in reply.buckets] == [-1, 0, -1]
     assert [wire.offset(table, bucket=bucket) for bucket in (0, 1)] == [0, 10]
 
 

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import os
 import random
+import shutil
 import subprocess
 import time
 import urllib.error
@@ -110,9 +111,8 @@ def test_a_second_server_on_the_same_folder_is_refused(shared, wire):
 
 
 def test_a_disk_past_its_limit_refuses_writes_serves_reads_and_recovers(tmp_path):
-    disk = os.statvfs(tmp_path)
-    margin = 512 << 20
-    limit = 1 - (disk.f_bavail - margin / disk.f_frsize) / disk.f_blocks
+    disk, margin = shutil.disk_usage(tmp_path), 512 << 20
+    limit = (disk.used + margin) / (disk.used + disk.free)
     settings = {"server.data-disk.write-limit-ratio": f"{limit:.9f}"}
     with Server(tmp_path, settings) as server, Wire(server.address) as wire:
         writers = [Writer(wire, keyed) for keyed in [False, True]]

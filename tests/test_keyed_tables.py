@@ -77,7 +77,7 @@ async def test_deletes_can_be_ignored_or_refused(client):
         assert await lookup(table, {"id": 1}) == event(1)
 
 
-async def test_partitions_keep_equal_keys_apart(client):
+async def test_partitions_keep_equal_keys_apart(shared, client):
     table = await client.create(key=["name", "id"], partition_keys=["name"], bucket_count=2)
     for name in "ab":
         await client.admin.create_partition(client.path(), {"name": name})
@@ -87,7 +87,11 @@ async def test_partitions_keep_equal_keys_apart(client):
 
     await client.admin.drop_partition(client.path(), {"name": "b"})
     await client.admin.create_partition(client.path(), {"name": "b"})
-    assert await lookup(await client.table(), {"name": "b", "id": 1}) is None
+    # pyfluss keeps the old partition's id, and would retry any retriable code for ever.
+    with refused(36):
+        await lookup(table, {"name": "b", "id": 1})
+    async with Client(shared.address, client.database) as fresh:
+        assert await lookup(await fresh.table(), {"name": "b", "id": 1}) is None
 
 
 async def test_a_prefix_lookup_and_a_limit_scan_see_live_rows(client):

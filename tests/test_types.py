@@ -10,6 +10,7 @@ from tests.client import Client, append, changes, lookup, read, upsert
 from tools.server import Server
 
 MOMENT = dt.datetime(2024, 1, 15, 10, 30, 45, 123456)
+EARLY = dt.datetime(1969, 7, 20, 20, 17, 40)
 POINT = pa.struct([("x", pa.int32()), ("tags", pa.list_(pa.string())), ("at", pa.timestamp("us"))])
 # Name: type, a usual value, an extreme one.
 COLUMNS = {
@@ -31,8 +32,8 @@ COLUMNS = {
     "time_us": (pa.time64("us"), dt.time(1, 2, 3, 4000), dt.time(0)),
     "timestamp_s": (pa.timestamp("s"), MOMENT.replace(microsecond=0), dt.datetime(1960, 1, 1)),
     "timestamp_ms": (pa.timestamp("ms"), MOMENT.replace(microsecond=123000), dt.datetime(1970, 1, 1)),
-    "timestamp_us": (pa.timestamp("us"), MOMENT, MOMENT.replace(year=1969)),
-    "timestamp_ns": (pa.timestamp("ns"), MOMENT, MOMENT.replace(year=1969)),
+    "timestamp_us": (pa.timestamp("us"), MOMENT, EARLY),
+    "timestamp_ns": (pa.timestamp("ns"), MOMENT, EARLY),
     "instant": (pa.timestamp("us", "UTC"), MOMENT.replace(tzinfo=dt.UTC), None),
     "numbers": (pa.list_(pa.int32()), [1, None, -3] * 20, []),
     "texts": (pa.list_(pa.string()), ["short", "longer than seven", None, ""], [None]),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <ranges>
 #include <set>
@@ -181,6 +182,11 @@ Result<TableOptions> CompleteTable(TableDescriptor& table, const Settings& setti
   table.properties.try_emplace("table.replication.factor", "1");
   if (keyed) table.properties.try_emplace("table.kv.format-version", "2");
   const TableOptions options = TRY(ParseTableOptions(table.properties));
+  // Java clients take the codec's name in any case, but the others only in capitals.
+  if (const auto codec = table.properties.find("table.log.arrow.compression.type");
+      codec != table.properties.end()) {
+    boost::to_upper(codec->second, std::locale::classic());
+  }
   if (keyed && options.kv_format == RowFormat::kCompacted &&
       options.log_format == LogFormat::kIndexed) {
     return Fail(Errc::kInvalidConfig,

@@ -32,7 +32,7 @@ template <auto kHandler>
 Status Blocking(const Call& call, std::string_view body) {
   call.session->RunBlocking([call, body = std::string(body)] {
     Result<Reply> reply = Invoke(kHandler, call, body);
-    call.session->Defer([call, reply = reply ? *std::move(reply) : Reply(reply.error())]() mutable {
+    call.session->Post([call, reply = reply ? *std::move(reply) : Reply(reply.error())]() mutable {
       call.Answer(std::move(reply));
     });
   });

@@ -42,8 +42,9 @@ class Session {
 
   virtual ~Session() = default;
 
-  // Runs `task` on the connection's thread once it has room for a reply, or never if it closes
-  // first. Thread-safe.
+  // Runs `task` on the connection's thread, or never if it closes first. Thread-safe.
+  virtual void Post(Task task) = 0;
+  // The same for a task that reads rows, which waits until there is room for a large reply.
   virtual void Defer(Task task) = 0;
   // Defers `task` after `delay`. Until then the connection keeps it, unless it is cancelled.
   virtual int64_t StartTimer(Millis delay, Task task) = 0;
@@ -88,9 +89,7 @@ Result<std::shared_ptr<Bucket>> FindBucket(const Call& call, int64_t table, cons
 }
 
 // Puts a bucket's failure into its part of a reply.
-void FailBucket(const Call& call, auto& part, Error error) {
-  // The partition may have been made again, which clients find out by refreshing their metadata.
-  if (error.code == Errc::kPartitionMissing) error.code = Errc::kBucketMissing;
+void FailBucket(const Call& call, auto& part, const Error& error) {
   SetError(part, error);
   call.CountError();
 }

@@ -26,9 +26,13 @@ constexpr uint64_t kMaxQueuedBytes = 4 << 20;
 constexpr int kMaxInFlight = 1024;
 constexpr int kReadsPerTurn = 8;
 // While memory is short, a client that holds some and does nothing for this long is cut off.
-constexpr auto kStallTime = 5s;
+constexpr auto kStallTime = 2s;
 
 bool IsWrite(ApiKey key) { return key == ApiKey::kProduceLog || key == ApiKey::kPutKv; }
+bool ReadsRows(ApiKey key) {
+  using enum ApiKey;
+  return key == kFetchLog || key == kLookup || key == kPrefixLookup || key == kLimitScan;
+}
 bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
 
 // Requests start in the order in which they arrive. One that must wait for memory holds up those
@@ -49,19 +53,23 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
   ~Connection() override { --service_.connections; }
 
   void Start() {
-    Defer([this] { Watch(); });
+    Post([this] { Watch(); });
   }
 
-  void Defer(Task task) override {
+  void Post(Task task) override {
     if (pumping == this) {
-      deferred_.push_back(std::move(task));
+      task();
       return;
     }
     asio::post(executor_, [self = shared_from_this(), task = std::move(task)]() mutable {
       if (!self->socket_.is_open()) return;
-      self->deferred_.push_back(std::move(task));
+      task();
       self->Pump();
     });
+  }
+
+  void Defer(Task task) override {
+    Post([this, task = std::move(task)]() mutable { deferred_.push_back(std::move(task)); });
   }
 
   int64_t StartTimer(Millis delay, Task task) override {
@@ -83,7 +91,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
     blocked_ = true;
     asio::post(blocking_, [self = shared_from_this(), task = std::move(task)]() mutable {
       task();
-      self->Defer([raw = self.get()] { raw->blocked_ = false; });
+      self->Post([raw = self.get()] { raw->blocked_ = false; });
     });
   }
 
@@ -98,7 +106,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
   }
 
  private:
-  enum class Need : uint8_t { kBytes, kTime, kOwnProgress, kClose };
+  enum class Need : uint8_t { kBytes, kMemory, kOwnProgress, kClose };
 
   struct Closer {
     void operator()(Connection* connection) const { connection->Close(); }
@@ -121,7 +129,8 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
     }
     if (!queued_.empty()) Await(tcp::socket::wait_write, awaiting_write_);
     if (need == Need::kBytes) Await(tcp::socket::wait_read, awaiting_read_);
-    if ((need == Need::kTime || (!deferred_.empty() && queued_.empty())) && !std::exchange(retrying_, true)) {
+    const bool short_of_memory = need == Need::kMemory || !deferred_.empty();
+    if (short_of_memory && queued_.empty() && !std::exchange(retrying_, true)) {
       retry_.expires_after(2ms);
       retry_.async_wait([self = shared_from_this()](auto /*error*/) {
         self->retrying_ = false;
@@ -143,8 +152,9 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
       }
       RunDeferred();
       const bool was_full = !HasRoomForReply();
+      const bool held_back = !queued_.empty() && (need == Need::kMemory || !deferred_.empty());
       if (need == Need::kClose || !Flush()) return Need::kClose;
-      if (was_full && HasRoomForReply()) continue;
+      if ((was_full && HasRoomForReply()) || (held_back && queued_.empty())) continue;
       if (need == Need::kOwnProgress && MayStart()) continue;
       if (need != Need::kBytes || awaiting_read_ || reads == kReadsPerTurn) return need;
     }
@@ -163,8 +173,16 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
     return HasRoomForReply() && !blocked_ && in_flight_ < kMaxInFlight && !service_.stopping;
   }
 
+  // While memory is short, a client must take the replies that it has before it gets more, and rows
+  // wait until some is free. So clients that do not read hold up no one's writes.
+  [[nodiscard]] bool HasMemoryFor(ApiKey key) const {
+    const MemoryPool& pool = service_.replies;
+    if (pool.HasRoomFor(pool.limit() / 2)) return true;
+    return queued_.empty() && (!ReadsRows(key) || pool.HasRoomFor(0));
+  }
+
   void RunDeferred() {
-    while (!deferred_.empty() && HasRoomForReply() && service_.replies.HasRoomFor(0)) {
+    while (!deferred_.empty() && HasRoomForReply() && HasMemoryFor(ApiKey::kFetchLog)) {
       Task task = std::move(deferred_.front());
       deferred_.pop_front();
       task();
@@ -188,8 +206,8 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
         continue;
       }
       if (bytes.size() < header->frame_size) return Need::kBytes;
-      if (!IsWrite(header->key) && !service_.replies.HasRoomFor(0)) return Need::kTime;
-      if (header->key == ApiKey::kPutKv && service_.node.RowsOverloaded()) return Need::kTime;
+      if (!HasMemoryFor(header->key)) return Need::kMemory;
+      if (header->key == ApiKey::kPutKv && service_.node.RowsOverloaded()) return Need::kMemory;
       ++in_flight_;
       Dispatch({&service_, shared_from_this(), *header},
                bytes.substr(RequestHeader::kSize, header->frame_size - RequestHeader::kSize));
@@ -229,7 +247,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
                                                          : RequestHeader::Parse(received_)->frame_size;
       if (whole > kSmallFrameBytes && !service_.requests.HasRoomFor(kReadSize) && !overdrawn_) {
         overdrawn_ = !service_.overdraft_taken.exchange(true);
-        if (!overdrawn_) return {Need::kTime, true};
+        if (!overdrawn_) return {Need::kMemory, true};
       }
       received_.reserve(whole);
       const size_t wanted = std::min(whole - before, kReadSize);

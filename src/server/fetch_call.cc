@@ -165,7 +165,7 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
       error.code = Errc::kBucketMissing;
     }
     if (error.code != Errc::kBucketMissing) urgent_ = true;
-    FailBucket(call_, head, std::move(error));
+    FailBucket(call_, head, error);
   }
 
   // Protobuf's encoding, by hand around the records so that they are not copied.

@@ -33,9 +33,11 @@ Status Write(const Call& call, std::string_view body) {
     auto& answer = *response.add_buckets();
     answer.set_bucket_id(part.index);
     if (part.partition) answer.set_partition_id(std::to_underlying(*part.partition));
-    if (const Result<Offset> offset = write(part)) {
+    if (Result<Offset> offset = write(part)) {
       answer.set_offset(std::to_underlying(*offset));
     } else {
+      // The partition may have been made again. This code has a writer look it up by name.
+      if (offset.error().code == Errc::kPartitionMissing) offset.error().code = Errc::kBucketMissing;
       FailBucket(call, answer, offset.error());
     }
   }
@@ -48,7 +50,7 @@ Status Write(const Call& call, std::string_view body) {
           answer.clear_offset();
           FailBucket(call, answer, committed.error());
         }
-        call.session->Defer(
+        call.session->Post(
             [call, reply = Reply(response)]() mutable { call.Answer(std::move(reply)); });
       });
   return {};
