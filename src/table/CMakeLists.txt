@@ -11,3 +11,5 @@ freshet_module(table
     row_merger.cc
     write_gate.cc
   PUBLIC freshet_catalog freshet_keys freshet_log)
+
+freshet_tests(table SOURCES crash_test.cc)

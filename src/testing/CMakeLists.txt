@@ -1,1 +1,3 @@
-add_library(freshet_testing INTERFACE)
+freshet_module(testing
+  SOURCES batches.cc sim_disk.cc sim_env.cc sim_node.cc
+  PUBLIC freshet_table GTest::gmock RocksDB::rocksdb-shared)
