@@ -1,0 +1,1 @@
+"""Measures Freshet against Apache Fluss."""

@@ -1,0 +1,60 @@
+"""Starts Apache Fluss and Freshet in turn, loads both alike, and prints a table of the figures."""
+
+import argparse
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from bench import report, works
+from bench.meter import Meter
+from bench.sides import Fluss, Freshet, Side
+
+COMPARED: list[works.Work] = [works.log, works.few_keys, works.many_keys, works.latency]
+UNSYNCED = {"server.memory": "1gb", "log.durability": "os"}
+SYNCED = {"server.memory": "1gb", "log.durability": "sync", "max.bucket.num": 10_000}
+
+SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
+    "Fluss": (Fluss, COMPARED),
+    "Freshet": (lambda folder: Freshet(folder, UNSYNCED), [*COMPARED, works.tenfold]),
+    "synced": (
+        lambda folder: Freshet(folder, SYNCED),
+        [works.log, works.latency, works.many_buckets],
+    ),
+}
+
+
+def parse_options() -> argparse.Namespace:
+    names = sorted({work.__name__ for _, its_works in SIDES.values() for work in its_works})
+    parser = argparse.ArgumentParser(prog="./x bench", description=__doc__)
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
+    parser.add_argument("--works", nargs="+", choices=names, default=names)
+    parser.add_argument("--folder", type=Path, help="where to put the data; it needs 20 GB")
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, only to see it work")
+    return parser.parse_args()
+
+
+def measure(name: str, options: argparse.Namespace) -> dict[str, list[float]]:
+    make_side, its_works = SIDES[name]
+    sizes = works.QUICK if options.quick else works.Sizes()
+    samples = defaultdict(list)
+    with tempfile.TemporaryDirectory(prefix="freshet-bench-", dir=options.folder) as folder:
+        side = make_side(Path(folder).resolve() / "server")
+        meter = Meter(side, sizes.quiet_seconds)
+        try:
+            for work in [works.start, *(w for w in its_works if w.__name__ in options.works)]:
+                for figure, value in work(meter, sizes):
+                    print(f"{name}: {figure}: {value:,.3f}", file=sys.stderr)
+                    samples[figure].append(value)
+        finally:
+            side.stop()
+    return samples
+
+
+def main() -> None:
+    options = parse_options()
+    print(*report.table({name: measure(name, options) for name in options.sides}), sep="\n")
+
+
+main()

@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <numeric>
+#include <random>
+#include <ranges>
+#include <unordered_map>
+
+#include "format/kv_batch.h"
+#include "loadgen/events.h"
+#include "loadgen/remote_table.h"
+#include "loadgen/work.h"
+
+// A key's bucket is its id modulo the bucket count: servers leave that choice to the client.
+namespace freshet::loadgen {
+namespace {
+
+constexpr size_t kWriteWindow = 8;
+constexpr size_t kLookupWindow = 16;
+constexpr size_t kKeysPerLookup = 128;
+constexpr size_t kKeysToCheck = 20'000;
+
+using Found = std::function<Status(int64_t id, std::string_view row)>;
+
+// Lookups whose requests are made beforehand.
+class Lookups {
+ public:
+  Lookups(const RemoteTable& table, int32_t buckets, std::span<const int64_t> ids) {
+    for (const auto chunk : ids | std::views::chunk(kKeysPerLookup)) {
+      pb::LookupRequest& request = requests_.emplace_back();
+      auto& asked = asked_.emplace_back(buckets);
+      request.set_table_id(table.id());
+      for (const int64_t id : chunk) asked[id % buckets].push_back(id);
+      for (int32_t index = 0; index < buckets; ++index) {
+        if (asked[index].empty()) continue;
+        auto& bucket = *request.add_buckets();
+        bucket.set_bucket_id(index);
+        for (const int64_t id : asked[index]) bucket.add_keys(KeyOf(id));
+      }
+    }
+  }
+
+  // Fails unless every key has a row.
+  Status Run(Connection& connection, const Found& found) const {
+    pb::LookupResponse reply;
+    const auto check = [&](size_t number) -> Status {
+      if (reply.buckets_size() != requests_[number].buckets_size()) {
+        return Fail(Errc::kDamaged, "a lookup's reply lacks a bucket");
+      }
+      for (const auto& bucket : reply.buckets()) {
+        TRY(CheckBucket(bucket));
+        for (const auto [i, id] : std::views::enumerate(asked_[number].at(bucket.bucket_id()))) {
+          if (i >= bucket.values_size() || !bucket.values()[static_cast<int>(i)].has_value()) {
+            return Fail(Errc::kDamaged, "key {} has no row", id);
+          }
+          TRY(found(id, RowOfValue(bucket.values()[static_cast<int>(i)].value())));
+        }
+      }
+      return {};
+    };
+    return connection.Pipeline(
+        ApiKey::kLookup, requests_.size(), kLookupWindow,
+        [&](size_t number) -> const Message& { return requests_[number]; }, reply, check);
+  }
+
+ private:
+  std::vector<pb::LookupRequest> requests_;
+  std::vector<std::vector<std::vector<int64_t>>> asked_;  // By request, then bucket.
+};
+
+Result<RemoteTable> OpenKeyed(const Options& options) {
+  return RemoteTable::Open(options.port, options.table, EventTable(true, options.buckets));
+}
+
+Status CheckRow(EventId event, std::string_view row) {
+  if (row == RowOf(event)) return {};
+  return Fail(Errc::kDamaged, "key {} does not have the row that was written", event.id);
+}
+
+// Writes each slot's row to every bucket, where a slot is an id divided by the bucket count. Then
+// checks the changelog's length, and that a sample of the keys have their latest rows.
+Result<Figures> Write(const Options& options, std::span<const int64_t> slots, int changes_per_row) {
+  RemoteTable table = TRY(OpenKeyed(options));
+  const int64_t writer = TRY(table.NewWriter());
+  const int64_t records_before = TRY(table.CountRecords());
+  const int64_t sample_every = std::max<int64_t>(1, (options.keys + options.rows) / kKeysToCheck);
+  std::unordered_map<int64_t, int64_t> sampled_versions;
+  std::vector<pb::PutKvRequest> requests;
+  for (const auto chunk : slots | std::views::chunk(kRowsPerBatch)) {
+    const auto sequence = static_cast<int32_t>(requests.size());
+    auto& request = requests.emplace_back(table.WriteTo<pb::PutKvRequest>(options.buckets));
+    for (auto& bucket : *request.mutable_buckets()) {
+      std::vector<EventId> events;
+      for (const int64_t slot : chunk) {
+        const int64_t id = (slot * options.buckets) + bucket.bucket_id();
+        events.push_back({id, (options.round * 100'000) + sequence});
+        if (slot % sample_every == 0) sampled_versions[id] = events.back().version;
+      }
+      bucket.set_records(KvBatchOf(events, {writer, sequence}));
+    }
+  }
+  pb::WriteResponse reply;
+  Figures figures = TRY(Measure([&] {
+    return table.connection().Pipeline(
+        ApiKey::kPutKv, requests.size(), kWriteWindow,
+        [&](size_t number) -> const Message& { return requests[number]; }, reply,
+        [&](size_t) { return CheckWritten(reply); });
+  }));
+
+  const int64_t changes = TRY(table.CountRecords()) - records_before;
+  if (changes != options.rows * changes_per_row) {
+    return Fail(Errc::kDamaged, "{} rows gave {} changelog records", options.rows, changes);
+  }
+  const auto ids = sampled_versions | std::views::keys | std::ranges::to<std::vector>();
+  TRY(Lookups(table, options.buckets, ids).Run(table.connection(), [&](int64_t id, auto row) {
+    return CheckRow({id, sampled_versions.at(id)}, row);
+  }));
+  figures["bytes_per_row"] = static_cast<double>(requests[0].buckets(0).records().size()) /
+                             static_cast<double>(std::min<size_t>(slots.size(), kRowsPerBatch));
+  return figures;
+}
+
+std::vector<int64_t> RandomBelow(int64_t bound, int64_t count, int64_t seed) {
+  std::mt19937_64 random(seed);
+  std::vector<int64_t> numbers(count);
+  std::ranges::generate(numbers, [&] { return random() % bound; });
+  return numbers;
+}
+
+}  // namespace
+
+Result<Figures> Insert(const Options& options) {
+  std::vector<int64_t> slots(options.rows / options.buckets);
+  std::ranges::iota(slots, options.keys / options.buckets);
+  std::ranges::shuffle(slots, std::mt19937_64(options.round));
+  return Write(options, slots, 1);
+}
+
+Result<Figures> Upsert(const Options& options) {
+  return Write(
+      options,
+      RandomBelow(options.keys / options.buckets, options.rows / options.buckets, options.round), 2);
+}
+
+Result<Figures> Lookup(const Options& options) {
+  // Building every row anew would make this program the limit.
+  constexpr int64_t kCompareEvery = 16;
+  const RemoteTable table = TRY(OpenKeyed(options));
+  // The seed differs from every upsert's, whose keys are still in memory.
+  const Lookups lookups(table, options.buckets,
+                        RandomBelow(options.keys, options.rows, ~options.round));
+  int64_t seen = 0;
+  return Measure([&] {
+    return lookups.Run(table.connection(), [&](int64_t id, std::string_view row) -> Status {
+      if (seen++ % kCompareEvery != 0) return {};
+      return CheckRow({id, TRY(VersionOf(row))}, row);
+    });
+  });
+}
+
+}  // namespace freshet::loadgen

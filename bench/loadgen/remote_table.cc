@@ -1,0 +1,122 @@
+#include "loadgen/remote_table.h"
+
+#include <chrono>
+#include <thread>
+
+namespace freshet::loadgen {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kHost = "127.0.0.1";
+constexpr int32_t kLatestOffset = 1;
+constexpr int32_t kNotAFollower = -1;
+
+void SetPath(pb::TablePath& path, const std::string& name) {
+  path.set_database("fluss");
+  path.set_table(name);
+}
+
+}  // namespace
+
+Result<RemoteTable> RemoteTable::Open(uint16_t port, const std::string& name,
+                                      const TableDescriptor& descriptor) {
+  const auto deadline = std::chrono::steady_clock::now() + 90s;
+  while (true) {
+    Result<RemoteTable> table = TryOpen(port, name, descriptor);
+    if (table || std::chrono::steady_clock::now() > deadline) return table;
+    std::this_thread::sleep_for(5ms);
+  }
+}
+
+Result<RemoteTable> RemoteTable::TryOpen(uint16_t port, const std::string& name,
+                                         const TableDescriptor& descriptor) {
+  const auto coordinator = TRY(Connection::Open(kHost, port));
+  pb::MetadataRequest ask;
+  if (TRY(coordinator->Call<pb::MetadataResponse>(ApiKey::kGetMetadata, ask))
+          .tablet_servers()
+          .empty()) {
+    return Fail(Errc::kIo, "the cluster has no tablet server");
+  }
+  pb::CreateTableRequest create;
+  SetPath(*create.mutable_path(), name);
+  create.set_table_json(ToJson(descriptor));
+  create.set_ignore_if_exists(true);
+  TRY(coordinator->Call<pb::Empty>(ApiKey::kCreateTable, create));
+
+  SetPath(*ask.add_tables(), name);
+  const auto metadata = TRY(coordinator->Call<pb::MetadataResponse>(ApiKey::kGetMetadata, ask));
+  if (metadata.tables().empty()) return Fail(Errc::kTableMissing, "metadata lacks {}", name);
+  RemoteTable table;
+  table.connection_ = TRY(Connection::Open(kHost, metadata.tablet_servers(0).port()));
+  table.id_ = metadata.tables(0).table_id();
+  table.buckets_ = descriptor.bucket_count.value_or(1);
+  TRY(table.CountRecords());
+  return table;
+}
+
+Status RemoteTable::Drop(uint16_t port, const std::string& name) {
+  pb::DropTableRequest request;
+  SetPath(*request.mutable_path(), name);
+  request.set_ignore_if_missing(false);
+  TRY(TRY(Connection::Open(kHost, port))->Call<pb::Empty>(ApiKey::kDropTable, request));
+  return {};
+}
+
+Result<int64_t> RemoteTable::NewWriter() {
+  return TRY(connection_->Call<pb::InitWriterResponse>(ApiKey::kInitWriter, pb::Empty()))
+      .writer_id();
+}
+
+Result<int64_t> RemoteTable::CountRecords() {
+  pb::ListOffsetsRequest request;
+  request.set_follower_id(kNotAFollower);
+  request.set_offset_type(kLatestOffset);
+  request.set_table_id(id_);
+  for (int32_t bucket = 0; bucket < buckets_; ++bucket) request.add_bucket_ids(bucket);
+  const auto reply = TRY(connection_->Call<pb::ListOffsetsResponse>(ApiKey::kListOffsets, request));
+  int64_t count = 0;
+  for (const auto& bucket : reply.buckets()) {
+    TRY(CheckBucket(bucket));
+    count += bucket.offset();
+  }
+  return count;
+}
+
+Status RemoteTable::Fetch(std::vector<Offset>& offsets, std::span<const int32_t> columns,
+                          int32_t max_wait_ms, const Visit& visit) {
+  pb::FetchLogRequest request;
+  request.set_follower_id(kNotAFollower);
+  request.set_max_bytes(16 << 20);
+  request.set_max_wait_ms(max_wait_ms);
+  request.set_min_bytes(1);
+  auto& table = *request.add_tables();
+  table.set_table_id(id_);
+  table.set_project(!columns.empty());
+  table.mutable_columns()->Assign(columns.begin(), columns.end());
+  for (int32_t index = 0; index < buckets_; ++index) {
+    auto& bucket = *table.add_buckets();
+    bucket.set_bucket_id(index);
+    bucket.set_offset(std::to_underlying(offsets[index]));
+    bucket.set_max_bytes(1 << 20);
+  }
+  TRY(connection_->Send(ApiKey::kFetchLog, request));
+  TRY(connection_->Receive(fetched_));
+  if (fetched_.tables().empty()) return {};
+  for (const auto& bucket : fetched_.tables(0).buckets()) {
+    TRY(CheckBucket(bucket));
+    Offset& offset = offsets.at(bucket.bucket_id());
+    std::string_view rest = bucket.records();
+    while (rest.size() >= BatchHeader::kMaxSize) {
+      const BatchHeader header = TRY(BatchHeader::Parse(rest));
+      if (header.size > rest.size()) break;
+      if (header.base != offset) return Fail(Errc::kDamaged, "a fetch skipped or repeated rows");
+      TRY(visit(bucket.bucket_id(), header, rest.substr(0, header.size)));
+      offset = header.end();
+      rest.remove_prefix(header.size);
+    }
+  }
+  return {};
+}
+
+}  // namespace freshet::loadgen

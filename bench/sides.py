@@ -1,0 +1,129 @@
+"""The two servers under test, each as a group of processes on loopback ports."""
+
+import os
+import socket
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from tools.server import Server
+
+FLUSS_VERSION = "0.9.1-incubating"
+LOG4J_PARTS = ["api", "core", "slf4j-impl", "1.2-api"]
+FLUSS_ARTIFACTS = [
+    f"org.apache.fluss:fluss-server:{FLUSS_VERSION}",
+    *(f"org.apache.logging.log4j:log4j-{part}:2.25.4" for part in LOG4J_PARTS),
+]
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
+
+
+class Side(ABC):
+    """A server whose port is known before it starts."""
+
+    port: int
+
+    def __init__(self) -> None:
+        self.pids: list[int] = []
+
+    @abstractmethod
+    def launch(self) -> None:
+        """Starts the processes, and does not wait for them to be ready."""
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+
+class Freshet(Side):
+    def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
+        super().__init__()
+        self.port, http = free_ports(2)
+        listeners = {
+            "bind.listeners": f"FLUSS://127.0.0.1:{self.port}",
+            "http.listener": f"127.0.0.1:{http}",
+        }
+        self.server = Server(folder, {**listeners, **settings})
+        self.server.http = listeners["http.listener"]
+
+    def launch(self) -> None:
+        self.server.launch()
+        self.pids = [self.server.process.pid]
+
+    def stop(self) -> None:
+        if self.pids:
+            self.server.stop()
+
+
+def fluss_jars() -> Path:
+    """The folder of Fluss's class path, which Maven fills on first use."""
+    cache = Path(os.environ["FRESHET_CACHE"])
+    jars = cache / f"fluss-{FLUSS_VERSION}"
+    if not jars.exists():
+        partial = cache / f"{jars.name}.part"
+        for artifact in FLUSS_ARTIFACTS:
+            copy = ["dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={partial}"]
+            subprocess.run(["mvn", "--batch-mode", "--quiet", *copy], cwd=cache, check=True)
+        partial.rename(jars)
+    return jars
+
+
+class Fluss(Side):
+    """ZooKeeper, a coordinator and one tablet server, with their default settings."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        folder.mkdir(parents=True)
+        self.port, tablet_port, zookeeper_port = free_ports(3)
+        self._folder = folder
+        self._processes: list[subprocess.Popen[bytes]] = []
+        zookeeper = {
+            "dataDir": folder / "zookeeper",
+            "clientPort": zookeeper_port,
+            "clientPortAddress": "127.0.0.1",
+            "admin.enableServer": "false",
+        }
+        server = {
+            "zookeeper.address": f"127.0.0.1:{zookeeper_port}",
+            "data.dir": folder / "data",
+            "remote.data.dir": folder / "remote",
+            "bind.listeners": f"FLUSS://127.0.0.1:{self.port}",
+            "tablet-server.id": 0,
+        }
+        for name, settings in {"zookeeper.properties": zookeeper, "server.yaml": server}.items():
+            (folder / name).write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
+        java = ["java", "-cp", f"{fluss_jars()}/*", "--add-opens=java.base/java.nio=ALL-UNNAMED"]
+        shaded = "org.apache.fluss.shaded.zookeeper3"
+        self._commands = [
+            [
+                *java,
+                f"{shaded}.org.apache.zookeeper.server.quorum.QuorumPeerMain",
+                "zookeeper.properties",
+            ],
+            [*java, "org.apache.fluss.server.coordinator.CoordinatorServer", "--configDir", "."],
+            [
+                *java,
+                "-XX:+UseG1GC",
+                "org.apache.fluss.server.tablet.TabletServer",
+                "--configDir",
+                ".",
+                f"-Dbind.listeners=FLUSS://127.0.0.1:{tablet_port}",
+            ],
+        ]
+
+    def launch(self) -> None:
+        with (self._folder / "server.log").open("a") as log:
+            for command in self._commands:
+                process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
+                self._processes.append(process)
+                self.pids.append(process.pid)
+
+    def stop(self) -> None:
+        for process in self._processes:
+            process.kill()
+            process.wait()

@@ -1,0 +1,106 @@
+"""What the benchmark asks of a side. Each work yields named figures, one for each round."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bench.meter import Meter, megabytes
+from bench.sides import Freshet
+
+Samples = Iterator[tuple[str, float]]
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rounds: int = 3  # Besides the one that warms up.
+    quiet_seconds: int = 3
+    appended_rows: int = 20_000_000
+    fetch_passes: int = 4
+    few_keys: int = 100_000
+    many_keys: int = 5_000_000
+    keyed_rows: int = 1_000_000
+    timed_rows: int = 10_000
+    many_buckets: int = 10_000
+
+
+QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200)
+
+
+def start(meter: Meter, _: Sizes) -> Samples:
+    yield "start", meter.load("first-write", meter.side.launch, table="first")["seconds"]
+    meter.settle()
+    yield "idle memory", megabytes(meter.side)
+
+
+def log(meter: Meter, sizes: Sizes) -> Samples:
+    fetched = sizes.appended_rows * sizes.fetch_passes
+    for number in range(sizes.rounds + 1):
+        table = f"log{number}"
+        append = meter.rates("append", sizes.appended_rows, table=table)
+        fetch = meter.rates("fetch", fetched, table=table)
+        project = meter.rates("fetch", fetched, table=table, project=True)
+        meter.load("drop", after=meter.settle, table=table)
+        if number > 0:
+            yield "append", append["per_cpu_second"]
+            yield "append by the clock", append["per_second"]
+            yield "fetch", fetch["per_cpu_second"]
+            yield "fetch of 2 columns", project["per_cpu_second"]
+
+
+def _upserts(meter: Meter, sizes: Sizes, table: str, keys: int) -> Samples:
+    meter.load("insert", table=table, rows=keys)
+    for number in range(sizes.rounds + 1):
+        figures = meter.rates("upsert", sizes.keyed_rows, table=table, keys=keys, round=number + 1)
+        if number > 0:
+            yield f"upsert, {table} keys", figures["per_cpu_second"]
+
+
+def few_keys(meter: Meter, sizes: Sizes) -> Samples:
+    yield from _upserts(meter, sizes, "few", sizes.few_keys)
+    meter.load("drop", after=meter.settle, table="few")
+
+
+def many_keys(meter: Meter, sizes: Sizes) -> Samples:
+    yield from _upserts(meter, sizes, "many", sizes.many_keys)
+    for number in range(sizes.rounds + 1):
+        figures = meter.rates(
+            "lookup", sizes.keyed_rows, table="many", keys=sizes.many_keys, round=number
+        )
+        if number > 0:
+            yield "lookup", figures["per_cpu_second"]
+    yield "peak memory", megabytes(meter.side, "VmHWM")
+    meter.load("drop", after=meter.settle, table="many")
+
+
+def latency(meter: Meter, sizes: Sizes) -> Samples:
+    # Fluss does not wake a waiting fetch, so its subscribers have to poll.
+    wait = 500 if isinstance(meter.side, Freshet) else 1
+    for number in range(sizes.rounds + 1):
+        figures = meter.load(
+            "latency", table=f"timed{number}", rows=sizes.timed_rows, max_wait_ms=wait
+        )
+        if number > 0:
+            yield "delay, median", figures["p50_ms"]
+            yield "delay, p99", figures["p99_ms"]
+
+
+def many_buckets(meter: Meter, sizes: Sizes) -> Samples:
+    assert isinstance(meter.side, Freshet)
+    server = meter.side.server
+    wide = {"table": "wide", "buckets": sizes.many_buckets}
+    yield "create a wide table", meter.load("create", **wide)["seconds"]
+    syncs = server.metric("freshet_log_syncs_total")
+    requests = meter.load("scatter", rows=20_000, **wide)["requests"]
+    yield "syncs a request", (server.metric("freshet_log_syncs_total") - syncs) / requests
+
+
+def tenfold(meter: Meter, sizes: Sizes) -> Samples:
+    step = sizes.many_keys
+    for number in range(10):
+        meter.load("insert", table="tenfold", rows=step, keys=number * step, round=number)
+    for work in ("upsert", "lookup"):
+        meter.load(work, table="tenfold", rows=sizes.keyed_rows, keys=10 * step, round=10)
+    meter.settle()
+    yield "peak memory, tenfold keys", megabytes(meter.side, "VmHWM")
+
+
+Work = Callable[[Meter, Sizes], Samples]

@@ -1,0 +1,35 @@
+"""The benchmark runs against real Fluss, and its checks of the rows pass on both sides."""
+
+import subprocess
+import sys
+
+import pytest
+
+from bench.meter import Meter
+from bench.report import ROWS
+from bench.sides import Freshet
+from tools.server import ROOT
+
+pytestmark = pytest.mark.release_only
+
+
+@pytest.mark.timeout(900)
+def test_every_figure_is_measured(tmp_path):
+    command = [sys.executable, "-m", "bench", "--quick", f"--folder={tmp_path}"]
+    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
+    rows = [[cell.strip() for cell in line.split("|")] for line in done.stdout.splitlines()[2:]]
+    assert len(rows) == len(ROWS)
+    assert all(float(row[3]) > 0 for row in rows)
+    assert sum("(Fluss)" in row[4] for row in rows) == 12
+
+
+def test_a_missing_row_fails_the_load(tmp_path, capfd):
+    meter = Meter(Freshet(tmp_path, {}), quiet_seconds=1)
+    try:
+        meter.load("first-write", meter.side.launch, table="first")
+        meter.load("insert", table="keyed", rows=100)
+        with pytest.raises(subprocess.CalledProcessError):
+            meter.load("lookup", table="keyed", rows=1000, keys=200)
+    finally:
+        meter.side.stop()
+    assert "has no row" in capfd.readouterr().err
