@@ -73,7 +73,7 @@ async def test_a_table_is_described_as_it_was_made(client):
         ({"properties": {"table.replication.factor": "3"}}, 17, "3 replicas"),
         ({"properties": {"table.datalake.enabled": "true"}}, 39, "does not support"),
         ({"schema": {"version": 1, "columns": []}}, 15, "at least one"),
-        ({"schema": 7}, 15, "columns"),
+        ({"schema": 7}, 15, "/schema"),
     ],
 )
 def test_an_invalid_table_is_refused_with_the_code_of_fluss(wire, change, code, text):

@@ -88,7 +88,7 @@ async def test_partitions_keep_equal_keys_apart(shared, client):
     await client.admin.drop_partition(client.path(), {"name": "b"})
     await client.admin.create_partition(client.path(), {"name": "b"})
     # pyfluss keeps the old partition's id, and would retry any retriable code for ever.
-    with refused(36):
+    with pytest.raises(fluss.FlussError, match="code=36"):
         await lookup(table, {"name": "b", "id": 1})
     async with Client(shared.address, client.database) as fresh:
         assert await lookup(await fresh.table(), {"name": "b", "id": 1}) is None

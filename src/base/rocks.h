@@ -16,9 +16,11 @@ namespace freshet {
 inline Status FromRocks(const rocksdb::Status& status, std::string_view store) {
   if (status.ok()) return {};
   Errc code = Errc::kIo;
-  if (status.IsNoSpace()) code = Errc::kDiskFull;
+  const std::string message = status.ToString();
+  // RocksDB drops the subcode where it wraps one status in another, so IsNoSpace() would miss some.
+  if (message.contains("No space left on device")) code = Errc::kDiskFull;
   if (status.IsCorruption()) code = Errc::kDamaged;
-  return Fail(code, "{}: {}", store, status.ToString());
+  return Fail(code, "{}: {}", store, message);
 }
 
 inline rocksdb::Options BaseRocksOptions(rocksdb::Env& env) {

@@ -23,6 +23,9 @@ freshet_module(format
     flatbuffers::flatbuffers nlohmann_json::nlohmann_json utf8_range::utf8_validity
     PkgConfig::lz4 PkgConfig::zstd)
 
+# The JSON library's errors then name the member at fault.
+target_compile_definitions(freshet_format PRIVATE JSON_DIAGNOSTICS=1)
+
 set(generated "${PROJECT_BINARY_DIR}/generated/flatbuffers")
 add_custom_command(
   OUTPUT "${generated}/arrow_message_generated.h"

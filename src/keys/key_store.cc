@@ -6,6 +6,7 @@
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/sst_file_writer.h>
 #include <rocksdb/table.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 
@@ -80,7 +81,15 @@ Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::s
   options.target_file_size_base = uint64_t{128} << 20;
 
   std::unique_ptr<rocksdb::DB> db;
-  TRY(FromRocks(rocksdb::DB::Open(options, directory, &db), directory));
+  rocksdb::Status opened = rocksdb::DB::Open(options, directory, &db);
+  if (opened.IsCorruption()) {
+    // A failed sync can leave RocksDB's manifest torn, or naming a file that it has removed. The
+    // logs hold every row, and are replayed for a bucket that the store does not know.
+    spdlog::warn("{}: {}; rebuilding from the logs", directory, opened.ToString());
+    TRY(FromRocks(rocksdb::DestroyDB(directory, options), directory));
+    opened = rocksdb::DB::Open(options, directory, &db);
+  }
+  TRY(FromRocks(opened, directory));
   env.DeleteFile(directory + kIncomingFile).PermitUncheckedError();
   return std::unique_ptr<KeyStore>(new KeyStore(std::move(db), directory));
 }
