@@ -29,5 +29,7 @@ dependencies:
   # Tests and benchmarks
   - libarrow=23.0.1
   - gtest=1.17.0
+  - openjdk=17.0.18
+  - maven=3.9.16
   - python=3.12
   - pip

@@ -1,4 +1,5 @@
 #include <rocksdb/db.h>
+#include <rocksdb/file_system.h>
 
 #include <map>
 #include <mutex>
@@ -9,10 +10,49 @@
 namespace freshet {
 namespace {
 
+using rocksdb::IOStatus;
+
+// After a failed sync, the end of a file may never reach the disk and leave a hole, and RocksDB
+// cannot open a manifest with one. So the file is cut back to what was last synced.
+class WholeFile final : public rocksdb::FSWritableFileOwnerWrapper {
+ public:
+  using FSWritableFileOwnerWrapper::FSWritableFileOwnerWrapper;
+
+  IOStatus Sync(const rocksdb::IOOptions& options, rocksdb::IODebugContext* debug) override {
+    const uint64_t size = target()->GetFileSize(options, debug);
+    IOStatus status = target()->Sync(options, debug);
+    if (status.ok()) {
+      synced_size_ = size;
+    } else if (target()->Truncate(synced_size_, options, debug).ok()) {
+      target()->Sync(options, debug).PermitUncheckedError();
+    }
+    return status;
+  }
+
+ private:
+  uint64_t synced_size_ = 0;
+};
+
+class WholeFiles final : public rocksdb::FileSystemWrapper {
+ public:
+  using FileSystemWrapper::FileSystemWrapper;
+
+  [[nodiscard]] const char* Name() const override { return "WholeFiles"; }
+
+  IOStatus NewWritableFile(const std::string& path, const rocksdb::FileOptions& options,
+                           std::unique_ptr<rocksdb::FSWritableFile>* file,
+                           rocksdb::IODebugContext* debug) override {
+    IOStatus status = target()->NewWritableFile(path, options, file, debug);
+    if (status.ok()) *file = std::make_unique<WholeFile>(std::move(*file));
+    return status;
+  }
+};
+
 class RocksMetaStore final : public MetaStore {
  public:
   RocksMetaStore(rocksdb::Env& env, std::string directory)
-      : options_(BaseRocksOptions(env)), directory_(std::move(directory)) {
+      : env_(rocksdb::NewCompositeEnv(std::make_shared<WholeFiles>(env.GetFileSystem()))),
+        options_(BaseRocksOptions(*env_)), directory_(std::move(directory)) {
     options_.write_buffer_size = size_t{4} << 20;
     options_.compression = rocksdb::kLZ4Compression;
   }
@@ -74,6 +114,7 @@ class RocksMetaStore final : public MetaStore {
     return {};
   }
 
+  std::unique_ptr<rocksdb::Env> env_;
   rocksdb::Options options_;
   std::string directory_;
   std::mutex mutex_;

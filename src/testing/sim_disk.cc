@@ -87,6 +87,7 @@ struct SimDisk::Inode {
   std::string bytes;
   std::string stored_bytes;
   std::set<size_t> dirty;
+  int failures = 0;
 
   Names names;
   Names stored_names;
@@ -142,13 +143,17 @@ class SimDisk::SimFile final : public File {
 
   Status Sync() override {
     const std::scoped_lock lock(disk_.mutex_);
-    return disk_.Sync({inode_}, path_);
+    const Status synced = disk_.Sync({inode_}, path_);
+    // As in Linux, each open file hears once of bytes that any sync has failed to store.
+    if (std::exchange(known_failures_, inode_->failures) == inode_->failures) return synced;
+    return Fail(Errc::kIo, "cannot sync {}: input/output error", path_);
   }
 
  private:
   SimDisk& disk_;
   InodePtr inode_;
   std::string path_;
+  int known_failures_ = inode_->failures;
 };
 
 SimDisk::SimDisk(uint64_t seed) : random_(seed), root_(std::make_shared<Inode>(true)) {}
@@ -190,7 +195,10 @@ Status SimDisk::Sync(const std::vector<InodePtr>& inodes, const std::string& pat
   TRY(BeginChange());
   if (syncs_left_ && (*syncs_left_)-- == 0) {
     sync_has_failed_ = true;
-    for (const InodePtr& inode : inodes) inode->StoreSomeBytes(random_);
+    for (const InodePtr& inode : inodes) {
+      if (!inode->dirty.empty()) ++inode->failures;
+      inode->StoreSomeBytes(random_);
+    }
     return Fail(Errc::kIo, "cannot sync {}: input/output error", path);
   }
   for (const InodePtr& inode : inodes) inode->StoreAll();

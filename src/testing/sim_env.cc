@@ -78,6 +78,11 @@ class Writer final : public rocksdb::FSWritableFile {
     return ToRocks(status);
   }
 
+  IOStatus Truncate(uint64_t size, Options, Debug) override {
+    size_ = size;
+    return ToRocks(file_->Truncate(size));
+  }
+
   IOStatus Sync(Options, Debug) override { return ToRocks(file_->Sync()); }
   IOStatus Flush(Options, Debug) override { return {}; }
   IOStatus Close(Options, Debug) override { return {}; }
