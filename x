@@ -133,7 +133,7 @@ case $command in
     ;;
   lint)
     set_up
-    build release generated
+    build release freshet_wire
     cd "$root"
     python -m tools.lint "$@"
     ;;

@@ -9,3 +9,5 @@ freshet_module(base
     units.cc
   PUBLIC fmt::fmt spdlog::spdlog Threads::Threads boost_headers
   PRIVATE Crc32c::crc32c yaml-cpp::yaml-cpp)
+
+freshet_tests(base SOURCES settings_test.cc)

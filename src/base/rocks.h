@@ -34,6 +34,7 @@ inline rocksdb::Options BaseRocksOptions(rocksdb::Env& env) {
   options.create_if_missing = true;
   options.info_log = std::make_shared<Silent>();
   options.allow_fallocate = false;
+  options.max_bgerror_resume_count = 0;  // Each store resumes at its next write.
   options.stats_dump_period_sec = 0;
   options.stats_persist_period_sec = 0;
   options.max_file_opening_threads = 1;

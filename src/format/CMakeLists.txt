@@ -34,3 +34,5 @@ add_custom_command(
   VERBATIM)
 target_sources(freshet_format PRIVATE "${generated}/arrow_message_generated.h")
 target_include_directories(freshet_format SYSTEM PRIVATE "${generated}")
+
+freshet_tests(format SOURCES batch_test.cc predicate_test.cc)

@@ -9,3 +9,5 @@ freshet_module(log
     segment.cc
     writer_states.cc
   PUBLIC freshet_format)
+
+freshet_tests(log SOURCES bucket_log_test.cc)

@@ -12,4 +12,4 @@ freshet_module(table
     write_gate.cc
   PUBLIC freshet_catalog freshet_keys freshet_log)
 
-freshet_tests(table SOURCES crash_test.cc)
+freshet_tests(table SOURCES crash_test.cc node_test.cc stored_formats_test.cc)

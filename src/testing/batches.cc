@@ -1,6 +1,7 @@
 #include "testing/batches.h"
 
 #include "format/batch_records.h"
+#include "format/projection.h"
 #include "format/row.h"
 #include "testing/matchers.h"
 
@@ -9,6 +10,7 @@ namespace {
 
 using enum TypeKind;
 
+constexpr size_t kVersionPosition = 12;
 constexpr size_t kKvCrcPosition = 5;
 constexpr size_t kKvCrcStart = kKvCrcPosition + sizeof(uint32_t);
 
@@ -70,8 +72,24 @@ std::vector<Field> ColumnsOfEveryType() {
   };
   std::vector<Field> columns;
   columns.reserve(types.size());
-  for (const DataType& type : types) columns.push_back({fmt::format("c{}", columns.size()), type});
+  for (const DataType& type : types) {
+    const auto id = static_cast<int32_t>(columns.size());
+    columns.push_back({fmt::format("c{}", id), type, id});
+  }
   return columns;
+}
+
+std::vector<TableFormat> EveryFormat(std::span<const Field> columns) {
+  std::vector<TableFormat> formats;
+  for (const RowFormat rows : {RowFormat::kCompacted, RowFormat::kIndexed}) {
+    for (const Codec codec : {Codec::kNone, Codec::kLz4Frame, Codec::kZstd}) {
+      formats.push_back({ArrowLayout(columns), 1, LogFormat::kArrow, rows, {codec}});
+    }
+    for (const LogFormat log : {LogFormat::kCompacted, LogFormat::kIndexed}) {
+      formats.push_back({ArrowLayout(columns), 1, log, rows});
+    }
+  }
+  return formats;
 }
 
 std::string MakeRow(const TableFormat& format, int64_t id, std::string_view payload) {
@@ -111,6 +129,40 @@ std::string MakeKvBatch(std::span<const KvRecord> records, WriterSequence from) 
   return batch;
 }
 
+std::string WithStatistics(std::string batch, int64_t min, int64_t max) {
+  std::string statistics;
+  Put<uint8_t>(statistics, 1);   // The version.
+  Put<uint16_t>(statistics, 1);  // The number of columns.
+  Put<uint16_t>(statistics, 0);  // The column.
+  Put<int32_t>(statistics, 0);   // Its nulls.
+  for (const int64_t bound : {min, max}) {
+    Put<uint32_t>(statistics, 2 * sizeof(int64_t));
+    Put<int64_t>(statistics, 0);  // An aligned row's null bits.
+    Put<int64_t>(statistics, bound);
+  }
+  std::string sized;
+  Put<uint32_t>(sized, statistics.size());
+  batch.insert(BatchHeader::kMinSize, sized + statistics);
+  batch[kVersionPosition] = 1;
+  ResealLogBatch(batch);
+  return batch;
+}
+
+Result<std::string> Project(const TableFormat& format, std::span<const int32_t> columns,
+                            std::string_view batch) {
+  struct Source final : BatchSource {
+    Result<std::string_view> Read(size_t position, size_t size) override {
+      if (position + size > bytes.size()) return Fail(Errc::kDamaged, "a read outside the batch");
+      return bytes.substr(position, size);
+    }
+    std::string_view bytes;
+  } source;
+  source.bytes = batch;
+  std::string projected;
+  TRY(TRY(Projection::Make(format, columns)).Append(TRY(BatchHeader::Parse(batch)), source, projected));
+  return projected;
+}
+
 std::vector<Record> RecordsOf(const TableFormat& format, std::string_view batch) {
   const BatchHeader header = Must(BatchHeader::Parse(batch));
   Must(header.CheckCrc(batch));
@@ -125,7 +177,7 @@ std::vector<Record> RecordsOf(const TableFormat& format, std::string_view batch)
 void ResealLogBatch(std::string& batch) {
   if (batch.size() < BatchHeader::kMinSize) return;
   Store(&batch[8], static_cast<uint32_t>(batch.size() - 12));
-  const size_t crc_position = batch[12] == 2 ? 25 : 21;
+  const size_t crc_position = batch[kVersionPosition] == 2 ? 25 : 21;
   Store(&batch[crc_position], Crc32c(std::string_view(batch).substr(crc_position + 4)));
 }
 

@@ -27,12 +27,19 @@ TableDescriptor KeyedTable(int32_t buckets = 1);
 TableDescriptor Partitioned(TableDescriptor table);
 // A nullable column of each type, and nested ones to two levels.
 std::vector<Field> ColumnsOfEveryType();
+// Each log format and codec, with each KV format. They borrow the columns.
+std::vector<TableFormat> EveryFormat(std::span<const Field> columns);
 
 // A row of the tables above, in the table's KV format.
 std::string MakeRow(const TableFormat& format, int64_t id, std::string_view payload);
 std::string MakeLogBatch(const TableFormat& format, std::span<const std::string> rows,
                          WriterSequence from = {});
 std::string MakeKvBatch(std::span<const KvRecord> records, WriterSequence from = {});
+// The same batch in version 1, with these bounds for its first column, a BIGINT.
+std::string WithStatistics(std::string batch, int64_t min, int64_t max);
+// What a fetch of those columns returns for a whole batch.
+Result<std::string> Project(const TableFormat& format, std::span<const int32_t> columns,
+                            std::string_view batch);
 // Checks the CRC of a whole batch and returns its records.
 std::vector<Record> RecordsOf(const TableFormat& format, std::string_view batch);
 

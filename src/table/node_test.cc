@@ -1,0 +1,96 @@
+#include <future>
+#include <thread>
+
+#include "testing/batches.h"
+#include "testing/matchers.h"
+#include "testing/sim_node.h"
+
+namespace freshet {
+namespace {
+
+void Upsert(Bucket& bucket, std::string_view key, std::string_view payload) {
+  const std::string row = MakeRow(bucket.table().format, 1, payload);
+  Must(bucket.Put(MakeKvBatch(std::array{KvRecord{key, row}}),
+                  Must(RowMerger::Make(*bucket.table().info, {}))));
+}
+
+TEST(Node, ShowsNoRowBeforeItIsDurable) {
+  SimNode sim;
+  Must(sim.Open());
+  const auto bucket = sim.Find({sim.Create("t", KeyedTable())});
+  Upsert(*bucket, "k", "old");
+  Must(sim.Commit(bucket));
+  int wakes = 0;
+  const auto watcher = std::make_shared<Watcher>([&] { ++wakes; });
+  bucket->Watch(Offset{1}, watcher);
+
+  Upsert(*bucket, "k", "new");
+  EXPECT_THAT(RowOf(*bucket, "k"), testing::EndsWith("old"));
+  EXPECT_EQ(Must(bucket->Bounds()).end, Offset{1});
+  EXPECT_EQ(wakes, 0);
+
+  Must(sim.Commit(bucket));
+  EXPECT_THAT(RowOf(*bucket, "k"), testing::EndsWith("new"));
+  EXPECT_EQ(Must(bucket->Bounds()).end, Offset{3});
+  EXPECT_EQ(wakes, 1);
+}
+
+TEST(Node, AcknowledgesNothingAfterAFailedSync) {
+  SimNode sim;
+  Must(sim.Open());
+  const auto bucket = sim.Find({sim.Create("t", KeyedTable())});
+  Upsert(*bucket, "a", "kept");
+  Must(sim.Commit(bucket));
+  Upsert(*bucket, "b", "in doubt");
+  sim.disk.FailSyncAfter(0);
+  EXPECT_TRUE(Failed(sim.Commit(bucket), Errc::kIo));
+
+  // A second sync would succeed without storing what the first one dropped.
+  EXPECT_TRUE(Failed(sim.Commit(bucket), Errc::kIo));
+  EXPECT_TRUE(Failed(sim.node->CheckHealth(), Errc::kIo));
+  EXPECT_THAT(RowsOf(*bucket), testing::ElementsAre(testing::Key("a")));
+}
+
+TEST(Node, ServesWritersAndReadersDuringCheckpoints) {
+  constexpr int kWrites = 300;
+  SimNode sim;
+  sim.settings.segment_bytes = sim.settings.checkpoint_bytes = 10'000;
+  Must(sim.Open());
+  const TableId table = sim.Create("t", KeyedTable(2));
+  sim.node->StartBackground();
+
+  const auto write = [&](int writer) {
+    for (int i = 0; i < kWrites; ++i) {
+      const auto bucket = sim.Find({table, std::nullopt, i % 2});
+      const std::string key = fmt::format("{}/{}", writer, i % 20);
+      Upsert(*bucket, key, std::to_string(i));
+      std::promise<Status> committed;
+      std::future<Status> told = committed.get_future();
+      sim.node->committer().AfterCommit(
+          {bucket}, [promise = std::move(committed)](const Status& status) mutable {
+            promise.set_value(status);
+          });
+      Must(told.get());
+      EXPECT_EQ(RowOf(*bucket, key), MakeRow(bucket->table().format, 1, std::to_string(i)));
+      bucket->EvictRows(3);
+      // This wakes the thread that does checkpoints.
+      if (i % 10 == 0) sim.node->NoteDrop();
+      if (i % 50 == 0) EXPECT_FALSE(BatchesOf(*bucket).empty());
+    }
+  };
+  std::array writers = {std::async(std::launch::async, write, 0),
+                        std::async(std::launch::async, write, 1),
+                        std::async(std::launch::async, write, 2)};
+  for (std::future<void>& writer : writers) writer.get();
+  EXPECT_GT(sim.node->storage().counters.checkpoints, 1);
+
+  sim.Reboot();
+  for (const int32_t index : {0, 1}) {
+    const auto bucket = sim.Find({table, std::nullopt, index});
+    EXPECT_EQ(BatchesOf(*bucket).size(), writers.size() * kWrites / 2);
+    EXPECT_EQ(RowsOf(*bucket).size(), writers.size() * 10);
+  }
+}
+
+}  // namespace
+}  // namespace freshet
