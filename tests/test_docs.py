@@ -1,0 +1,82 @@
+"""The manual's examples run, and its tables name what the server has."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.client import Client
+from tools.server import ROOT, Server
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def table_rows(page, heading):
+    """The first two cells of each row in a section whose first cell is code."""
+    section = (ROOT / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return dict(re.findall(r"^\| `([^`]+)` \| (.*?) \|", section, re.MULTILINE))
+
+
+def literals(rows):
+    return {name: cell.strip("`") for name, cell in rows.items() if re.fullmatch("`[^`]+`", cell)}
+
+
+@pytest.mark.release_only
+def test_the_readme_starts_a_server_and_its_example_prints_what_it_shows(tmp_path):
+    [start, _], [example] = (
+        [line.split("#")[0].split() for line in block.splitlines()]
+        for block in blocks("README.md", "sh")
+    )
+    server = Server(tmp_path)
+    settings = server.command()[2:]
+    server.command = lambda: [ROOT / start[0], *start[1:], *settings]
+    with server:
+        for _ in range(2):
+            output = subprocess.check_output([*example, server.address], cwd=ROOT, text=True)
+            assert [output] == blocks("README.md", "text")
+
+
+async def test_the_example_settings_need_a_login_on_one_listener(tmp_path):
+    [yaml] = blocks("docs/server.md", "yaml")
+    (tmp_path / "server.yaml").write_text(re.sub(r":912\d", ":0", yaml))
+    server = Server(tmp_path)
+    del server.settings["bind.listeners"]
+    command = [*server.command(), "--config", tmp_path / "server.yaml"]
+    server.command = lambda: command
+    with server:
+        login = {"security_sasl_username": "ingest", "security_sasl_password": "change-me"}
+        async with Client(server.listeners["CLIENT"], security_protocol="sasl", **login) as client:
+            await client.create()
+        async with Client(server.listeners["LOCAL"]) as client:
+            assert await client.admin.list_tables("fluss") == ["t"]
+
+
+def test_every_setting_is_listed_with_a_value_that_the_server_takes(tmp_path):
+    rows = table_rows("docs/server.md", "Settings")
+    known = (ROOT / "src/base/settings_loader.cc").read_text().split("kKnown =")[1]
+    assert set(rows) == set(re.findall(r'\{"([a-z.-]+)",', known.split("struct Ignored")[0]))
+    server = Server(tmp_path)
+    server.settings = literals(rows) | server.settings
+    with server:
+        assert "ignoring" not in server.log
+
+
+async def test_every_listed_table_property_is_taken(client):
+    properties = literals(table_rows("docs/tables.md", "Table properties"))
+    table = await client.create(key=["id"], properties=properties)
+    assert table.get_table_info().get_properties().items() >= properties.items() > set()
+
+
+def test_every_metric_is_listed(shared):
+    served = re.findall(r"^# TYPE (\S+)", shared.get("/metrics"), re.MULTILINE)
+    assert set(table_rows("docs/server.md", "Health and metrics")) == set(served)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
