@@ -19,7 +19,7 @@ TEST_F(CatalogTest, KeepsEveryTypeThroughAPowerCut) {
   TableDescriptor table;
   table.schema.columns = ColumnsOfEveryType();
   table.comment = "all of them";
-  sim.Create("t", table);
+  sim.Create("t", Must(ParseTableDescriptor(ToJson(table))));
   const std::string before = ToJson(Must(catalog().GetTable(path))->descriptor);
   sim.Reboot();
   EXPECT_EQ(ToJson(Must(catalog().GetTable(path))->descriptor), before);

@@ -1,0 +1,24 @@
+// Makes mimalloc the allocator of the whole process, which conda-forge's build leaves to the program.
+//
+// glibc's keeps what one thread frees from the others, and so cannot stay within server.memory.
+
+#include <mimalloc-new-delete.h>
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
+extern "C" {
+
+void* malloc(size_t size) noexcept { return mi_malloc(size); }
+void* calloc(size_t count, size_t size) noexcept { return mi_calloc(count, size); }
+void* realloc(void* block, size_t size) noexcept { return mi_realloc(block, size); }
+void free(void* block) noexcept { mi_free(block); }
+size_t malloc_usable_size(void* block) noexcept { return mi_usable_size(block); }
+
+void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  return mi_aligned_alloc(alignment, size);
+}
+void* memalign(size_t alignment, size_t size) noexcept { return mi_memalign(alignment, size); }
+int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
+  return mi_posix_memalign(block, alignment, size);
+}
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
