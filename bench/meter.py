@@ -1,6 +1,7 @@
 """Runs the load generator against a side, and counts what the side spends on it."""
 
 import ctypes
+import mmap
 import subprocess
 import time
 from collections.abc import Callable
@@ -13,6 +14,8 @@ Figures = dict[str, float]
 # A side is quiet while it uses less than this share of one core.
 QUIET_SHARE = 0.03
 LONGEST_WAIT_SECONDS = 180
+# A generous guess at the page cache that a work fills.
+WRITTEN_BYTES_A_ROW = {"append": 100, "upsert": 1000}
 
 
 def cpu_seconds(side: Side) -> float:
@@ -27,6 +30,12 @@ def cpu_seconds(side: Side) -> float:
 
 def megabytes(side: Side, field: str = "VmRSS") -> float:
     return sum(memory_of(pid, field) for pid in side.pids) / 2**20
+
+
+def warm_free_memory(size: int) -> None:
+    """Touches memory and frees it. In a virtual machine the first touch of a page can cost more
+    than the work that fills it, and which round pays for that would be chance."""
+    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 class Meter:
@@ -74,6 +83,7 @@ class Meter:
         spent: list[float] = []
 
         def before() -> None:
+            warm_free_memory(rows * WRITTEN_BYTES_A_ROW.get(work, 1))
             spent.append(-cpu_seconds(self.side))
 
         def after() -> None:

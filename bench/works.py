@@ -11,7 +11,7 @@ Samples = Iterator[tuple[str, float]]
 
 @dataclass(frozen=True)
 class Sizes:
-    rounds: int = 3  # Besides the one that warms up.
+    rounds: int = 4  # Besides the one that warms up.
     quiet_seconds: int = 3
     appended_rows: int = 20_000_000
     fetch_passes: int = 4

@@ -48,11 +48,17 @@ class WholeFiles final : public rocksdb::FileSystemWrapper {
   }
 };
 
+struct WholeFilesEnv final : rocksdb::EnvWrapper {
+  explicit WholeFilesEnv(rocksdb::Env& env) : EnvWrapper(&env) {
+    file_system_ = std::make_shared<WholeFiles>(env.GetFileSystem());
+  }
+};
+
 class RocksMetaStore final : public MetaStore {
  public:
   RocksMetaStore(rocksdb::Env& env, std::string directory)
-      : env_(rocksdb::NewCompositeEnv(std::make_shared<WholeFiles>(env.GetFileSystem()))),
-        options_(BaseRocksOptions(*env_)), directory_(std::move(directory)) {
+      : env_(env),
+        options_(BaseRocksOptions(env_)), directory_(std::move(directory)) {
     options_.write_buffer_size = size_t{4} << 20;
     options_.compression = rocksdb::kLZ4Compression;
   }
@@ -114,7 +120,7 @@ class RocksMetaStore final : public MetaStore {
     return {};
   }
 
-  std::unique_ptr<rocksdb::Env> env_;
+  WholeFilesEnv env_;
   rocksdb::Options options_;
   std::string directory_;
   std::mutex mutex_;

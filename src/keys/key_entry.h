@@ -43,6 +43,8 @@ class KeyEntry {
   friend class KeyIndex;
 
   KeyEntry() = default;
+  // `newer` has the same key and footprint.
+  void Assign(const KeyEntry& newer);
   [[nodiscard]] const char* bytes() const { return reinterpret_cast<const char*>(this + 1); }
 
   Offset offset_{};

@@ -8,6 +8,9 @@ namespace {
 
 using enum KeyEntry::State;
 
+// How many entries ahead a walk over a list prefetches.
+constexpr ptrdiff_t kAhead = 8;
+
 // Points a set's element at another entry with the same key, which leaves its hash and order alone.
 void Repoint(KeyEntry* const& element, KeyEntry* entry) { const_cast<KeyEntry*&>(element) = entry; }
 
@@ -60,8 +63,11 @@ const KeyEntry* KeyIndex::Committed(std::string_view key) {
 
 const KeyEntry* KeyIndex::Latest(std::string_view key) {
   const auto found = latest_pending_.find(key);
-  if (found == latest_pending_.end()) return Committed(key);
-  return (*found)->deleted() ? nullptr : *found;
+  if (found != latest_pending_.end()) return (*found)->deleted() ? nullptr : *found;
+  const KeyEntry* entry = Committed(key);
+  // The write that follows will take it from its list.
+  if (entry && entry->state_ == kClean) __builtin_prefetch(&clean_[entry->slot_]);
+  return entry;
 }
 
 Status KeyIndex::Scan(std::string_view prefix, const KeyStore::Visitor& visit) {
@@ -125,24 +131,35 @@ void KeyIndex::Commit(Offset offset) {
 }
 
 void KeyIndex::Apply(KeyEntry::Ptr entry) {
-  if (ordered_) InsertOrRepoint(*ordered_, entry.get());
-  if (const auto [element, added] = rows_.insert(entry.get()); !added) {
-    KeyEntry& old = **element;
-    Repoint(*element, entry.get());
-    entry->used_ = true;
-    if (old.state_ == kFrozen) {
-      old.state_ = kStale;
-    } else if (old.state_ == kClean) {
-      DiscardClean(old);
-    } else {
-      unstored_bytes_ -= old.footprint();
-      entry->slot_ = old.slot_;
-      entry->state_ = kDirty;
-      dirty_[entry->slot_].swap(entry);
-      return;
-    }
+  const auto [element, added] = rows_.insert(entry.get());
+  KeyEntry* const old = added ? nullptr : *element;
+  const bool owned = old != nullptr && old->state_ != kFrozen;
+  KeyEntry::Ptr replaced;
+  if (owned && old->state_ == kDirty) {
+    unstored_bytes_ -= old->footprint();
+    replaced = std::move(dirty_[old->slot_]);
+  } else if (owned) {
+    replaced = TakeClean(*old);
+  } else if (old) {
+    old->state_ = kStale;
   }
-  Enlist(dirty_, std::move(entry), kDirty);
+  const bool listed = owned && old->state_ == kDirty;
+  const uint32_t slot = listed ? old->slot_ : 0;
+  // Freeing the new entry costs the allocator no cache miss, where freeing the old one would.
+  if (owned && old->footprint() == entry->footprint()) {
+    old->Assign(*entry);
+    entry.swap(replaced);
+  }
+  Repoint(*element, entry.get());
+  if (ordered_) InsertOrRepoint(*ordered_, entry.get());
+  entry->used_ = !added;
+  if (listed) {
+    entry->state_ = kDirty;
+    entry->slot_ = slot;
+    dirty_[slot] = std::move(entry);
+  } else {
+    Enlist(dirty_, std::move(entry), kDirty);
+  }
 }
 
 void KeyIndex::Enlist(Entries& list, KeyEntry::Ptr entry, KeyEntry::State state) {
@@ -151,12 +168,15 @@ void KeyIndex::Enlist(Entries& list, KeyEntry::Ptr entry, KeyEntry::State state)
   list.push_back(std::move(entry));
 }
 
-void KeyIndex::DiscardClean(const KeyEntry& entry) {
+KeyEntry::Ptr KeyIndex::TakeClean(const KeyEntry& entry) {
+  if (clean_.size() > kAhead) clean_.end()[-kAhead]->Prefetch();
   clean_bytes_ -= entry.footprint();
   const uint32_t slot = entry.slot_;
   clean_.back()->slot_ = slot;
   clean_[slot].swap(clean_.back());
+  KeyEntry::Ptr taken = std::move(clean_.back());
   clean_.pop_back();
+  return taken;
 }
 
 KeyStore::Delta KeyIndex::Freeze() {
@@ -169,7 +189,10 @@ KeyStore::Delta KeyIndex::Freeze() {
 void KeyIndex::Thaw(bool stored) {
   ordered_.reset();
   if (stored) stored_end_ = frozen_end_;
-  for (KeyEntry::Ptr& entry : std::exchange(frozen_, {})) {
+  Entries thawed = std::exchange(frozen_, {});
+  for (size_t i = 0; i < thawed.size(); ++i) {
+    if (i + kAhead < thawed.size()) __builtin_prefetch(thawed[i + kAhead].get());
+    KeyEntry::Ptr entry = std::move(thawed[i]);
     const bool current = entry->state_ == kFrozen;
     if (current && !stored) {
       Enlist(dirty_, std::move(entry), kDirty);
@@ -191,12 +214,12 @@ size_t KeyIndex::Evict(size_t count) {
   size_t seen = 0;
   for (; seen < count && !clean_.empty(); ++seen, ++hand_) {
     if (hand_ >= clean_.size()) hand_ = 0;
-    if (hand_ + 8 < clean_.size()) __builtin_prefetch(clean_[hand_ + 8].get());
+    if (hand_ + kAhead < clean_.size()) __builtin_prefetch(clean_[hand_ + kAhead].get());
     KeyEntry& entry = *clean_[hand_];
     if (std::exchange(entry.used_, false)) continue;
     complete_ = false;
     rows_.erase(&entry);
-    DiscardClean(entry);
+    TakeClean(entry);
   }
   if (rows_.size() < rows_.bucket_count() / 4) {
     rows_.rehash(0);

@@ -82,7 +82,7 @@ class KeyIndex {
   using Lookup = boost::unordered_flat_set<KeyEntry*, Hash, Equal>;
 
   static void Enlist(Entries& list, KeyEntry::Ptr entry, KeyEntry::State state);
-  void DiscardClean(const KeyEntry& entry);
+  KeyEntry::Ptr TakeClean(const KeyEntry& entry);
   void Apply(KeyEntry::Ptr entry);
   void Account();
 

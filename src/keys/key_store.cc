@@ -39,6 +39,7 @@ std::vector<std::pair<uint64_t, const KeyEntry*>> SortByKey(std::span<const KeyE
   std::vector<std::pair<uint64_t, const KeyEntry*>> sorted;
   sorted.reserve(entries.size());
   for (const KeyEntry::Ptr& entry : entries) {
+    if (sorted.size() + 16 < entries.size()) __builtin_prefetch(entries[sorted.size() + 16].get());
     uint64_t head = 0;
     entry->key().copy(reinterpret_cast<char*>(&head), sizeof(head), common.size());
     sorted.emplace_back(std::byteswap(head), entry.get());
@@ -71,6 +72,8 @@ Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::s
   table.cache_index_and_filter_blocks = true;
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   table.partition_filters = true;
+  // With few pieces, the way to each stays in the processor's cache.
+  table.metadata_block_size = 32 << 10;
 
   rocksdb::Options options = BaseRocksOptions(env);
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
@@ -116,6 +119,8 @@ Result<size_t> KeyStore::Get(StorageId bucket, std::span<const std::string_view>
   }
 
   rocksdb::ReadOptions options;
+  // KeyIndex caches rows, so caching their blocks is waste. Filters and indexes get in soon enough.
+  options.fill_cache = gets_++ % 16 == 0;
   if (keys.size() > 1) options.value_size_soft_limit = kMaxBytesPerGet;
   std::vector<rocksdb::PinnableSlice> values(keys.size());
   std::vector<rocksdb::Status> statuses(keys.size());
@@ -166,7 +171,7 @@ Status KeyStore::Store(std::span<const Delta> deltas) {
       const size_t prefix_size = key.size();
       const auto sorted = SortByKey(delta.entries);
       for (size_t i = 0; i < sorted.size(); ++i) {
-        if (i + 8 < sorted.size()) sorted[i + 8].second->Prefetch();
+        if (i + 16 < sorted.size()) sorted[i + 16].second->Prefetch();
         const KeyEntry& entry = *sorted[i].second;
         key.resize(prefix_size);
         key.append(entry.key());

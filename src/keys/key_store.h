@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -62,6 +63,7 @@ class KeyStore {
 
   std::unique_ptr<rocksdb::DB> db_;
   std::string directory_;
+  std::atomic<uint64_t> gets_ = 0;
 };
 
 }  // namespace freshet

@@ -200,10 +200,21 @@ class SimFileSystem final : public rocksdb::FileSystem {
   SimDisk& disk_;
 };
 
+class SimEnv final : public rocksdb::EnvWrapper {
+ public:
+  explicit SimEnv(const std::shared_ptr<SimFileSystem>& files)
+      : EnvWrapper(rocksdb::NewCompositeEnv(files)) {
+    file_system_ = files;
+  }
+
+  // RocksDB sleeps for a second after each failed compaction.
+  void SleepForMicroseconds(int time) override { target()->SleepForMicroseconds(time / 1000); }
+};
+
 }  // namespace
 
 std::unique_ptr<rocksdb::Env> MakeSimEnv(SimDisk& disk) {
-  return rocksdb::NewCompositeEnv(std::make_shared<SimFileSystem>(disk));
+  return std::make_unique<SimEnv>(std::make_shared<SimFileSystem>(disk));
 }
 
 }  // namespace freshet
