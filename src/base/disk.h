@@ -32,6 +32,8 @@ class File {
   virtual Status Sync() = 0;
   // Starts writing unsynced bytes out without waiting, so that several files' syncs overlap.
   virtual void StartSync() {}
+  // A hint that this range, beyond the file's end, will be written.
+  virtual void Reserve(uint64_t /*position*/, uint64_t /*size*/) {}
 
   // The descriptor for sendfile(), or -1 if this is not an operating system's file.
   [[nodiscard]] virtual int descriptor() const { return -1; }

@@ -88,6 +88,10 @@ class SystemFile final : public File {
     return {};
   }
 
+  void Reserve(uint64_t position, uint64_t size) override {
+    fallocate(fd_, FALLOC_FL_KEEP_SIZE, position, size);
+  }
+
   void StartSync() override { sync_file_range(fd_, 0, 0, SYNC_FILE_RANGE_WRITE); }
 
   [[nodiscard]] int descriptor() const override { return fd_; }

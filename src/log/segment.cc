@@ -10,6 +10,7 @@ constexpr std::string_view kMagic = "FRESHLOG";
 constexpr uint32_t kFormatVersion = 1;
 constexpr uint32_t kAnnotatedFlag = 1;
 constexpr uint64_t kIndexInterval = 4096;
+constexpr uint64_t kReserveStep = 4 << 20;
 constexpr size_t kPointSize = sizeof(SegmentPoint);
 static_assert(kPointSize == 32);
 
@@ -57,6 +58,11 @@ Status Segment::Append(const BatchHeader& header, std::string_view batch,
   const auto write = [&](FileKind kind, uint64_t position,
                          std::initializer_list<std::string_view> pieces) -> Status {
     const auto to = TRY(files_->Open(file(kind), empty() ? OpenMode::kCreate : OpenMode::kExisting));
+    // A large log is given its blocks a step ahead, which spares the filesystem work for each page.
+    const uint64_t next_step = RoundUp(position, kReserveStep);
+    if (kind == FileKind::kLog && position >= 4 * kReserveStep && position + batch.size() > next_step) {
+      to->Reserve(next_step, kReserveStep);
+    }
     Status status = to->Write(position, pieces);
     // Whatever stays is overwritten by the next append, or trimmed at the next start.
     if (!status) std::ignore = to->Truncate(position);

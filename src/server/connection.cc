@@ -19,7 +19,7 @@ using asio::ip::tcp;
 using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 
-constexpr size_t kReadSize = 256 << 10;
+constexpr size_t kReadSize = 1 << 20;
 constexpr size_t kSmallFrameBytes = 64 << 10;   // All that a client may send unauthenticated.
 constexpr size_t kMaxQueryFrameBytes = 4 << 20;  // Of any request but a write.
 constexpr uint64_t kMaxQueuedBytes = 4 << 20;
