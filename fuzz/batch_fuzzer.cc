@@ -1,4 +1,5 @@
-// Log batches and batches of upserts, with their lengths and CRCs mended so that the fuzzer gets in.
+// Log batches and batches of upserts, with their lengths and CRCs mended so that the fuzzer gets
+// in.
 
 #include "format/batch_records.h"
 #include "format/projection.h"

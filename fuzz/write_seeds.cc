@@ -26,7 +26,8 @@ std::vector<std::string> SomeRows(const TableFormat& format) {
 Seeds RowSeeds() {
   Seeds seeds;
   for (const auto [number, format] : std::views::enumerate(Formats())) {
-    for (const std::string& row : SomeRows(format)) seeds.push_back(static_cast<char>(number) + row);
+    for (const std::string& row : SomeRows(format))
+      seeds.push_back(static_cast<char>(number) + row);
   }
   return seeds;
 }
@@ -82,8 +83,9 @@ Seeds FrameSeeds() {
   TableDescriptor table = Partitioned(KeyedTable());
   table.schema.columns.push_back(ColumnsOfEveryType().back());
   create.set_table_json(ToJson(table));
-  return {Frame(ApiKey::kProduceLog, SomeWrite<pb::ProduceLogRequest>()), Frame(ApiKey::kPutKv, put),
-          Frame(ApiKey::kFetchLog, fetch), Frame(ApiKey::kCreateTable, create)};
+  return {Frame(ApiKey::kProduceLog, SomeWrite<pb::ProduceLogRequest>()),
+          Frame(ApiKey::kPutKv, put), Frame(ApiKey::kFetchLog, fetch),
+          Frame(ApiKey::kCreateTable, create)};
 }
 
 }  // namespace

@@ -31,7 +31,11 @@ COLUMNS = {
     "time_ms": (pa.time32("ms"), dt.time(23, 59, 59, 999000), dt.time(0)),
     "time_us": (pa.time64("us"), dt.time(1, 2, 3, 4000), dt.time(0)),
     "timestamp_s": (pa.timestamp("s"), MOMENT.replace(microsecond=0), dt.datetime(1960, 1, 1)),
-    "timestamp_ms": (pa.timestamp("ms"), MOMENT.replace(microsecond=123000), dt.datetime(1970, 1, 1)),
+    "timestamp_ms": (
+        pa.timestamp("ms"),
+        MOMENT.replace(microsecond=123000),
+        dt.datetime(1970, 1, 1),
+    ),
     "timestamp_us": (pa.timestamp("us"), MOMENT, EARLY),
     "timestamp_ns": (pa.timestamp("ns"), MOMENT, EARLY),
     "instant": (pa.timestamp("us", "UTC"), MOMENT.replace(tzinfo=dt.UTC), None),

@@ -22,7 +22,7 @@ constexpr int kZstdLevel = 3;
 
 const std::vector<Field>& Columns() {
   static const std::vector<Field> columns = {
-      {"id", {kBigInt, false}, 0}, {"at", {kBigInt}, 1},     {"user_id", {kBigInt}, 2},
+      {"id", {kBigInt, false}, 0}, {"at", {kBigInt}, 1},      {"user_id", {kBigInt}, 2},
       {"kind", {kString}, 3},      {"country", {kString}, 4}, {"device", {kString}, 5},
       {"path", {kString}, 6},      {"amount", {kDouble}, 7},  {"quantity", {kInt}, 8},
       {"visit", {kString}, 9},

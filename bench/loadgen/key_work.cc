@@ -137,7 +137,8 @@ Result<Figures> Insert(const Options& options) {
 Result<Figures> Upsert(const Options& options) {
   return Write(
       options,
-      RandomBelow(options.keys / options.buckets, options.rows / options.buckets, options.round), 2);
+      RandomBelow(options.keys / options.buckets, options.rows / options.buckets, options.round),
+      2);
 }
 
 Result<Figures> Lookup(const Options& options) {

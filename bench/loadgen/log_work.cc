@@ -92,7 +92,8 @@ Result<Figures> Append(const Options& options) {
                    std::bind_front(&ReadyBatches::For, &batches));
   }));
   TRY(CheckCount(table, options.rows));
-  figures["bytes_per_row"] = static_cast<double>(batches.For(0, 0).records().size()) / kRowsPerBatch;
+  figures["bytes_per_row"] =
+      static_cast<double>(batches.For(0, 0).records().size()) / kRowsPerBatch;
   return figures;
 }
 

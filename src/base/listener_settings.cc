@@ -24,18 +24,21 @@ Result<Pairs> SplitPairs(std::string_view text, std::string_view separator, std:
     if (at == 0 || at == std::string::npos || at + separator.size() == item.size()) {
       return Fail(Errc::kInvalidConfig, "expected {}, with commas between entries", form);
     }
-    pairs.emplace_back(boost::trim_copy(item.substr(0, at)), boost::trim_copy(item.substr(at + separator.size())));
+    pairs.emplace_back(boost::trim_copy(item.substr(0, at)),
+                       boost::trim_copy(item.substr(at + separator.size())));
   }
   return pairs;
 }
 
 Result<Listener*> Named(std::vector<Listener>& listeners, const std::string& name) {
-  const auto found = std::ranges::find_if(listeners, [&](const Listener& one) { return boost::iequals(one.name, name); });
+  const auto found = std::ranges::find_if(
+      listeners, [&](const Listener& one) { return boost::iequals(one.name, name); });
   if (found != listeners.end()) return &*found;
   return Fail(Errc::kInvalidConfig, "bind.listeners has no listener named '{}'", name);
 }
 
-Status AddUser(std::map<std::string, std::string>& users, const std::string& user, const std::string& password) {
+Status AddUser(std::map<std::string, std::string>& users, const std::string& user,
+               const std::string& password) {
   if (users.emplace(user, password).first->second == password) return {};
   return Fail(Errc::kInvalidConfig, "a user is given two different passwords");
 }
@@ -46,7 +49,8 @@ Result<Address> ParseAddress(std::string_view text) {
   const size_t colon = text.rfind(':');
   std::string host = boost::trim_copy(std::string(text.substr(0, colon)));
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  if (colon == std::string_view::npos || host.empty() || host.find_first_of("/ ") != std::string::npos) {
+  if (colon == std::string_view::npos || host.empty() ||
+      host.find_first_of("/ ") != std::string::npos) {
     return Fail(Errc::kInvalidConfig, "expected host:port, not '{}'", text);
   }
   return Address{host, static_cast<uint16_t>(TRY(ParseInteger(text.substr(colon + 1), 0, 65'535)))};
@@ -55,7 +59,8 @@ Result<Address> ParseAddress(std::string_view text) {
 Result<std::vector<Listener>> ParseListeners(std::string_view text) {
   std::vector<Listener> listeners;
   for (const auto& [name, address] : TRY(SplitPairs(text, "://", "NAME://host:port"))) {
-    if (Named(listeners, name)) return Fail(Errc::kInvalidConfig, "two listeners are named '{}'", name);
+    if (Named(listeners, name))
+      return Fail(Errc::kInvalidConfig, "two listeners are named '{}'", name);
     listeners.push_back({name, TRY(ParseAddress(address))});
   }
   if (listeners.empty()) return Fail(Errc::kInvalidConfig, "expected NAME://host:port");
@@ -64,7 +69,8 @@ Result<std::vector<Listener>> ParseListeners(std::string_view text) {
 
 Status Advertise(std::string_view text, std::vector<Listener>& listeners) {
   for (const Listener& advertised : TRY(ParseListeners(text))) {
-    if (advertised.bind.port == 0) return Fail(Errc::kInvalidConfig, "clients cannot connect to port 0");
+    if (advertised.bind.port == 0)
+      return Fail(Errc::kInvalidConfig, "clients cannot connect to port 0");
     TRY(Named(listeners, advertised.name))->advertised = advertised.bind;
   }
   return {};
@@ -90,7 +96,8 @@ Status AddCredentials(std::string_view text, std::map<std::string, std::string>&
 
 Status AddJaasUsers(std::string_view text, std::map<std::string, std::string>& users) {
   const auto malformed = [] {
-    return Fail(Errc::kInvalidConfig, R"(expected '<module> required user_<name>="<password>" ...;')");
+    return Fail(Errc::kInvalidConfig,
+                R"(expected '<module> required user_<name>="<password>" ...;')");
   };
   constexpr std::string_view kUserPrefix = "user_";
   std::istringstream in{std::string(text)};
@@ -99,7 +106,8 @@ Status AddJaasUsers(std::string_view text, std::map<std::string, std::string>& u
   if (!(in >> module >> flag) || module.contains('=') || flag.contains('=')) return malformed();
   for (std::string option; in >> std::ws && !in.eof() && in.peek() != ';';) {
     std::string password;
-    if (!std::getline(in, option, '=') || (in >> std::ws).peek() != '"' || !(in >> std::quoted(password))) {
+    if (!std::getline(in, option, '=') || (in >> std::ws).peek() != '"' ||
+        !(in >> std::quoted(password))) {
       return malformed();
     }
     boost::trim(option);

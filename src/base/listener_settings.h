@@ -8,8 +8,8 @@
 #include "base/result.h"
 #include "base/settings.h"
 
-// The settings that say where the server listens and who may connect, as Fluss spells them. No error
-// quotes a password.
+// The settings that say where the server listens and who may connect, as Fluss spells them. No
+// error quotes a password.
 namespace freshet {
 
 // "host:port", with an IPv6 host in brackets.

@@ -19,7 +19,8 @@ constexpr size_t kMaxNameSize = 200;
 std::optional<std::string> Normalize(std::string name) {
   boost::trim(name);
   boost::to_lower(name, std::locale::classic());
-  const bool plain = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos;
+  const bool plain =
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string::npos;
   return plain && !name.empty() && name.size() <= kMaxNameSize ? std::optional(name) : std::nullopt;
 }
 
@@ -28,7 +29,8 @@ class Flattener {
   Status AddMap(const YAML::Node& map, const std::string& prefix) {
     if (!map.IsMap()) return NotASetting(map);
     for (const auto& entry : map) {
-      const auto name = entry.first.IsScalar() ? Normalize(prefix + entry.first.Scalar()) : std::nullopt;
+      const auto name =
+          entry.first.IsScalar() ? Normalize(prefix + entry.first.Scalar()) : std::nullopt;
       if (!name) return NotASetting(entry.first);
       TRY(Add(*name, entry.second, entry.first.Mark().line + 1));
     }
@@ -39,7 +41,8 @@ class Flattener {
 
  private:
   static std::unexpected<Error> NotASetting(const YAML::Node& node) {
-    return Fail(Errc::kInvalidConfig, "line {}: expected 'name: value', with a space after the colon",
+    return Fail(Errc::kInvalidConfig,
+                "line {}: expected 'name: value', with a space after the colon",
                 node.Mark().line + 1);
   }
 
@@ -48,12 +51,14 @@ class Flattener {
     if (value.IsMap()) return AddMap(value, name + ".");
     std::string text = value.IsScalar() ? value.Scalar() : "";
     for (const YAML::Node& item : value.IsSequence() ? value : YAML::Node()) {
-      if (!item.IsScalar()) return Fail(Errc::kInvalidConfig, "line {}: '{}' takes a list of plain values", line, name);
+      if (!item.IsScalar())
+        return Fail(Errc::kInvalidConfig, "line {}: '{}' takes a list of plain values", line, name);
       text += (text.empty() ? "" : ",") + item.Scalar();
       if (text.size() > kMaxFileBytes) break;
     }
     text_bytes_ += text.size();
-    if (text_bytes_ > kMaxFileBytes) return Fail(Errc::kInvalidConfig, "more than {} bytes of values", kMaxFileBytes);
+    if (text_bytes_ > kMaxFileBytes)
+      return Fail(Errc::kInvalidConfig, "more than {} bytes of values", kMaxFileBytes);
     if (texts.emplace(name, std::move(text)).second) return {};
     return Fail(Errc::kInvalidConfig, "line {}: '{}' is set twice", line, name);
   }
@@ -79,20 +84,22 @@ Result<SettingTexts> ReadSettingsFile(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   std::string yaml(kMaxFileBytes + 1, '\0');
   if (file) file.read(yaml.data(), std::ssize(yaml));
-  if (file.good()) return Fail(Errc::kInvalidConfig, "{} is larger than {} bytes", path, kMaxFileBytes);
+  if (file.good())
+    return Fail(Errc::kInvalidConfig, "{} is larger than {} bytes", path, kMaxFileBytes);
   if (!file.eof()) {
-    return Fail(Errc::kInvalidConfig, "cannot read {}: {}", path, std::generic_category().message(errno));
+    return Fail(Errc::kInvalidConfig, "cannot read {}: {}", path,
+                std::generic_category().message(errno));
   }
   yaml.resize(file.gcount());
-  return ParseSettingsFile(yaml).transform_error([&](const Error& error) {
-    return Error{error.code, path + ", " + error.message};
-  });
+  return ParseSettingsFile(yaml).transform_error(
+      [&](const Error& error) { return Error{error.code, path + ", " + error.message}; });
 }
 
 Status Override(SettingTexts& texts, std::string_view assignment) {
   const size_t equals = assignment.find('=');
   const auto name = Normalize(std::string(assignment.substr(0, equals)));
-  if (equals == std::string_view::npos || !name) return Fail(Errc::kInvalidConfig, "-D takes name=value");
+  if (equals == std::string_view::npos || !name)
+    return Fail(Errc::kInvalidConfig, "-D takes name=value");
   texts[*name] = assignment.substr(equals + 1);
   return {};
 }

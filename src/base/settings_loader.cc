@@ -32,7 +32,8 @@ template <auto kMember, uint64_t kMin, uint64_t kMax = uint64_t{1} << 50>
 Status Size(Text text, Settings& settings) {
   settings.*kMember = TRY(ParseByteSize(text));
   if (settings.*kMember >= kMin && settings.*kMember <= kMax) return {};
-  return Fail(Errc::kInvalidConfig, "expected a size from {}kb to {}mb, not '{}'", kMin / kKb, kMax / kMb, text);
+  return Fail(Errc::kInvalidConfig, "expected a size from {}kb to {}mb, not '{}'", kMin / kKb,
+              kMax / kMb, text);
 }
 
 template <auto kMember>
@@ -46,7 +47,8 @@ Status Ratio(Text text, Settings& settings) {
   double& ratio = settings.disk_write_limit_ratio;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), ratio);
   if (error == std::errc() && end == text.end() && ratio > 0 && ratio <= 1) return {};
-  return Fail(Errc::kInvalidConfig, "expected a number above 0 and up to 1, such as 0.85, not '{}'", text);
+  return Fail(Errc::kInvalidConfig, "expected a number above 0 and up to 1, such as 0.85, not '{}'",
+              text);
 }
 
 Status Only(Text text, Text allowed, Text why) {
@@ -61,7 +63,8 @@ struct Known {
 
 // Applied in this order.
 constexpr auto kKnown = std::to_array<Known>({
-    {"data.dir", [](Text text, Settings& settings) -> Status {
+    {"data.dir",
+     [](Text text, Settings& settings) -> Status {
        settings.data_dir = text;
        return {};
      }},
@@ -69,27 +72,36 @@ constexpr auto kKnown = std::to_array<Known>({
     {"server.memory", Size<&Settings::memory_bytes, kMinMemory>},
     {"server.data-disk.write-limit-ratio", Ratio},
     {"server.writer-id.expiration-time", Duration<&Settings::writer_expiration>},
-    {"bind.listeners", [](Text text, Settings& settings) -> Status {
+    {"bind.listeners",
+     [](Text text, Settings& settings) -> Status {
        settings.listeners = TRY(ParseListeners(text));
        return {};
      }},
-    {"advertised.listeners", [](Text text, Settings& settings) { return Advertise(text, settings.listeners); }},
-    {"http.listener", [](Text text, Settings& settings) -> Status {
+    {"advertised.listeners",
+     [](Text text, Settings& settings) { return Advertise(text, settings.listeners); }},
+    {"http.listener",
+     [](Text text, Settings& settings) -> Status {
        settings.http = TRY(ParseAddress(text));
        return {};
      }},
-    {"security.protocol.map", [](Text text, Settings& settings) { return ApplyProtocols(text, settings.listeners); }},
-    {"security.sasl.enabled.mechanisms", [](Text text, Settings&) { return Only(text, "plain", "it is the only mechanism"); }},
-    {"security.sasl.plain.credentials", [](Text text, Settings& settings) { return AddCredentials(text, settings.users); }},
-    {"security.sasl.plain.jaas.config", [](Text text, Settings& settings) { return AddJaasUsers(text, settings.users); }},
+    {"security.protocol.map",
+     [](Text text, Settings& settings) { return ApplyProtocols(text, settings.listeners); }},
+    {"security.sasl.enabled.mechanisms",
+     [](Text text, Settings&) { return Only(text, "plain", "it is the only mechanism"); }},
+    {"security.sasl.plain.credentials",
+     [](Text text, Settings& settings) { return AddCredentials(text, settings.users); }},
+    {"security.sasl.plain.jaas.config",
+     [](Text text, Settings& settings) { return AddJaasUsers(text, settings.users); }},
     {"netty.server.num-network-threads", Integer<&Settings::network_threads, 1, 1024>},
     {"netty.server.max-request-size", Size<&Settings::max_request_bytes, 64 * kKb, 1024 * kMb>},
     {"netty.connection.max-idle-time", Duration<&Settings::max_idle_time>},
     {"default.bucket.number", Integer<&Settings::default_bucket_count, 1>},
-    {"default.replication.factor", [](Text text, Settings&) { return Only(text, "1", "there is one server"); }},
+    {"default.replication.factor",
+     [](Text text, Settings&) { return Only(text, "1", "there is one server"); }},
     {"max.bucket.num", Integer<&Settings::max_bucket_count, 1>},
     {"max.partition.num", Integer<&Settings::max_partition_count, 1>},
-    {"log.durability", [](Text text, Settings& settings) -> Status {
+    {"log.durability",
+     [](Text text, Settings& settings) -> Status {
        settings.durability = boost::iequals(text, "os") ? Durability::kOs : Durability::kSync;
        if (boost::iequals(text, "os") || boost::iequals(text, "sync")) return {};
        return Fail(Errc::kInvalidConfig, "expected sync or os, not '{}'", text);
@@ -136,7 +148,8 @@ Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_
       return entry.name.ends_with('.') ? name.starts_with(entry.name) : name == entry.name;
     });
     if (ignored == kIgnored.end()) {
-      return Fail(Errc::kInvalidConfig, "unknown setting '{}'; did you mean '{}'?", name, NearestName(name, names));
+      return Fail(Errc::kInvalidConfig, "unknown setting '{}'; did you mean '{}'?", name,
+                  NearestName(name, names));
     }
     loaded.notices.push_back(fmt::format("ignoring '{}': {}", name, ignored->why));
   }
@@ -153,7 +166,8 @@ Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_
     }
   }
   if (settings.users.empty() && std::ranges::any_of(settings.listeners, &Listener::sasl)) {
-    return Fail(Errc::kInvalidConfig, "a listener uses SASL, but security.sasl.plain.credentials names no user");
+    return Fail(Errc::kInvalidConfig,
+                "a listener uses SASL, but security.sasl.plain.credentials names no user");
   }
   if (settings.default_bucket_count > settings.max_bucket_count) {
     return Fail(Errc::kInvalidConfig, "default.bucket.number is above max.bucket.num");

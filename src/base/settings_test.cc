@@ -55,7 +55,8 @@ TEST(SettingsFile, NamesTheLineAtFault) {
 
 TEST(SettingsFile, CannotGrowThroughAliases) {
   std::string yaml = "k0: &k0 {a: 1, b: 1}\n";
-  for (int i = 1; i < 40; ++i) yaml += fmt::format("k{0}: &k{0} {{a: *k{1}, b: *k{1}}}\n", i, i - 1);
+  for (int i = 1; i < 40; ++i)
+    yaml += fmt::format("k{0}: &k{0} {{a: *k{1}, b: *k{1}}}\n", i, i - 1);
   EXPECT_TRUE(Failed(ParseSettingsFile(yaml), Errc::kInvalidConfig, "more than 10000 entries"));
 }
 
@@ -80,7 +81,8 @@ bind.listeners: ["A://0.0.0.0:1", "B://[::1]:2"]
 advertised.listeners: A://example.org:3
 security.protocol.map: B:sasl
 security.sasl.plain.jaas.config: PlainLoginModule required user_reader="a b";
-)")).settings;
+)"))
+                                .settings;
   ASSERT_EQ(settings.listeners.size(), 2);
   EXPECT_EQ(fmt::to_string(settings.listeners[0].advertised.value()), "example.org:3");
   EXPECT_FALSE(settings.listeners[0].sasl);

@@ -261,7 +261,9 @@ Result<std::vector<PartitionInfo>> Catalog::ListPartitions(const TableInfo& tabl
                                                            const PartitionSpec& partial) const {
   if (!table.partitioned()) return NotPartitioned(table.path);
   const auto wanted = TRY(Arrange(table, partial));
-  const auto fits = [](const auto& want, const std::string& value) { return !want || want == value; };
+  const auto fits = [](const auto& want, const std::string& value) {
+    return !want || want == value;
+  };
   std::vector<PartitionInfo> matches;
   const std::shared_lock lock(mutex_);
   const auto found = tables_.find(table.id);

@@ -57,8 +57,7 @@ struct WholeFilesEnv final : rocksdb::EnvWrapper {
 class RocksMetaStore final : public MetaStore {
  public:
   RocksMetaStore(rocksdb::Env& env, std::string directory)
-      : env_(env),
-        options_(BaseRocksOptions(env_)), directory_(std::move(directory)) {
+      : env_(env), options_(BaseRocksOptions(env_)), directory_(std::move(directory)) {
     options_.write_buffer_size = size_t{4} << 20;
     options_.compression = rocksdb::kLZ4Compression;
   }

@@ -107,7 +107,9 @@ const std::map<Text, Parser>& Parsers() {
       {"table.log.tiered.local-segments", AnyInteger<1>},
       {"table.log.local-ttl", AnyDuration},
       {"table.datalake.format",
-       [](Text text, TableOptions&) { return OneOf(text, {"paimon", "iceberg", "lance", "hudi"}); }},
+       [](Text text, TableOptions&) {
+         return OneOf(text, {"paimon", "iceberg", "lance", "hudi"});
+       }},
       {"table.datalake.freshness", AnyDuration},
       {"table.datalake.auto-compaction", AnyBoolean},
       {"table.datalake.auto-expire-snapshot", AnyBoolean},

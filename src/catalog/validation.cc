@@ -82,8 +82,8 @@ Status CompleteKeys(TableDescriptor& table) {
   const auto partition = TRY(KeyColumns(schema, "partition key", table.partition_key));
   for (const Field* column : partition) {
     if (column->type.kind == TypeKind::kDecimal) {
-      return Fail(Errc::kInvalidTable, "column '{}' is a DECIMAL, which cannot be in a partition key",
-                  column->name);
+      return Fail(Errc::kInvalidTable,
+                  "column '{}' is a DECIMAL, which cannot be in a partition key", column->name);
     }
   }
   TRY(CheckWithinPrimaryKey(schema, "partition key", table.partition_key));

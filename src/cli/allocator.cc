@@ -1,4 +1,5 @@
-// Makes mimalloc the allocator of the whole process, which conda-forge's build leaves to the program.
+// Makes mimalloc the allocator of the whole process, which conda-forge's build leaves to the
+// program.
 //
 // glibc's keeps what one thread frees from the others, and so cannot stay within server.memory.
 

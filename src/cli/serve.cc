@@ -47,7 +47,8 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
 
   const Settings settings = TRY(Configure(config, overrides));
   rocksdb::Env& env = *rocksdb::Env::Default();
-  env.LowerThreadPoolCPUPriority(rocksdb::Env::LOW, rocksdb::CpuPriority::kLow).PermitUncheckedError();
+  env.LowerThreadPoolCPUPriority(rocksdb::Env::LOW, rocksdb::CpuPriority::kLow)
+      .PermitUncheckedError();
   const SystemClock clock;
 
   const auto http = TRY(HttpServer::Start(settings.http));

@@ -19,10 +19,10 @@ bool MayMatch(TypeKind kind, Predicate::Function function, Value literal, Value 
 
 TEST(Predicate, SkipsABatchExactlyWhenNoValueInItsBoundsPasses) {
   const std::vector<std::pair<Predicate::Function, std::function<bool(int, int)>>> functions = {
-      {kEqual, std::equal_to()},    {kNotEqual, std::not_equal_to()},
-      {kLess, std::less()},         {kLessOrEqual, std::less_equal()},
-      {kGreater, std::greater()},   {kGreaterOrEqual, std::greater_equal()},
-      {kIn, std::equal_to()},       {kNotIn, std::not_equal_to()},
+      {kEqual, std::equal_to()},  {kNotEqual, std::not_equal_to()},
+      {kLess, std::less()},       {kLessOrEqual, std::less_equal()},
+      {kGreater, std::greater()}, {kGreaterOrEqual, std::greater_equal()},
+      {kIn, std::equal_to()},     {kNotIn, std::not_equal_to()},
   };
   const auto small = std::views::iota(-2, 3);
   for (const auto& [function, passes] : functions) {

@@ -171,7 +171,8 @@ Result<TableDescriptor> ReadTable(const Json& json) {
   table.comment = Optional<std::string>(json, "comment");
   table.partition_key = Names(json, "partition_key");
   table.bucket_key = Names(json, "bucket_key");
-  if (Has(json, "bucket_count")) table.bucket_count = TRY(Integer(json, "bucket_count", 1, kMaxInt));
+  if (Has(json, "bucket_count"))
+    table.bucket_count = TRY(Integer(json, "bucket_count", 1, kMaxInt));
   table.properties = Optional<Properties>(json, "properties").value_or(Properties());
   table.custom_properties = Optional<Properties>(json, "custom_properties").value_or(Properties());
   return table;

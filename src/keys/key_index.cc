@@ -231,7 +231,8 @@ size_t KeyIndex::Evict(size_t count) {
 
 void KeyIndex::Account() {
   constexpr int64_t kOrderedNodeBytes = 48;
-  const int64_t unstored = unstored_bytes_ + (ordered_ ? std::ssize(*ordered_) * kOrderedNodeBytes : 0);
+  const int64_t unstored =
+      unstored_bytes_ + (ordered_ ? std::ssize(*ordered_) * kOrderedNodeBytes : 0);
   unstored_charge_.Set(unstored);
   all_charge_.Set(unstored + clean_bytes_);
 }

@@ -35,8 +35,8 @@ class KeyIndex {
   // `store` and `memory` outlive it. `stored_end` is what the store says of this bucket.
   KeyIndex(KeyStore& store, RowMemory& memory, StorageId id, std::optional<Offset> stored_end);
 
-  // Brings stored rows into memory. Returns how many of the leading keys, at least one, may be given
-  // to Committed() and Latest() until the next Load(), Evict() or Thaw().
+  // Brings stored rows into memory. Returns how many of the leading keys, at least one, may be
+  // given to Committed() and Latest() until the next Load(), Evict() or Thaw().
   Result<size_t> Load(std::span<const std::string_view> keys);
   // A key's row, or null if it has none.
   const KeyEntry* Committed(std::string_view key);

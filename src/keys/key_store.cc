@@ -31,7 +31,8 @@ std::string Prefix(StorageId bucket, Tag tag) {
 }
 
 // Most comparisons are settled by the keys' first bytes, which are kept at hand.
-std::vector<std::pair<uint64_t, const KeyEntry*>> SortByKey(std::span<const KeyEntry::Ptr> entries) {
+std::vector<std::pair<uint64_t, const KeyEntry*>> SortByKey(
+    std::span<const KeyEntry::Ptr> entries) {
   std::string_view common = entries.empty() ? "" : entries.front()->key();
   for (size_t i = 0; i < entries.size() && !common.empty(); ++i) {
     common = {common.begin(), std::ranges::mismatch(common, entries[i]->key()).in1};
@@ -68,7 +69,8 @@ Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::s
   rocksdb::LRUCacheOptions cache(cache_bytes, 2, false, 0.9);
   table.block_cache = cache.MakeSharedCache();
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
-  // Filters and indexes are cut into pieces and cached, so their memory does not grow with the data.
+  // Filters and indexes are cut into pieces and cached, so their memory does not grow with the
+  // data.
   table.cache_index_and_filter_blocks = true;
   table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
   table.partition_filters = true;
@@ -128,7 +130,8 @@ Result<size_t> KeyStore::Get(StorageId bucket, std::span<const std::string_view>
                 statuses.data());
   for (size_t i = 0; i < keys.size(); ++i) {
     if (statuses[i].IsNotFound()) continue;
-    if (statuses[i].IsAborted() && keys.size() > 1) return i > 0 ? i : Get(bucket, keys.first(1), found);
+    if (statuses[i].IsAborted() && keys.size() > 1)
+      return i > 0 ? i : Get(bucket, keys.first(1), found);
     TRY(FromRocks(statuses[i], directory_));
     ByteReader in(values[i].ToStringView());
     const auto offset = in.Get<Offset>();
@@ -141,7 +144,8 @@ Status KeyStore::Scan(StorageId bucket, std::string_view prefix, const Visitor& 
   std::string first = Prefix(bucket, Tag::kRow);
   const size_t skipped = first.size();
   first.append(prefix);
-  // The first key after all that start with `first`. Without it a seek would wade through deletions.
+  // The first key after all that start with `first`. Without it a seek would wade through
+  // deletions.
   std::string after = first.substr(0, first.find_last_not_of('\xff') + 1);
   after.back() = static_cast<char>(after.back() + 1);
   const rocksdb::Slice bound(after);
@@ -197,7 +201,8 @@ Status KeyStore::Drop(int64_t owner) {
     row->Seek(begin);
     if (!row->Valid()) return FromRocks(row->status(), directory_);
   }
-  TRY(Ingest([&](Writer& writer) { return FromRocks(writer.DeleteRange(begin, end), directory_); }));
+  TRY(Ingest(
+      [&](Writer& writer) { return FromRocks(writer.DeleteRange(begin, end), directory_); }));
   return FromRocks(rocksdb::experimental::SuggestCompactRange(db_.get(), &begin_slice, &end_slice),
                    directory_);
 }

@@ -20,8 +20,8 @@ class Env;
 
 namespace freshet {
 
-// The stored rows of every primary-key bucket of a node. Each bucket's rows are those of a prefix of
-// its log, and are stored together with the offset at which that prefix ends.
+// The stored rows of every primary-key bucket of a node. Each bucket's rows are those of a prefix
+// of its log, and are stored together with the offset at which that prefix ends.
 //
 // Thread-safe, except that Store() and Drop() must not overlap.
 class KeyStore {

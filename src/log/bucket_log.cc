@@ -88,8 +88,8 @@ Result<LogSlice> BucketLog::Read(Offset offset, uint64_t max_bytes) {
   }
   if (offset >= committed()) return LogSlice{.offsets = {offset, offset}};
   Segment& segment = segments_[SegmentOf(offset)];
-  return segment.Read(offset, segment.base() == committed_.segment ? committed_.point : segment.end(),
-                      max_bytes);
+  return segment.Read(
+      offset, segment.base() == committed_.segment ? committed_.point : segment.end(), max_bytes);
 }
 
 Result<Offset> BucketLog::FindTime(Timestamp time) {
@@ -105,7 +105,8 @@ Result<Offset> BucketLog::Replay(Offset offset, uint64_t max_bytes, const Segmen
 
 void BucketLog::Expire(Timestamp now, Millis ttl) {
   // Only whole segments go, so a slow log rolls by age. A row then stays 1.25 times `ttl` at most.
-  if (const Segment& last = segments_.back(); !last.empty() && now - last.first_timestamp() > ttl / 4) {
+  if (const Segment& last = segments_.back();
+      !last.empty() && now - last.first_timestamp() > ttl / 4) {
     Roll(last.traits());
   }
   auto kept = segments_.begin();

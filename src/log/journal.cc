@@ -41,7 +41,8 @@ class FrameReader {
     }
     // Each frame is synced before the next is written, so only the last can be torn.
     const std::string rest = TRY(Read(position_, size_ - position_));
-    for (size_t at = rest.find(kMagic, 1); at != std::string::npos; at = rest.find(kMagic, at + 1)) {
+    for (size_t at = rest.find(kMagic, 1); at != std::string::npos;
+         at = rest.find(kMagic, at + 1)) {
       if (TRY(ReadAt(position_ + at))) {
         return Fail(Errc::kDamaged, "{} is damaged at byte {}, before frames that were synced",
                     path_, position_);

@@ -20,7 +20,8 @@ Status BucketLog::Recover(std::string_view state, Offset synced) {
 
   std::vector<Offset> later;
   for (const FileId& id : found) {
-    if (id.kind == FileKind::kLog && id.segment > checkpointed_.segment) later.push_back(id.segment);
+    if (id.kind == FileKind::kLog && id.segment > checkpointed_.segment)
+      later.push_back(id.segment);
   }
   for (auto next = later.begin();; ++next) {
     // A write that failed before a roll may have left a whole batch behind.
@@ -29,7 +30,8 @@ Status BucketLog::Recover(std::string_view state, Offset synced) {
         segments_.back().Recover(stop, [&](const BatchHeader& batch) { writers_.Record(batch); }));
     if (stop != end()) {
       if (end() >= synced) break;
-      return Fail(Errc::kDamaged, "{}, but the log was synced up to offset {}", why.message, synced);
+      return Fail(Errc::kDamaged, "{}, but the log was synced up to offset {}", why.message,
+                  synced);
     }
     Roll(segments_.back().traits());
   }

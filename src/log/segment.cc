@@ -57,10 +57,12 @@ Status Segment::Append(const BatchHeader& header, std::string_view batch,
                        const Annotation& annotation) {
   const auto write = [&](FileKind kind, uint64_t position,
                          std::initializer_list<std::string_view> pieces) -> Status {
-    const auto to = TRY(files_->Open(file(kind), empty() ? OpenMode::kCreate : OpenMode::kExisting));
+    const auto to =
+        TRY(files_->Open(file(kind), empty() ? OpenMode::kCreate : OpenMode::kExisting));
     // A large log is given its blocks a step ahead, which spares the filesystem work for each page.
     const uint64_t next_step = RoundUp(position, kReserveStep);
-    if (kind == FileKind::kLog && position >= 4 * kReserveStep && position + batch.size() > next_step) {
+    if (kind == FileKind::kLog && position >= 4 * kReserveStep &&
+        position + batch.size() > next_step) {
       to->Reserve(next_step, kReserveStep);
     }
     Status status = to->Write(position, pieces);
@@ -74,8 +76,9 @@ Status Segment::Append(const BatchHeader& header, std::string_view batch,
     TRY(write(FileKind::kAnnex, end_.annex_position, {record}));
   }
   const BatchHeader::Stamp stamp = header.MakeStamp();
-  TRY(write(FileKind::kLog, end_.position,
-            {empty() ? MakeHeader() : "", {stamp.data(), stamp.size()}, batch.substr(stamp.size())}));
+  TRY(write(
+      FileKind::kLog, end_.position,
+      {empty() ? MakeHeader() : "", {stamp.data(), stamp.size()}, batch.substr(stamp.size())}));
   Advance(header, end_.annex_position + record.size());
   return {};
 }
@@ -103,7 +106,8 @@ Result<SegmentPoint> Segment::Search(const Before& before) {
       const uint64_t first = low + (high - low - count) / 2;
       TRY(files_->Read(file(FileKind::kIndex), first * kPointSize,
                        {reinterpret_cast<char*>(points.data()), count * kPointSize}));
-      const uint64_t passed = std::ranges::find_if_not(points.data(), points.data() + count, before) - points.data();
+      const uint64_t passed =
+          std::ranges::find_if_not(points.data(), points.data() + count, before) - points.data();
       if (passed > 0) best = points[passed - 1];
       if (passed == 0) {
         high = first;
@@ -146,7 +150,8 @@ Result<LogSlice> Segment::Read(Offset offset, const SegmentPoint& limit, uint64_
     }
   }
   const FileId id = file(FileKind::kLog);
-  LogSlice slice{TRY(files_->Open(id)), {id, begin, end.position}, {first.header().base, end.offset}};
+  LogSlice slice{
+      TRY(files_->Open(id)), {id, begin, end.position}, {first.header().base, end.offset}};
   TRY(Check(slice));
   return slice;
 }

@@ -24,7 +24,8 @@ void WriterStates::Record(const BatchHeader& batch) {
   Writer& writer = writers_[batch.from.writer];
   writer.last_write = batch.timestamp;
   // Recovery can meet a writer that had expired and began again.
-  if (!writer.batches.empty() && batch.from.sequence != NextSequence(writer.batches.back().sequence)) {
+  if (!writer.batches.empty() &&
+      batch.from.sequence != NextSequence(writer.batches.back().sequence)) {
     writer.batches.clear();
   }
   if (writer.batches.size() == decltype(writer.batches)::static_capacity) {
@@ -45,8 +46,8 @@ void WriterStates::ForgetQuietest() {
 }
 
 bool WriterStates::ExpireBefore(Timestamp time) {
-  return std::erase_if(writers_, [&](const auto& entry) { return entry.second.last_write < time; }) >
-         0;
+  return std::erase_if(writers_,
+                       [&](const auto& entry) { return entry.second.last_write < time; }) > 0;
 }
 
 void WriterStates::Encode(std::string& out) const {

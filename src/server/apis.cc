@@ -96,7 +96,8 @@ void Dispatch(const Call& call, std::string_view body) {
   const auto* const api = std::ranges::find(kApis, call.header.key, &Api::key);
   if (api == kApis.end()) {
     call.session->Send(call.header.id, Reply(Fail(Errc::kUnsupported, "API key {} is not supported",
-                                                  std::to_underlying(call.header.key)).error()));
+                                                  std::to_underlying(call.header.key))
+                                                 .error()));
     return;
   }
   ++call.service->counts.at(api->key).requests;

@@ -8,41 +8,59 @@
 namespace freshet::calls {
 
 // session_calls.cc
-Status ApiVersions(const Call& call, const pb::ApiVersionsRequest& request, pb::ApiVersionsResponse& response);
-Status Authenticate(const Call& call, const pb::AuthenticateRequest& request, pb::AuthenticateResponse& response);
-Status GetSecurityToken(const Call& call, const pb::Empty& request, pb::SecurityTokenResponse& response);
+Status ApiVersions(const Call& call, const pb::ApiVersionsRequest& request,
+                   pb::ApiVersionsResponse& response);
+Status Authenticate(const Call& call, const pb::AuthenticateRequest& request,
+                    pb::AuthenticateResponse& response);
+Status GetSecurityToken(const Call& call, const pb::Empty& request,
+                        pb::SecurityTokenResponse& response);
 
 // metadata_calls.cc
-Status GetMetadata(const Call& call, const pb::MetadataRequest& request, pb::MetadataResponse& response);
+Status GetMetadata(const Call& call, const pb::MetadataRequest& request,
+                   pb::MetadataResponse& response);
 
 // catalog_calls.cc
-Status CreateDatabase(const Call& call, const pb::CreateDatabaseRequest& request, pb::Empty& response);
+Status CreateDatabase(const Call& call, const pb::CreateDatabaseRequest& request,
+                      pb::Empty& response);
 Status DropDatabase(const Call& call, const pb::DropDatabaseRequest& request, pb::Empty& response);
-Status ListDatabases(const Call& call, const pb::ListDatabasesRequest& request, pb::ListDatabasesResponse& response);
-Status DatabaseExists(const Call& call, const pb::DatabaseRequest& request, pb::ExistsResponse& response);
-Status GetDatabaseInfo(const Call& call, const pb::DatabaseRequest& request, pb::GetDatabaseInfoResponse& response);
+Status ListDatabases(const Call& call, const pb::ListDatabasesRequest& request,
+                     pb::ListDatabasesResponse& response);
+Status DatabaseExists(const Call& call, const pb::DatabaseRequest& request,
+                      pb::ExistsResponse& response);
+Status GetDatabaseInfo(const Call& call, const pb::DatabaseRequest& request,
+                       pb::GetDatabaseInfoResponse& response);
 Status CreateTable(const Call& call, const pb::CreateTableRequest& request, pb::Empty& response);
 Status DropTable(const Call& call, const pb::DropTableRequest& request, pb::Empty& response);
-Status ListTables(const Call& call, const pb::DatabaseRequest& request, pb::ListTablesResponse& response);
+Status ListTables(const Call& call, const pb::DatabaseRequest& request,
+                  pb::ListTablesResponse& response);
 Status TableExists(const Call& call, const pb::TableRequest& request, pb::ExistsResponse& response);
-Status GetTableInfo(const Call& call, const pb::TableRequest& request, pb::GetTableInfoResponse& response);
-Status GetTableSchema(const Call& call, const pb::GetTableSchemaRequest& request, pb::GetTableSchemaResponse& response);
+Status GetTableInfo(const Call& call, const pb::TableRequest& request,
+                    pb::GetTableInfoResponse& response);
+Status GetTableSchema(const Call& call, const pb::GetTableSchemaRequest& request,
+                      pb::GetTableSchemaResponse& response);
 Status GetLakeSnapshot(const Call& call, const pb::TableRequest& request, pb::Empty& response);
-Status CreatePartition(const Call& call, const pb::CreatePartitionRequest& request, pb::Empty& response);
-Status DropPartition(const Call& call, const pb::DropPartitionRequest& request, pb::Empty& response);
-Status ListPartitions(const Call& call, const pb::ListPartitionsRequest& request, pb::ListPartitionsResponse& response);
+Status CreatePartition(const Call& call, const pb::CreatePartitionRequest& request,
+                       pb::Empty& response);
+Status DropPartition(const Call& call, const pb::DropPartitionRequest& request,
+                     pb::Empty& response);
+Status ListPartitions(const Call& call, const pb::ListPartitionsRequest& request,
+                      pb::ListPartitionsResponse& response);
 
 // write_calls.cc
-Status InitWriter(const Call& call, const pb::InitWriterRequest& request, pb::InitWriterResponse& response);
+Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
+                  pb::InitWriterResponse& response);
 Status Write(const Call& call, std::string_view body);
 
 // fetch_call.cc
 Status FetchLog(const Call& call, std::string_view body);
 
 // read_calls.cc
-Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request, pb::ListOffsetsResponse& response);
-Status LimitScan(const Call& call, const pb::LimitScanRequest& request, pb::LimitScanResponse& response);
+Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
+                   pb::ListOffsetsResponse& response);
+Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
+                 pb::LimitScanResponse& response);
 Status Lookup(const Call& call, const pb::LookupRequest& request, pb::LookupResponse& response);
-Status PrefixLookup(const Call& call, const pb::PrefixLookupRequest& request, pb::PrefixLookupResponse& response);
+Status PrefixLookup(const Call& call, const pb::PrefixLookupRequest& request,
+                    pb::PrefixLookupResponse& response);
 
 }  // namespace freshet::calls

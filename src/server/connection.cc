@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 using SteadyClock = std::chrono::steady_clock;
 
 constexpr size_t kReadSize = 1 << 20;
-constexpr size_t kSmallFrameBytes = 64 << 10;   // All that a client may send unauthenticated.
+constexpr size_t kSmallFrameBytes = 64 << 10;    // All that a client may send unauthenticated.
 constexpr size_t kMaxQueryFrameBytes = 4 << 20;  // Of any request but a write.
 constexpr uint64_t kMaxQueuedBytes = 4 << 20;
 constexpr int kMaxInFlight = 1024;
@@ -74,7 +74,9 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
 
   int64_t StartTimer(Millis delay, Task task) override {
     const int64_t id = next_timer_++;
-    asio::steady_timer& timer = timers_.try_emplace(id, asio::steady_timer(executor_, delay), std::move(task)).first->second.first;
+    asio::steady_timer& timer =
+        timers_.try_emplace(id, asio::steady_timer(executor_, delay), std::move(task))
+            .first->second.first;
     timer.async_wait([self = shared_from_this(), id](auto /*error*/) {
       if (auto due = self->timers_.extract(id)) {
         self->deferred_.push_back(std::move(due.mapped().second));
@@ -220,7 +222,8 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
       return Fail(Errc::kUnauthenticated, "this listener needs SASL/PLAIN authentication first");
     }
     const uint64_t configured = service_.settings().max_request_bytes;
-    const uint64_t limit = IsWrite(header.key) ? configured : std::min(configured, kMaxQueryFrameBytes);
+    const uint64_t limit =
+        IsWrite(header.key) ? configured : std::min(configured, kMaxQueryFrameBytes);
     if (header.frame_size <= limit) return {};
     return Fail(Errc::kTooLarge, "the request has {} bytes; the limit is {}{}", header.frame_size,
                 limit, limit == configured ? " (netty.server.max-request-size)" : "");
@@ -243,8 +246,9 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
     std::span<char> into = shared;
     const size_t before = received_.size();
     if (before > 0) {
-      const size_t whole = before < RequestHeader::kSize ? RequestHeader::kSize
-                                                         : RequestHeader::Parse(received_)->frame_size;
+      const size_t whole = before < RequestHeader::kSize
+                               ? RequestHeader::kSize
+                               : RequestHeader::Parse(received_)->frame_size;
       if (whole > kSmallFrameBytes && !service_.requests.HasRoomFor(kReadSize) && !overdrawn_) {
         overdrawn_ = !service_.overdraft_taken.exchange(true);
         if (!overdrawn_) return {Need::kMemory, true};
@@ -290,7 +294,8 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
   ssize_t SendFile() {
     const Reply::Piece& piece = queued_.front();
     auto position = static_cast<off_t>(piece.begin);
-    return sendfile(socket_.native_handle(), piece.file->descriptor(), &position, piece.end - piece.begin);
+    return sendfile(socket_.native_handle(), piece.file->descriptor(), &position,
+                    piece.end - piece.begin);
   }
 
   ssize_t SendMemory() {
@@ -301,7 +306,8 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
       vectors[count] = {&piece.bytes[piece.begin], piece.end - piece.begin};
     }
     const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = count};
-    return sendmsg(socket_.native_handle(), &message, MSG_NOSIGNAL | (count < queued_.size() ? MSG_MORE : 0));
+    return sendmsg(socket_.native_handle(), &message,
+                   MSG_NOSIGNAL | (count < queued_.size() ? MSG_MORE : 0));
   }
 
   void Watch() {
@@ -316,14 +322,17 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
   [[nodiscard]] bool IsAbandoned() const {
     const auto now = SteadyClock::now();
     const Millis max_idle = service_.settings().max_idle_time;
-    const auto since = [&](SteadyClock::time_point then) { return std::chrono::floor<Millis>(now - then); };
+    const auto since = [&](SteadyClock::time_point then) {
+      return std::chrono::floor<Millis>(now - then);
+    };
     if (!queued_.empty()) {
-      const bool hoarding = std::cmp_greater(queued_charge_.bytes(), kSmallFrameBytes) && !service_.replies.HasRoomFor(0);
+      const bool hoarding = std::cmp_greater(queued_charge_.bytes(), kSmallFrameBytes) &&
+                            !service_.replies.HasRoomFor(0);
       return since(last_sent_) > (hoarding ? std::min<Millis>(kStallTime, max_idle) : max_idle);
     }
     if (!awaiting_read_) return false;
-    if ((overdrawn_ || received_.size() > kSmallFrameBytes) && !service_.requests.HasRoomFor(kReadSize) &&
-        since(last_received_) > kStallTime) {
+    if ((overdrawn_ || received_.size() > kSmallFrameBytes) &&
+        !service_.requests.HasRoomFor(kReadSize) && since(last_received_) > kStallTime) {
       return true;
     }
     return in_flight_ == 0 && since(std::max(last_sent_, last_received_)) > max_idle;
@@ -378,7 +387,8 @@ void ServeConnection(tcp::socket socket, const Listener& listener, Service& serv
                      asio::thread_pool& blocking) {
   boost::system::error_code error;
   const tcp::endpoint local = socket.local_endpoint(error);
-  if (error || socket.set_option(tcp::no_delay(true), error) || socket.non_blocking(true, error)) return;
+  if (error || socket.set_option(tcp::no_delay(true), error) || socket.non_blocking(true, error))
+    return;
 
   const auto connection = std::make_shared<Connection>(std::move(socket), service, blocking);
   connection->sasl = listener.sasl;

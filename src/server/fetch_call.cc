@@ -46,7 +46,8 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
     const Millis wait = request_.has_max_wait_ms() ? Millis(request_.max_wait_ms()) : kDefaultWait;
     const int64_t bytes = std::ssize(body) * kParsedGrowth;
     const MemoryPool& pool = call_.service->requests;
-    waiting_ = request_.min_bytes() > 0 && wait > Millis(0) && pool.HasRoomFor(bytes + pool.limit() / 4);
+    waiting_ =
+        request_.min_bytes() > 0 && wait > Millis(0) && pool.HasRoomFor(bytes + pool.limit() / 4);
     if (Attempt()) return {};
     charge_.Set(bytes);
     // The timer is what keeps the fetch alive.
@@ -76,9 +77,9 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
   }
 
   void Watch() {
-    watcher_ = std::make_shared<Watcher>(
-        [session = std::weak_ptr(call_.session), weak = weak_from_this(),
-         told = std::make_shared<std::atomic<bool>>()] {
+    watcher_ =
+        std::make_shared<Watcher>([session = std::weak_ptr(call_.session), weak = weak_from_this(),
+                                   told = std::make_shared<std::atomic<bool>>()] {
           if (const auto open = session.lock(); open && !told->exchange(true)) {
             open->Defer([weak] {
               if (const auto self = weak.lock(); self && self->waiting_ && self->Attempt()) {
@@ -114,13 +115,15 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
           TRY(prepare(bucket->table().format));
           first = bucket;
         }
-        return ReadBucket(bucket, part, {projection ? &*projection : nullptr, filter ? &*filter : nullptr}, head);
+        return ReadBucket(bucket, part,
+                          {projection ? &*projection : nullptr, filter ? &*filter : nullptr}, head);
       };
       Result<ScanResult> records = read();
       if (!records) FailPart(head, records.error());
       BucketAnswer& answer = answers.emplace_back(head.SerializeAsString());
       if (records) {
-        answer.head += FieldStart(pb::FetchLogResponse::Bucket::kRecordsFieldNumber, records->size());
+        answer.head +=
+            FieldStart(pb::FetchLogResponse::Bucket::kRecordsFieldNumber, records->size());
         answer.records = *std::move(records);
       }
       answer.head.insert(0, FieldStart(pb::FetchLogResponse::Table::kBucketsFieldNumber,
@@ -133,7 +136,8 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
                                 ScanOptions options, pb::FetchLogResponse::Bucket& head) {
     const OffsetRange bounds = TRY(bucket->Bounds());
     const Offset from = part.offset() == kEarliestOffset ? bounds.begin : Offset{part.offset()};
-    const int64_t room = std::min<int64_t>(request_.max_bytes(), call_.service->max_reply_bytes()) - total_bytes_;
+    const int64_t room =
+        std::min<int64_t>(request_.max_bytes(), call_.service->max_reply_bytes()) - total_bytes_;
     options.max_bytes = std::max<int64_t>(std::min<int64_t>(room, part.max_bytes()), 0);
     options.at_least_one = total_bytes_ == 0;
 
@@ -153,7 +157,8 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
     if (result.filtered_end || result.end < bounds.end) urgent_ = true;
     if (waiting_) watched_.emplace_back(bucket, bounds.end);
 
-    head.set_high_watermark(std::to_underlying(result.end > from ? std::max(bounds.end, result.end) : bounds.end));
+    head.set_high_watermark(
+        std::to_underlying(result.end > from ? std::max(bounds.end, result.end) : bounds.end));
     head.set_log_start_offset(std::to_underlying(bounds.begin));
     if (result.filtered_end) head.set_filtered_end_offset(std::to_underlying(*result.filtered_end));
     return result;
@@ -176,7 +181,8 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
       table.set_table_id(request_.tables(i).table_id());
       const std::string head = table.SerializeAsString();
       uint64_t size = head.size();
-      for (const BucketAnswer& answer : tables[i]) size += answer.head.size() + answer.records.size();
+      for (const BucketAnswer& answer : tables[i])
+        size += answer.head.size() + answer.records.size();
       reply.Append(FieldStart(pb::FetchLogResponse::kTablesFieldNumber, size) + head);
       for (BucketAnswer& answer : tables[i]) {
         reply.Append(std::move(answer.head));

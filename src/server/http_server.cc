@@ -78,7 +78,9 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& address) {
   server->address_ = TRY(Listen(
       state.context, address, [&]() -> asio::io_context& { return state.context; },
       [&](asio::ip::tcp::socket socket) {
-        asio::co_spawn(state.context, Serve(boost::beast::tcp_stream(std::move(socket)), &state.service), asio::detached);
+        asio::co_spawn(state.context,
+                       Serve(boost::beast::tcp_stream(std::move(socket)), &state.service),
+                       asio::detached);
       }));
   state.thread = std::jthread([&] { state.context.run(); });
   return server;

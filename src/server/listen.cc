@@ -36,10 +36,12 @@ Result<Address> Listen(asio::io_context& context, const Address& address,
   try {
     const auto found = tcp::resolver(context).resolve(address.host, std::to_string(address.port));
     // Java's clients prefer a name's IPv4 address.
-    const auto v4 = std::ranges::find_if(found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
+    const auto v4 = std::ranges::find_if(
+        found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
     tcp::acceptor acceptor(context, (v4 == found.end() ? found.begin() : v4)->endpoint());
     const Address bound{address.host, acceptor.local_endpoint().port()};
-    asio::co_spawn(context, Accept(std::move(acceptor), std::move(place), std::move(serve)), asio::detached);
+    asio::co_spawn(context, Accept(std::move(acceptor), std::move(place), std::move(serve)),
+                   asio::detached);
     return bound;
   } catch (const boost::system::system_error& error) {
     return Fail(Errc::kInUse, "cannot listen on {}: {}", address, error.code().message());

@@ -16,7 +16,8 @@ class ReplyBudget {
     constexpr size_t kOverhead = 32;
     spent_ += value.size() + kOverhead;
     if (spent_ <= limit_) return {};
-    return Fail(Errc::kTooLarge, "the rows take more than the {} bytes that a reply may hold", limit_);
+    return Fail(Errc::kTooLarge, "the rows take more than the {} bytes that a reply may hold",
+                limit_);
   }
 
  private:
@@ -24,12 +25,14 @@ class ReplyBudget {
   uint64_t spent_ = 0;
 };
 
-// Gives `read` each bucket of a request for keys, with the part that asks and the part that answers.
+// Gives `read` each bucket of a request for keys, with the part that asks and the part that
+// answers.
 void ReadEach(const Call& call, const auto& request, auto& response, const auto& read) {
   for (const auto& part : request.buckets()) {
     auto& answer = *response.add_buckets();
-    const Status status = FindBucket(call, request.table_id(), part, part.bucket_id())
-                              .and_then([&](const auto& bucket) { return read(*bucket, part, answer); });
+    const Status status =
+        FindBucket(call, request.table_id(), part, part.bucket_id())
+            .and_then([&](const auto& bucket) { return read(*bucket, part, answer); });
     if (!status) {
       answer.Clear();
       FailBucket(call, answer, status.error());
@@ -44,7 +47,8 @@ void ReadEach(const Call& call, const auto& request, auto& response, const auto&
 
 Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
                    pb::ListOffsetsResponse& response) {
-  if (request.offset_type() < 0 || request.offset_type() > std::to_underlying(OffsetType::kTimestamp)) {
+  if (request.offset_type() < 0 ||
+      request.offset_type() > std::to_underlying(OffsetType::kTimestamp)) {
     return Fail(Errc::kUnsupported, "offset type {} is not supported", request.offset_type());
   }
   const auto type = static_cast<OffsetType>(request.offset_type());
@@ -54,7 +58,8 @@ Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
   if (std::cmp_greater(request.bucket_ids_size(), kMaxBucketsPerRequest)) return TooManyBuckets();
   const auto find = [&](int32_t index) -> Result<Offset> {
     const auto bucket = TRY(FindBucket(call, request.table_id(), request, index));
-    if (type == OffsetType::kTimestamp) return bucket->FindTime(Timestamp(Millis(request.timestamp())));
+    if (type == OffsetType::kTimestamp)
+      return bucket->FindTime(Timestamp(Millis(request.timestamp())));
     const OffsetRange bounds = TRY(bucket->Bounds());
     return type == OffsetType::kEarliest ? bounds.begin : bounds.end;
   };
@@ -74,7 +79,8 @@ Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
                  pb::LimitScanResponse& response) {
   const auto scan = [&]() -> Status {
     const auto bucket = TRY(FindBucket(call, request.table_id(), request, request.bucket_id()));
-    response.set_records(TRY(freshet::LimitScan(*bucket, request.limit(), call.service->max_reply_bytes())));
+    response.set_records(
+        TRY(freshet::LimitScan(*bucket, request.limit(), call.service->max_reply_bytes())));
     response.set_is_log_table(!bucket->table().info->keyed());
     return {};
   };

@@ -24,7 +24,8 @@ struct RpcServer::Threads {
 
 RpcServer::RpcServer(Service& service) : service_(service), threads_(std::make_unique<Threads>()) {
   const int32_t configured = service.settings().network_threads;
-  const uint32_t count = configured > 0 ? configured : std::max(std::thread::hardware_concurrency(), 1U);
+  const uint32_t count =
+      configured > 0 ? configured : std::max(std::thread::hardware_concurrency(), 1U);
   for (uint32_t i = 0; i < count; ++i) threads_->contexts.emplace_back(1);
 }
 
@@ -34,7 +35,9 @@ Result<std::unique_ptr<RpcServer>> RpcServer::Bind(Service& service) {
   for (const Listener& listener : service.settings().listeners) {
     server->addresses_.push_back(TRY(Listen(
         threads.accepting, listener.bind,
-        [&]() -> asio::io_context& { return threads.contexts[threads.next++ % threads.contexts.size()]; },
+        [&]() -> asio::io_context& {
+          return threads.contexts[threads.next++ % threads.contexts.size()];
+        },
         [&](asio::ip::tcp::socket socket) {
           ServeConnection(std::move(socket), listener, service, threads.blocking);
         })));
@@ -44,7 +47,8 @@ Result<std::unique_ptr<RpcServer>> RpcServer::Bind(Service& service) {
 
 void RpcServer::Start() {
   const auto run = [&](asio::io_context& context) {
-    threads_->running.emplace_back([&context, work = asio::make_work_guard(context)] { context.run(); });
+    threads_->running.emplace_back(
+        [&context, work = asio::make_work_guard(context)] { context.run(); });
   };
   for (asio::io_context& context : threads_->contexts) run(context);
   run(threads_->accepting);

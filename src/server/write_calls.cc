@@ -37,7 +37,8 @@ Status Write(const Call& call, std::string_view body) {
       answer.set_offset(std::to_underlying(*offset));
     } else {
       // The partition may have been made again. This code has a writer look it up by name.
-      if (offset.error().code == Errc::kPartitionMissing) offset.error().code = Errc::kBucketMissing;
+      if (offset.error().code == Errc::kPartitionMissing)
+        offset.error().code = Errc::kBucketMissing;
       FailBucket(call, answer, offset.error());
     }
   }

@@ -54,9 +54,10 @@ Result<OffsetRange> Bucket::Append(std::string_view batches) {
   do {
     const BatchHeader header = TRY(CheckBatch(table_->format, rest));
     // Then either all of the batches are in sequence or the first is not.
-    if (!headers.empty() && (header.from.writer != headers.back().from.writer ||
-                             (header.from.writer != WriterSequence::kNoWriter &&
-                              header.from.sequence != NextSequence(headers.back().from.sequence)))) {
+    if (!headers.empty() &&
+        (header.from.writer != headers.back().from.writer ||
+         (header.from.writer != WriterSequence::kNoWriter &&
+          header.from.sequence != NextSequence(headers.back().from.sequence)))) {
       return Fail(Errc::kMalformed, "batches sent together must be one writer's, in sequence");
     }
     headers.push_back(header);

@@ -73,7 +73,8 @@ std::shared_ptr<Bucket> BucketMap::After(StorageId id) const {
 
 void BucketMap::ForgetDropped() {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(tables_, [&](const auto& entry) { return !storage_.catalog->GetTable(entry.first); });
+  std::erase_if(tables_,
+                [&](const auto& entry) { return !storage_.catalog->GetTable(entry.first); });
   std::erase_if(buckets_, [&](const auto& entry) {
     const Result<int32_t> count = CountBuckets(entry.second.bucket->id());
     if (!count) entry.second.bucket->TakeOffline(count.error());

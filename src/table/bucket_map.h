@@ -17,7 +17,8 @@ class BucketMap {
   explicit BucketMap(Storage& storage) : storage_(storage) {}
 
   // `routed_by` is the bucket count that the caller used, if it said. Fails with kTableMissing,
-  // kPartitionMissing, or kBucketMissing for a wrong count, and kMalformed for an impossible bucket.
+  // kPartitionMissing, or kBucketMissing for a wrong count, and kMalformed for an impossible
+  // bucket.
   Result<std::shared_ptr<Bucket>> Find(const BucketId& id,
                                        std::optional<int32_t> routed_by = std::nullopt);
   // The bucket with these files, if the catalog has it.

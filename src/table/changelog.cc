@@ -91,7 +91,8 @@ Status ChangelogWriter::Replace(std::string_view key, const KeyEntry* old, std::
     annotation_.superseded.push_back(old->offset());
     if (full) TRY(batch_.Add(ChangeType::kUpdateBefore, RowOfValue(old->value()), old_));
   }
-  // With the WAL image Fluss does not look for the old row of a plain upsert, and calls it an update.
+  // With the WAL image Fluss does not look for the old row of a plain upsert, and calls it an
+  // update.
   const bool update = old != nullptr || (!full && !merger_.partial());
   const Offset offset = base_ + batch_.count();
   const Fidelity fidelity =

@@ -14,8 +14,8 @@
 // The two directions between a primary-key table's rows and its log.
 namespace freshet {
 
-// Applies one batch of writes to a key index, uncommitted, and builds the one log batch that records
-// what changed. It borrows its arguments.
+// Applies one batch of writes to a key index, uncommitted, and builds the one log batch that
+// records what changed. It borrows its arguments.
 class ChangelogWriter {
  public:
   using NextId = std::function<Result<int64_t>()>;

@@ -116,8 +116,8 @@ Status Checkpointer::RemoveDropped() {
   });
   if (owners.empty()) return {};
   buckets_.ForgetDropped();
-  // The logs go first, as that needs no free space. The owner's folder goes last: while it is there,
-  // a restart knows that there is more to remove.
+  // The logs go first, as that needs no free space. The owner's folder goes last: while it is
+  // there, a restart knows that there is more to remove.
   for (const int64_t owner : owners) TRY(storage_.files.RemoveLogs(owner));
   std::vector<MetaStore::Change> changes;
   for (const int64_t owner : owners) {

@@ -193,9 +193,9 @@ class Simulation {
       model.batches.push_back(MakeBatch(model, bucket->table()));
     }
     const ModelBatch& batch = model.batches[model.next];
-    const Result<OffsetRange> offsets = table.keyed()
-                                            ? bucket->Put(batch.sent, Must(RowMerger::Make(table, {})))
-                                            : bucket->Append(batch.sent);
+    const Result<OffsetRange> offsets =
+        table.keyed() ? bucket->Put(batch.sent, Must(RowMerger::Make(table, {})))
+                      : bucket->Append(batch.sent);
     ExpectExcused(offsets);
     if (!offsets) return;
     EXPECT_EQ(*offsets, batch.offsets);
@@ -247,8 +247,10 @@ class Simulation {
     const bool keyed = bucket->table().info->keyed();
     const OffsetRange bounds = Must(bucket->Bounds());
     size_t count = 0;
-    for (; count < model.batches.size() && model.batches[count].offsets.end <= bounds.begin; ++count) {
-      ASSERT_TRUE(!keyed && sim_.clock.Now() - model.batches[count].made >= kTtl) << "trimmed early";
+    for (; count < model.batches.size() && model.batches[count].offsets.end <= bounds.begin;
+         ++count) {
+      ASSERT_TRUE(!keyed && sim_.clock.Now() - model.batches[count].made >= kTtl)
+          << "trimmed early";
     }
     for (const std::string& stored : BatchesOf(*bucket)) {
       ASSERT_LT(count, model.batches.size()) << "a batch that was never sent";

@@ -14,8 +14,8 @@ constexpr uint64_t kStepBytes = 4 << 20;
 Result<bool> MayMatch(const Predicate& filter, const TableFormat& format, BatchCursor& batch) {
   const BatchHeader& header = batch.header();
   if (header.statistics_size == 0) return true;
-  const auto statistics =
-      ParseStatistics(format.columns(), TRY(batch.Read(header.header_size, header.statistics_size)));
+  const auto statistics = ParseStatistics(
+      format.columns(), TRY(batch.Read(header.header_size, header.statistics_size)));
   return !statistics || filter.MayMatch(format.columns(), *statistics, header.record_count);
 }
 

@@ -155,7 +155,8 @@ void Node::Maintain() {
 }
 
 void Node::Report(std::string_view work, const Status& status) {
-  if (status || std::exchange(last_report_, status.error().message) == status.error().message) return;
+  if (status || std::exchange(last_report_, status.error().message) == status.error().message)
+    return;
   spdlog::warn("{} failed and will be tried again: {}", work, status.error().message);
 }
 

@@ -9,9 +9,9 @@ namespace freshet {
 Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
                                           Checkpointer& checkpointer) {
   Checkpointer::Stored stored = TRY(checkpointer.Load());
-  const Journal::Floors floors = TRY(storage.journal.Replay(
-      stored.first_journal, storage.files,
-      [&](StorageId id) { return buckets.Identify(id).has_value(); }));
+  const Journal::Floors floors =
+      TRY(storage.journal.Replay(stored.first_journal, storage.files,
+                                 [&](StorageId id) { return buckets.Identify(id).has_value(); }));
   for (const auto& [id, synced] : floors) {
     Offset& known = stored.buckets[id].synced;
     known = std::max(known, synced);
@@ -32,7 +32,8 @@ Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
       return std::unexpected(error);
     }
     damage.push_back(Fail(Errc::kDamaged, "bucket {} of table {} is offline: {}", bucket.id().index,
-                          bucket.table().info->path, error.message).error());
+                          bucket.table().info->path, error.message)
+                         .error());
     spdlog::error("{}", damage.back().message);
     bucket.TakeOffline(damage.back());
     const StorageId id = bucket.id().storage();

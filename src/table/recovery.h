@@ -6,9 +6,9 @@
 
 namespace freshet {
 
-// Opens every bucket that has been written: loads the last checkpoint, puts the journal's bytes back
-// into the logs, and replays what follows the checkpoint. A damaged bucket goes offline with its
-// files as they are, and the others are served; returns why each such bucket did.
+// Opens every bucket that has been written: loads the last checkpoint, puts the journal's bytes
+// back into the logs, and replays what follows the checkpoint. A damaged bucket goes offline with
+// its files as they are, and the others are served; returns why each such bucket did.
 Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
                                           Checkpointer& checkpointer);
 

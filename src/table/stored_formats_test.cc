@@ -42,7 +42,8 @@ class StoredFormats : public testing::Test {
   // Replaces the start of the first value at or after `key` in one of the RocksDB stores.
   void Rewrite(const std::string& store, std::string_view key, std::string_view start) {
     std::unique_ptr<rocksdb::DB> db;
-    Must(FromRocks(rocksdb::DB::Open(BaseRocksOptions(*sim.env), "/srv/data/" + store, &db), store));
+    Must(
+        FromRocks(rocksdb::DB::Open(BaseRocksOptions(*sim.env), "/srv/data/" + store, &db), store));
     const std::unique_ptr<rocksdb::Iterator> entry(db->NewIterator({}));
     entry->Seek(key);
     const std::string value = entry->value().ToString().replace(0, start.size(), start);

@@ -41,7 +41,8 @@ Error WriteGate::Close(const Error& cause) {
   const std::scoped_lock lock(mutex_);
   if (!closed_) {
     closed_ = Fail(Errc::kIo, "writes are refused until a restart, because the disk failed: {}",
-                   cause.message).error();
+                   cause.message)
+                  .error();
     spdlog::error("{}", closed_->message);
   }
   return *closed_;

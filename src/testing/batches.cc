@@ -159,7 +159,8 @@ Result<std::string> Project(const TableFormat& format, std::span<const int32_t> 
   } source;
   source.bytes = batch;
   std::string projected;
-  TRY(TRY(Projection::Make(format, columns)).Append(TRY(BatchHeader::Parse(batch)), source, projected));
+  TRY(TRY(Projection::Make(format, columns))
+          .Append(TRY(BatchHeader::Parse(batch)), source, projected));
   return projected;
 }
 

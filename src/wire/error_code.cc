@@ -7,7 +7,7 @@ namespace freshet {
 int32_t FlussErrorCode(Errc code) {
   using enum Errc;
   switch (code) {
-    // clang-format off
+      // clang-format off
     case kUnsupported:              return 2;
     case kDatabaseMissing:          return 4;
     case kDatabaseNotEmpty:         return 5;

@@ -11,9 +11,9 @@ namespace {
 using enum TypeKind;
 
 // In the order of Fluss's numbers for the types of literals.
-constexpr std::array kLiteralKinds = {kBoolean, kTinyInt,   kSmallInt,     kInt,     kBigInt, kFloat,
-                                      kDouble,  kChar,      kString,       kDecimal, kDate,   kTime,
-                                      kTimestamp, kTimestampLtz, kBinary, kBytes};
+constexpr std::array kLiteralKinds = {
+    kBoolean, kTinyInt, kSmallInt, kInt,  kBigInt,    kFloat,        kDouble, kChar,
+    kString,  kDecimal, kDate,     kTime, kTimestamp, kTimestampLtz, kBinary, kBytes};
 
 std::optional<Value> If(bool present, Value value) {
   return present ? std::optional(value) : std::nullopt;
