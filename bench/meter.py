@@ -1,6 +1,7 @@
 """Runs the load generator against a side, and counts what the side spends on it."""
 
 import ctypes
+import itertools
 import mmap
 import subprocess
 import time
@@ -73,7 +74,7 @@ class Meter:
             time.sleep(1)
             readings.append(cpu_seconds(self.side))
             recent = readings[-self._quiet_seconds - 1 :]
-            shares = [later - earlier for earlier, later in zip(recent, recent[1:], strict=False)]
+            shares = [later - earlier for earlier, later in itertools.pairwise(recent)]
             if len(shares) == self._quiet_seconds and max(shares) < QUIET_SHARE:
                 return min(shares)
         raise TimeoutError(f"the server is still busy after {LONGEST_WAIT_SECONDS} s")

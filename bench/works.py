@@ -86,10 +86,10 @@ def latency(meter: Meter, sizes: Sizes) -> Samples:
 def many_buckets(meter: Meter, sizes: Sizes) -> Samples:
     assert isinstance(meter.side, Freshet)
     server = meter.side.server
-    wide = {"table": "wide", "buckets": sizes.many_buckets}
-    yield "create a wide table", meter.load("create", **wide)["seconds"]
+    buckets = sizes.many_buckets
+    yield "create a wide table", meter.load("create", table="wide", buckets=buckets)["seconds"]
     syncs = server.metric("freshet_log_syncs_total")
-    requests = meter.load("scatter", rows=20_000, **wide)["requests"]
+    requests = meter.load("scatter", table="wide", buckets=buckets, rows=20_000)["requests"]
     yield "syncs a request", (server.metric("freshet_log_syncs_total") - syncs) / requests
 
 

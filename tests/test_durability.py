@@ -1,4 +1,4 @@
-"""The real binary, killed and starved. Lost disk writes are simulated in src/table/crash_test.cc."""
+"""The real binary, killed and starved. Lost writes are simulated in src/table/crash_test.cc."""
 
 import concurrent.futures
 import contextlib

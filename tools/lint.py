@@ -29,7 +29,7 @@ def fingerprint(entry: dict[str, str]) -> str:
     digest = hashlib.sha256(entry["command"].encode())
     # The libraries' and generated headers follow from the last three.
     schemas = [*Path("src").rglob("*.proto"), *Path("src").rglob("*.fbs")]
-    for path in [*inputs, ".clang-tidy", "environment.yml", *sorted(schemas)]:
+    for path in [*inputs, ".clang-tidy", "environment.yml", *sorted(map(str, schemas))]:
         digest.update(Path(path).read_bytes())
     return digest.hexdigest()
 

@@ -179,7 +179,7 @@ void LogBatch::CopyTo(std::string& out, WriterSequence from) const {
 }
 
 bool LogBatch::ProjectsTo(std::string_view records) const {
-  const auto expected = columns_->SelectColumns(kProjectedColumns).ValueOrDie();
+  const auto expected = columns_->SelectColumns({std::from_range, kProjectedColumns}).ValueOrDie();
   arrow::io::BufferReader input(arrow::Buffer::FromString(std::string(records)));
   auto options = arrow::ipc::IpcReadOptions::Defaults();
   options.use_threads = false;

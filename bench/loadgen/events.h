@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "format/batch.h"
 #include "format/table_descriptor.h"
@@ -21,7 +21,7 @@ struct EventId {
 };
 
 // The two numeric columns that a projected fetch asks for.
-inline const std::vector<int32_t> kProjectedColumns = {2, 7};
+constexpr std::array kProjectedColumns = {2, 7};
 
 TableDescriptor EventTable(bool keyed, int32_t buckets);
 

@@ -88,7 +88,7 @@ class ByteReader {
       Exhaust();
       return {};
     }
-    const std::string_view bytes(rest_.data(), size);
+    const std::string_view bytes(rest_.begin(), rest_.begin() + size);
     rest_.remove_prefix(size);
     return bytes;
   }

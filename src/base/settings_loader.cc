@@ -51,8 +51,8 @@ Status Ratio(Text text, Settings& settings) {
               text);
 }
 
-Status Only(Text text, Text allowed, Text why) {
-  if (boost::iequals(text, allowed)) return {};
+Status Only(Text given, Text allowed, Text why) {
+  if (boost::iequals(given, allowed)) return {};
   return Fail(Errc::kInvalidConfig, "expected {}: {}", allowed, why);
 }
 

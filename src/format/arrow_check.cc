@@ -13,7 +13,7 @@ class Checker {
   Checker(const ArrowLayout& layout, const ArrowMessage& message, std::string_view body)
       : layout_(layout), message_(message), body_(body) {}
 
-  Status CheckNode(size_t index, int64_t expected_length) const {
+  [[nodiscard]] Status CheckNode(size_t index, int64_t expected_length) const {
     const ArrowLayout::Node& node = layout_.nodes[index];
     const auto [length, nulls] = message_.nodes[index];
     if (length != expected_length) {
@@ -40,7 +40,7 @@ class Checker {
   }
 
  private:
-  Result<StoredBuffer> Buffer(const ArrowLayout::Node& node, size_t nth) const {
+  [[nodiscard]] Result<StoredBuffer> Buffer(const ArrowLayout::Node& node, size_t nth) const {
     return StoredBuffer::Inspect(message_.codec, message_.BufferIn(body_, node.first_buffer + nth));
   }
 
@@ -57,7 +57,8 @@ class Checker {
     return CheckAtLeast(size, needed);
   }
 
-  Status CheckOffsets(const ArrowLayout::Node& node, size_t count, size_t limit) const {
+  [[nodiscard]] Status CheckOffsets(const ArrowLayout::Node& node, size_t count,
+                                    size_t limit) const {
     const StoredBuffer offsets = TRY(Buffer(node, 1));
     if (count == 0) return {};
     TRY(CheckExactly(offsets.plain_size, (count + 1) * sizeof(int32_t)));

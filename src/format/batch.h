@@ -32,7 +32,7 @@ struct BatchHeader {
   static Result<BatchHeader> Parse(std::string_view start);
 
   // `batch` is the whole batch. Fails with kChecksumMismatch.
-  Status CheckCrc(std::string_view batch) const;
+  [[nodiscard]] Status CheckCrc(std::string_view batch) const;
   // What the batch's leading bytes become with this header's base offset and timestamp.
   [[nodiscard]] Stamp MakeStamp() const;
   // Writes this header as version 0, over the first kMinSize bytes at `out`.

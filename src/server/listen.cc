@@ -39,7 +39,7 @@ Result<Address> Listen(asio::io_context& context, const Address& address,
     const auto v4 = std::ranges::find_if(
         found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
     tcp::acceptor acceptor(context, (v4 == found.end() ? found.begin() : v4)->endpoint());
-    const Address bound{address.host, acceptor.local_endpoint().port()};
+    Address bound{address.host, acceptor.local_endpoint().port()};
     asio::co_spawn(context, Accept(std::move(acceptor), std::move(place), std::move(serve)),
                    asio::detached);
     return bound;

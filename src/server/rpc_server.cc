@@ -62,6 +62,7 @@ void RpcServer::StopTakingRequests() {
   threads_->blocking.join();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out, as the process ends.
 RpcServer::~RpcServer() {
   threads_->accepting.stop();
   for (asio::io_context& context : threads_->contexts) asio::post(context, [&] { context.stop(); });

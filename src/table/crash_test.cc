@@ -121,16 +121,21 @@ class Simulation {
     switch (Below(8)) {
       case 0:
       case 1:
-        return sim_.disk.HaltAfter(static_cast<int>(Below(60)));
+        sim_.disk.HaltAfter(static_cast<int>(Below(60)));
+        break;
       case 2:
-        return sim_.disk.FailSyncAfter(static_cast<int>(Below(12)));
+        sim_.disk.FailSyncAfter(static_cast<int>(Below(12)));
+        break;
       case 3:
         cramped_ = true;
-        return sim_.disk.SetFreeBytes(Below(Pick({1, 2'000, 100'000})));
+        sim_.disk.SetFreeBytes(Below(Pick({1, 2'000, 100'000})));
+        break;
       case 4:
-        return Restart();
+        Restart();
+        break;
       default:
-        return sim_.disk.SetFreeBytes(kPlenty);
+        sim_.disk.SetFreeBytes(kPlenty);
+        break;
     }
   }
 

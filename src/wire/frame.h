@@ -49,7 +49,7 @@ struct RequestHeader {
   void Write(std::string& out) const;
 
   size_t frame_size = 0;  // With the header.
-  ApiKey key{};
+  ApiKey key = ApiKey::kApiVersions;
   int16_t version = 0;
   int32_t id = 0;
 };
