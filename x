@@ -67,6 +67,9 @@ set_up() {
   fi
   exec {lock}>&-
   export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH CCACHE_DIR=$cache/ccache FRESHET_CACHE=$cache
+  # The libraries are not instrumented, so protobuf leaves its containers' annotations stale.
+  export ASAN_OPTIONS=detect_container_overflow=0
+  export TSAN_OPTIONS="halt_on_error=1 suppressions=$root/cmake/tsan.supp"
 }
 
 tree_of() { if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build-$1"; fi; }
@@ -123,7 +126,6 @@ case $command in
     cd "$root"
     if [[ $* == --full ]]; then
       FRESHET_TEST_SEEDS=1000 check release --full
-      export TSAN_OPTIONS="halt_on_error=1 suppressions=$root/cmake/tsan.supp"
       check asan -m "not release_only"
       check tsan -m "not release_only"
       fuzz 60
