@@ -8,18 +8,22 @@
 namespace freshet::fuzz {
 namespace {
 
-void Fuzz(const TableFormat& format, std::string_view row) {
+Result<std::string> ChangelogOf(const TableFormat& format, std::string_view row) {
   std::vector<Value> values(format.columns().size());
-  if (!DecodeRow(format.kv_format, format.columns(), row, values)) return;
-  if (!CheckValues(format.kv_format, format.columns(), values)) return;
-
+  TRY(DecodeRow(format.kv_format, format.columns(), row, values));
+  TRY(CheckValues(format.kv_format, format.columns(), values));
   BatchBuilder builder(format, 1 << 20);
-  const Result<Fidelity> fidelity = builder.Add(ChangeType::kInsert, row, values);
-  if (!fidelity) return;
-  const std::string_view batch = builder.Finish({}).second;
-  const BatchHeader header = Must(CheckBatch(format, batch));
-  Must(ReadRecords(format, header, batch, [&](ChangeType, std::string_view read) {
-    Require(*fidelity != Fidelity::kExact || read == row, "an exact row reads back unchanged");
+  TRY(builder.Add(ChangeType::kInsert, row, values));
+  return std::string(builder.Finish({}).second);
+}
+
+// Rows are not compared, as one value has several spellings: a varint may be padded, for example.
+void Fuzz(const TableFormat& format, std::string_view row) {
+  const Result<std::string> batch = ChangelogOf(format, row);
+  if (!batch) return;
+  const BatchHeader header = Must(CheckBatch(format, *batch));
+  Must(ReadRecords(format, header, *batch, [&](ChangeType, std::string_view read) {
+    Require(Must(ChangelogOf(format, read)) == *batch, "a row reads back with the same values");
     return Status{};
   }));
 }
