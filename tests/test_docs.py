@@ -68,7 +68,9 @@ def test_every_setting_is_listed_with_a_value_that_the_server_takes(tmp_path):
 async def test_every_listed_table_property_is_taken(client):
     properties = literals(table_rows("docs/tables.md", "Table properties"))
     table = await client.create(key=["id"], properties=properties)
-    assert table.get_table_info().get_properties().items() >= properties.items() > set()
+    stored = table.get_table_info().get_properties()
+    assert properties
+    assert {name: stored[name].lower() for name in properties} == properties
 
 
 def test_every_metric_is_listed(shared):

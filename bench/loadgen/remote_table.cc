@@ -51,7 +51,8 @@ Result<RemoteTable> RemoteTable::TryOpen(uint16_t port, const std::string& name,
   table.connection_ = TRY(Connection::Open(kHost, metadata.tablet_servers(0).port()));
   table.id_ = metadata.tables(0).table_id();
   table.buckets_ = descriptor.bucket_count.value_or(1);
-  TRY(table.CountRecords());
+  std::vector<Offset> offsets(table.buckets_);
+  TRY(table.Fetch(offsets, {}, 0, [](auto...) { return Status{}; }));
   return table;
 }
 

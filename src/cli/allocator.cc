@@ -1,8 +1,14 @@
-// Makes mimalloc the allocator of the whole process, which conda-forge's build leaves to the
-// program.
-//
-// glibc's keeps what one thread frees from the others, and so cannot stay within server.memory.
+#include "cli/allocator.h"
 
+// Sanitizers bring their own allocator.
+#ifdef FRESHET_SANITIZED
+
+void freshet::ReleaseFreedMemory() {}
+
+#else
+
+// Makes mimalloc the whole process's allocator, which conda-forge's build leaves to the program.
+// glibc's keeps what one thread frees from the others, and so cannot stay within server.memory.
 #include <mimalloc-new-delete.h>
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
@@ -23,3 +29,7 @@ int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
 }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+void freshet::ReleaseFreedMemory() { mi_collect(true); }
+
+#endif

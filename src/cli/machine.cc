@@ -17,6 +17,13 @@ uint64_t UsableMemory() {
   return bytes;
 }
 
+uint64_t ResidentMemory() {
+  uint64_t mapped_pages = 0;
+  uint64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
 uint64_t RaiseOpenFileLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

@@ -7,6 +7,8 @@ namespace freshet {
 
 // The machine's memory, or its container's limit if that is lower.
 uint64_t UsableMemory();
+// The memory that it holds now.
+uint64_t ResidentMemory();
 
 // Raises the limit on open files as far as it goes, and returns it.
 uint64_t RaiseOpenFileLimit();

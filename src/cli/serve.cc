@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "base/settings_loader.h"
+#include "cli/allocator.h"
 #include "cli/machine.h"
 #include "server/http_server.h"
 #include "server/rpc_server.h"
@@ -32,6 +33,15 @@ void Announce(const Settings& settings, const RpcServer& rpc, const HttpServer& 
   fmt::println("Freshet is ready, with its data in {}. Give a Fluss client bootstrap.servers={}",
                settings.data_dir, rpc.addresses().front());
   std::ignore = std::fflush(stdout);
+}
+
+// Reusing freed memory is much quicker than asking for it again, so it is kept while there is room.
+void WatchMemoryUntil(const sigset_t& signals, uint64_t limit_bytes) {
+  constexpr timespec kInterval{.tv_nsec = 50'000'000};
+  const uint64_t margin = std::max<uint64_t>(limit_bytes / 5, 64 << 20);
+  while (sigtimedwait(&signals, nullptr, &kInterval) < 0) {
+    if (ResidentMemory() + margin > limit_bytes) ReleaseFreedMemory();
+  }
 }
 
 }  // namespace
@@ -60,8 +70,7 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
   rpc->Start();
   Announce(settings, *rpc, *http);
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  WatchMemoryUntil(stop_signals, settings.memory_bytes);
   spdlog::info("stopping");
   http->Attach(nullptr);
   rpc->StopTakingRequests();
