@@ -1,6 +1,5 @@
 """The two servers under test, each as a group of processes on loopback ports."""
 
-import os
 import socket
 import subprocess
 from abc import ABC, abstractmethod
@@ -8,14 +7,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from tools import maven
 from tools.server import Server
 
 FLUSS_VERSION = "0.9.1-incubating"
-LOG4J_PARTS = ["api", "core", "slf4j-impl", "1.2-api"]
-FLUSS_ARTIFACTS = [
-    f"org.apache.fluss:fluss-server:{FLUSS_VERSION}",
-    *(f"org.apache.logging.log4j:log4j-{part}:2.25.4" for part in LOG4J_PARTS),
-]
 
 
 def free_ports(count: int) -> list[int]:
@@ -60,19 +55,6 @@ class Freshet(Side):
             self.server.stop()
 
 
-def fluss_jars() -> Path:
-    """The folder of Fluss's class path, which Maven fills on first use."""
-    cache = Path(os.environ["FRESHET_CACHE"])
-    jars = cache / f"fluss-{FLUSS_VERSION}"
-    if not jars.exists():
-        partial = cache / f"{jars.name}.part"
-        for artifact in FLUSS_ARTIFACTS:
-            copy = ["dependency:copy", f"-Dartifact={artifact}", f"-DoutputDirectory={partial}"]
-            subprocess.run(["mvn", "--batch-mode", "--quiet", *copy], cwd=cache, check=True)
-        partial.rename(jars)
-    return jars
-
-
 class Fluss(Side):
     """ZooKeeper, a coordinator and one tablet server, with their default settings."""
 
@@ -97,7 +79,8 @@ class Fluss(Side):
         }
         for name, settings in {"zookeeper.properties": zookeeper, "server.yaml": server}.items():
             (folder / name).write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
-        java = ["java", "-cp", f"{fluss_jars()}/*", "--add-opens=java.base/java.nio=ALL-UNNAMED"]
+        jars = maven.jars([f"org.apache.fluss:fluss-server:{FLUSS_VERSION}", *maven.LOG4J])
+        java = ["java", "-cp", f"{jars}/*", "--add-opens=java.base/java.nio=ALL-UNNAMED"]
         shaded = "org.apache.fluss.shaded.zookeeper3"
         self._commands = [
             [

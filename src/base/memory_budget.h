@@ -27,8 +27,8 @@ struct MemoryBudget {
 
  private:
   [[nodiscard]] uint64_t divisible() const {
-    constexpr uint64_t kProgramBytes = uint64_t{64} << 20;
-    return total_bytes - std::min(total_bytes / 2, kProgramBytes);
+    constexpr uint64_t kProgramBytes = uint64_t{96} << 20;
+    return total_bytes - std::min(total_bytes / 4 * 3, kProgramBytes);
   }
 };
 
