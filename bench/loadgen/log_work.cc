@@ -7,7 +7,8 @@
 namespace freshet::loadgen {
 namespace {
 
-constexpr size_t kWindow = 64;
+// About 40 MB, which is what a client may have in flight: five batches of 2 MB for each bucket.
+constexpr size_t kWindow = 256;
 constexpr int32_t kScatteredBuckets = 100;
 
 // The distinct batches that appends cycle through.
