@@ -1,9 +1,10 @@
 cmake_minimum_required(VERSION 3.29)
-project(Freshet VERSION 0.1.0 LANGUAGES CXX)
+project(Freshet VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
@@ -18,5 +19,6 @@ enable_testing()
 foreach(module base format wire log keys catalog table testing server cli)
   add_subdirectory(src/${module})
 endforeach()
+add_subdirectory(client)
 add_subdirectory(bench)
 add_subdirectory(fuzz)

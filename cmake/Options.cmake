@@ -1,6 +1,6 @@
 # Compiler and linker flags shared by every target.
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
 if(FRESHET_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

@@ -80,8 +80,8 @@ inline Status CheckFormatVersion(std::string_view what, int64_t found, int64_t n
 }
 
 namespace internal {
-template <typename T>
-T Unwrap(Result<T>&& result) {
+template <typename T, typename E>
+T Unwrap(std::expected<T, E>&& result) {
   if constexpr (!std::is_void_v<T>) return *std::move(result);
 }
 }  // namespace internal

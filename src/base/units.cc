@@ -1,5 +1,7 @@
 #include "base/units.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/predicate.hpp>
@@ -93,6 +95,13 @@ Result<bool> ParseBoolean(std::string_view text) {
   if (SameWord(Trim(text), "true")) return true;
   if (SameWord(Trim(text), "false")) return false;
   return Fail(Errc::kInvalidConfig, "expected true or false, but got '{}'", text);
+}
+
+Result<size_t> ParseChoice(std::string_view text, std::initializer_list<std::string_view> words) {
+  const auto* const found =
+      std::ranges::find_if(words, [&](std::string_view word) { return SameWord(word, text); });
+  if (found != words.end()) return found - words.begin();
+  return Fail(Errc::kInvalidConfig, "expected one of {}, not '{}'", fmt::join(words, ", "), text);
 }
 
 }  // namespace freshet

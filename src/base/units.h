@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string_view>
 
 #include "base/clock.h"
@@ -15,5 +16,7 @@ Result<Millis> ParseDuration(std::string_view text);    // "500ms", "7 d", "10mi
 Result<uint64_t> ParseByteSize(std::string_view text);  // "64kb", "1 g"; bare is bytes.
 Result<int64_t> ParseInteger(std::string_view text, int64_t min, int64_t max);
 Result<bool> ParseBoolean(std::string_view text);
+// Which of the words it is.
+Result<size_t> ParseChoice(std::string_view text, std::initializer_list<std::string_view> words);
 
 }  // namespace freshet

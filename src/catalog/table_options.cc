@@ -1,9 +1,5 @@
 #include "catalog/table_options.h"
 
-#include <fmt/ranges.h>
-
-#include <algorithm>
-#include <boost/algorithm/string/predicate.hpp>
 #include <limits>
 #include <map>
 #include <ranges>
@@ -22,12 +18,7 @@ constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
 // `names` are in the order of the enumeration's values.
 template <typename Enum>
 Status Choose(Text text, std::initializer_list<Text> names, Enum& choice) {
-  const auto* const found =
-      std::ranges::find_if(names, [&](Text name) { return boost::iequals(name, text); });
-  if (found == names.end()) {
-    return Fail(Errc::kInvalidConfig, "expected one of {}, not '{}'", fmt::join(names, ", "), text);
-  }
-  choice = static_cast<Enum>(found - names.begin());
+  choice = static_cast<Enum>(TRY(ParseChoice(text, names)));
   return {};
 }
 
@@ -58,23 +49,14 @@ Status OnlyFalse(Text text, TableOptions& options) {
 
 const std::map<Text, Parser>& Parsers() {
   static const std::map<Text, Parser> kParsers = {
-      {"table.log.format",
-       [](Text text, TableOptions& options) {
-         return Choose(text, {"arrow", "indexed", "compacted"}, options.log_format);
-       }},
-      {"table.kv.format",
-       [](Text text, TableOptions& options) {
-         return Choose(text, {"compacted", "indexed"}, options.kv_format);
-       }},
-      {"table.log.arrow.compression.type",
-       [](Text text, TableOptions& options) {
-         return Choose(text, {"none", "lz4_frame", "zstd"}, options.compression.codec);
-       }},
-      {"table.log.arrow.compression.zstd.level",
-       [](Text text, TableOptions& options) -> Status {
-         options.compression.zstd_level = static_cast<int32_t>(TRY(ParseInteger(text, 1, 22)));
-         return {};
-       }},
+      // ParseEncodings() reads these.
+      {"table.log.format", AnyText},
+      {"table.kv.format", AnyText},
+      {"table.kv.format-version", AnyText},
+      {"table.log.arrow.compression.type", AnyText},
+      {"table.log.arrow.compression.zstd.level", AnyText},
+      {"table.datalake.format", AnyText},
+
       {"table.log.ttl",
        [](Text text, TableOptions& options) -> Status {
          options.log_ttl = TRY(ParseDuration(text));
@@ -102,14 +84,9 @@ const std::map<Text, Parser>& Parsers() {
        }},
 
       {"table.statistics.columns", AnyText},
-      {"table.kv.format-version", AnyInteger<1, 2>},
       {"table.kv.standby-replica.enabled", AnyBoolean},
       {"table.log.tiered.local-segments", AnyInteger<1>},
       {"table.log.local-ttl", AnyDuration},
-      {"table.datalake.format",
-       [](Text text, TableOptions&) {
-         return OneOf(text, {"paimon", "iceberg", "lance", "hudi"});
-       }},
       {"table.datalake.freshness", AnyDuration},
       {"table.datalake.auto-compaction", AnyBoolean},
       {"table.datalake.auto-expire-snapshot", AnyBoolean},
@@ -135,7 +112,7 @@ const std::map<Text, Parser>& Parsers() {
 }  // namespace
 
 Result<TableOptions> ParseTableOptions(const Properties& properties) {
-  TableOptions options;
+  TableOptions options{TRY(ParseEncodings(properties))};
   for (const auto& [name, text] : properties) {
     const auto parser = Parsers().find(name);
     if (parser == Parsers().end()) {

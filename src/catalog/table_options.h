@@ -15,10 +15,7 @@ enum class ChangelogImage : uint8_t { kFull, kWal };
 enum class DeleteBehavior : uint8_t { kAllow, kIgnore, kDisable };
 
 // The table properties that storage acts on.
-struct TableOptions {
-  LogFormat log_format = LogFormat::kArrow;
-  RowFormat kv_format = RowFormat::kCompacted;
-  Compression compression;
+struct TableOptions : Encodings {
   std::optional<Millis> log_ttl = std::chrono::days(7);  // None keeps the log for ever.
   ChangelogImage changelog_image = ChangelogImage::kFull;
   DeleteBehavior delete_behavior = DeleteBehavior::kAllow;

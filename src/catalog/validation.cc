@@ -127,7 +127,7 @@ Status CheckStatisticsColumns(const TableDescriptor& table) {
   const auto property = table.properties.find("table.statistics.columns");
   if (property == table.properties.end() || boost::trim_copy(property->second) == "*") return {};
   std::set<std::string_view> usable;
-  for (const auto& [name, type, id, comment] : table.schema.columns) {
+  for (const auto& [name, type, id, comment, aggregate] : table.schema.columns) {
     if (!type.nested() && type.kind != TypeKind::kBinary && type.kind != TypeKind::kBytes) {
       usable.insert(name);
     }

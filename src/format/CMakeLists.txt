@@ -2,13 +2,19 @@ freshet_module(format
   SOURCES
     arrow_check.cc
     arrow_codec.cc
+    arrow_interface.cc
     arrow_layout.cc
     arrow_message.cc
     arrow_reader.cc
+    arrow_view.cc
     arrow_writer.cc
     batch.cc
     batch_records.cc
+    decimal.cc
+    encodings.cc
+    key_codec.cc
     kv_batch.cc
+    partition_name.cc
     predicate.cc
     projection.cc
     row.cc
@@ -20,7 +26,7 @@ freshet_module(format
     schema.cc
   PUBLIC freshet_base
   PRIVATE
-    flatbuffers::flatbuffers nlohmann_json::nlohmann_json utf8_range::utf8_validity
+    flatbuffers::flatbuffers nlohmann_json::nlohmann_json utf8_range::utf8_range
     PkgConfig::lz4 PkgConfig::zstd)
 
 # The JSON library's errors then name the member at fault.

@@ -81,13 +81,14 @@ Result<StoredBuffer> StoredBuffer::Inspect(Codec codec, std::string_view stored)
   return StoredBuffer{codec, in.rest(), static_cast<size_t>(size)};
 }
 
-Result<std::string_view> StoredBuffer::Decompress(std::string& space) const {
-  if (codec == Codec::kNone) return bytes;
-  space.clear();
-  Extend(space, plain_size);
-  if (codec == Codec::kZstd ? DecompressZstd(bytes, space) : DecompressLz4(bytes, space)) {
-    return space;
+Status StoredBuffer::Decompress(std::string& plain) const {
+  if (codec == Codec::kNone) {
+    plain = bytes;
+    return {};
   }
+  plain.clear();
+  Extend(plain, plain_size);
+  if (codec == Codec::kZstd ? DecompressZstd(bytes, plain) : DecompressLz4(bytes, plain)) return {};
   return Fail(Errc::kMalformed, "an Arrow buffer does not decompress to the {} bytes it claims",
               plain_size);
 }

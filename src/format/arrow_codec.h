@@ -14,8 +14,7 @@ struct StoredBuffer {
   // Reads the declared size, and checks it against what the frame's own header says.
   static Result<StoredBuffer> Inspect(Codec codec, std::string_view stored);
 
-  // The plain bytes, which are either the stored ones or placed in `space`.
-  Result<std::string_view> Decompress(std::string& space) const;
+  Status Decompress(std::string& plain) const;
 
   Codec codec;  // kNone if `bytes` are plain.
   std::string_view bytes;

@@ -5,32 +5,28 @@
 #include <vector>
 
 #include "base/result.h"
-#include "format/arrow_message.h"
-#include "format/value.h"
+#include "format/arrow_view.h"
 
 namespace freshet {
 
-// Turns an Arrow record batch message back into rows. The layout outlives it.
+// Holds the plain buffers of one Arrow record batch message. The layout outlives it.
 class ArrowReader {
  public:
-  ArrowReader(const ArrowLayout& layout, RowFormat format) : layout_(layout), format_(format) {}
+  // Checks and decompresses a message of `rows` rows.
+  static Result<ArrowReader> Open(const ArrowLayout& layout, std::string_view message,
+                                  int64_t rows);
 
-  // Checks and decompresses a message of `rows` rows, which it borrows until the next call.
-  Status Open(std::string_view message, int64_t rows);
-  // Appends row `row` of the open message to `out`.
-  void ReadRow(size_t row, std::string& out) const;
+  ArrowReader(ArrowReader&&) = default;
+  ArrowReader& operator=(ArrowReader&&) = default;
+
+  // Each buffer is aligned to 8 bytes.
+  [[nodiscard]] const ArrowView& view() const { return view_; }
 
  private:
-  void ReadFields(std::span<const Field> fields, size_t node, size_t row, std::string& out) const;
-  // The value may borrow from `space`.
-  Value Read(size_t index, size_t row, std::string& space) const;
-  [[nodiscard]] std::string ReadArray(size_t index, size_t from, size_t to) const;
+  ArrowReader() = default;
 
-  const ArrowLayout& layout_;
-  RowFormat format_;
-  ArrowMessage message_;
-  std::vector<std::string> decompressed_;
-  std::vector<std::string_view> buffers_;
+  std::vector<std::string> buffers_;
+  ArrowView view_;
 };
 
 }  // namespace freshet

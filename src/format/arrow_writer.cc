@@ -13,14 +13,20 @@ namespace {
 
 using Shape = ArrowLayout::Shape;
 
-constexpr int64_t kNanosPerMilli = 1'000'000;
-
 void PushBit(std::string& bitmap, size_t bit, bool set) {
   if (bit % 8 == 0) bitmap.push_back('\0');
   if (set) SetBit(bitmap.data(), bit);
 }
 
 }  // namespace
+
+size_t ArrowWriter::Column::Push(bool valid) {
+  if (!valid && nulls++ == 0) {
+    for (size_t i = 0; i < length; ++i) PushBit(validity, i, true);
+  }
+  if (nulls > 0) PushBit(validity, length, valid);
+  return length++;
+}
 
 ArrowWriter::ArrowWriter(const ArrowLayout& layout, RowFormat nested_format, size_t max_null_bytes)
     : layout_(layout),
@@ -45,8 +51,7 @@ Status ArrowWriter::Append(size_t index, const Value& value) {
   if (value.null) return AppendNull(index);
   const ArrowLayout::Node& node = layout_.nodes[index];
   Column& column = columns_[index];
-  const size_t position = column.length++;
-  if (column.nulls > 0) PushBit(column.validity, position, true);
+  const size_t position = column.Push(true);
   switch (node.shape) {
     case Shape::kBits:
       PushBit(column.values, position, value.number != 0);
@@ -73,11 +78,7 @@ Status ArrowWriter::AppendNull(size_t index) {
   null_bytes_left_ -= cost;
 
   Column& column = columns_[index];
-  if (column.nulls++ == 0) {
-    for (size_t i = 0; i < column.length; ++i) PushBit(column.validity, i, true);
-  }
-  const size_t position = column.length++;
-  PushBit(column.validity, position, false);
+  const size_t position = column.Push(false);
   switch (node.shape) {
     case Shape::kBits:
       PushBit(column.values, position, false);
@@ -149,6 +150,62 @@ Status ArrowWriter::AppendStruct(size_t index, std::string_view bytes) {
     child = layout_.nodes[child].end;
   }
   return {};
+}
+
+void ArrowWriter::AddRange(const ArrowView& from, size_t begin, size_t end) {
+  for (const size_t node : layout_.column_nodes) AppendRange(from, node, begin, end);
+}
+
+void ArrowWriter::AppendRange(const ArrowView& from, size_t index, size_t begin, size_t end) {
+  if (begin == end) return;
+  const ArrowLayout::Node& node = layout_.nodes[index];
+  const ArrowView::Node& data = from.nodes[index];
+  Column& column = columns_[index];
+  size_t position = column.length;
+  if (data.validity || column.nulls > 0) {
+    for (size_t row = begin; row < end; ++row) column.Push(!data.IsNull(row));
+  } else {
+    column.length += end - begin;
+  }
+  const auto append_offsets = [&](size_t held) {
+    char* out = Extend(column.offsets, (end - begin) * sizeof(uint32_t));
+    const uint32_t shift = held - data.Offset(begin);
+    for (size_t row = begin; row < end; ++row, out += sizeof(uint32_t)) {
+      Store<uint32_t>(out, data.Offset(row + 1) + shift);
+    }
+  };
+  switch (node.shape) {
+    case Shape::kBits:
+      for (size_t row = begin; row < end; ++row) {
+        PushBit(column.values, position++, GetBit(data.values, data.skipped + row));
+      }
+      break;
+    case Shape::kFixed:
+      column.values.append(data.values + (data.skipped + begin) * node.width,
+                           (end - begin) * node.width);
+      break;
+    case Shape::kVariable:
+      append_offsets(column.values.size());
+      column.values.append(data.values + data.Offset(begin), data.values + data.Offset(end));
+      break;
+    case Shape::kList:
+      append_offsets(columns_[index + 1].length);
+      AppendRange(from, index + 1, data.Offset(begin), data.Offset(end));
+      break;
+    case Shape::kStruct:
+      for (size_t child = index + 1; child < node.end; child = layout_.nodes[child].end) {
+        AppendRange(from, child, begin, end);
+      }
+  }
+}
+
+ArrowView ArrowWriter::View() const {
+  ArrowView view{&layout_};
+  for (const Column& column : columns_) {
+    view.nodes.push_back({column.length, 0, column.nulls > 0 ? column.validity.data() : nullptr,
+                          column.offsets.data(), column.values.data()});
+  }
+  return view;
 }
 
 void ArrowWriter::Finish(const Compression& compression, std::string& out) const {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "format/arrow_layout.h"
+#include "format/arrow_view.h"
 #include "format/encodings.h"
 #include "format/value.h"
 
@@ -23,10 +23,17 @@ class ArrowWriter {
 
   // The values have passed CheckValues(). After an error the writer is of no further use.
   Result<Fidelity> Add(std::span<const Value> row);
+  // Copies rows that have the same layout, a column at a time.
+  void AddRange(const ArrowView& from, size_t begin, size_t end);
   void Finish(const Compression& compression, std::string& out) const;
+  // Valid until the next change.
+  [[nodiscard]] ArrowView View() const;
 
  private:
   struct Column {
+    // Counts one more value, and returns its position.
+    size_t Push(bool valid);
+
     size_t length = 0;
     size_t nulls = 0;
     std::string validity;  // Empty until the first null.
@@ -35,6 +42,7 @@ class ArrowWriter {
   };
 
   Status Append(size_t index, const Value& value);
+  void AppendRange(const ArrowView& from, size_t index, size_t begin, size_t end);
   Status AppendNull(size_t index);
   Status AppendFixed(const ArrowLayout::Node& node, const Value& value, std::string& out);
   Status AppendList(size_t index, std::string_view bytes);

@@ -22,6 +22,10 @@ struct WriterSequence {
   int32_t sequence = -1;
 };
 
+constexpr int32_t NextSequence(int32_t sequence) {
+  return sequence == INT32_MAX ? 0 : sequence + 1;
+}
+
 struct BatchHeader {
   static constexpr size_t kMinSize = 48;  // Version 0, which is what Freshet writes.
   static constexpr size_t kMaxSize = 56;

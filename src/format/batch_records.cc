@@ -18,19 +18,6 @@ Result<ChangeType> ToChangeType(char byte) {
               std::to_underlying(change));
 }
 
-struct ArrowRecords {
-  std::string_view change_types;
-  std::string_view message;
-};
-
-Result<ArrowRecords> SplitArrowRecords(const BatchHeader& header, std::string_view records) {
-  ByteReader in(records);
-  const std::string_view change_types = in.Take(header.change_types_size());
-  if (!in.ok()) return Fail(Errc::kMalformed, "the change types reach outside the batch");
-  for (const char byte : change_types) TRY(ToChangeType(byte));
-  return ArrowRecords{change_types, in.rest()};
-}
-
 Status ForEachRowRecord(const BatchHeader& header, std::string_view records, const auto& visit) {
   ByteReader in(records);
   for (int32_t i = 0; i < header.record_count; ++i) {
@@ -43,6 +30,25 @@ Status ForEachRowRecord(const BatchHeader& header, std::string_view records, con
 }
 
 }  // namespace
+
+Result<std::vector<WholeBatch>> SplitBatches(std::string_view bytes) {
+  std::vector<WholeBatch> batches;
+  while (bytes.size() >= BatchHeader::kMinSize) {
+    const Result<BatchHeader> header = BatchHeader::Parse(bytes);
+    if (header ? header->size > bytes.size() : bytes.size() < BatchHeader::kMaxSize) break;
+    batches.push_back({TRY(header), bytes.substr(0, header->size)});
+    bytes.remove_prefix(header->size);
+  }
+  return batches;
+}
+
+Result<ArrowRecords> SplitArrowRecords(const BatchHeader& header, std::string_view records) {
+  ByteReader in(records);
+  const std::string_view change_types = in.Take(header.change_types_size());
+  if (!in.ok()) return Fail(Errc::kMalformed, "the change types reach outside the batch");
+  for (const char byte : change_types) TRY(ToChangeType(byte));
+  return ArrowRecords{change_types, in.rest()};
+}
 
 Result<BatchHeader> CheckBatch(const TableFormat& format, std::string_view bytes) {
   const BatchHeader header = TRY(BatchHeader::Parse(bytes));
@@ -91,12 +97,11 @@ Status ReadRecords(const TableFormat& format, const BatchHeader& header, std::st
         });
   }
   const ArrowRecords arrow = TRY(SplitArrowRecords(header, records));
-  ArrowReader reader(format.layout, format.kv_format);
-  TRY(reader.Open(arrow.message, header.record_count));
+  const auto reader = TRY(ArrowReader::Open(format.layout, arrow.message, header.record_count));
   std::string row;
   for (int32_t i = 0; i < header.record_count; ++i) {
     row.clear();
-    reader.ReadRow(i, row);
+    reader.view().ReadRow(i, format.kv_format, row);
     TRY(visit(
         header.append_only ? ChangeType::kAppend : static_cast<ChangeType>(arrow.change_types[i]),
         row));
@@ -122,7 +127,7 @@ Result<Fidelity> BatchBuilder::Add(ChangeType change, std::string_view row,
   }
   ++count_;
   if (arrow_) {
-    Put<ChangeType>(batch_, change);
+    if (change != ChangeType::kAppend) Put<ChangeType>(batch_, change);
     return arrow_->Add(values);
   }
   std::string transcoded;
@@ -137,12 +142,19 @@ Result<Fidelity> BatchBuilder::Add(ChangeType change, std::string_view row,
   return Fidelity::kExact;
 }
 
+void BatchBuilder::Append(const ArrowView& from, size_t begin, size_t end) {
+  count_ += static_cast<int32_t>(end - begin);
+  arrow_->AddRange(from, begin, end);
+}
+
 std::pair<BatchHeader, std::string_view> BatchBuilder::Finish(WriterSequence from) {
+  const bool append_only = arrow_ && count_ > 0 && batch_.size() == BatchHeader::kMinSize;
   if (arrow_ && count_ > 0) arrow_->Finish(format_.compression, batch_);
   BatchHeader header{.from = from,
                      .last_offset_delta = std::max(count_ - 1, 0),
                      .record_count = count_,
-                     .schema_id = format_.schema_id};
+                     .schema_id = format_.schema_id,
+                     .append_only = append_only};
   header.Seal(batch_);
   return {header, batch_};
 }

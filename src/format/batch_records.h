@@ -18,6 +18,22 @@ namespace freshet {
 // records lie inside it and agree with the table and the row count. Nothing is decompressed.
 Result<BatchHeader> CheckBatch(const TableFormat& format, std::string_view bytes);
 
+struct WholeBatch {
+  BatchHeader header;
+  std::string_view bytes;
+};
+
+// The batches of a server's reply, without the last if it is cut off.
+Result<std::vector<WholeBatch>> SplitBatches(std::string_view bytes);
+
+struct ArrowRecords {
+  std::string_view change_types;  // Empty if all are appends.
+  std::string_view message;
+};
+
+// `records` are what follows the header and statistics of a batch in Arrow's format.
+Result<ArrowRecords> SplitArrowRecords(const BatchHeader& header, std::string_view records);
+
 // Gives `visit` each record of a whole batch, with its row in the table's KV format.
 Status ReadRecords(const TableFormat& format, const BatchHeader& header, std::string_view batch,
                    const std::function<Status(ChangeType, std::string_view row)>& visit);
@@ -28,8 +44,11 @@ class BatchBuilder {
   // Refuses rows beyond `max_bytes` in all with kTooLarge.
   BatchBuilder(const TableFormat& format, size_t max_bytes);
 
-  // `values` are the fields of `row`, and have passed CheckValues().
+  // `values` are the fields of `row`, and have passed CheckValues(). An Arrow log needs only
+  // `values`. A batch is all appends, or has none.
   Result<Fidelity> Add(ChangeType change, std::string_view row, std::span<const Value> values);
+  // Adds appends to an Arrow log. They do not count towards `max_bytes`.
+  void Append(const ArrowView& from, size_t begin, size_t end);
   [[nodiscard]] int32_t count() const { return count_; }
 
   // Returns the batch, which is valid while the builder lives. Its base offset is yet to be set.

@@ -2,6 +2,9 @@
 
 #include <cstdint>
 
+#include "base/result.h"
+#include "format/types.h"
+
 namespace freshet {
 
 // How a batch of a table's log holds its rows.
@@ -17,5 +20,20 @@ struct Compression {
   Codec codec = Codec::kZstd;
   int32_t zstd_level = 3;
 };
+
+// The lake whose keys and buckets a table has.
+enum class LakeFormat : uint8_t { kPaimon, kIceberg, kLance, kHudi, kNone };
+
+// The table properties that decide its bytes.
+struct Encodings {
+  LogFormat log_format = LogFormat::kArrow;
+  RowFormat kv_format = RowFormat::kCompacted;
+  Compression compression;
+  LakeFormat lake = LakeFormat::kNone;
+  int32_t kv_version = 1;
+};
+
+// Passes over the other properties. A bad value is kInvalidConfig.
+Result<Encodings> ParseEncodings(const Properties& properties);
 
 }  // namespace freshet

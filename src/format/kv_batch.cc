@@ -1,6 +1,17 @@
 #include "format/kv_batch.h"
 
 namespace freshet {
+namespace {
+
+// Where the fields of a KV batch's header are.
+constexpr size_t kCrcAt = 5;
+constexpr size_t kSchemaAt = 9;
+constexpr size_t kWriterAt = 12;
+constexpr size_t kSequenceAt = 20;
+constexpr size_t kCountAt = 24;
+constexpr size_t kRecordsAt = 28;
+
+}  // namespace
 
 Result<KvBatchReader> KvBatchReader::Open(std::string_view batch) {
   ByteReader in(batch);
@@ -42,6 +53,44 @@ KvRecord KvBatchReader::Next() {
   ByteReader record(records_.Take(records_.Get<uint32_t>()));
   const std::string_view key = record.Sized();
   return {key, record.rest()};
+}
+
+KvBatchBuilder::KvBatchBuilder(SchemaId schema_id) : batch_(kRecordsAt, '\0') {
+  Store(&batch_[kSchemaAt], schema_id);
+}
+
+void KvBatchBuilder::Add(const KvRecord& record) {
+  const size_t start = batch_.size();
+  Put<uint32_t>(batch_, 0);
+  PutSized(batch_, record.key);
+  batch_.append(record.row);
+  Store(&batch_[start], static_cast<uint32_t>(batch_.size() - start - sizeof(uint32_t)));
+  ++count_;
+}
+
+std::string KvBatchBuilder::Finish(WriterSequence from) && {
+  Store(batch_.data(), static_cast<uint32_t>(batch_.size() - sizeof(uint32_t)));
+  Store(&batch_[kCountAt], count_);
+  Restamp(batch_, from);
+  return std::move(batch_);
+}
+
+void KvBatchBuilder::Restamp(std::string& batch, WriterSequence from) {
+  Store(&batch[kWriterAt], from.writer);
+  Store(&batch[kSequenceAt], from.sequence);
+  Store(&batch[kCrcAt], Crc32c(std::string_view(batch).substr(kSchemaAt)));
+}
+
+Result<std::vector<std::string_view>> SplitValueBatch(std::string_view batch) {
+  std::vector<std::string_view> values;
+  if (batch.empty()) return values;
+  ByteReader in(batch);
+  in.Take(sizeof(uint32_t) + 1);  // The length and the version.
+  for (auto count = in.Get<uint32_t>(); count > 0 && in.ok(); --count) {
+    values.push_back(in.Take(in.Get<uint32_t>()));
+  }
+  if (in.ok()) return values;
+  return Fail(Errc::kMalformed, "a batch of values is cut short");
 }
 
 void ValueBatchBuilder::Add(std::string_view value) {

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/bytes.h"
 #include "format/batch.h"
@@ -32,14 +33,33 @@ class KvBatchReader {
   ByteReader records_{{}};
 };
 
+// Builds a batch of upserts and deletes.
+class KvBatchBuilder {
+ public:
+  explicit KvBatchBuilder(SchemaId schema_id);
+
+  void Add(const KvRecord& record);
+  std::string Finish(WriterSequence from) &&;
+  // Gives a finished batch to another writer or sequence.
+  static void Restamp(std::string& batch, WriterSequence from);
+
+ private:
+  std::string batch_;
+  int32_t count_ = 0;
+};
+
 // A value is a row behind its schema id. It is what the key index holds and lookups return.
 inline void PutValue(std::string& out, SchemaId schema_id, std::string_view row) {
   Put<SchemaId>(out, schema_id);
   out.append(row);
 }
+inline SchemaId SchemaOfValue(std::string_view value) { return Load<SchemaId>(value.begin()); }
 inline std::string_view RowOfValue(std::string_view value) {
   return value.substr(sizeof(SchemaId));
 }
+
+// The values of a batch that answers a scan. They borrow from it.
+Result<std::vector<std::string_view>> SplitValueBatch(std::string_view batch);
 
 // Builds the batch of values that answers a scan.
 class ValueBatchBuilder {

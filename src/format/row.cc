@@ -1,18 +1,110 @@
 #include "format/row.h"
 
-#include <utf8_validity.h>
+#include <utf8_range.h>
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "base/bytes.h"
+#include "format/decimal.h"
 #include "format/slots.h"
 
 namespace freshet {
 namespace {
 
 using enum TypeKind;
+
+bool IsPadded(const DataType& type) { return type.kind == kChar || type.kind == kBinary; }
+
+// The size of an indexed row's list of lengths.
+size_t LengthsSize(std::span<const Field> fields) {
+  return sizeof(uint32_t) * std::ranges::count_if(fields, [](const Field& field) {
+           return NumberWidth(field.type) == 0 && !IsPadded(field.type);
+         });
+}
+
+Value ReadIndexed(const DataType& type, ByteReader& lengths, ByteReader& in) {
+  if (const size_t width = NumberWidth(type); width != 0) {
+    Value value = Value::Number(LoadNumber(in.Take(width)));
+    if (HasNanos(type)) value.nanos = in.Get<int32_t>();
+    return value;
+  }
+  const std::string_view bytes = in.Take(IsPadded(type) ? type.length : lengths.Get<uint32_t>());
+  return Value::Bytes(type.kind == kChar ? bytes.substr(0, bytes.find_last_not_of('\0') + 1)
+                                         : bytes);
+}
+
+void WriteIndexed(const DataType& type, const Value& value, size_t& next_length, std::string& out) {
+  if (const size_t width = NumberWidth(type); width != 0) {
+    PutNumber(out, value.number, width);
+    if (HasNanos(type)) Put<int32_t>(out, value.nanos);
+  } else if (IsPadded(type)) {
+    const size_t end = out.size() + type.length;
+    out.append(value.bytes).resize(end);
+  } else {
+    Store(&out[next_length], static_cast<uint32_t>(value.bytes.size()));
+    next_length += sizeof(uint32_t);
+    out.append(value.bytes);
+  }
+}
+
+Status CheckElements(RowFormat format, const DataType& type, ArrayReader elements) {
+  for (size_t i = 0; i < elements.size(); ++i) TRY(CheckValue(format, type, TRY(elements.Next())));
+  return {};
+}
+
+Status CheckNested(RowFormat format, const DataType& type, std::string_view bytes) {
+  if (type.kind == kRow) {
+    std::vector<Value> values(type.children.size());
+    TRY(DecodeRow(format, type.children, bytes, values));
+    return CheckValues(format, type.children, values);
+  }
+  const DataType& first = type.children[0].type;
+  if (type.kind == kArray)
+    return CheckElements(format, first, TRY(ArrayReader::Open(first, bytes)));
+  const MapReader map = TRY(MapReader::Open(type, bytes));
+  TRY(CheckElements(format, first, map.keys));
+  return CheckElements(format, type.children[1].type, map.values);
+}
+
+bool InRange(const DataType& type, const Value& value) {
+  switch (type.kind) {
+    case kBinary:
+      return std::cmp_less_equal(value.bytes.size(), type.length);
+    case kDecimal: {
+      if (IsWideDecimal(type) && (value.bytes.empty() || value.bytes.size() > 16)) return false;
+      return FitsPrecision(type, Unscaled(type, value));
+    }
+    default:
+      return value.nanos >= 0 && value.nanos < 1'000'000;
+  }
+}
+
+Result<std::string> TranscodeNested(RowFormat from, RowFormat to, const DataType& type,
+                                    std::string_view bytes) {
+  const auto transcode_elements = [&](const DataType& element,
+                                      ArrayReader in) -> Result<std::string> {
+    ArrayWriter out(element, in.size());
+    for (size_t i = 0; i < in.size(); ++i) {
+      const Value value = TRY(in.Next());
+      if (value.null || !element.nested()) {
+        out.Add(value);
+      } else {
+        const std::string nested = TRY(TranscodeNested(from, to, element, value.bytes));
+        out.Add(Value::Bytes(nested));
+      }
+    }
+    return std::move(out).Finish();
+  };
+  if (type.kind == kRow) return TranscodeRow(from, to, type.children, bytes);
+  const DataType& first = type.children[0].type;
+  if (type.kind == kArray) return transcode_elements(first, TRY(ArrayReader::Open(first, bytes)));
+  const MapReader map = TRY(MapReader::Open(type, bytes));
+  const std::string keys = TRY(transcode_elements(first, map.keys));
+  return EncodeMap(keys, TRY(transcode_elements(type.children[1].type, map.values)));
+}
+
+}  // namespace
 
 Value ReadCompacted(const DataType& type, ByteReader& in) {
   switch (type.kind) {
@@ -49,123 +141,6 @@ void WriteCompacted(const DataType& type, const Value& value, std::string& out) 
   }
 }
 
-bool IsPadded(const DataType& type) { return type.kind == kChar || type.kind == kBinary; }
-
-// The size of an indexed row's list of lengths.
-size_t LengthsSize(std::span<const Field> fields) {
-  return sizeof(uint32_t) * std::ranges::count_if(fields, [](const Field& field) {
-           return NumberWidth(field.type) == 0 && !IsPadded(field.type);
-         });
-}
-
-Value ReadIndexed(const DataType& type, ByteReader& lengths, ByteReader& in) {
-  if (const size_t width = NumberWidth(type); width != 0) {
-    Value value = Value::Number(LoadNumber(in.Take(width)));
-    if (HasNanos(type)) value.nanos = in.Get<int32_t>();
-    return value;
-  }
-  const std::string_view bytes = in.Take(IsPadded(type) ? type.length : lengths.Get<uint32_t>());
-  return Value::Bytes(type.kind == kChar ? bytes.substr(0, bytes.find_last_not_of('\0') + 1)
-                                         : bytes);
-}
-
-void WriteIndexed(const DataType& type, const Value& value, size_t& next_length, std::string& out) {
-  if (const size_t width = NumberWidth(type); width != 0) {
-    PutNumber(out, value.number, width);
-    if (HasNanos(type)) Put<int32_t>(out, value.nanos);
-  } else if (IsPadded(type)) {
-    const size_t end = out.size() + type.length;
-    out.append(value.bytes).resize(end);
-  } else {
-    Store(&out[next_length], static_cast<uint32_t>(value.bytes.size()));
-    next_length += sizeof(uint32_t);
-    out.append(value.bytes);
-  }
-}
-
-constexpr auto kPowersOfTen = [] {
-  std::array<__int128, 39> powers{1};
-  for (size_t i = 1; i < powers.size(); ++i) powers[i] = powers[i - 1] * 10;
-  return powers;
-}();
-
-Status CheckValue(RowFormat format, const DataType& type, const Value& value);
-
-Status CheckElements(RowFormat format, const DataType& type, ArrayReader elements) {
-  for (size_t i = 0; i < elements.size(); ++i) TRY(CheckValue(format, type, TRY(elements.Next())));
-  return {};
-}
-
-Status CheckNested(RowFormat format, const DataType& type, std::string_view bytes) {
-  if (type.kind == kRow) {
-    std::vector<Value> values(type.children.size());
-    TRY(DecodeRow(format, type.children, bytes, values));
-    return CheckValues(format, type.children, values);
-  }
-  const DataType& first = type.children[0].type;
-  if (type.kind == kArray)
-    return CheckElements(format, first, TRY(ArrayReader::Open(first, bytes)));
-  const MapReader map = TRY(MapReader::Open(type, bytes));
-  TRY(CheckElements(format, first, map.keys));
-  return CheckElements(format, type.children[1].type, map.values);
-}
-
-bool InRange(const DataType& type, const Value& value) {
-  switch (type.kind) {
-    case kBinary:
-      return std::cmp_less_equal(value.bytes.size(), type.length);
-    case kDecimal: {
-      if (IsWideDecimal(type) && (value.bytes.empty() || value.bytes.size() > 16)) return false;
-      const __int128 unscaled = Unscaled(type, value);
-      return unscaled < kPowersOfTen[type.precision] && unscaled > -kPowersOfTen[type.precision];
-    }
-    default:
-      return value.nanos >= 0 && value.nanos < 1'000'000;
-  }
-}
-
-Status CheckValue(RowFormat format, const DataType& type, const Value& value) {
-  if (value.null) {
-    if (type.nullable) return {};
-    return Fail(Errc::kMalformed, "null is not allowed in {}", ToString(type));
-  }
-  if (type.nested()) return CheckNested(format, type, value.bytes);
-  if ((type.kind == kString || type.kind == kChar) &&
-      !utf8_range::IsStructurallyValid(value.bytes)) {
-    return Fail(Errc::kMalformed, "the text is not UTF-8");
-  }
-  if (!InRange(type, value)) {
-    return Fail(Errc::kMalformed, "the value does not fit {}", ToString(type));
-  }
-  return {};
-}
-
-Result<std::string> TranscodeNested(RowFormat from, RowFormat to, const DataType& type,
-                                    std::string_view bytes) {
-  const auto transcode_elements = [&](const DataType& element,
-                                      ArrayReader in) -> Result<std::string> {
-    ArrayWriter out(element, in.size());
-    for (size_t i = 0; i < in.size(); ++i) {
-      const Value value = TRY(in.Next());
-      if (value.null || !element.nested()) {
-        out.Add(value);
-      } else {
-        const std::string nested = TRY(TranscodeNested(from, to, element, value.bytes));
-        out.Add(Value::Bytes(nested));
-      }
-    }
-    return std::move(out).Finish();
-  };
-  if (type.kind == kRow) return TranscodeRow(from, to, type.children, bytes);
-  const DataType& first = type.children[0].type;
-  if (type.kind == kArray) return transcode_elements(first, TRY(ArrayReader::Open(first, bytes)));
-  const MapReader map = TRY(MapReader::Open(type, bytes));
-  const std::string keys = TRY(transcode_elements(first, map.keys));
-  return EncodeMap(keys, TRY(transcode_elements(type.children[1].type, map.values)));
-}
-
-}  // namespace
-
 Status DecodeRow(RowFormat format, std::span<const Field> fields, std::string_view row,
                  std::span<Value> values) {
   ByteReader in(row);
@@ -200,6 +175,22 @@ void EncodeRow(RowFormat format, std::span<const Field> fields, std::span<const 
       WriteCompacted(fields[i].type, values[i], out);
     }
   }
+}
+
+Status CheckValue(RowFormat format, const DataType& type, const Value& value) {
+  if (value.null) {
+    if (type.nullable) return {};
+    return Fail(Errc::kMalformed, "null is not allowed in {}", ToString(type));
+  }
+  if (type.nested()) return CheckNested(format, type, value.bytes);
+  if ((type.kind == kString || type.kind == kChar) &&
+      utf8_range_IsValid(value.bytes.begin(), value.bytes.size()) == 0) {
+    return Fail(Errc::kMalformed, "the text is not UTF-8");
+  }
+  if (!InRange(type, value)) {
+    return Fail(Errc::kMalformed, "the value does not fit {}", ToString(type));
+  }
+  return {};
 }
 
 Status CheckValues(RowFormat format, std::span<const Field> fields, std::span<const Value> values) {

@@ -4,12 +4,17 @@
 #include <string>
 #include <string_view>
 
+#include "base/bytes.h"
 #include "base/result.h"
 #include "format/encodings.h"
 #include "format/value.h"
 
 // Fluss's compacted and indexed rows. `values` always has one element for each of `fields`.
 namespace freshet {
+
+// One field of a compacted row, which is not null.
+Value ReadCompacted(const DataType& type, ByteReader& in);
+void WriteCompacted(const DataType& type, const Value& value, std::string& out);
 
 // Splits a row into its fields, which borrow from it. It does not look inside nested values.
 Status DecodeRow(RowFormat format, std::span<const Field> fields, std::string_view row,
@@ -22,6 +27,7 @@ void EncodeRow(RowFormat format, std::span<const Field> fields, std::span<const 
 // Checks that every reader can take these values as their types, to any depth: no null where none
 // is allowed, text in UTF-8, numbers in range. The error names the column.
 Status CheckValues(RowFormat format, std::span<const Field> fields, std::span<const Value> values);
+Status CheckValue(RowFormat format, const DataType& type, const Value& value);
 
 // The same row in the other format.
 Result<std::string> TranscodeRow(RowFormat from, RowFormat to, std::span<const Field> fields,

@@ -40,6 +40,32 @@ Result<Value> ReadSlot(const DataType& type, std::string_view container, size_t 
   return value;
 }
 
+void WriteSlot(const DataType& type, const Value& value, std::string& container, size_t position) {
+  const uint64_t end = container.size();
+  uint64_t slot = 0;
+  if (HasNanos(type)) {
+    slot = end << 32 | static_cast<uint32_t>(value.nanos);
+    Put<int64_t>(container, value.number);
+  } else if (NumberWidth(type) != 0) {
+    slot = value.number;
+  } else if (value.bytes.size() <= kMaxInlineSize && !type.nested() && !IsWideDecimal(type)) {
+    value.bytes.copy(reinterpret_cast<char*>(&slot), kMaxInlineSize);
+    slot |= (0x80 | value.bytes.size()) << 56;
+  } else {
+    slot = end << 32 | value.bytes.size();
+    container.append(value.bytes);
+    container.resize(
+        end + (IsWideDecimal(type) ? kWideDecimalSize : RoundUp(value.bytes.size(), kSlotSize)));
+  }
+  std::memcpy(&container[position], &slot, ElementWidth(type));
+}
+
+// An aligned row starts with a header byte and a bit for each field.
+constexpr size_t kHeaderBits = 8;
+size_t FirstSlot(size_t field_count) {
+  return RoundUp(BitmapSize(kHeaderBits + field_count), kSlotSize);
+}
+
 }  // namespace
 
 ArrayReader::ArrayReader(const DataType& element, std::string_view bytes, size_t size)
@@ -54,10 +80,13 @@ Result<ArrayReader> ArrayReader::Open(const DataType& element, std::string_view 
   return ArrayReader(element, bytes, size);
 }
 
-Result<Value> ArrayReader::Next() {
-  const size_t index = next_++;
+Result<Value> ArrayReader::At(size_t index) const {
   if (GetBit(bytes_.begin() + kCountSize, index)) return Value{};
-  const Value value = TRY(ReadSlot(*element_, bytes_, ElementPosition(*element_, size_, index)));
+  return ReadSlot(*element_, bytes_, ElementPosition(*element_, size_, index));
+}
+
+Result<Value> ArrayReader::Next() {
+  const Value value = TRY(At(next_++));
   if (value.bytes.size() > unclaimed_bytes_) {
     return Fail(Errc::kMalformed, "the elements of an array overlap");
   }
@@ -78,24 +107,7 @@ void ArrayWriter::Add(const Value& value) {
     SetBit(&bytes_[kCountSize], index);
     return;
   }
-  const DataType& type = *element_;
-  const uint64_t end = bytes_.size();
-  uint64_t slot = 0;
-  if (HasNanos(type)) {
-    slot = end << 32 | static_cast<uint32_t>(value.nanos);
-    Put<int64_t>(bytes_, value.number);
-  } else if (NumberWidth(type) != 0) {
-    slot = value.number;
-  } else if (value.bytes.size() <= kMaxInlineSize && !type.nested() && !IsWideDecimal(type)) {
-    value.bytes.copy(reinterpret_cast<char*>(&slot), kMaxInlineSize);
-    slot |= (0x80 | value.bytes.size()) << 56;
-  } else {
-    slot = end << 32 | value.bytes.size();
-    bytes_.append(value.bytes);
-    bytes_.resize(
-        end + (IsWideDecimal(type) ? kWideDecimalSize : RoundUp(value.bytes.size(), kSlotSize)));
-  }
-  std::memcpy(&bytes_[ElementPosition(type, size_, index)], &slot, ElementWidth(type));
+  WriteSlot(*element_, value, bytes_, ElementPosition(*element_, size_, index));
 }
 
 Result<MapReader> MapReader::Open(const DataType& map, std::string_view bytes) {
@@ -118,10 +130,17 @@ std::string EncodeMap(std::string_view key_array, std::string_view value_array) 
   return bytes;
 }
 
+AlignedRowWriter::AlignedRowWriter(size_t field_count)
+    : next_slot_(FirstSlot(field_count)), bytes_(next_slot_ + field_count * kSlotSize, '\0') {}
+
+void AlignedRowWriter::Add(const DataType& type, const Value& value) {
+  WriteSlot(type, value, bytes_, next_slot_);
+  next_slot_ += kSlotSize;
+}
+
 Result<Value> ReadAlignedField(const DataType& type, std::string_view row, size_t field_count,
                                size_t index) {
-  constexpr size_t kHeaderBits = 8;
-  const size_t slots = RoundUp(BitmapSize(kHeaderBits + field_count), kSlotSize);
+  const size_t slots = FirstSlot(field_count);
   if (slots + field_count * kSlotSize > row.size()) {
     return Fail(Errc::kMalformed, "a row of {} fields does not fit its {} bytes", field_count,
                 row.size());

@@ -18,6 +18,8 @@ class ArrayReader {
   [[nodiscard]] size_t size() const { return size_; }
   // Call it size() times at most.
   Result<Value> Next();
+  // Any one element. Only Next() finds elements that overlap.
+  [[nodiscard]] Result<Value> At(size_t index) const;
 
  private:
   ArrayReader(const DataType& element, std::string_view bytes, size_t size);
@@ -55,6 +57,20 @@ struct MapReader {
 };
 
 std::string EncodeMap(std::string_view key_array, std::string_view value_array);
+
+// Encodes an aligned row that has no nulls.
+class AlignedRowWriter {
+ public:
+  explicit AlignedRowWriter(size_t field_count);
+
+  // Call it once for each field.
+  void Add(const DataType& type, const Value& value);
+  std::string Finish() && { return std::move(bytes_); }
+
+ private:
+  size_t next_slot_;
+  std::string bytes_;
+};
 
 // Reads field `index` of an aligned row of `field_count` fields.
 Result<Value> ReadAlignedField(const DataType& type, std::string_view row, size_t field_count,

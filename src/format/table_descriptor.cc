@@ -70,15 +70,26 @@ class SchemaReader {
     return schema;
   }
 
+  Status Extend(Schema& schema, Field column, const Json& type) {
+    column.type = TRY(ReadType(type, 0));
+    highest_id_ = schema.highest_field_id;
+    ForgetIds(column);
+    GiveId(column);
+    GiveNestedIds(column.type);
+    schema.columns.push_back(std::move(column));
+    schema.highest_field_id = highest_id_;
+    return {};
+  }
+
  private:
   static constexpr int32_t kMaxId = 1 << 30;
 
   Result<Field> ReadColumn(const Json& json) {
     Field column{.name = json.at("name"), .comment = Optional<std::string>(json, "comment")};
     if (Has(json, "agg_function")) {
-      return Fail(Errc::kInvalidConfig,
-                  "column '{}' has an aggregation function, but merge engines are not supported",
-                  column.name);
+      const Json& function = json["agg_function"];
+      column.aggregate = {function.at("type"),
+                          Optional<Properties>(function, "parameters").value_or(Properties())};
     }
     column.id = TRY(ReadId(json, "id"));
     Result<DataType> type = ReadType(json.at("data_type"), 0);
@@ -135,6 +146,11 @@ class SchemaReader {
     return type;
   }
 
+  static void ForgetIds(Field& field) {
+    field.id = -1;
+    std::ranges::for_each(field.type.children, ForgetIds);
+  }
+
   void GiveId(Field& field) {
     if (field.id < 0) field.id = ++highest_id_;
   }
@@ -151,8 +167,7 @@ class SchemaReader {
   size_t field_count_ = 0;
 };
 
-template <typename T>
-Result<T> ParseJson(std::string_view text, Errc code, Result<T> (*read)(const Json&)) {
+auto ParseJson(std::string_view text, Errc code, const auto& read) -> decltype(read(Json())) {
   try {
     const Json json = Json::parse(text);
     if (!json.is_object()) return Fail(code, "the descriptor is not a JSON object");
@@ -212,6 +227,11 @@ Json SchemaJson(const Schema& schema) {
     columns.push_back(
         {{"name", column.name}, {"data_type", TypeJson(column.type)}, {"id", column.id}});
     if (column.comment) columns.back()["comment"] = *column.comment;
+    if (!column.aggregate) continue;
+    Json& function = columns.back()["agg_function"] = {{"type", column.aggregate->function}};
+    if (!column.aggregate->parameters.empty()) {
+      function["parameters"] = column.aggregate->parameters;
+    }
   }
   if (!schema.primary_key.empty()) json["primary_key"] = schema.primary_key;
   if (schema.auto_increment_column) {
@@ -228,6 +248,17 @@ Result<TableDescriptor> ParseTableDescriptor(std::string_view json) {
 
 Result<DatabaseDescriptor> ParseDatabaseDescriptor(std::string_view json) {
   return ParseJson(json, Errc::kInvalidDatabase, ReadDatabase);
+}
+
+Result<Schema> ParseSchema(std::string_view json) {
+  return ParseJson(json, Errc::kInvalidTable,
+                   [](const Json& schema) { return SchemaReader().Read(schema); });
+}
+
+Status AddColumn(Schema& schema, Field column, std::string_view type_json) {
+  return ParseJson(type_json, Errc::kInvalidTable, [&](const Json& type) {
+    return SchemaReader().Extend(schema, std::move(column), type);
+  });
 }
 
 std::string ToJson(const TableDescriptor& table) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,8 +10,6 @@
 #include "format/schema.h"
 
 namespace freshet {
-
-using Properties = std::map<std::string, std::string>;
 
 // A table as its creator describes it.
 struct TableDescriptor {
@@ -33,8 +30,12 @@ struct DatabaseDescriptor {
 // Fluss's JSON for these. Parsing checks the shape and each type; the catalog checks the rest.
 Result<TableDescriptor> ParseTableDescriptor(std::string_view json);
 Result<DatabaseDescriptor> ParseDatabaseDescriptor(std::string_view json);
+Result<Schema> ParseSchema(std::string_view json);
 std::string ToJson(const TableDescriptor& table);
 std::string ToJson(const DatabaseDescriptor& database);
 std::string ToJson(const Schema& schema);
+
+// Appends a column whose type is in JSON, and gives it and its fields new ids.
+Status AddColumn(Schema& schema, Field column, std::string_view type_json);
 
 }  // namespace freshet

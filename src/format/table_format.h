@@ -9,8 +9,11 @@
 
 namespace freshet {
 
-// All that is needed to read and write one table's batches. It borrows the columns.
-struct TableFormat {
+// All that is needed to read and write the batches of one schema of a table. It borrows the columns.
+struct TableFormat : Encodings {
+  TableFormat(std::span<const Field> columns, SchemaId id, const Encodings& encodings)
+      : Encodings(encodings), layout(columns), schema_id(id) {}
+
   [[nodiscard]] std::span<const Field> columns() const { return layout.columns; }
 
   // The format of the rows in a log that is not Arrow.
@@ -25,10 +28,7 @@ struct TableFormat {
   }
 
   ArrowLayout layout;
-  SchemaId schema_id = 1;
-  LogFormat log_format = LogFormat::kArrow;
-  RowFormat kv_format = RowFormat::kCompacted;
-  Compression compression;
+  SchemaId schema_id;
 };
 
 }  // namespace freshet

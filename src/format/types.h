@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace freshet {
+
+using Properties = std::map<std::string, std::string>;
 
 enum class TypeKind : uint8_t {
   kBoolean,
@@ -44,12 +47,19 @@ struct DataType {
   [[nodiscard]] bool nested() const { return kind >= TypeKind::kArray; }
 };
 
+// How the aggregation merge engine combines a column's values.
+struct Aggregate {
+  std::string function;
+  Properties parameters;
+};
+
 // A column, or a member of a nested type.
 struct Field {
   std::string name;
   DataType type;
   int32_t id = -1;
   std::optional<std::string> comment;
+  std::optional<Aggregate> aggregate;
 };
 
 // The type as SQL spells it, such as "DECIMAL(10, 2) NOT NULL".

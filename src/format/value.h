@@ -8,6 +8,8 @@
 
 namespace freshet {
 
+constexpr int64_t kNanosPerMilli = 1'000'000;
+
 // One field of a row, whose type says which members count. It borrows its bytes.
 struct Value {
   bool null = true;

@@ -37,7 +37,7 @@ class BucketLogTest : public testing::Test {
   static constexpr StorageId kId{1, 0};
   static constexpr uint64_t kSegmentBytes = 200'000;
   std::vector<Field> columns = PlainTable().schema.columns;
-  TableFormat format{.layout = ArrowLayout(columns), .log_format = LogFormat::kCompacted};
+  TableFormat format{columns, 1, {.log_format = LogFormat::kCompacted}};
   ManualClock clock;
   SimDisk disk{0};
   LogFiles files{disk, "/log", 100};

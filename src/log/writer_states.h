@@ -12,10 +12,6 @@
 namespace freshet {
 
 // The sequence that follows `sequence`.
-constexpr int32_t NextSequence(int32_t sequence) {
-  return sequence == INT32_MAX ? 0 : sequence + 1;
-}
-
 // The last batches of each idempotent writer of one bucket. Not thread-safe.
 class WriterStates {
  public:

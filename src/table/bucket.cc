@@ -16,8 +16,7 @@ constexpr uint64_t kReplayStepBytes = 1 << 20;
 
 Table::Table(std::shared_ptr<const TableInfo> table)
     : info(std::move(table)),
-      format{ArrowLayout(info->descriptor.schema.columns), info->schema_id,
-             info->options.log_format, info->options.kv_format, info->options.compression} {}
+      format(info->descriptor.schema.columns, info->schema_id, info->options) {}
 
 Bucket::Bucket(Storage& storage, std::shared_ptr<const Table> table, BucketId id)
     : storage_(storage),

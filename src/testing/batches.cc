@@ -83,10 +83,10 @@ std::vector<TableFormat> EveryFormat(std::span<const Field> columns) {
   std::vector<TableFormat> formats;
   for (const RowFormat rows : {RowFormat::kCompacted, RowFormat::kIndexed}) {
     for (const Codec codec : {Codec::kNone, Codec::kLz4Frame, Codec::kZstd}) {
-      formats.push_back({ArrowLayout(columns), 1, LogFormat::kArrow, rows, {codec}});
+      formats.push_back({columns, 1, {LogFormat::kArrow, rows, {codec}}});
     }
     for (const LogFormat log : {LogFormat::kCompacted, LogFormat::kIndexed}) {
-      formats.push_back({ArrowLayout(columns), 1, log, rows});
+      formats.push_back({columns, 1, {log, rows}});
     }
   }
   return formats;

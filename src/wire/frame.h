@@ -37,6 +37,7 @@ enum class ApiKey : int16_t {
   kCreatePartition = 1036,
   kDropPartition = 1037,
   kAuthenticate = 1038,
+  kScanKv = 1061,
 };
 
 constexpr size_t kFrameLengthSize = 4;
