@@ -26,6 +26,7 @@ dependencies:
   - flatbuffers=25.12.19
   - zstd=1.5.7
   - lz4-c=1.10.0
+  - croaring=4.7.0
   # Tests and benchmarks
   - libarrow=23.0.1
   - gtest=1.17.0

@@ -3,8 +3,8 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(package
-    CLI11 Crc32c flatbuffers fmt GTest mimalloc nlohmann_json prometheus-cpp Protobuf RocksDB spdlog
-    utf8_range yaml-cpp)
+    CLI11 Crc32c flatbuffers fmt GTest mimalloc nlohmann_json prometheus-cpp Protobuf roaring RocksDB
+    spdlog utf8_range yaml-cpp)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)

@@ -11,7 +11,8 @@ using namespace freshet::client;
 using freshet::ApiKey;
 
 // Asks, and puts what `read` makes of the reply in `out`.
-Result Query(const std::shared_ptr<Cluster>& state, const Request& request, const auto& read, auto& out) {
+Result Query(const std::shared_ptr<Cluster>& state, const Request& request, const auto& read,
+             auto& out) {
   return Guard(state, [&](Cluster& cluster) -> Done {
     const std::string reply = TRY(cluster.Ask(request));
     out = TRY(read(reply));
@@ -42,7 +43,8 @@ Done FindOffsets(Cluster& cluster, const Owner& owner, const std::vector<int32_t
     }
     std::unordered_map<int32_t, int64_t> offsets;
     for (const auto& [leader, led] : by_leader) {
-      const std::string reply = TRY(cluster.Call(leader, ListOffsets(placement.Bucket(0), led, spec), deadline));
+      const std::string reply =
+          TRY(cluster.Call(leader, ListOffsets(placement.Bucket(0), led, spec), deadline));
       for (const Answer& answer : TRY(ReadOffsets(reply))) {
         if (answer.fault) return std::unexpected(*answer.fault);
         offsets[answer.bucket] = answer.offset;
@@ -58,14 +60,18 @@ Done FindOffsets(Cluster& cluster, const Owner& owner, const std::vector<int32_t
 Result Admin::CreateDatabase(const std::string& database_name, const DatabaseDescriptor& descriptor,
                              bool ignore_if_exists) {
   return Guard(state_, [&](Cluster& cluster) {
-    freshet::DatabaseDescriptor database{.custom_properties = {descriptor.properties.begin(), descriptor.properties.end()}};
+    freshet::DatabaseDescriptor database{
+        .custom_properties = {descriptor.properties.begin(), descriptor.properties.end()}};
     if (!descriptor.comment.empty()) database.comment = descriptor.comment;
-    return cluster.Change(freshet::client::CreateDatabase(database_name, ToJson(database), ignore_if_exists));
+    return cluster.Change(
+        freshet::client::CreateDatabase(database_name, ToJson(database), ignore_if_exists));
   });
 }
 
-Result Admin::DropDatabase(const std::string& database_name, bool ignore_if_not_exists, bool cascade) {
-  return Change(state_, freshet::client::DropDatabase(database_name, ignore_if_not_exists, cascade));
+Result Admin::DropDatabase(const std::string& database_name, bool ignore_if_not_exists,
+                           bool cascade) {
+  return Change(state_,
+                freshet::client::DropDatabase(database_name, ignore_if_not_exists, cascade));
 }
 
 Result Admin::ListDatabases(std::vector<std::string>& out) {
@@ -80,15 +86,20 @@ Result Admin::GetDatabaseInfo(const std::string& database_name, DatabaseInfo& ou
   const auto read = [&](std::string_view reply) -> Outcome<DatabaseInfo> {
     const Description description = TRY(ReadDatabaseInfo(reply));
     const auto [comment, properties] = TRY(freshet::ParseDatabaseDescriptor(description.json));
-    return DatabaseInfo{database_name, comment.value_or(""), {properties.begin(), properties.end()},
-                        description.created, description.modified};
+    return DatabaseInfo{database_name,
+                        comment.value_or(""),
+                        {properties.begin(), properties.end()},
+                        description.created,
+                        description.modified};
   };
   return Query(state_, AboutDatabase(ApiKey::kGetDatabaseInfo, database_name), read, out);
 }
 
-Result Admin::CreateTable(const TablePath& table_path, const TableDescriptor& descriptor, bool ignore_if_exists) {
+Result Admin::CreateTable(const TablePath& table_path, const TableDescriptor& descriptor,
+                          bool ignore_if_exists) {
   return Guard(state_, [&](Cluster& cluster) -> Done {
-    return cluster.Change(freshet::client::CreateTable(table_path, TRY(DescriptorJson(descriptor)), ignore_if_exists));
+    return cluster.Change(freshet::client::CreateTable(table_path, TRY(DescriptorJson(descriptor)),
+                                                       ignore_if_exists));
   });
 }
 
@@ -115,12 +126,16 @@ Result Admin::GetLatestLakeSnapshot(const TablePath& table_path, LakeSnapshot& o
   return Query(state_, AboutTable(ApiKey::kGetLakeSnapshot, table_path), ReadLakeSnapshot, out);
 }
 
-Result Admin::CreatePartition(const TablePath& table_path, const Spec& partition_spec, bool ignore_if_exists) {
-  return Change(state_, ChangePartition(ApiKey::kCreatePartition, table_path, partition_spec, ignore_if_exists));
+Result Admin::CreatePartition(const TablePath& table_path, const Spec& partition_spec,
+                              bool ignore_if_exists) {
+  return Change(state_, ChangePartition(ApiKey::kCreatePartition, table_path, partition_spec,
+                                        ignore_if_exists));
 }
 
-Result Admin::DropPartition(const TablePath& table_path, const Spec& partition_spec, bool ignore_if_not_exists) {
-  return Change(state_, ChangePartition(ApiKey::kDropPartition, table_path, partition_spec, ignore_if_not_exists));
+Result Admin::DropPartition(const TablePath& table_path, const Spec& partition_spec,
+                            bool ignore_if_not_exists) {
+  return Change(state_, ChangePartition(ApiKey::kDropPartition, table_path, partition_spec,
+                                        ignore_if_not_exists));
 }
 
 Result Admin::ListPartitionInfos(const TablePath& table_path, std::vector<PartitionInfo>& out) {
@@ -133,12 +148,16 @@ Result Admin::ListPartitionInfos(const TablePath& table_path, const Spec& partit
 }
 
 Result Admin::ListOffsets(const TablePath& table_path, const std::vector<int32_t>& bucket_ids,
-                          const OffsetSpec& offset_spec, std::unordered_map<int32_t, int64_t>& out) {
-  return Guard(state_, [&](Cluster& cluster) { return FindOffsets(cluster, {table_path}, bucket_ids, offset_spec, out); });
+                          const OffsetSpec& offset_spec,
+                          std::unordered_map<int32_t, int64_t>& out) {
+  return Guard(state_, [&](Cluster& cluster) {
+    return FindOffsets(cluster, {table_path}, bucket_ids, offset_spec, out);
+  });
 }
 
 Result Admin::ListPartitionOffsets(const TablePath& table_path, const std::string& partition_name,
-                                   const std::vector<int32_t>& bucket_ids, const OffsetSpec& offset_spec,
+                                   const std::vector<int32_t>& bucket_ids,
+                                   const OffsetSpec& offset_spec,
                                    std::unordered_map<int32_t, int64_t>& out) {
   return Guard(state_, [&](Cluster& cluster) {
     return FindOffsets(cluster, {table_path, partition_name}, bucket_ids, offset_spec, out);
@@ -147,13 +166,16 @@ Result Admin::ListPartitionOffsets(const TablePath& table_path, const std::strin
 
 Result Admin::GetServerNodes(std::vector<ServerNode>& out) {
   return Guard(state_, [&](Cluster& cluster) -> Done {
-    const Metadata metadata = TRY(cluster.Retry([&](Deadline deadline) { return cluster.Describe(nullptr, deadline); }));
+    const Metadata metadata =
+        TRY(cluster.Retry([&](Deadline deadline) { return cluster.Describe(nullptr, deadline); }));
     out.clear();
     const auto add = [&](const Metadata::Server& server, const char* type, const char* prefix) {
-      out.emplace_back(server.id, server.endpoint.host, server.endpoint.port, type, fmt::format("{}-{}", prefix, server.id));
+      out.emplace_back(server.id, server.endpoint.host, server.endpoint.port, type,
+                       fmt::format("{}-{}", prefix, server.id));
     };
     if (metadata.coordinator) add(*metadata.coordinator, "CoordinatorServer", "cs");
-    for (const Metadata::Server& server : metadata.tablet_servers) add(server, "TabletServer", "ts");
+    for (const Metadata::Server& server : metadata.tablet_servers)
+      add(server, "TabletServer", "ts");
     return {};
   });
 }

@@ -21,7 +21,8 @@ Outcome<std::shared_ptr<Rows>> BoundedScan::Next() {
   if (done_) return nullptr;
   std::vector<Run> runs;
   if (limit_) {
-    runs = TRY(decoder_.table().cluster().RetryAt(placement_, [&](Deadline deadline) { return ReadLimited(deadline); }));
+    runs = TRY(decoder_.table().cluster().RetryAt(
+        placement_, [&](Deadline deadline) { return ReadLimited(deadline); }));
   } else {
     const auto page = TRY(snapshot_.Next());
     runs.push_back({page, 0, page->count});
@@ -34,7 +35,8 @@ Outcome<std::shared_ptr<Rows>> BoundedScan::Next() {
 
 Outcome<std::vector<Run>> BoundedScan::ReadLimited(Deadline deadline) {
   const Endpoint leader = TRY(placement_.Leader(bucket_));
-  const std::string reply = TRY(decoder_.table().cluster().Call(leader, LimitScan(placement_.Bucket(bucket_), *limit_), deadline));
+  const std::string reply = TRY(decoder_.table().cluster().Call(
+      leader, LimitScan(placement_.Bucket(bucket_), *limit_), deadline));
   const std::string_view records = TRY(ReadLimitScan(reply));
   size_t wanted = *limit_;
   if (decoder_.table().info.has_primary_key) {
@@ -43,7 +45,8 @@ Outcome<std::vector<Run>> BoundedScan::ReadLimited(Deadline deadline) {
   }
   // The server sends whole batches, so the first may have more than is wanted.
   std::vector<Run> runs;
-  for (auto batches = TRY(SplitBatches(records)); wanted > 0 && !batches.empty(); batches.pop_back()) {
+  for (auto batches = TRY(SplitBatches(records)); wanted > 0 && !batches.empty();
+       batches.pop_back()) {
     const auto& [header, bytes] = batches.back();
     if (header.record_count == 0) continue;
     const auto rows = TRY(decoder_.FromLog(header, bytes, false));

@@ -7,7 +7,8 @@ namespace freshet::client {
 // One pass over one bucket: some rows up to a limit, or else a snapshot. Not thread-safe.
 class BoundedScan {
  public:
-  BoundedScan(RowDecoder decoder, Placement placement, int32_t bucket, std::optional<int32_t> limit);
+  BoundedScan(RowDecoder decoder, Placement placement, int32_t bucket,
+              std::optional<int32_t> limit);
 
   // Rows in Arrow's layout, or null at the end.
   Outcome<std::shared_ptr<Rows>> Next();

@@ -99,8 +99,8 @@ Outcome<Metadata> ReadMetadata(std::string_view reply) {
   for (const auto* table : Each(PB(MetadataResponse, tables), response)) {
     metadata.owners.push_back(
         {.table = TableId{PB(MetadataResponse_Table, table_id)(table)},
-         .leaders = LeadersOf(Each(PB(MetadataResponse_Table, buckets), table),
-                              metadata.tablet_servers)});
+         .leaders =
+             LeadersOf(Each(PB(MetadataResponse_Table, buckets), table), metadata.tablet_servers)});
   }
   for (const auto* partition : Each(PB(MetadataResponse, partitions), response)) {
     metadata.owners.push_back({TableId{PB(MetadataResponse_Partition, table_id)(partition)},
@@ -197,8 +197,9 @@ Outcome<bool> ReadExists(std::string_view reply) {
 Outcome<std::vector<std::string>> ReadNames(std::string_view reply) {
   const Arena arena;
   std::vector<std::string> names;
-  for (const upb_StringView name : Each(
-           PB(ListTablesResponse, names), TRY(arena.Parse(PB(ListTablesResponse, parse_ex), reply)))) {
+  for (const upb_StringView name :
+       Each(PB(ListTablesResponse, names),
+            TRY(arena.Parse(PB(ListTablesResponse, parse_ex), reply)))) {
     names.emplace_back(Text(name));
   }
   return names;
@@ -231,8 +232,9 @@ Outcome<Description> ReadSchema(std::string_view reply) {
 Outcome<std::vector<fluss::PartitionInfo>> ReadPartitions(std::string_view reply) {
   const Arena arena;
   std::vector<fluss::PartitionInfo> partitions;
-  for (const auto* partition : Each(PB(ListPartitionsResponse, partitions),
-                                    TRY(arena.Parse(PB(ListPartitionsResponse, parse_ex), reply)))) {
+  for (const auto* partition :
+       Each(PB(ListPartitionsResponse, partitions),
+            TRY(arena.Parse(PB(ListPartitionsResponse, parse_ex), reply)))) {
     std::string name;
     for (const auto* entry :
          Each(PB(PartitionSpec, values), PB(ListPartitionsResponse_Partition, spec)(partition))) {
@@ -249,12 +251,13 @@ Outcome<fluss::LakeSnapshot> ReadLakeSnapshot(std::string_view reply) {
   fluss::LakeSnapshot snapshot{PB(GetLakeSnapshotResponse, snapshot_id)(response)};
   for (const auto* bucket : Each(PB(GetLakeSnapshotResponse, buckets), response)) {
     if (!PB(GetLakeSnapshotResponse_Bucket, has_offset)(bucket)) continue;
-    snapshot.bucket_offsets.push_back({PB(GetLakeSnapshotResponse, table_id)(response),
-                                       PB(GetLakeSnapshotResponse_Bucket, has_partition_id)(bucket)
-                                           ? PB(GetLakeSnapshotResponse_Bucket, partition_id)(bucket)
-                                           : -1,
-                                       PB(GetLakeSnapshotResponse_Bucket, bucket_id)(bucket),
-                                       PB(GetLakeSnapshotResponse_Bucket, offset)(bucket)});
+    snapshot.bucket_offsets.push_back(
+        {PB(GetLakeSnapshotResponse, table_id)(response),
+         PB(GetLakeSnapshotResponse_Bucket, has_partition_id)(bucket)
+             ? PB(GetLakeSnapshotResponse_Bucket, partition_id)(bucket)
+             : -1,
+         PB(GetLakeSnapshotResponse_Bucket, bucket_id)(bucket),
+         PB(GetLakeSnapshotResponse_Bucket, offset)(bucket)});
   }
   return snapshot;
 }

@@ -18,8 +18,8 @@ using enum TypeKind;
 Result<Value> Convert(const Cell& cell, const DataType& type, RowFormat format, std::string& space);
 
 // Of every `step`th member from `first` on.
-Result<std::string> EncodeArray(const Cell& cell, size_t first, size_t step, const DataType& element,
-                                RowFormat format) {
+Result<std::string> EncodeArray(const Cell& cell, size_t first, size_t step,
+                                const DataType& element, RowFormat format) {
   ArrayWriter array(element, cell.members.size() / step);
   std::string space;
   for (size_t i = first; i < cell.members.size(); i += step) {
@@ -36,7 +36,8 @@ Status EncodeNested(const Cell& cell, const DataType& type, RowFormat format, st
     const std::string keys = TRY(EncodeArray(cell, 0, 2, fields[0].type, format));
     out = EncodeMap(keys, TRY(EncodeArray(cell, 1, 2, fields[1].type, format)));
   } else if (cell.members.size() > fields.size()) {
-    return Fail(Errc::kMalformed, "{} fields are too many for {}", cell.members.size(), ToString(type));
+    return Fail(Errc::kMalformed, "{} fields are too many for {}", cell.members.size(),
+                ToString(type));
   } else {
     std::vector<Value> values(fields.size());
     std::vector<std::string> spaces(fields.size());
@@ -52,11 +53,12 @@ Status EncodeNested(const Cell& cell, const DataType& type, RowFormat format, st
 bool Accepts(const DataType& type, Kind kind) {
   // In the order of TypeKind.
   static constexpr std::array kKinds = {
-      Kind::kBoolean, Kind::kInteger, Kind::kInteger,   Kind::kInteger,   Kind::kInteger,
-      Kind::kFloat,   Kind::kDouble,  Kind::kText,      Kind::kText,      Kind::kBytes,
-      Kind::kBytes,   Kind::kText,    Kind::kDate,      Kind::kTime,      Kind::kTimestamp,
-      Kind::kTimestamp, Kind::kArray, Kind::kMap, Kind::kRow};
-  return kind == kKinds[std::to_underlying(type.kind)] || (type.kind == kDouble && kind == Kind::kFloat);
+      Kind::kBoolean,   Kind::kInteger, Kind::kInteger, Kind::kInteger, Kind::kInteger,
+      Kind::kFloat,     Kind::kDouble,  Kind::kText,    Kind::kText,    Kind::kBytes,
+      Kind::kBytes,     Kind::kText,    Kind::kDate,    Kind::kTime,    Kind::kTimestamp,
+      Kind::kTimestamp, Kind::kArray,   Kind::kMap,     Kind::kRow};
+  return kind == kKinds[std::to_underlying(type.kind)] ||
+         (type.kind == kDouble && kind == Kind::kFloat);
 }
 
 bool InRange(const DataType& type, const Cell& cell) {
@@ -66,17 +68,20 @@ bool InRange(const DataType& type, const Cell& cell) {
   if (type.kind == kTime) return cell.number >= 0 && cell.number < 24 * fluss::Time::kMillisPerHour;
   if (!HasNanos(type)) return true;
   // Arrow counts the type's unit in 64 bits.
-  const __int128 units = (__int128{cell.number} * kNanosPerMilli + cell.nanos) / (type.precision > 6 ? 1 : 1000);
+  const __int128 units =
+      (__int128{cell.number} * kNanosPerMilli + cell.nanos) / (type.precision > 6 ? 1 : 1000);
   return units == static_cast<int64_t>(units);
 }
 
-Result<Value> Convert(const Cell& cell, const DataType& type, RowFormat format, std::string& space) {
+Result<Value> Convert(const Cell& cell, const DataType& type, RowFormat format,
+                      std::string& space) {
   if (cell.kind == Kind::kNull) return Value{};
   if (!Accepts(type, cell.kind)) [[unlikely]] {
-    static constexpr std::array kNames = {"null",  "a bool", "an integer", "a float", "a double",
-                                          "text",  "bytes",  "a date",     "a time",  "a timestamp",
-                                          "an array", "a map", "a row"};
-    return Fail(Errc::kMalformed, "{} cannot hold {}", ToString(type), kNames[std::to_underlying(cell.kind)]);
+    static constexpr std::array kNames = {
+        "null",   "a bool", "an integer",  "a float",  "a double", "text", "bytes",
+        "a date", "a time", "a timestamp", "an array", "a map",    "a row"};
+    return Fail(Errc::kMalformed, "{} cannot hold {}", ToString(type),
+                kNames[std::to_underlying(cell.kind)]);
   }
   if (type.kind == kDecimal) return DecimalValue(type, TRY(ParseDecimal(type, cell.bytes)), space);
   if (cell.kind == Kind::kText || cell.kind == Kind::kBytes) return Value::Bytes(cell.bytes);
@@ -85,7 +90,8 @@ Result<Value> Convert(const Cell& cell, const DataType& type, RowFormat format, 
     return Value::Bytes(space);
   }
   if (type.kind == kFloat) {
-    return Value::Number(std::bit_cast<int32_t>(static_cast<float>(std::bit_cast<double>(cell.number))));
+    return Value::Number(
+        std::bit_cast<int32_t>(static_cast<float>(std::bit_cast<double>(cell.number))));
   }
   if (!InRange(type, cell)) {
     return Fail(Errc::kMalformed, "{} does not fit {}", cell.number, ToString(type));
@@ -100,7 +106,8 @@ Done RowValues::Take(const fluss::GenericRow& row, std::span<const Field> fields
   const std::vector<Cell>& cells = Access::CellOf(row).members;
   if (!row.Available()) return Refused("the row has been moved from");
   if (cells.size() > fields.size()) {
-    return Refused("the row has {} fields, but the table has {} columns", cells.size(), fields.size());
+    return Refused("the row has {} fields, but the table has {} columns", cells.size(),
+                   fields.size());
   }
   values.assign(fields.size(), {});
   if (spaces_.size() < fields.size()) spaces_.resize(fields.size());

@@ -63,7 +63,8 @@ Done Check(const fluss::Configuration& config) {
 
 std::string NameOf(const Owner& owner) {
   const std::string table = owner.table.ToString();
-  if (owner.partition_name) return fmt::format("partition '{}' of {}", *owner.partition_name, table);
+  if (owner.partition_name)
+    return fmt::format("partition '{}' of {}", *owner.partition_name, table);
   if (owner.partition) return fmt::format("partition {} of {}", *owner.partition, table);
   return "table " + table;
 }

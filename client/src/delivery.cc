@@ -27,7 +27,8 @@ Delivery::Delivery(Cluster& cluster, Finished finished)
       config_(cluster.config()),
       finished_(std::move(finished)),
       // Without sequences, only one batch at a time keeps the order.
-      window_(config_.writer_enable_idempotence ? config_.writer_max_inflight_requests_per_bucket : 1),
+      window_(config_.writer_enable_idempotence ? config_.writer_max_inflight_requests_per_bucket
+                                                : 1),
       acks_(static_cast<int32_t>(ParseInteger(config_.writer_acks, -1, 1).value_or(-1))),
       links_(config_) {}
 
@@ -62,7 +63,8 @@ void Delivery::Settle(Lane& lane) {
     Batch& batch = *lane.queue.front();
     if (!batch.finished && lane.in_flight == 0 && Steady::now() >= DeadlineOf(batch)) {
       batch.finished = true;
-      const Fault last = batch.fault.value_or(Fault(ErrorCode::REQUEST_TIME_OUT, "it was not sent"));
+      const Fault last =
+          batch.fault.value_or(Fault(ErrorCode::REQUEST_TIME_OUT, "it was not sent"));
       batch.fault = Failed(last.code, "a write to {} has passed operation_timeout_ms{}: {}",
                            batch.destination->placement.Name(),
                            batch.doubtful ? " and may have been stored" : "", last.message)
@@ -115,7 +117,8 @@ bool Delivery::SendRound() {
         bytes += rest[count].batch->bytes.size();
         if (std::cmp_greater(bytes, config_.writer_request_max_size)) break;
       }
-      for (const Part& part : rest.first(link ? 0 : count)) Fail(*part.lane, *part.batch, link.error(), false);
+      for (const Part& part : rest.first(link ? 0 : count))
+        Fail(*part.lane, *part.batch, link.error(), false);
       if (link) Send(**link, {std::from_range, rest.first(count)});
       rest = rest.subspan(count);
     }
@@ -155,11 +158,15 @@ void Delivery::Send(Link& link, std::vector<Part> parts) {
     ++lane->sent;
     ++lane->in_flight;
   }
-  const Batch& oldest = *std::ranges::min(parts, {}, [](const Part& part) { return part.batch->serial; }).batch;
-  const auto timeout = static_cast<int32_t>(std::min<uint64_t>(config_.request_timeout_ms, INT32_MAX));
+  const Batch& oldest =
+      *std::ranges::min(parts, {}, [](const Part& part) { return part.batch->serial; }).batch;
+  const auto timeout =
+      static_cast<int32_t>(std::min<uint64_t>(config_.request_timeout_ms, INT32_MAX));
   Request request = Write({oldest.stream->keyed, oldest.stream->targets, acks_, timeout}, records);
   link.Send(std::move(request), AttemptDeadline(oldest),
-            [this, parts = std::move(parts)](const Outcome<std::string>& reply) { Receive(parts, reply); });
+            [this, parts = std::move(parts)](const Outcome<std::string>& reply) {
+              Receive(parts, reply);
+            });
 }
 
 void Delivery::Receive(std::span<const Part> parts, const Outcome<std::string>& reply) {
@@ -170,9 +177,11 @@ void Delivery::Receive(std::span<const Part> parts, const Outcome<std::string>& 
   }
   for (const auto& [lane, batch] : parts) {
     --lane->in_flight;
-    const Answer* answer = by_bucket[{batch->destination->placement.owner.partition, batch->bucket}];
+    const Answer* answer =
+        by_bucket[{batch->destination->placement.owner.partition, batch->bucket}];
     if (!answer) {
-      Fail(*lane, *batch, answers.error_or(Fault(ErrorCode::NETWORK_EXCEPTION, "the reply left it out")), true);
+      Fail(*lane, *batch,
+           answers.error_or(Fault(ErrorCode::NETWORK_EXCEPTION, "the reply left it out")), true);
     } else if (answer->fault && answer->fault->code != ErrorCode::DUPLICATE_SEQUENCE_EXCEPTION) {
       Fail(*lane, *batch, *answer->fault, true);
     } else {
@@ -180,7 +189,8 @@ void Delivery::Receive(std::span<const Part> parts, const Outcome<std::string>& 
       batch->fault.reset();
       lane->failures = 0;
       if (answer->pressure > 0 && answer->pressure <= 1) {
-        const auto most = static_cast<double>(std::min<uint64_t>(config_.writer_kv_backpressure_max_throttle_ms, INT32_MAX));
+        const auto most = static_cast<double>(
+            std::min<uint64_t>(config_.writer_kv_backpressure_max_throttle_ms, INT32_MAX));
         lane->not_before = After(static_cast<uint64_t>(most * answer->pressure * answer->pressure));
       }
     }
@@ -191,7 +201,8 @@ void Delivery::Fail(Lane& lane, Batch& batch, Fault fault, bool sent) {
   if (!std::exchange(lane.stalled, true)) lane.not_before = Backoff(lane.failures++);
   const int32_t code = fault.code;
   if (IsOutOfSequence(code)) {
-    const auto first = std::ranges::find_if(lane.queue, [](const auto& each) { return !each->finished; });
+    const auto first =
+        std::ranges::find_if(lane.queue, [](const auto& each) { return !each->finished; });
     // Behind a batch that has not been stored yet, this is to be expected.
     if (first->get() != &batch) return;
     if (batch.doubtful) {

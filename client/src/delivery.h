@@ -10,8 +10,8 @@ namespace freshet::client {
 
 // Gets batches stored: once each, and in order within a bucket. Not thread-safe.
 //
-// A batch keeps its writer id and sequence through every retry, by which a server knows a repeat. It
-// gets new ones only when it is certain not to have been stored.
+// A batch keeps its writer id and sequence through every retry, by which a server knows a repeat.
+// It gets new ones only when it is certain not to have been stored.
 class Delivery {
  public:
   using Finished = std::function<void(const Batch&)>;

@@ -10,10 +10,10 @@ using fluss::TypeId;
 
 // In the order of TypeKind.
 constexpr std::array kTypeIds = {
-    TypeId::Boolean, TypeId::TinyInt,   TypeId::SmallInt,     TypeId::Int,    TypeId::BigInt,
-    TypeId::Float,   TypeId::Double,    TypeId::Char,         TypeId::String, TypeId::Binary,
-    TypeId::Bytes,   TypeId::Decimal,   TypeId::Date,         TypeId::Time,   TypeId::Timestamp,
-    TypeId::TimestampLtz, TypeId::Array, TypeId::Map, TypeId::Row};
+    TypeId::Boolean,      TypeId::TinyInt, TypeId::SmallInt, TypeId::Int,    TypeId::BigInt,
+    TypeId::Float,        TypeId::Double,  TypeId::Char,     TypeId::String, TypeId::Binary,
+    TypeId::Bytes,        TypeId::Decimal, TypeId::Date,     TypeId::Time,   TypeId::Timestamp,
+    TypeId::TimestampLtz, TypeId::Array,   TypeId::Map,      TypeId::Row};
 
 Outcome<DataType> Convert(const fluss::DataType* given) {
   const auto* const id = given ? std::ranges::find(kTypeIds, given->id()) : kTypeIds.end();
@@ -38,7 +38,8 @@ fluss::DataType Publish(const DataType& type) {
   for (const Field& child : type.children) members.emplace_back(child.name, Publish(child.type));
   fluss::DataType shown(TypeIdOf(type), std::max(type.length, type.precision), type.scale);
   if (type.kind == TypeKind::kArray) shown = fluss::DataType::Array(members[0].second);
-  if (type.kind == TypeKind::kMap) shown = fluss::DataType::Map(members[0].second, members[1].second);
+  if (type.kind == TypeKind::kMap)
+    shown = fluss::DataType::Map(members[0].second, members[1].second);
   if (type.kind == TypeKind::kRow) shown = fluss::DataType::Row(members);
   return type.nullable ? shown : shown.NotNull();
 }
@@ -88,7 +89,8 @@ fluss::TableInfo PublicInfo(const Path& path, const Description& description,
       .comment = table.comment.value_or(""),
       .schema = {.primary_keys = table.schema.primary_key}};
   for (const Field& column : table.schema.columns) {
-    info.schema.columns.emplace_back(column.name, Publish(column.type), column.comment.value_or(""));
+    info.schema.columns.emplace_back(column.name, Publish(column.type),
+                                     column.comment.value_or(""));
   }
   return info;
 }

@@ -13,7 +13,8 @@ class KeyReader {
   static Outcome<std::shared_ptr<KeyReader>> ForPrefixes(
       const std::shared_ptr<const OpenTable>& table, std::span<const std::string> columns);
 
-  KeyReader(const std::shared_ptr<const OpenTable>& table, ApiKey call) : decoder_(table, {}), call_(call) {}
+  KeyReader(const std::shared_ptr<const OpenTable>& table, ApiKey call)
+      : decoder_(table, {}), call_(call) {}
 
   Outcome<std::shared_ptr<Rows>> Read(const fluss::GenericRow& key);
 

@@ -20,7 +20,8 @@ std::string Reason(int error = errno) { return std::generic_category().message(e
 
 void Poll(std::span<pollfd> events, Deadline until) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Steady::now());
-  poll(events.data(), events.size(), static_cast<int>(std::clamp<int64_t>(left.count(), 0, 60'000)));
+  poll(events.data(), events.size(),
+       static_cast<int>(std::clamp<int64_t>(left.count(), 0, 60'000)));
 }
 
 // Returns 0 or the system's error.
@@ -109,12 +110,14 @@ void Link::Pump() {
   // Replies that came before a failure count.
   Done sound = Receive().and_then([&] { return Flush(); });
   const auto now = Steady::now();
-  if (sound && std::ranges::any_of(awaited_, [&](auto& each) { return each.second.deadline <= now; })) {
+  if (sound &&
+      std::ranges::any_of(awaited_, [&](auto& each) { return each.second.deadline <= now; })) {
     sound = Failed(ErrorCode::REQUEST_TIME_OUT, "the server at {} did not answer in time", server_);
   }
   if (sound) return;
   close(std::exchange(socket_, -1));
-  for (auto& [id, awaited] : std::exchange(awaited_, {})) awaited.done(std::unexpected(sound.error()));
+  for (auto& [id, awaited] : std::exchange(awaited_, {}))
+    awaited.done(std::unexpected(sound.error()));
 }
 
 Outcome<std::string> Link::Call(Request request, Deadline deadline) {
@@ -127,7 +130,8 @@ Outcome<std::string> Link::Call(Request request, Deadline deadline) {
 void Link::Await(std::span<Link* const> links, Deadline until, int also) {
   std::vector<pollfd> events = {{also, POLLIN, 0}};
   for (const Link* link : links) {
-    events.push_back({link->socket_, static_cast<short>(link->unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0});
+    events.push_back(
+        {link->socket_, static_cast<short>(link->unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0});
     for (const auto& [id, awaited] : link->awaited_) until = std::min(until, awaited.deadline);
   }
   Poll(events, until);
@@ -137,7 +141,8 @@ Done Link::Flush() {
   while (!unsent_.empty()) {
     const std::string_view rest = std::string_view(unsent_.front()).substr(sent_);
     const bool more = unsent_.size() > 1 && !unsent_[1].empty();
-    const ssize_t count = send(socket_, rest.begin(), rest.size(), MSG_NOSIGNAL | (more ? MSG_MORE : 0));
+    const ssize_t count =
+        send(socket_, rest.begin(), rest.size(), MSG_NOSIGNAL | (more ? MSG_MORE : 0));
     if (count < 0) return WouldBlock() ? Done() : Lost(Reason());
     sent_ += count;
     if (sent_ < unsent_.front().size()) continue;

@@ -12,8 +12,8 @@
 
 namespace freshet::client {
 
-// One connection to one server, on which requests may overlap. It has no thread: its owner waits for
-// it and then calls Pump(). Not thread-safe.
+// One connection to one server, on which requests may overlap. It has no thread: its owner waits
+// for it and then calls Pump(). Not thread-safe.
 class Link {
  public:
   using Callback = std::move_only_function<void(Outcome<std::string>)>;

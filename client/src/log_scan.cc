@@ -42,7 +42,8 @@ Done LogScan::Subscribe(std::span<const Start> starts) {
     TRY(place->placement.CheckBucket(bucket));
     auto& subscription = added[key] = std::make_shared<Subscription>(place, bucket, offset, offset);
     if (offset == fluss::SNAPSHOT_OFFSET) {
-      if (!table.info.has_primary_key) return Refused("{} has no primary key, so it has no snapshot", table.name());
+      if (!table.info.has_primary_key)
+        return Refused("{} has no primary key, so it has no snapshot", table.name());
       subscription->snapshot = std::make_unique<SnapshotReader>(decoder_, place->placement, bucket);
     } else if (offset < 0 && offset != fluss::EARLIEST_OFFSET) {
       return Refused("a subscription cannot start at offset {}", offset);
@@ -103,7 +104,8 @@ Outcome<std::vector<Run>> LogScan::Collect() {
     const int32_t bucket = subscription.bucket;
     const bool ends = subscription.ends_with_fault;
     if (ends) subscriptions_.erase(next);
-    return Failed(fault.code, "bucket {} of {}{}: {}", bucket, place, ends ? " is no longer followed" : "", fault.message);
+    return Failed(fault.code, "bucket {} of {}{}: {}", bucket, place,
+                  ends ? " is no longer followed" : "", fault.message);
   }
   return runs;
 }
@@ -125,20 +127,24 @@ Outcome<bool> LogScan::Advance(Subscription& subscription) {
       subscription.fetched.pop_front();
       subscription.fetched_bytes -= next.batch.bytes.size();
       if (next.batch.header.record_count == 0) continue;
-      rows = TRY(decoder_.FromLog(next.batch.header, next.batch.bytes, !decoder_.projection().empty()));
+      rows = TRY(
+          decoder_.FromLog(next.batch.header, next.batch.bytes, !decoder_.projection().empty()));
       rows->bucket = PublicBucket(subscription.place->placement.Bucket(subscription.bucket));
       skipped = std::clamp<int64_t>(subscription.first - rows->base_offset, 0, rows->count);
     }
     current = {rows, static_cast<size_t>(skipped), rows->count};
-    if (arrow_ && !rows->arrow()) current = {TRY(decoder_.Join({&current, 1})), 0, rows->count - skipped};
+    if (arrow_ && !rows->arrow())
+      current = {TRY(decoder_.Join({&current, 1})), 0, rows->count - skipped};
   }
   return true;
 }
 
 Outcome<Link*> LogScan::LinkOf(Subscription& subscription, Deadline deadline) {
-  deadline = std::min(std::max(deadline, After(kShortestAttemptMs)), After(config_.request_timeout_ms));
+  deadline =
+      std::min(std::max(deadline, After(kShortestAttemptMs)), After(config_.request_timeout_ms));
   auto& [placement, stale] = *subscription.place;
-  if (stale) placement = TRY(decoder_.table().cluster().Place(placement.owner, placement.table, deadline));
+  if (stale)
+    placement = TRY(decoder_.table().cluster().Place(placement.owner, placement.table, deadline));
   stale = false;
   return links_.To(TRY(placement.Leader(subscription.bucket)), deadline);
 }
@@ -156,10 +162,12 @@ Deadline LogScan::StartFetches(Deadline deadline) {
     // The next fetch goes out while the last one is being read.
     const bool stocked = !subscription->fetched.empty() &&
                          subscription->fetched.front().reply != subscription->fetched.back().reply;
-    if (subscription->fetching || subscription->snapshot || subscription->fault || stocked) continue;
+    if (subscription->fetching || subscription->snapshot || subscription->fault || stocked)
+      continue;
     if (subscription->not_before <= now) {
       const bool hopeless = unreachable && subscription->place->stale;
-      const Outcome<Link*> link = hopeless ? std::unexpected(*unreachable) : LinkOf(*subscription, deadline);
+      const Outcome<Link*> link =
+          hopeless ? std::unexpected(*unreachable) : LinkOf(*subscription, deadline);
       if (link) {
         if ((*link)->in_flight() < kMaxFetchesPerServer) requests[*link].push_back(subscription);
         continue;
@@ -176,25 +184,32 @@ Deadline LogScan::StartFetches(Deadline deadline) {
                              config_.scanner_log_fetch_min_bytes, wait};
   for (auto& [link, asked] : requests) {
     // A server fills its reply from the front.
-    std::ranges::rotate(asked, asked.begin() + static_cast<ptrdiff_t>(fetch_count_++ % asked.size()));
+    std::ranges::rotate(asked,
+                        asked.begin() + static_cast<ptrdiff_t>(fetch_count_++ % asked.size()));
     std::vector<FetchPart> parts;
     for (const std::shared_ptr<Subscription>& subscription : asked) {
       subscription->fetching = true;
-      parts.push_back({subscription->place->placement.Bucket(subscription->bucket), subscription->next_fetch});
+      parts.push_back(
+          {subscription->place->placement.Bucket(subscription->bucket), subscription->next_fetch});
     }
     link->Send(Fetch(options, parts), After(config_.request_timeout_ms, After(wait)),
-               [this, asked = std::move(asked)](Outcome<std::string> reply) { Receive(asked, std::move(reply)); });
+               [this, asked = std::move(asked)](Outcome<std::string> reply) {
+                 Receive(asked, std::move(reply));
+               });
   }
   return again;
 }
 
-void LogScan::Receive(std::span<const std::shared_ptr<Subscription>> asked, Outcome<std::string> reply) {
+void LogScan::Receive(std::span<const std::shared_ptr<Subscription>> asked,
+                      Outcome<std::string> reply) {
   const auto bytes = std::make_shared<const std::string>(reply ? std::move(*reply) : "");
-  const Outcome<std::vector<Answer>> answers = reply ? ReadFetch(*bytes) : std::unexpected(reply.error());
+  const Outcome<std::vector<Answer>> answers =
+      reply ? ReadFetch(*bytes) : std::unexpected(reply.error());
   std::map<Key, Subscription*> by_key;
   for (const std::shared_ptr<Subscription>& subscription : asked) {
     subscription->fetching = false;
-    by_key[{subscription->place->placement.owner.partition, subscription->bucket}] = subscription.get();
+    by_key[{subscription->place->placement.owner.partition, subscription->bucket}] =
+        subscription.get();
     if (!answers) Fail(*subscription, answers.error());
   }
   for (const Answer& answer : answers ? std::span(*answers) : std::span<const Answer>()) {

@@ -7,11 +7,12 @@ namespace freshet::client {
 
 Done CheckPartitioned(const fluss::TableInfo& table, bool named) {
   if (table.is_partitioned == named) return {};
-  return Refused("{} is {}partitioned, but the call names {} partition", table.table_path.ToString(),
-                 named ? "not " : "", named ? "a" : "no");
+  return Refused("{} is {}partitioned, but the call names {} partition",
+                 table.table_path.ToString(), named ? "not " : "", named ? "a" : "no");
 }
 
-Outcome<std::shared_ptr<const OpenTable>> OpenTable::Open(const Session& session, const Path& path) {
+Outcome<std::shared_ptr<const OpenTable>> OpenTable::Open(const Session& session,
+                                                          const Path& path) {
   const std::string reply = TRY(session.cluster->Ask(AboutTable(ApiKey::kGetTableInfo, path)));
   const Description description = TRY(ReadTableInfo(reply));
   auto table = std::make_shared<OpenTable>();
@@ -19,8 +20,8 @@ Outcome<std::shared_ptr<const OpenTable>> OpenTable::Open(const Session& session
   table->descriptor = TRY(ParseTableDescriptor(description.json));
   table->info = PublicInfo(path, description, table->descriptor);
   const Encodings encodings = TRY(ParseEncodings(table->descriptor.properties));
-  table->columns = std::make_shared<Columns>(table->descriptor.schema.columns,
-                                             description.schema_id, encodings);
+  table->columns =
+      std::make_shared<Columns>(table->descriptor.schema.columns, description.schema_id, encodings);
   table->partition_positions = TRY(table->Resolve({}, table->descriptor.partition_key));
   return table;
 }
@@ -42,7 +43,8 @@ Outcome<std::vector<size_t>> OpenTable::Resolve(std::span<const size_t> indexes,
   std::vector<size_t> positions;
   for (const size_t index : indexes) {
     if (index >= columns->fields.size()) {
-      return Refused("{} has {} columns, so it has no column {}", name(), columns->fields.size(), index);
+      return Refused("{} has {} columns, so it has no column {}", name(), columns->fields.size(),
+                     index);
     }
     positions.push_back(index);
   }

@@ -42,15 +42,21 @@ struct Reading {
   [[nodiscard]] int32_t Int32() const {
     return static_cast<int32_t>(As<kInt, kSmallInt, kTinyInt>("an int32").number);
   }
-  [[nodiscard]] int64_t Int64() const { return As<kBigInt, kInt, kSmallInt, kTinyInt>("an int64").number; }
+  [[nodiscard]] int64_t Int64() const { return As<kBigInt>("an int64").number; }
   [[nodiscard]] float Float32() const {
     return std::bit_cast<float>(static_cast<int32_t>(As<kFloat>("a float").number));
   }
-  [[nodiscard]] double Float64() const { return std::bit_cast<double>(As<kDouble>("a double").number); }
+  [[nodiscard]] double Float64() const {
+    return std::bit_cast<double>(As<kDouble>("a double").number);
+  }
   [[nodiscard]] std::string_view String() const { return As<kString, kChar>("a string").bytes; }
   [[nodiscard]] std::string_view Bytes() const { return As<kBytes, kBinary>("bytes").bytes; }
-  [[nodiscard]] fluss::Date Date() const { return {static_cast<int32_t>(As<kDate>("a date").number)}; }
-  [[nodiscard]] fluss::Time Time() const { return {static_cast<int32_t>(As<kTime>("a time").number)}; }
+  [[nodiscard]] fluss::Date Date() const {
+    return {static_cast<int32_t>(As<kDate>("a date").number)};
+  }
+  [[nodiscard]] fluss::Time Time() const {
+    return {static_cast<int32_t>(As<kTime>("a time").number)};
+  }
   [[nodiscard]] fluss::Timestamp Timestamp() const {
     return {As<kTimestamp, kTimestampLtz>("a timestamp").number, value.nanos};
   }
@@ -64,7 +70,8 @@ struct Reading {
 };
 
 const Columns& ColumnsOf(const std::shared_ptr<const Rows>& rows) {
-  if (!rows) [[unlikely]] throw std::runtime_error("there is no row: the key was not found");
+  if (!rows) [[unlikely]]
+    throw std::runtime_error("there is no row: the key was not found");
   return rows->columns();
 }
 
@@ -86,11 +93,14 @@ const HeldValue& Held(const std::shared_ptr<const HeldValue>& held) {
   return *held;
 }
 
-Reading Read(const std::shared_ptr<const HeldValue>& held) { return {*Held(held).type, held->value}; }
+Reading Read(const std::shared_ptr<const HeldValue>& held) {
+  return {*Held(held).type, held->value};
+}
 
-fluss::Value Member(const std::shared_ptr<const HeldValue>& parent, size_t child, const Value& value) {
-  return Access::Make<fluss::Value>(
-      std::make_shared<HeldValue>(parent, &parent->type->children[child].type, parent->format, value));
+fluss::Value Member(const std::shared_ptr<const HeldValue>& parent, size_t child,
+                    const Value& value) {
+  return Access::Make<fluss::Value>(std::make_shared<HeldValue>(
+      parent, &parent->type->children[child].type, parent->format, value));
 }
 
 fluss::Value Element(const std::shared_ptr<const HeldValue>& parent, size_t child,

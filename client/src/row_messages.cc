@@ -1,12 +1,13 @@
 #include "messages.h"
 
 // The generated functions share no names, so the fields that many messages have need macros.
-#define SET_BUCKET(message, part, id)                                                \
-  PB(message, set_bucket_id)(part, (id).index);                                      \
+#define SET_BUCKET(message, part, id)           \
+  PB(message, set_bucket_id)(part, (id).index); \
   if ((id).partition) PB(message, set_partition_id)(part, std::to_underlying(*(id).partition))
-#define PARTITION_OF(message, part)                                                            \
-  (PB(message, has_partition_id)(part) ? std::optional(PartitionId{PB(message, partition_id)(part)}) \
-                                       : std::nullopt)
+#define PARTITION_OF(message, part)                                  \
+  (PB(message, has_partition_id)(part)                               \
+       ? std::optional(PartitionId{PB(message, partition_id)(part)}) \
+       : std::nullopt)
 #define FAULT_OF(message, part) \
   FaultOf(PB(message, error_code)(part), PB(message, error_message)(part))
 
@@ -37,7 +38,8 @@ Request InitWriter(const Path& table) {
 
 Outcome<int64_t> ReadWriterId(std::string_view reply) {
   const Arena arena;
-  return PB(InitWriterResponse, writer_id)(TRY(arena.Parse(PB(InitWriterResponse, parse_ex), reply)));
+  return PB(InitWriterResponse,
+            writer_id)(TRY(arena.Parse(PB(InitWriterResponse, parse_ex), reply)));
 }
 
 Request Write(const WriteOptions& options, std::span<const WritePart> parts) {
@@ -60,7 +62,8 @@ Request Write(const WriteOptions& options, std::span<const WritePart> parts) {
   for (const int32_t target : options.targets) {
     PB(PutKvRequest, add_target_columns)(request, target, arena);
   }
-  for (const WritePart& part : parts) SetRecords(PB(PutKvRequest, add_buckets)(request, arena), part);
+  for (const WritePart& part : parts)
+    SetRecords(PB(PutKvRequest, add_buckets)(request, arena), part);
   return arena.Finish(ApiKey::kPutKv, PB(PutKvRequest, serialize), request);
 }
 
@@ -102,17 +105,18 @@ Request Fetch(const FetchOptions& options, std::span<const FetchPart> parts) {
 Outcome<std::vector<Answer>> ReadFetch(std::string_view reply) {
   const Arena arena;
   std::vector<Answer> answers;
-  for (const auto* table :
-       Each(PB(FetchLogResponse, tables), TRY(arena.Parse(PB(FetchLogResponse, parse_ex), reply)))) {
+  for (const auto* table : Each(PB(FetchLogResponse, tables),
+                                TRY(arena.Parse(PB(FetchLogResponse, parse_ex), reply)))) {
     for (const auto* part : Each(PB(FetchLogResponse_Table, buckets), table)) {
       answers.push_back({.partition = PARTITION_OF(FetchLogResponse_Bucket, part),
                          .bucket = PB(FetchLogResponse_Bucket, bucket_id)(part),
                          .fault = FAULT_OF(FetchLogResponse_Bucket, part),
                          .records = Text(PB(FetchLogResponse_Bucket, records)(part))});
       if (PB(FetchLogResponse_Bucket, has_remote_log)(part)) {
-        answers.back().fault =
-            Refused("the server has moved this offset to remote storage, which this client does not read")
-                .error();
+        answers.back().fault = Refused(
+                                   "the server has moved this offset to remote storage, which this "
+                                   "client does not read")
+                                   .error();
       }
     }
   }
@@ -132,7 +136,8 @@ Request ListOffsets(const BucketId& owner, std::span<const int32_t> buckets,
   if (spec.type == fluss::OffsetType::Timestamp) {
     PB(ListOffsetsRequest, set_timestamp)(request, spec.timestamp);
   }
-  for (const int32_t bucket : buckets) PB(ListOffsetsRequest, add_bucket_ids)(request, bucket, arena);
+  for (const int32_t bucket : buckets)
+    PB(ListOffsetsRequest, add_bucket_ids)(request, bucket, arena);
   return arena.Finish(ApiKey::kListOffsets, PB(ListOffsetsRequest, serialize), request);
 }
 
@@ -165,7 +170,8 @@ Outcome<std::vector<std::string_view>> ReadLookup(std::string_view reply) {
   std::vector<std::string_view> values;
   for (const auto* part : Each(PB(PrefixLookupResponse, buckets),
                                TRY(arena.Parse(PB(PrefixLookupResponse, parse_ex), reply)))) {
-    if (const auto fault = FAULT_OF(PrefixLookupResponse_Bucket, part)) return std::unexpected(*fault);
+    if (const auto fault = FAULT_OF(PrefixLookupResponse_Bucket, part))
+      return std::unexpected(*fault);
     for (const auto* matches : Each(PB(PrefixLookupResponse_Bucket, matches), part)) {
       for (const upb_StringView value : Each(PB(PrefixLookupResponse_Values, values), matches)) {
         values.push_back(Text(value));

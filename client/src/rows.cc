@@ -35,7 +35,8 @@ RowDecoder::RowDecoder(std::shared_ptr<const OpenTable> table, std::vector<size_
   shown_ = std::make_shared<Columns>(Select(*shown_, positions_), format.schema_id, format);
   if (format.log_format != LogFormat::kArrow) return;
   projection_.assign_range(std::set(positions_.begin(), positions_.end()));
-  projected_ = std::make_unique<Columns>(Select(*table_->columns, projection_), format.schema_id, format);
+  projected_ =
+      std::make_unique<Columns>(Select(*table_->columns, projection_), format.schema_id, format);
 }
 
 std::shared_ptr<Rows> RowDecoder::NewRows(size_t count) const {
@@ -56,8 +57,8 @@ Done RowDecoder::AddRow(const Columns& stored, std::string_view row, Rows& rows)
   return {};
 }
 
-Outcome<std::shared_ptr<Rows>> RowDecoder::FromLog(const BatchHeader& header, std::string_view batch,
-                                                   bool projected) const {
+Outcome<std::shared_ptr<Rows>> RowDecoder::FromLog(const BatchHeader& header,
+                                                   std::string_view batch, bool projected) const {
   std::shared_ptr<const Columns> schema;
   if (!projected) {
     TRY(header.CheckCrc(batch));
@@ -72,12 +73,15 @@ Outcome<std::shared_ptr<Rows>> RowDecoder::FromLog(const BatchHeader& header, st
   if (stored.format.log_format == LogFormat::kArrow &&
       (projected || std::ranges::max(positions_) < stored.fields.size())) {
     const ArrowLayout& layout = stored.format.layout;
-    const ArrowRecords records = TRY(SplitArrowRecords(header, batch.substr(header.records_position())));
+    const ArrowRecords records =
+        TRY(SplitArrowRecords(header, batch.substr(header.records_position())));
     rows->changes = records.change_types;
     rows->reader_ = TRY(ArrowReader::Open(layout, records.message, header.record_count));
     rows->view_ = {&shown_->format.layout};
     for (const size_t position : positions_) {
-      const size_t node = layout.column_nodes[projected ? std::ranges::find(projection_, position) - projection_.begin() : position];
+      const size_t node = layout.column_nodes[projected ? std::ranges::find(projection_, position) -
+                                                              projection_.begin()
+                                                        : position];
       rows->view_->nodes.append_range(
           std::span(rows->reader_->view().nodes).subspan(node, layout.nodes[node].end - node));
     }
@@ -92,7 +96,8 @@ Outcome<std::shared_ptr<Rows>> RowDecoder::FromLog(const BatchHeader& header, st
   return rows;
 }
 
-Outcome<std::shared_ptr<Rows>> RowDecoder::FromValues(std::span<const std::string_view> values) const {
+Outcome<std::shared_ptr<Rows>> RowDecoder::FromValues(
+    std::span<const std::string_view> values) const {
   const auto rows = NewRows(values.size());
   for (const std::string_view value : values) PutSized(rows->bytes_, value);
   rows->values_.reserve(values.size() * positions_.size());
@@ -110,7 +115,8 @@ Outcome<std::shared_ptr<Rows>> RowDecoder::FromValues(std::span<const std::strin
 
 Outcome<std::shared_ptr<Rows>> RowDecoder::Join(std::span<const fluss::detail::Run> runs) const {
   const auto joined = NewRows(0);
-  ArrowWriter& writer = joined->writer_.emplace(shown_->format.layout, shown_->format.kv_format, SIZE_MAX);
+  ArrowWriter& writer =
+      joined->writer_.emplace(shown_->format.layout, shown_->format.kv_format, SIZE_MAX);
   for (const auto& [rows, begin, end] : runs) {
     if (joined->count == 0) {
       joined->bucket = rows->bucket;

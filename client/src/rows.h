@@ -62,7 +62,8 @@ class RowDecoder {
 
   // `projected` says that the batch has only the columns of projection().
   [[nodiscard]] Outcome<std::shared_ptr<Rows>> FromLog(const BatchHeader& header,
-                                                       std::string_view batch, bool projected) const;
+                                                       std::string_view batch,
+                                                       bool projected) const;
   [[nodiscard]] Outcome<std::shared_ptr<Rows>> FromValues(
       std::span<const std::string_view> values) const;
   // The rows of all of the runs, in Arrow's layout.

@@ -24,7 +24,8 @@ Done OpenLog(Outcome<RowDecoder> decoder, bool limited, bool arrow, LogScanner& 
 // False at the end.
 Outcome<bool> AddNext(BoundedScan& scan, ArrowRecordBatches& out) {
   const auto rows = TRY(scan.Next());
-  if (rows) out.batches.push_back(std::make_unique<ArrowRecordBatch>(detail::Run{rows, 0, rows->count}));
+  if (rows)
+    out.batches.push_back(std::make_unique<ArrowRecordBatch>(detail::Run{rows, 0, rows->count}));
   return rows != nullptr;
 }
 
@@ -35,8 +36,12 @@ void ArrowRecordBatch::Export(ArrowSchema* schema, ArrowArray* array) const {
   ExportArrow(*run_.rows->arrow(), run_.begin, run_.end, run_.rows, *schema, *array);
 }
 
-int64_t ArrowRecordBatch::GetTableId() const { return Available() ? run_.rows->bucket.table_id : 0; }
-int32_t ArrowRecordBatch::GetBucketId() const { return Available() ? run_.rows->bucket.bucket_id : -1; }
+int64_t ArrowRecordBatch::GetTableId() const {
+  return Available() ? run_.rows->bucket.table_id : 0;
+}
+int32_t ArrowRecordBatch::GetBucketId() const {
+  return Available() ? run_.rows->bucket.bucket_id : -1;
+}
 int64_t ArrowRecordBatch::GetPartitionId() const {
   return Available() ? run_.rows->bucket.partition_id.value_or(-1) : -1;
 }
@@ -52,20 +57,24 @@ Result LogScanner::Subscribe(const std::vector<BucketSubscription>& bucket_offse
   return Guard(state_, [&](LogScan& scan) {
     std::vector<LogScan::Start> starts;
     starts.reserve(bucket_offsets.size());
-    for (const auto& [bucket, offset] : bucket_offsets) starts.push_back({std::nullopt, bucket, offset});
+    for (const auto& [bucket, offset] : bucket_offsets)
+      starts.push_back({std::nullopt, bucket, offset});
     return scan.Subscribe(starts);
   });
 }
 
-Result LogScanner::SubscribePartitionBuckets(int64_t partition_id, int32_t bucket_id, int64_t start_offset) {
+Result LogScanner::SubscribePartitionBuckets(int64_t partition_id, int32_t bucket_id,
+                                             int64_t start_offset) {
   return SubscribePartitionBuckets({{partition_id, bucket_id, start_offset}});
 }
 
-Result LogScanner::SubscribePartitionBuckets(const std::vector<PartitionBucketSubscription>& subscriptions) {
+Result LogScanner::SubscribePartitionBuckets(
+    const std::vector<PartitionBucketSubscription>& subscriptions) {
   return Guard(state_, [&](LogScan& scan) {
     std::vector<LogScan::Start> starts;
     starts.reserve(subscriptions.size());
-    for (const auto& [partition, bucket, offset] : subscriptions) starts.push_back({partition, bucket, offset});
+    for (const auto& [partition, bucket, offset] : subscriptions)
+      starts.push_back({partition, bucket, offset});
     return scan.Subscribe(starts);
   });
 }
@@ -100,7 +109,8 @@ Result LogScanner::PollRecordBatch(int64_t timeout_ms, ArrowRecordBatches& out) 
 
 Result BatchScanner::NextBatch(ArrowRecordBatches& out) {
   out.batches.clear();
-  return Guard(state_, [&](BoundedScan& scan) { return AddNext(scan, out).transform([](bool) {}); });
+  return Guard(state_,
+               [&](BoundedScan& scan) { return AddNext(scan, out).transform([](bool) {}); });
 }
 
 Result BatchScanner::CollectAllBatches(ArrowRecordBatches& out) {
@@ -137,7 +147,8 @@ Result TableScan::CreateLogScanner(LogScanner& out) {
 Result TableScan::CreateRecordBatchLogScanner(LogScanner& out) {
   return Guard(state_, [&](const OpenTable& table) -> Done {
     if (table.info.has_primary_key) {
-      return Refused("{} has a primary key; read its changes with CreateLogScanner()", table.name());
+      return Refused("{} has a primary key; read its changes with CreateLogScanner()",
+                     table.name());
     }
     return OpenLog(Decoder(state_, indexes_, names_), limit_.has_value(), true, out);
   });
@@ -146,16 +157,19 @@ Result TableScan::CreateRecordBatchLogScanner(LogScanner& out) {
 Result TableScan::CreateBucketBatchScanner(const TableBucket& bucket, BatchScanner& out) {
   return Guard(state_, [&](const OpenTable& table) -> Done {
     if (bucket.table_id != table.info.table_id) {
-      return Refused("{} has the id {}, not {}", table.name(), table.info.table_id, bucket.table_id);
+      return Refused("{} has the id {}, not {}", table.name(), table.info.table_id,
+                     bucket.table_id);
     }
     if (limit_ && *limit_ <= 0) return Refused("the limit must be more than 0, not {}", *limit_);
-    if (!table.info.has_primary_key && (!limit_ || table.format().log_format != freshet::LogFormat::kArrow)) {
+    if (!table.info.has_primary_key &&
+        (!limit_ || table.format().log_format != freshet::LogFormat::kArrow)) {
       return Refused("a batch scan of a log table needs a limit, and a log in Arrow's format");
     }
     Placement placement = TRY(table.Place(bucket.partition_id));
     TRY(placement.CheckBucket(bucket.bucket_id));
     RowDecoder decoder = TRY(Decoder(state_, indexes_, names_));
-    out.state_ = std::make_shared<BoundedScan>(std::move(decoder), std::move(placement), bucket.bucket_id, limit_);
+    out.state_ = std::make_shared<BoundedScan>(std::move(decoder), std::move(placement),
+                                               bucket.bucket_id, limit_);
     out.bucket_ = bucket;
     return {};
   });

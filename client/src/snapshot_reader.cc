@@ -14,12 +14,16 @@ SnapshotReader::~SnapshotReader() {
 
 Outcome<std::shared_ptr<Rows>> SnapshotReader::Next() {
   Cluster& cluster = decoder_.table().cluster();
-  if (!started()) return cluster.RetryAt(placement_, [&](Deadline deadline) { return ReadPage(deadline); });
+  if (!started())
+    return cluster.RetryAt(placement_, [&](Deadline deadline) { return ReadPage(deadline); });
   if (lost_) return std::unexpected(*lost_);
-  return ReadPage(After(cluster.config().request_timeout_ms)).transform_error([&](const Fault& fault) {
-    lost_ = Refused("the snapshot was lost part of the way, and must be read again: {}", fault.message).error();
-    return *lost_;
-  });
+  return ReadPage(After(cluster.config().request_timeout_ms))
+      .transform_error([&](const Fault& fault) {
+        lost_ = Refused("the snapshot was lost part of the way, and must be read again: {}",
+                        fault.message)
+                    .error();
+        return *lost_;
+      });
 }
 
 Outcome<std::shared_ptr<Rows>> SnapshotReader::ReadPage(Deadline deadline) {
@@ -27,7 +31,8 @@ Outcome<std::shared_ptr<Rows>> SnapshotReader::ReadPage(Deadline deadline) {
   const BucketId bucket = placement_.Bucket(bucket_);
   const Endpoint leader = TRY(placement_.Leader(bucket_));
   const int32_t bytes = cluster.config().scanner_log_fetch_max_bytes_for_bucket;
-  const std::string reply = TRY(cluster.Call(leader, ScanKv(bucket, cursor_, sequence_, bytes), deadline));
+  const std::string reply =
+      TRY(cluster.Call(leader, ScanKv(bucket, cursor_, sequence_, bytes), deadline));
   const KvPage page = TRY(ReadKvPage(reply));
   auto rows = TRY(decoder_.FromValues(TRY(SplitValueBatch(page.values))));
   rows->bucket = PublicBucket(bucket);

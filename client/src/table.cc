@@ -24,7 +24,9 @@ Result Submit(const std::shared_ptr<TableWriter>& state, WriteResult* out, const
 Result Submit(const std::shared_ptr<TableWriter>& state,
               Done (TableWriter::*write)(const GenericRow&, Receipt*), const GenericRow& row,
               WriteResult* out) {
-  return Submit(state, out, [&](TableWriter& writer, Receipt* receipt) { return (writer.*write)(row, receipt); });
+  return Submit(state, out, [&](TableWriter& writer, Receipt* receipt) {
+    return (writer.*write)(row, receipt);
+  });
 }
 
 Done Fill(auto& handle, auto state) {
@@ -49,11 +51,15 @@ Result Connection::Create(const Configuration& config, Connection& out) {
 }
 
 Result Connection::GetAdmin(Admin& out) {
-  return Guard(state_, [&](const Session& session) { return Fill(out, Outcome<std::shared_ptr<Cluster>>(session.cluster)); });
+  return Guard(state_, [&](const Session& session) {
+    return Fill(out, Outcome<std::shared_ptr<Cluster>>(session.cluster));
+  });
 }
 
 Result Connection::GetTable(const TablePath& table_path, Table& out) {
-  return Guard(state_, [&](const Session& session) { return Fill(out, OpenTable::Open(session, table_path)); });
+  return Guard(state_, [&](const Session& session) {
+    return Fill(out, OpenTable::Open(session, table_path));
+  });
 }
 
 size_t GenericRow::Find(const std::string& name) const {
@@ -74,7 +80,9 @@ TableScan Table::NewScan() { return Access::Make<TableScan>(state_); }
 TableInfo Table::GetTableInfo() const { return state_ ? state_->info : TableInfo(); }
 
 Result Table::NewPrefixLookup(const std::vector<std::string>& lookup_columns, PrefixLookuper& out) {
-  return Guard(state_, [&](const OpenTable&) { return Fill(out, KeyReader::ForPrefixes(state_, lookup_columns)); });
+  return Guard(state_, [&](const OpenTable&) {
+    return Fill(out, KeyReader::ForPrefixes(state_, lookup_columns));
+  });
 }
 
 Result TableLookup::CreateLookuper(Lookuper& out) {
@@ -82,7 +90,8 @@ Result TableLookup::CreateLookuper(Lookuper& out) {
 }
 
 Result TableAppend::CreateWriter(AppendWriter& out) {
-  return Guard(state_, [&](const OpenTable&) { return Fill(out, TableWriter::ForAppends(state_)); });
+  return Guard(state_,
+               [&](const OpenTable&) { return Fill(out, TableWriter::ForAppends(state_)); });
 }
 
 TableUpsert& TableUpsert::PartialUpdateByIndex(std::vector<size_t> column_indices) {
@@ -104,20 +113,36 @@ Result TableUpsert::CreateWriter(UpsertWriter& out) {
 }
 
 Result WriteResult::Wait() {
-  return Guard(state_, [](const Receipt& receipt) { return receipt.buffer->Wait(receipt.tickets); });
+  return Guard(state_,
+               [](const Receipt& receipt) { return receipt.buffer->Wait(receipt.tickets); });
 }
 
-Result AppendWriter::Append(const GenericRow& row) { return Submit(state_, &TableWriter::Append, row, nullptr); }
-Result AppendWriter::Append(const GenericRow& row, WriteResult& out) { return Submit(state_, &TableWriter::Append, row, &out); }
-Result AppendWriter::AppendArrowArray(const ArrowSchema& schema, const ArrowArray& array, WriteResult* out) {
-  return Submit(state_, out, [&](TableWriter& writer, Receipt* receipt) { return writer.Append(schema, array, receipt); });
+Result AppendWriter::Append(const GenericRow& row) {
+  return Submit(state_, &TableWriter::Append, row, nullptr);
+}
+Result AppendWriter::Append(const GenericRow& row, WriteResult& out) {
+  return Submit(state_, &TableWriter::Append, row, &out);
+}
+Result AppendWriter::AppendArrowArray(const ArrowSchema& schema, const ArrowArray& array,
+                                      WriteResult* out) {
+  return Submit(state_, out, [&](TableWriter& writer, Receipt* receipt) {
+    return writer.Append(schema, array, receipt);
+  });
 }
 Result AppendWriter::Flush() { return Guard(state_, std::mem_fn(&TableWriter::Flush)); }
 
-Result UpsertWriter::Upsert(const GenericRow& row) { return Submit(state_, &TableWriter::Upsert, row, nullptr); }
-Result UpsertWriter::Upsert(const GenericRow& row, WriteResult& out) { return Submit(state_, &TableWriter::Upsert, row, &out); }
-Result UpsertWriter::Delete(const GenericRow& row) { return Submit(state_, &TableWriter::Delete, row, nullptr); }
-Result UpsertWriter::Delete(const GenericRow& row, WriteResult& out) { return Submit(state_, &TableWriter::Delete, row, &out); }
+Result UpsertWriter::Upsert(const GenericRow& row) {
+  return Submit(state_, &TableWriter::Upsert, row, nullptr);
+}
+Result UpsertWriter::Upsert(const GenericRow& row, WriteResult& out) {
+  return Submit(state_, &TableWriter::Upsert, row, &out);
+}
+Result UpsertWriter::Delete(const GenericRow& row) {
+  return Submit(state_, &TableWriter::Delete, row, nullptr);
+}
+Result UpsertWriter::Delete(const GenericRow& row, WriteResult& out) {
+  return Submit(state_, &TableWriter::Delete, row, &out);
+}
 Result UpsertWriter::Flush() { return Guard(state_, std::mem_fn(&TableWriter::Flush)); }
 
 Result Lookuper::Lookup(const GenericRow& pk_row, LookupResult& out) {

@@ -23,13 +23,14 @@ Outcome<std::shared_ptr<TableWriter>> TableWriter::Make(std::shared_ptr<const Op
   return writer;
 }
 
-Outcome<std::shared_ptr<TableWriter>> TableWriter::ForAppends(std::shared_ptr<const OpenTable> table) {
+Outcome<std::shared_ptr<TableWriter>> TableWriter::ForAppends(
+    std::shared_ptr<const OpenTable> table) {
   if (!table->info.has_primary_key) return Make(std::move(table));
   return Refused("{} has a primary key, so it takes upserts, not appends", table->name());
 }
 
-Outcome<std::shared_ptr<TableWriter>> TableWriter::ForUpserts(std::shared_ptr<const OpenTable> table,
-                                                              std::vector<size_t> targets) {
+Outcome<std::shared_ptr<TableWriter>> TableWriter::ForUpserts(
+    std::shared_ptr<const OpenTable> table, std::vector<size_t> targets) {
   const OpenTable& open = *table;
   const Schema& schema = open.descriptor.schema;
   if (!open.info.has_primary_key) return Refused("{} has no primary key to upsert by", open.name());
@@ -44,7 +45,8 @@ Outcome<std::shared_ptr<TableWriter>> TableWriter::ForUpserts(std::shared_ptr<co
   if (targets.empty()) return writer;
   for (const size_t position : writer->primary_key_) {
     if (!std::ranges::contains(targets, position)) {
-      return Refused("a partial update must include the primary key column '{}'", schema.columns[position].name);
+      return Refused("a partial update must include the primary key column '{}'",
+                     schema.columns[position].name);
     }
   }
   writer->stream_->targets.assign_range(targets);
@@ -68,10 +70,13 @@ Outcome<Placement> TableWriter::PlaceOrCreate(const std::string& partition) cons
     return placed;
   }
   Spec spec;
-  for (const auto& [column, value] : std::views::zip(table_->descriptor.partition_key, std::views::split(partition, '$'))) {
+  for (const auto& [column, value] :
+       std::views::zip(table_->descriptor.partition_key, std::views::split(partition, '$'))) {
     spec.emplace(column, std::string_view(value));
   }
-  if (const auto created = cluster.Ask(ChangePartition(ApiKey::kCreatePartition, owner.table, spec, true)); !created) {
+  if (const auto created =
+          cluster.Ask(ChangePartition(ApiKey::kCreatePartition, owner.table, spec, true));
+      !created) {
     return Failed(created.error().code, "cannot create partition '{}' of {}: {}", partition,
                   table_->name(), created.error().message);
   }
@@ -140,7 +145,8 @@ Done TableWriter::Put(const fluss::GenericRow& row, bool remove, Receipt* receip
   key.clear();
   TRY(stored_key_.Encode(taken.values, key));
   if (key.size() > kMaxKeySize) {
-    return Failed(ErrorCode::RECORD_TOO_LARGE_EXCEPTION, "a key has {} bytes; the limit is {}", key.size(), kMaxKeySize);
+    return Failed(ErrorCode::RECORD_TOO_LARGE_EXCEPTION, "a key has {} bytes; the limit is {}",
+                  key.size(), kMaxKeySize);
   }
   encoded.clear();
   if (!remove) EncodeRow(format.kv_format, format.columns(), taken.values, encoded);
@@ -155,7 +161,8 @@ Done TableWriter::Append(const ArrowSchema& schema, const ArrowArray& array, Rec
   }
   const ArrowView view = TRY(ImportArrow(format.layout, schema, array));
   const fluss::Configuration& config = table_->cluster().config();
-  const size_t most = std::min<size_t>(config.writer_request_max_size, config.writer_buffer_memory_size);
+  const size_t most =
+      std::min<size_t>(config.writer_request_max_size, config.writer_buffer_memory_size);
 
   // Every row is routed before any is buffered, so that a bad one leaves none half-written.
   struct Run {
@@ -197,7 +204,8 @@ Done TableWriter::Append(const ArrowSchema& schema, const ArrowArray& array, Rec
       const size_t bytes = view.Size(run.begin, end);
       WriteBuffer::Lock lock = buffer()->Enter();
       if (const Done room = buffer()->AwaitRoom(lock, bytes); !room) {
-        return Failed(room.error().code, "{}; only the first {} rows were taken", room.error().message, run.begin);
+        return Failed(room.error().code, "{}; only the first {} rows were taken",
+                      room.error().message, run.begin);
       }
       Batch& batch = buffer()->Reserve(stream_, run.to, run.bucket, bytes);
       batch.log->Append(view, run.begin, end);

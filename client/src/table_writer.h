@@ -36,7 +36,9 @@ class TableWriter {
   Done Delete(const fluss::GenericRow& row, Receipt* receipt) { return Put(row, true, receipt); }
   Done Flush() { return buffer()->Flush(*stream_); }
 
-  [[nodiscard]] const std::shared_ptr<WriteBuffer>& buffer() const { return table_->session.buffer; }
+  [[nodiscard]] const std::shared_ptr<WriteBuffer>& buffer() const {
+    return table_->session.buffer;
+  }
 
  private:
   // What decides where a row goes.
@@ -49,9 +51,11 @@ class TableWriter {
   Done Put(const fluss::GenericRow& row, bool remove, Receipt* receipt);
   Done AddressOf(std::span<const Value> row, Address& address) const;
   // Valid while the lock is held. It may release the lock to look for or create the partition.
-  Outcome<const std::shared_ptr<Destination>*> Find(WriteBuffer::Lock& lock, const std::string& partition);
+  Outcome<const std::shared_ptr<Destination>*> Find(WriteBuffer::Lock& lock,
+                                                    const std::string& partition);
   [[nodiscard]] Outcome<Placement> PlaceOrCreate(const std::string& partition) const;
-  [[nodiscard]] std::optional<int32_t> BucketOf(const Address& address, const Destination& to) const;
+  [[nodiscard]] std::optional<int32_t> BucketOf(const Address& address,
+                                                const Destination& to) const;
   // Waits for room, and gives `add` the batch to add `bytes` to.
   Done Write(const Address& address, size_t bytes, Receipt* receipt, const auto& add);
 

@@ -72,7 +72,8 @@ struct Lane {
   std::deque<std::unique_ptr<Batch>> queue;
   size_t sent = 0;  // How many of those, from the front, have been sent in this round.
   size_t in_flight = 0;
-  // After a failure nothing is sent until all have answered. Then a new round starts from the front.
+  // After a failure nothing is sent until all have answered. Then a new round starts from the
+  // front.
   bool stalled = false;
   bool needs_new_writer = false;
   int64_t failures = 0;

@@ -70,7 +70,8 @@ Batch& WriteBuffer::Reserve(const std::shared_ptr<Stream>& stream,
     Seal(*batch);
     return false;
   };
-  if (!bucket && (!sticky_ || !takes_it(to->open[to->turn]))) to->turn = (to->turn + 1) % to->open.size();
+  if (!bucket && (!sticky_ || !takes_it(to->open[to->turn])))
+    to->turn = (to->turn + 1) % to->open.size();
   const int32_t index = bucket.value_or(to->turn);
   Batch*& batch = to->open[index];
   if (!takes_it(batch)) {
@@ -78,7 +79,8 @@ Batch& WriteBuffer::Reserve(const std::shared_ptr<Stream>& stream,
     if (open_.empty()) Wake();
     const uint64_t serial = next_serial_++;
     unfinished_.insert(serial);
-    batch = (open_[serial] = std::make_unique<Batch>(stream, to, index, serial, Steady::now())).get();
+    batch =
+        (open_[serial] = std::make_unique<Batch>(stream, to, index, serial, Steady::now())).get();
     const TableFormat& format = stream->columns->format;
     if (stream->keyed) {
       batch->kv.emplace(format.schema_id);
@@ -119,7 +121,8 @@ Done WriteBuffer::Wait(std::span<const std::shared_ptr<Ticket>> tickets) {
 Done WriteBuffer::Flush(Stream& stream) {
   Lock lock(mutex_);
   SealAll();
-  progress_.wait(lock, [&, end = next_serial_] { return unfinished_.empty() || *unfinished_.begin() >= end; });
+  progress_.wait(
+      lock, [&, end = next_serial_] { return unfinished_.empty() || *unfinished_.begin() >= end; });
   for (const std::shared_ptr<Ticket>& ticket : std::exchange(stream.failures, {})) {
     if (!ticket->reported) return std::unexpected(*ticket->fault);
   }

@@ -87,6 +87,28 @@ Status ApplyProtocols(std::string_view text, std::vector<Listener>& listeners) {
   return {};
 }
 
+Status Trust(std::string_view name, std::vector<Listener>& listeners) {
+  TRY(Named(listeners, std::string(name)))->trusted = true;
+  return {};
+}
+
+Status AddSuperUsers(std::string_view text, std::set<std::string>& users) {
+  std::string list(text);
+  std::ranges::replace(list, ';', ',');
+  for (const auto& [type, name] : TRY(SplitPairs(list, ":", "User:name"))) {
+    if (!boost::iequals(type, "User"))
+      return Fail(Errc::kInvalidConfig, "expected User:name, not '{}'", type);
+    users.insert(name);
+  }
+  return {};
+}
+
+std::string FormatCredentials(const std::map<std::string, std::string>& users) {
+  std::string text;
+  for (const auto& [user, password] : users) text += fmt::format("{}:{},", user, password);
+  return text;
+}
+
 Status AddCredentials(std::string_view text, std::map<std::string, std::string>& users) {
   for (const auto& [user, password] : TRY(SplitPairs(text, ":", "user:password"))) {
     TRY(AddUser(users, user, password));

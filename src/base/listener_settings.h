@@ -21,7 +21,13 @@ Status Advertise(std::string_view text, std::vector<Listener>& listeners);
 // "NAME:sasl, NAME:plaintext, ...".
 Status ApplyProtocols(std::string_view text, std::vector<Listener>& listeners);
 
+// Exempts the listener of this name from ACLs.
+Status Trust(std::string_view name, std::vector<Listener>& listeners);
+// "User:name;User:other".
+Status AddSuperUsers(std::string_view text, std::set<std::string>& users);
+
 // "user:password, ...".
+std::string FormatCredentials(const std::map<std::string, std::string>& users);
 Status AddCredentials(std::string_view text, std::map<std::string, std::string>& users);
 // A JAAS entry with options of the form user_<name>="<password>".
 Status AddJaasUsers(std::string_view text, std::map<std::string, std::string>& users);

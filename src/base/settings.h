@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ struct Listener {
   Address bind;
   std::optional<Address> advertised;  // From advertised.listeners.
   bool sasl = false;                  // From security.protocol.map.
+  bool trusted = false;               // From internal.listener.name.
 };
 
 enum class Durability : uint8_t {
@@ -45,12 +47,15 @@ struct Settings {
   Address http = {"127.0.0.1", 8030};                                  // http.listener
   // User to password: security.sasl.plain.credentials and security.sasl.plain.jaas.config.
   std::map<std::string, std::string> users;
+  bool authorize = false;                            // authorizer.enabled
+  std::set<std::string> super_users;                 // super.users
   uint64_t max_request_bytes = uint64_t{100} << 20;  // netty.server.max-request-size
   Millis max_idle_time = std::chrono::minutes(10);   // netty.connection.max-idle-time
 
-  int32_t default_bucket_count = 1;    // default.bucket.number
-  int32_t max_bucket_count = 4096;     // max.bucket.num
-  int32_t max_partition_count = 1000;  // max.partition.num
+  int32_t default_bucket_count = 1;                           // default.bucket.number
+  int32_t max_bucket_count = 4096;                            // max.bucket.num
+  int32_t max_partition_count = 1000;                         // max.partition.num
+  Millis auto_partition_interval = std::chrono::minutes(10);  // auto-partition.check.interval
 
   Durability durability = Durability::kSync;             // log.durability: sync or os
   uint64_t segment_bytes = uint64_t{256} << 20;          // log.segment.file-size
@@ -60,6 +65,14 @@ struct Settings {
   Millis writer_expiration = std::chrono::days(7);            // server.writer-id.expiration-time
   double disk_write_limit_ratio = 1.0;                        // server.data-disk.write-limit-ratio
   size_t max_open_log_files = 4096;  // Follows from the limit that the system sets.
+
+  std::optional<std::string> snapshot_dir;              // remote.data.dir
+  bool take_snapshots = true;                           // Whether readers can reach that folder.
+  Millis snapshot_interval = std::chrono::minutes(10);  // kv.snapshot.interval
+  int32_t retained_snapshots = 2;                       // kv.snapshot.num-retained
+  uint64_t compaction_rate = uint64_t{1} << 40;  // kv.rocksdb.shared-rate-limiter.bytes-per-sec
+
+  std::map<std::string, std::string> texts;  // Those that were given, as they were written.
 };
 
 }  // namespace freshet

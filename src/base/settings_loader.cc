@@ -1,5 +1,7 @@
 #include "base/settings_loader.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <boost/algorithm/string/predicate.hpp>
@@ -59,7 +61,12 @@ Status Only(Text given, Text allowed, Text why) {
 struct Known {
   Text name;
   Status (*apply)(Text, Settings&);
+  bool changeable = false;
 };
+
+constexpr bool kChangeable = true;
+constexpr auto kJaasSetting = "security.sasl.plain.jaas.config";
+constexpr auto kInternalSetting = "internal.listener.name";
 
 // Applied in this order.
 constexpr auto kKnown = std::to_array<Known>({
@@ -70,7 +77,7 @@ constexpr auto kKnown = std::to_array<Known>({
      }},
     {"tablet-server.id", Integer<&Settings::server_id, 0>},
     {"server.memory", Size<&Settings::memory_bytes, kMinMemory>},
-    {"server.data-disk.write-limit-ratio", Ratio},
+    {"server.data-disk.write-limit-ratio", Ratio, kChangeable},
     {"server.writer-id.expiration-time", Duration<&Settings::writer_expiration>},
     {"bind.listeners",
      [](Text text, Settings& settings) -> Status {
@@ -88,10 +95,18 @@ constexpr auto kKnown = std::to_array<Known>({
      [](Text text, Settings& settings) { return ApplyProtocols(text, settings.listeners); }},
     {"security.sasl.enabled.mechanisms",
      [](Text text, Settings&) { return Only(text, "plain", "it is the only mechanism"); }},
-    {"security.sasl.plain.credentials",
-     [](Text text, Settings& settings) { return AddCredentials(text, settings.users); }},
-    {"security.sasl.plain.jaas.config",
+    {kCredentialsSetting,
+     [](Text text, Settings& settings) { return AddCredentials(text, settings.users); }, kChangeable},
+    {kJaasSetting,
      [](Text text, Settings& settings) { return AddJaasUsers(text, settings.users); }},
+    {"authorizer.enabled",
+     [](Text text, Settings& settings) -> Status {
+       settings.authorize = TRY(ParseBoolean(text));
+       return {};
+     }},
+    {"authorizer.type", [](Text text, Settings&) { return Only(text, "default", "it is the only one"); }},
+    {"super.users", [](Text text, Settings& settings) { return AddSuperUsers(text, settings.super_users); }},
+    {kInternalSetting, [](Text text, Settings& settings) { return Trust(text, settings.listeners); }},
     {"netty.server.num-network-threads", Integer<&Settings::network_threads, 1, 1024>},
     {"netty.server.max-request-size", Size<&Settings::max_request_bytes, 64 * kKb, 1024 * kMb>},
     {"netty.connection.max-idle-time", Duration<&Settings::max_idle_time>},
@@ -100,6 +115,9 @@ constexpr auto kKnown = std::to_array<Known>({
      [](Text text, Settings&) { return Only(text, "1", "there is one server"); }},
     {"max.bucket.num", Integer<&Settings::max_bucket_count, 1>},
     {"max.partition.num", Integer<&Settings::max_partition_count, 1>},
+    {"auto-partition.check.interval", Duration<&Settings::auto_partition_interval>},
+    {"log.replica.min-in-sync-replicas-number",
+     [](Text text, Settings&) { return Only(text, "1", "there is one server"); }, kChangeable},
     {"log.durability",
      [](Text text, Settings& settings) -> Status {
        settings.durability = boost::iequals(text, "os") ? Durability::kOs : Durability::kSync;
@@ -110,6 +128,15 @@ constexpr auto kKnown = std::to_array<Known>({
     {"log.checkpoint.size", Size<&Settings::checkpoint_bytes, kKb>},
     {"log.flush.offset.checkpoint-interval", Duration<&Settings::checkpoint_interval>},
     {"log.retention.check-interval", Duration<&Settings::retention_check_interval>},
+    {"remote.data.dir",
+     [](Text text, Settings& settings) -> Status {
+       if (text.starts_with("file:")) text.remove_prefix(text.starts_with("file://") ? 7 : 5);
+       if (!text.contains("://")) settings.snapshot_dir = text;
+       return {};
+     }},
+    {"kv.snapshot.interval", Duration<&Settings::snapshot_interval>, kChangeable},
+    {"kv.snapshot.num-retained", Integer<&Settings::retained_snapshots, 1>},
+    {"kv.rocksdb.shared-rate-limiter.bytes-per-sec", Size<&Settings::compaction_rate, kMb>, kChangeable},
 });
 
 // Fluss's settings that have nothing to act on here. One that ends in a dot covers all below it.
@@ -133,9 +160,57 @@ constexpr auto kIgnored = std::to_array<Ignored>({
     {"server.background.threads", kOwnThreads},
     {"server.io-pool.size", kOwnThreads},
     {"coordinator.io-pool.size", kOwnThreads},
-    {"internal.listener.name", "coordinator and tablet server are one process"},
-    {"remote.data.dir", "all data stays in data.dir"},
 });
+
+Status Apply(const SettingTexts& texts, Settings& settings) {
+  for (const Known& known : kKnown) {
+    const auto found = texts.find(std::string(known.name));
+    if (found == texts.end()) continue;
+    const std::string text = boost::trim_copy(found->second);
+    if (text.empty()) return Fail(Errc::kInvalidConfig, "setting '{}' has no value", known.name);
+    if (const Status status = known.apply(text, settings); !status) {
+      return Fail(Errc::kInvalidConfig, "setting '{}': {}", known.name, status.error().message);
+    }
+    settings.texts[found->first] = text;
+  }
+  if (settings.users.empty() && std::ranges::any_of(settings.listeners, &Listener::sasl)) {
+    return Fail(Errc::kInvalidConfig,
+                "a listener uses SASL, but security.sasl.plain.credentials names no user");
+  }
+  return {};
+}
+
+// As in Fluss, the listener named FLUSS is the internal one, but here only if it has no login and
+// clients have another. ACLs on a server's only listener, or on logins, are surely meant to apply.
+void ChooseTrusted(LoadedSettings& loaded) {
+  Settings& settings = loaded.settings;
+  for (Listener& listener : settings.listeners) {
+    if (!settings.texts.contains(kInternalSetting)) {
+      listener.trusted =
+          listener.name == "FLUSS" && !listener.sasl && settings.listeners.size() > 1;
+    }
+    if (settings.authorize && listener.trusted) {
+      loaded.notices.push_back(
+          fmt::format("ACLs do not apply on {}, the internal listener", listener.name));
+    }
+  }
+}
+
+// Readers open a snapshot by its path, so the data folder will do only for those on this machine.
+void ChooseSnapshots(LoadedSettings& loaded) {
+  Settings& settings = loaded.settings;
+  const auto is_local = [](const Listener& listener) {
+    const std::string& host = listener.bind.host;
+    return host == "localhost" || host == "::1" || host.starts_with("127.");
+  };
+  settings.take_snapshots =
+      settings.snapshot_dir || (!settings.texts.contains("remote.data.dir") &&
+                                std::ranges::all_of(settings.listeners, is_local));
+  if (settings.take_snapshots) return;
+  loaded.notices.emplace_back(
+      "primary-key tables keep their whole changelogs, as remote.data.dir names no mounted folder "
+      "for their snapshots");
+}
 
 }  // namespace
 
@@ -156,25 +231,33 @@ Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_
 
   Settings& settings = loaded.settings;
   settings.memory_bytes = std::max(machine_bytes / 4, kMinMemory);
-  for (const Known& known : kKnown) {
-    const auto found = texts.find(std::string(known.name));
-    if (found == texts.end()) continue;
-    const std::string text = boost::trim_copy(found->second);
-    if (text.empty()) return Fail(Errc::kInvalidConfig, "setting '{}' has no value", known.name);
-    if (const Status status = known.apply(text, settings); !status) {
-      return Fail(Errc::kInvalidConfig, "setting '{}': {}", known.name, status.error().message);
-    }
-  }
-  if (settings.users.empty() && std::ranges::any_of(settings.listeners, &Listener::sasl)) {
-    return Fail(Errc::kInvalidConfig,
-                "a listener uses SASL, but security.sasl.plain.credentials names no user");
-  }
+  TRY(Apply(texts, settings));
+  ChooseTrusted(loaded);
+  ChooseSnapshots(loaded);
   if (settings.default_bucket_count > settings.max_bucket_count) {
     return Fail(Errc::kInvalidConfig, "default.bucket.number is above max.bucket.num");
   }
   // A request is held whole, so it must fit the budget.
   settings.max_request_bytes = std::min(settings.max_request_bytes, settings.memory_bytes / 8);
   return loaded;
+}
+
+Status CheckChangeable(std::string_view name) {
+  auto changeable =
+      kKnown | std::views::filter(&Known::changeable) | std::views::transform(&Known::name);
+  if (std::ranges::contains(changeable, name)) return {};
+  return Fail(Errc::kInvalidConfig, "'{}' cannot be changed while the server runs; these can: {}",
+              name, fmt::join(changeable | std::ranges::to<std::vector>(), ", "));
+}
+
+Result<Settings> ChangeSettings(Settings settings, const SettingTexts& changes) {
+  if (changes.contains(kCredentialsSetting)) {
+    settings.users.clear();
+    if (settings.texts.contains(kJaasSetting))
+      TRY(AddJaasUsers(settings.texts[kJaasSetting], settings.users));
+  }
+  TRY(Apply(changes, settings));
+  return settings;
 }
 
 }  // namespace freshet

@@ -17,4 +17,11 @@ struct LoadedSettings {
 // `machine_bytes` is the memory that the process may use.
 Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_bytes);
 
+constexpr auto kCredentialsSetting = "security.sasl.plain.credentials";
+
+// Fails unless the setting can change while the server runs.
+Status CheckChangeable(std::string_view name);
+// The settings with some of those changed.
+Result<Settings> ChangeSettings(Settings settings, const SettingTexts& changes);
+
 }  // namespace freshet

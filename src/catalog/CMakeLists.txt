@@ -1,5 +1,15 @@
 freshet_module(catalog
-  SOURCES catalog.cc entries.cc rocks_meta_store.cc table_options.cc validation.cc
+  SOURCES
+    access_control.cc
+    alteration.cc
+    auto_partition.cc
+    catalog.cc
+    cluster_settings.cc
+    entries.cc
+    ledger.cc
+    rocks_meta_store.cc
+    table_options.cc
+    validation.cc
   PUBLIC freshet_format
   PRIVATE RocksDB::rocksdb-shared)
 

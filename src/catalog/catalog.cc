@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "catalog/validation.h"
+#include "format/row.h"
 
 namespace freshet {
 namespace {
@@ -145,6 +146,21 @@ Status Catalog::DropDatabase(const std::string& name, IfMissing if_missing,
   return {};
 }
 
+Status Catalog::AlterDatabase(const std::string& name, const PropertyChanges& changes,
+                              const std::optional<std::string>& comment, IfMissing if_missing) {
+  const std::scoped_lock changing(changing_);
+  if (if_missing == IfMissing::kIgnore && !databases_.contains(name)) return {};
+  DatabaseInfo info = TRY(FindDatabase(name))->info;
+  TRY(Apply(changes, info.descriptor.custom_properties));
+  TRY(CheckText(comment.value_or("")));
+  if (comment) info.descriptor.comment = comment->empty() ? std::nullopt : comment;
+  info.modified = clock_.Now();
+  TRY(store_.Commit({{Key(kDatabases, name), Encode(info)}}));
+  const std::scoped_lock lock(mutex_);
+  databases_[name].info = std::move(info);
+  return {};
+}
+
 Result<DatabaseInfo> Catalog::GetDatabase(const std::string& name) const {
   const std::shared_lock lock(mutex_);
   return TRY(FindDatabase(name))->info;
@@ -166,12 +182,26 @@ Status Catalog::CreateTable(const TablePath& path, TableDescriptor descriptor, I
     return Fail(Errc::kTableExists, "table {} already exists", path);
   }
   const Timestamp now = clock_.Now();
-  TableInfo table{TableId{next_id_}, path, std::move(descriptor), options, 1, now, now};
+  TableInfo table{TableId{next_id_}, path, std::move(descriptor), options, {}, now, now};
   TRY(store_.Commit(
       {{Key(kTables, table.id), Encode(table)}, {kNextIdKey, fmt::to_string(next_id_ + 1)}}));
   const std::scoped_lock lock(mutex_);
   ++next_id_;
   Add(std::move(table));
+  return {};
+}
+
+Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
+                           IfMissing if_missing) {
+  const std::scoped_lock changing(changing_);
+  if (if_missing == IfMissing::kIgnore && !FindTable(path)) return {};
+  const auto table = std::make_shared<TableInfo>(*TRY(FindTable(path))->info);
+  TRY(Apply(alteration, settings_, *table));
+  table->modified = clock_.Now();
+  TRY(store_.Commit({{Key(kTables, table->id), Encode(*table)}}));
+  const std::scoped_lock lock(mutex_);
+  tables_.at(table->id).info = table;
+  ++alterations_;
   return {};
 }
 
@@ -203,6 +233,12 @@ Result<std::vector<std::string>> Catalog::ListTables(const std::string& database
   return TRY(FindDatabase(database))->tables | std::views::keys | std::ranges::to<std::vector>();
 }
 
+std::vector<std::shared_ptr<const TableInfo>> Catalog::AllTables() const {
+  const std::shared_lock lock(mutex_);
+  return tables_ | std::views::values | std::views::transform(&Table::info) |
+         std::ranges::to<std::vector>();
+}
+
 Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec,
                                 IfExists if_exists) {
   const std::scoped_lock changing(changing_);
@@ -212,6 +248,11 @@ Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec
     if (if_exists == IfExists::kIgnore) return {};
     return Fail(Errc::kPartitionExists, "partition '{}' of table {} already exists", partition.name,
                 path);
+  }
+  const AutoPartition& by_time = table->info->options.auto_partition;
+  if (by_time.enabled) {
+    TRY(by_time.CheckValue(partition.values[by_time.Position(table->info->descriptor)],
+                           clock_.Now()));
   }
   if (std::cmp_greater_equal(table->partitions.size(), settings_.max_partition_count)) {
     return Fail(Errc::kTooManyPartitions, "table {} has reached max.partition.num, which is {}",
@@ -231,15 +272,19 @@ Status Catalog::DropPartition(const TablePath& path, const PartitionSpec& spec,
   const std::scoped_lock changing(changing_);
   const TableInfo& table = *TRY(FindPartitioned(path))->info;
   const std::string name = TRY(Describe(table, spec)).name;
-  auto& siblings = tables_.at(table.id).partitions;
+  const auto& siblings = tables_.at(table.id).partitions;
   const auto found = siblings.find(name);
   if (found == siblings.end()) {
     return if_missing == IfMissing::kIgnore ? Status() : NoSuchPartition(path, name);
   }
-  TRY(store_.Commit({{Key(kPartitions, found->second)}}));
+  return RemovePartition(PartitionInfo(partitions_.at(found->second)));
+}
+
+Status Catalog::RemovePartition(const PartitionInfo& partition) {
+  TRY(store_.Commit({{Key(kPartitions, partition.id)}}));
   const std::scoped_lock lock(mutex_);
-  partitions_.erase(found->second);
-  siblings.erase(found);
+  partitions_.erase(partition.id);
+  tables_.at(partition.table).partitions.erase(partition.name);
   return {};
 }
 
@@ -273,6 +318,23 @@ Result<std::vector<PartitionInfo>> Catalog::ListPartitions(const TableInfo& tabl
     if (std::ranges::equal(wanted, partition.values, fits)) matches.push_back(partition);
   }
   return matches;
+}
+
+Status Catalog::RollPartitions(const TableInfo& table) {
+  const AutoPartition& by_time = table.options.auto_partition;
+  const std::string oldest = by_time.Oldest(clock_.Now());
+  for (const PartitionInfo& partition : TRY(ListPartitions(table, {}))) {
+    const std::string& value = partition.values[by_time.Position(table.descriptor)];
+    // One from before the table had automatic partitions may not be a time at all.
+    if (value >= oldest || !by_time.IsTime(value)) continue;
+    const std::scoped_lock changing(changing_);
+    if (partitions_.contains(partition.id)) TRY(RemovePartition(partition));
+  }
+  for (const std::string& value : by_time.Upcoming(clock_.Now())) {
+    TRY(CreatePartition(table.path, {{table.descriptor.partition_key.front(), value}},
+                        IfExists::kIgnore));
+  }
+  return {};
 }
 
 bool Catalog::WasIssued(int64_t id) const {

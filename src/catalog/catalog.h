@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -12,6 +13,7 @@
 #include "base/ids.h"
 #include "base/result.h"
 #include "base/settings.h"
+#include "catalog/alteration.h"
 #include "catalog/entries.h"
 #include "catalog/meta_store.h"
 
@@ -33,14 +35,21 @@ class Catalog {
 
   Status CreateDatabase(const std::string& name, DatabaseDescriptor descriptor, IfExists if_exists);
   Status DropDatabase(const std::string& name, IfMissing if_missing, IfNotEmpty if_not_empty);
+  // An empty comment removes it.
+  Status AlterDatabase(const std::string& name, const PropertyChanges& changes,
+                       const std::optional<std::string>& comment, IfMissing if_missing);
   Result<DatabaseInfo> GetDatabase(const std::string& name) const;
   std::vector<DatabaseInfo> ListDatabases() const;
 
   Status CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists);
+  Status AlterTable(const TablePath& path, const Alteration& alteration, IfMissing if_missing);
   Status DropTable(const TablePath& path, IfMissing if_missing);
   Result<std::shared_ptr<const TableInfo>> GetTable(const TablePath& path) const;
   Result<std::shared_ptr<const TableInfo>> GetTable(TableId id) const;
   Result<std::vector<std::string>> ListTables(const std::string& database) const;
+  std::vector<std::shared_ptr<const TableInfo>> AllTables() const;
+  // It changes whenever a table is altered.
+  int64_t alterations() const { return alterations_; }
 
   Status CreatePartition(const TablePath& path, const PartitionSpec& spec, IfExists if_exists);
   Status DropPartition(const TablePath& path, const PartitionSpec& spec, IfMissing if_missing);
@@ -49,6 +58,8 @@ class Catalog {
   // The partitions that have every value of `partial`, by name.
   Result<std::vector<PartitionInfo>> ListPartitions(const TableInfo& table,
                                                     const PartitionSpec& partial) const;
+  // Makes a table's upcoming automatic partitions, and drops those that have expired.
+  Status RollPartitions(const TableInfo& table);
 
   // Whether this catalog ever gave `id` to a table or partition, since dropped or not.
   bool WasIssued(int64_t id) const;
@@ -79,6 +90,8 @@ class Catalog {
   Result<const Table*> FindTable(const TablePath& path) const;
   Result<const Table*> FindPartitioned(const TablePath& path) const;
   static void ListRemovals(const Table& table, Changes& changes);
+  // It needs `changing_`.
+  Status RemovePartition(const PartitionInfo& partition);
   // These need both.
   void Add(TableInfo table);
   void Add(PartitionInfo partition);
@@ -95,6 +108,7 @@ class Catalog {
   std::map<TableId, Table> tables_;
   std::map<PartitionId, PartitionInfo> partitions_;
   int64_t next_id_ = 1;
+  std::atomic<int64_t> alterations_ = 0;
 
   std::mutex writers_mutex_;
   int64_t next_writer_ = 0;

@@ -37,7 +37,8 @@ std::string Encode(const TableInfo& table) {
   Put<TableId>(out, table.id);
   PutSized(out, table.path.database);
   PutSized(out, table.path.table);
-  Put<SchemaId>(out, table.schema_id);
+  Put<SchemaId>(out, table.schema_id());
+  for (const int32_t width : table.earlier_widths) Put<int32_t>(out, width);
   Put<Timestamp>(out, table.created);
   Put<Timestamp>(out, table.modified);
   return out + ToJson(table.descriptor);
@@ -49,7 +50,8 @@ Result<TableInfo> DecodeTable(std::string_view stored) {
   table.id = in.Get<TableId>();
   table.path.database = in.Sized();
   table.path.table = in.Sized();
-  table.schema_id = in.Get<SchemaId>();
+  for (auto id = in.Get<SchemaId>(); id > 1; --id)
+    table.earlier_widths.push_back(in.Get<int32_t>());
   table.created = in.Get<Timestamp>();
   table.modified = in.Get<Timestamp>();
   if (!in.ok()) return Damaged("table");

@@ -35,10 +35,19 @@ struct TableInfo {
   TablePath path;
   TableDescriptor descriptor;  // With every default filled in, the bucket count among them.
   TableOptions options;
-  SchemaId schema_id = 1;
+  // A schema only ever gains columns at its end, so an earlier one is known by how many it had.
+  std::vector<int32_t> earlier_widths;
   Timestamp created;
   Timestamp modified;
 
+  [[nodiscard]] SchemaId schema_id() const {
+    return static_cast<SchemaId>(earlier_widths.size() + 1);
+  }
+  // None if the table has no such schema.
+  [[nodiscard]] std::optional<size_t> WidthOf(int32_t schema) const {
+    if (schema < 1 || schema > schema_id()) return std::nullopt;
+    return schema == schema_id() ? descriptor.schema.columns.size() : earlier_widths[schema - 1];
+  }
   [[nodiscard]] bool keyed() const { return !descriptor.schema.primary_key.empty(); }
   [[nodiscard]] bool partitioned() const { return !descriptor.partition_key.empty(); }
 };

@@ -23,10 +23,6 @@ Status Choose(Text text, std::initializer_list<Text> names, Enum& choice) {
 }
 
 // These check the value of a property that storage does not act on.
-Status OneOf(Text text, std::initializer_list<Text> names) {
-  int unused = 0;
-  return Choose(text, names, unused);
-}
 Status AnyText(Text /*text*/, TableOptions& /*options*/) { return {}; }
 Status AnyBoolean(Text text, TableOptions& /*options*/) {
   return ParseBoolean(text).transform([](bool) {});
@@ -39,12 +35,20 @@ Status AnyInteger(Text text, TableOptions& /*options*/) {
   return ParseInteger(text, kMin, kMax).transform([](int64_t) {});
 }
 
-// These refuse a promise that Freshet would not keep.
-Status Unsupported(Text /*text*/, TableOptions& /*options*/) {
+// Refuses a promise that Freshet would not keep.
+Status OnlyFalse(Text text, TableOptions& /*options*/) {
+  if (!TRY(ParseBoolean(text))) return {};
   return Fail(Errc::kInvalidConfig, "Freshet does not support this");
 }
-Status OnlyFalse(Text text, TableOptions& options) {
-  return TRY(ParseBoolean(text)) ? Unsupported(text, options) : Status();
+
+Status Copy(Text text, std::string& into) {
+  into = text;
+  return {};
+}
+
+Status Integer(Text text, int64_t min, int64_t max, int32_t& into) {
+  into = static_cast<int32_t>(TRY(ParseInteger(text, min, max)));
+  return {};
 }
 
 const std::map<Text, Parser>& Parsers() {
@@ -76,6 +80,36 @@ const std::map<Text, Parser>& Parsers() {
          options.auto_increment_cache_size = TRY(ParseInteger(text, 1, kMaxInt));
          return {};
        }},
+      {"table.merge-engine",
+       [](Text text, TableOptions& options) {
+         return Choose(text, {"first_row", "versioned", "aggregation"}, options.merge_engine);
+       }},
+      {"table.merge-engine.versioned.ver-column",
+       [](Text text, TableOptions& options) { return Copy(text, options.version_column); }},
+      {"table.auto-partition.enabled",
+       [](Text text, TableOptions& options) -> Status {
+         options.auto_partition.enabled = TRY(ParseBoolean(text));
+         return {};
+       }},
+      {"table.auto-partition.key",
+       [](Text text, TableOptions& options) { return Copy(text, options.auto_partition.key); }},
+      {"table.auto-partition.time-unit",
+       [](Text text, TableOptions& options) {
+         return Choose(text, {"year", "quarter", "month", "day", "hour"},
+                       options.auto_partition.unit);
+       }},
+      {"table.auto-partition.time-format",
+       [](Text text, TableOptions& options) { return Copy(text, options.auto_partition.format); }},
+      {"table.auto-partition.time-zone",
+       [](Text text, TableOptions& options) { return options.auto_partition.SetZone(text); }},
+      {"table.auto-partition.num-precreate",
+       [](Text text, TableOptions& options) {
+         return Integer(text, 0, 1000, options.auto_partition.precreate);
+       }},
+      {"table.auto-partition.num-retention",
+       [](Text text, TableOptions& options) {
+         return Integer(text, -kMaxInt, kMaxInt, options.auto_partition.retention);
+       }},
       {"table.replication.factor",
        [](Text text, TableOptions&) -> Status {
          if (TRY(ParseInteger(text, 1, kMaxInt)) == 1) return {};
@@ -90,21 +124,9 @@ const std::map<Text, Parser>& Parsers() {
       {"table.datalake.freshness", AnyDuration},
       {"table.datalake.auto-compaction", AnyBoolean},
       {"table.datalake.auto-expire-snapshot", AnyBoolean},
-      {"table.auto-partition.key", AnyText},
-      {"table.auto-partition.time-unit",
-       [](Text text, TableOptions&) {
-         return OneOf(text, {"hour", "day", "month", "quarter", "year"});
-       }},
-      {"table.auto-partition.time-format", AnyText},
-      {"table.auto-partition.time-zone", AnyText},
-      {"table.auto-partition.num-precreate", AnyInteger<0>},
-      {"table.auto-partition.num-retention", AnyInteger<-1>},
 
-      {"table.auto-partition.enabled", OnlyFalse},
       {"table.datalake.enabled", OnlyFalse},
       {"table.datalake.historical-partition.enabled", OnlyFalse},
-      {"table.merge-engine", Unsupported},
-      {"table.merge-engine.versioned.ver-column", Unsupported},
   };
   return kParsers;
 }

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/result.h"
+#include "catalog/auto_partition.h"
 #include "format/encodings.h"
 #include "format/table_descriptor.h"
 
@@ -13,6 +14,7 @@ namespace freshet {
 
 enum class ChangelogImage : uint8_t { kFull, kWal };
 enum class DeleteBehavior : uint8_t { kAllow, kIgnore, kDisable };
+enum class MergeEngine : uint8_t { kFirstRow, kVersioned, kAggregation, kNone };
 
 // The table properties that storage acts on.
 struct TableOptions : Encodings {
@@ -20,6 +22,9 @@ struct TableOptions : Encodings {
   ChangelogImage changelog_image = ChangelogImage::kFull;
   DeleteBehavior delete_behavior = DeleteBehavior::kAllow;
   int64_t auto_increment_cache_size = 100'000;
+  MergeEngine merge_engine = MergeEngine::kNone;
+  std::string version_column;
+  AutoPartition auto_partition;
 };
 
 // Refuses an unknown property or a bad value with kInvalidConfig.

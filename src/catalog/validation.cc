@@ -7,6 +7,8 @@
 #include <ranges>
 #include <set>
 
+#include "format/aggregation.h"
+
 namespace freshet {
 namespace {
 
@@ -144,6 +146,39 @@ Status CheckStatisticsColumns(const TableDescriptor& table) {
   return {};
 }
 
+Status CheckMergeEngine(const Schema& schema, const TableOptions& options) {
+  const auto refuse = [](std::string_view why) { return Fail(Errc::kInvalidConfig, "{}", why); };
+  const MergeEngine engine = options.merge_engine;
+  for (const Field& column : schema.columns) {
+    if (column.aggregate && engine != MergeEngine::kAggregation) {
+      return refuse("column '" + column.name +
+                    "' has an aggregation function, which needs the aggregation merge engine");
+    }
+    TRY(Aggregator::For(column));
+  }
+  if (engine == MergeEngine::kNone) return {};
+  if (schema.primary_key.empty()) return refuse("a merge engine needs a primary key");
+  if (engine == MergeEngine::kAggregation) {
+    if (options.changelog_image == ChangelogImage::kFull) return {};
+    return refuse("the aggregation merge engine needs table.changelog.image to be FULL");
+  }
+  if (options.delete_behavior == DeleteBehavior::kAllow) {
+    return refuse(
+        "the first_row and versioned merge engines need table.delete.behavior to be IGNORE or "
+        "DISABLE");
+  }
+  if (engine == MergeEngine::kFirstRow) return {};
+  if (const auto position = schema.Find(options.version_column)) {
+    const DataType& type = schema.columns[*position].type;
+    if (type.kind == TypeKind::kInt || type.kind == TypeKind::kBigInt || IsTimestamp(type))
+      return {};
+  }
+  return refuse(
+      "table.merge-engine.versioned.ver-column must name an INT, BIGINT or timestamp column, not "
+      "'" +
+      options.version_column + "'");
+}
+
 }  // namespace
 
 Status CheckName(std::string_view what, std::string_view name, Errc code) {
@@ -181,7 +216,15 @@ Result<TableOptions> CompleteTable(TableDescriptor& table, const Settings& setti
   const bool keyed = !table.schema.primary_key.empty();
   table.properties.try_emplace("table.replication.factor", "1");
   if (keyed) table.properties.try_emplace("table.kv.format-version", "2");
+  if (keyed && table.properties.contains("table.merge-engine")) {
+    table.properties.try_emplace("table.delete.behavior", "IGNORE");
+  }
+  if (table.partition_key.size() > 1 && table.properties.contains("table.auto-partition.enabled")) {
+    table.properties.try_emplace("table.auto-partition.num-precreate", "0");
+  }
   const TableOptions options = TRY(ParseTableOptions(table.properties));
+  TRY(CheckMergeEngine(table.schema, options));
+  TRY(options.auto_partition.Check(table));
   // Java clients take the codec's name in any case, but the others only in capitals.
   if (const auto codec = table.properties.find("table.log.arrow.compression.type");
       codec != table.properties.end()) {

@@ -1,5 +1,6 @@
 freshet_module(format
   SOURCES
+    aggregation.cc
     arrow_check.cc
     arrow_codec.cc
     arrow_interface.cc
@@ -10,6 +11,7 @@ freshet_module(format
     arrow_writer.cc
     batch.cc
     batch_records.cc
+    bitmaps.cc
     decimal.cc
     encodings.cc
     key_codec.cc
@@ -27,7 +29,7 @@ freshet_module(format
   PUBLIC freshet_base
   PRIVATE
     flatbuffers::flatbuffers nlohmann_json::nlohmann_json utf8_range::utf8_range
-    PkgConfig::lz4 PkgConfig::zstd)
+    roaring::roaring PkgConfig::lz4 PkgConfig::zstd)
 
 # The JSON library's errors then name the member at fault.
 target_compile_definitions(freshet_format PRIVATE JSON_DIAGNOSTICS=1)

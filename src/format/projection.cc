@@ -1,6 +1,7 @@
 #include "format/projection.h"
 
 #include "base/bytes.h"
+#include "format/arrow_writer.h"
 
 namespace freshet {
 
@@ -11,6 +12,7 @@ Result<Projection> Projection::Make(const TableFormat& format, std::span<const i
   }
   if (columns.empty()) return Fail(Errc::kInvalidProjection, "the projection has no columns");
   Projection projection(format.layout);
+  projection.columns_.assign_range(columns);
   int32_t previous = -1;
   for (const int32_t column : columns) {
     if (column <= previous || std::cmp_greater_equal(column, format.columns().size())) {
@@ -26,11 +28,12 @@ Result<Projection> Projection::Make(const TableFormat& format, std::span<const i
   return projection;
 }
 
-Status Projection::Append(const BatchHeader& header, BatchSource& batch, std::string& out) {
+Status Projection::Append(const BatchHeader& header, const ArrowLayout& stored, BatchSource& batch,
+                          std::string& out) {
   const size_t start = out.size();
   Extend(out, BatchHeader::kMinSize);
   if (header.record_count > 0) {
-    if (Status status = AppendRecords(header, batch, out); !status) {
+    if (Status status = AppendRecords(header, stored, batch, out); !status) {
       out.resize(start);
       return status;
     }
@@ -41,7 +44,8 @@ Status Projection::Append(const BatchHeader& header, BatchSource& batch, std::st
   return {};
 }
 
-Status Projection::AppendRecords(const BatchHeader& header, BatchSource& batch, std::string& out) {
+Status Projection::AppendRecords(const BatchHeader& header, const ArrowLayout& stored,
+                                 BatchSource& batch, std::string& out) {
   const size_t change_types = header.change_types_size();
   const std::string_view front =
       TRY(batch.Read(header.records_position(), change_types + ArrowMessage::kPrefixSize));
@@ -50,7 +54,7 @@ Status Projection::AppendRecords(const BatchHeader& header, BatchSource& batch, 
   const size_t message = header.records_position() + change_types;
   const std::string_view metadata = TRY(batch.Read(message, metadata_size));
   const size_t body = message + metadata_size;
-  TRY(stored_.Parse(metadata, header.size - body, *layout_));
+  TRY(stored_.Parse(metadata, header.size - body, stored));
 
   projected_.rows = stored_.rows;
   projected_.codec = stored_.codec;
@@ -58,14 +62,43 @@ Status Projection::AppendRecords(const BatchHeader& header, BatchSource& batch, 
   projected_.nodes.clear();
   projected_.buffers.clear();
   pieces_.clear();
-  for (const Run& run : runs_) pieces_.push_back(Select(run));
+  const size_t node_count = stored.nodes.size();
+  for (const auto [first, end] : runs_) {
+    if (first < node_count) pieces_.push_back(Select({first, std::min(end, node_count)}));
+  }
+  const std::string nulls = TRY(SelectNulls(stored.columns.size()));
 
   projected_.Write(out);
   for (const Piece& piece : pieces_) {
     out.append(TRY(batch.Read(body + piece.offset, piece.size)));
     out.append(RoundUp(piece.size, ArrowMessage::kAlignment) - piece.size, '\0');
   }
+  out.append(nulls);
   return {};
+}
+
+Result<std::string> Projection::SelectNulls(size_t width) {
+  constexpr size_t kMaxNullBytes = 64 << 20;
+  std::vector<Field> fields;
+  for (const size_t column : columns_) {
+    if (column >= width) fields.push_back(layout_->columns[column]);
+  }
+  if (fields.empty()) return {};
+  const ArrowLayout layout(fields);
+  ArrowWriter writer(layout, RowFormat::kCompacted, kMaxNullBytes);
+  const std::vector<Value> row(fields.size());
+  for (int64_t i = 0; i < stored_.rows; ++i) TRY(writer.Add(row));
+  std::string written;
+  writer.Finish({stored_.codec}, written);
+
+  ArrowMessage message;
+  const std::string_view body = TRY(message.ParseWhole(written, layout));
+  projected_.nodes.append_range(message.nodes);
+  for (const auto [offset, length] : message.buffers) {
+    projected_.buffers.push_back({projected_.body_size + offset, length});
+  }
+  projected_.body_size += message.body_size;
+  return std::string(body);
 }
 
 Projection::Piece Projection::Select(const Run& run) {

@@ -19,7 +19,9 @@ class Projection {
 
   // Appends the batch with only those columns. As in Fluss, it loses its statistics and keeps the
   // CRC of the whole batch, which clients do not check when they project.
-  Status Append(const BatchHeader& header, BatchSource& batch, std::string& out);
+  // `stored` is the layout of the batch's own schema. Columns that it lacks are given as nulls.
+  Status Append(const BatchHeader& header, const ArrowLayout& stored, BatchSource& batch,
+                std::string& out);
 
  private:
   // The nodes of neighbouring columns, whose buffers are read together.
@@ -33,11 +35,15 @@ class Projection {
   };
 
   explicit Projection(const ArrowLayout& layout) : layout_(&layout) {}
-  Status AppendRecords(const BatchHeader& header, BatchSource& batch, std::string& out);
+  Status AppendRecords(const BatchHeader& header, const ArrowLayout& stored, BatchSource& batch,
+                       std::string& out);
+  // Adds the chosen columns from `width` on to `projected_`, and returns their part of the body.
+  Result<std::string> SelectNulls(size_t width);
   // Adds a run to `projected_`, and returns the part of the stored body that it needs.
   Piece Select(const Run& run);
 
   const ArrowLayout* layout_;
+  std::vector<int32_t> columns_;
   std::vector<Run> runs_;
   std::vector<Piece> pieces_;
   ArrowMessage stored_;

@@ -177,16 +177,18 @@ void EncodeRow(RowFormat format, std::span<const Field> fields, std::span<const 
   }
 }
 
+Status CheckText(std::string_view text) {
+  if (utf8_range_IsValid(text.begin(), text.size()) != 0) return {};
+  return Fail(Errc::kMalformed, "the text is not UTF-8");
+}
+
 Status CheckValue(RowFormat format, const DataType& type, const Value& value) {
   if (value.null) {
     if (type.nullable) return {};
     return Fail(Errc::kMalformed, "null is not allowed in {}", ToString(type));
   }
   if (type.nested()) return CheckNested(format, type, value.bytes);
-  if ((type.kind == kString || type.kind == kChar) &&
-      utf8_range_IsValid(value.bytes.begin(), value.bytes.size()) == 0) {
-    return Fail(Errc::kMalformed, "the text is not UTF-8");
-  }
+  if (type.kind == kString || type.kind == kChar) return CheckText(value.bytes);
   if (!InRange(type, value)) {
     return Fail(Errc::kMalformed, "the value does not fit {}", ToString(type));
   }

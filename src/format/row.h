@@ -24,6 +24,9 @@ Status DecodeRow(RowFormat format, std::span<const Field> fields, std::string_vi
 void EncodeRow(RowFormat format, std::span<const Field> fields, std::span<const Value> values,
                std::string& out);
 
+// Fails unless it is UTF-8.
+Status CheckText(std::string_view text);
+
 // Checks that every reader can take these values as their types, to any depth: no null where none
 // is allowed, text in UTF-8, numbers in range. The error names the column.
 Status CheckValues(RowFormat format, std::span<const Field> fields, std::span<const Value> values);

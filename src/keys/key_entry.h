@@ -52,7 +52,8 @@ class KeyEntry {
   uint32_t slot_ = 0;  // Its place in the list of entries in its state.
   uint16_t key_size_ = 0;
   State state_ = State::kPending;
-  bool used_ = false;  // Since eviction last passed it.
+  int8_t row_change_ = 0;  // What committing it does to the number of rows.
+  bool used_ = false;      // Since eviction last passed it.
 };
 
 }  // namespace freshet

@@ -19,13 +19,14 @@ void InsertOrRepoint(auto& set, KeyEntry* entry) { Repoint(*set.insert(entry).fi
 }  // namespace
 
 KeyIndex::KeyIndex(KeyStore& store, RowMemory& memory, StorageId id,
-                   std::optional<Offset> stored_end)
+                   std::optional<KeyStore::State> stored)
     : store_(store),
       memory_(memory),
       id_(id),
-      committed_(stored_end.value_or(Offset{})),
+      committed_(stored ? stored->end : Offset{}),
       stored_end_(committed_),
-      complete_(!stored_end),
+      row_count_(stored ? stored->rows : 0),
+      complete_(!stored),
       all_charge_(memory.all),
       unstored_charge_(memory.unstored) {}
 
@@ -99,8 +100,21 @@ Status KeyIndex::Scan(std::string_view prefix, const KeyStore::Visitor& visit) {
   return {};
 }
 
-void KeyIndex::Put(std::string_view key, std::string_view value, Offset offset) {
+Result<std::unique_ptr<RowCursor>> KeyIndex::Capture() {
+  Entries copies;
+  for (const Entries* list : {&frozen_, &dirty_}) {
+    for (const KeyEntry::Ptr& entry : *list) {
+      if (entry->state_ != kStale)
+        copies.push_back(KeyEntry::Make(entry->key(), entry->value(), entry->offset(), kClean));
+    }
+  }
+  auto stored = TRY(store_.Read(id_));
+  return std::make_unique<RowCursor>(std::move(stored), std::move(copies), committed_, memory_.all);
+}
+
+void KeyIndex::Put(std::string_view key, std::string_view value, Offset offset, bool replaces) {
   KeyEntry* entry = pending_.emplace_back(KeyEntry::Make(key, value, offset, kPending)).get();
+  entry->row_change_ = static_cast<int8_t>((value.empty() ? 0 : 1) - (replaces ? 1 : 0));
   unstored_bytes_ += entry->footprint();
   InsertOrRepoint(latest_pending_, entry);
   if (pending_.size() % kLoadSize == 1) Account();
@@ -131,6 +145,7 @@ void KeyIndex::Commit(Offset offset) {
 }
 
 void KeyIndex::Apply(KeyEntry::Ptr entry) {
+  row_count_ += entry->row_change_;
   const auto [element, added] = rows_.insert(entry.get());
   KeyEntry* const old = added ? nullptr : *element;
   const bool owned = old != nullptr && old->state_ != kFrozen;
@@ -183,7 +198,7 @@ KeyStore::Delta KeyIndex::Freeze() {
   frozen_ = std::exchange(dirty_, {});
   for (const KeyEntry::Ptr& entry : frozen_) entry->state_ = kFrozen;
   frozen_end_ = committed_;
-  return {id_, frozen_end_, frozen_};
+  return {id_, {frozen_end_, row_count_}, frozen_};
 }
 
 void KeyIndex::Thaw(bool stored) {

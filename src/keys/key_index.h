@@ -11,7 +11,7 @@
 
 #include "base/memory_budget.h"
 #include "keys/key_entry.h"
-#include "keys/key_store.h"
+#include "keys/row_cursor.h"
 
 namespace freshet {
 
@@ -32,8 +32,8 @@ class KeyIndex {
   // The number of keys that is worth giving Load() at once.
   static constexpr size_t kLoadSize = 256;
 
-  // `store` and `memory` outlive it. `stored_end` is what the store says of this bucket.
-  KeyIndex(KeyStore& store, RowMemory& memory, StorageId id, std::optional<Offset> stored_end);
+  // `store` and `memory` outlive it. `stored` is what the store says of this bucket.
+  KeyIndex(KeyStore& store, RowMemory& memory, StorageId id, std::optional<KeyStore::State> stored);
 
   // Brings stored rows into memory. Returns how many of the leading keys, at least one, may be
   // given to Committed() and Latest() until the next Load(), Evict() or Thaw().
@@ -43,9 +43,15 @@ class KeyIndex {
   const KeyEntry* Latest(std::string_view key);
   // Visits the committed rows whose keys start with `prefix`, in key order.
   Status Scan(std::string_view prefix, const KeyStore::Visitor& visit);
+  // The committed rows as they are now. It copies those that the store lacks.
+  Result<std::unique_ptr<RowCursor>> Capture();
+  [[nodiscard]] int64_t unstored_bytes() const { return unstored_bytes_; }
+  // How many rows are committed.
+  [[nodiscard]] int64_t row_count() const { return row_count_; }
 
   // Adds an uncommitted row, or a deletion if `value` is empty. Offsets rise from call to call.
-  void Put(std::string_view key, std::string_view value, Offset offset);
+  // `replaces` says that the key had a row.
+  void Put(std::string_view key, std::string_view value, Offset offset, bool replaces);
   // Takes back the uncommitted writes from `offset` onward.
   void Truncate(Offset offset);
   // Commits the writes before `offset`.
@@ -92,6 +98,7 @@ class KeyIndex {
   Offset committed_;
   Offset stored_end_;
   Offset frozen_end_{};
+  int64_t row_count_;
   // Whether every row is in memory, so that a key that is not there needs no read.
   bool complete_;
 

@@ -4,6 +4,7 @@
 #include <rocksdb/db.h>
 #include <rocksdb/experimental.h>
 #include <rocksdb/filter_policy.h>
+#include <rocksdb/rate_limiter.h>
 #include <rocksdb/sst_file_writer.h>
 #include <rocksdb/table.h>
 #include <spdlog/spdlog.h>
@@ -51,15 +52,88 @@ std::vector<std::pair<uint64_t, const KeyEntry*>> SortByKey(
   return sorted;
 }
 
+Result<KeyStore::State> DecodeState(std::string_view value, std::string_view store) {
+  ByteReader in(value);
+  TRY(CheckFormatVersion(store, in.Get<uint32_t>(), kFormatVersion));
+  return KeyStore::State{in.Get<Offset>(), in.Get<int64_t>()};
+}
+
+// A bucket's state sorts just before its rows, so one iterator sees both at the same moment.
+class BucketReader final : public KeyStore::Reader {
+ public:
+  BucketReader(StorageId bucket, std::string_view store)
+      : store_(store),
+        after_(Prefix({bucket.owner, bucket.bucket + 1}, Tag::kEnd)),
+        bound_(after_) {}
+
+  Status Open(rocksdb::DB& db, StorageId bucket) {
+    rocksdb::ReadOptions options;
+    options.iterate_upper_bound = &bound_;
+    options.fill_cache = false;
+    row_.reset(db.NewIterator(options));
+    row_->Seek(Prefix(bucket, Tag::kEnd));
+    if (!row_->Valid()) return FromRocks(row_->status(), store_);
+    state_ = TRY(DecodeState(row_->value().ToStringView(), store_));
+    Next();
+    return {};
+  }
+
+  [[nodiscard]] KeyStore::State state() const override { return state_; }
+  void Next() override { row_->Next(); }
+
+  [[nodiscard]] Result<std::optional<KeyStore::Row>> Peek() const override {
+    TRY(FromRocks(row_->status(), store_));
+    if (!row_->Valid()) return std::nullopt;
+    ByteReader in(row_->value().ToStringView());
+    const auto offset = in.Get<Offset>();
+    return KeyStore::Row{row_->key().ToStringView().substr(after_.size()), in.rest(), offset};
+  }
+
+ private:
+  std::string_view store_;
+  std::string after_;
+  rocksdb::Slice bound_;
+  std::unique_ptr<rocksdb::Iterator> row_;
+  KeyStore::State state_;
+};
+
 }  // namespace
 
 class KeyStore::Writer : public rocksdb::SstFileWriter {
  public:
   using SstFileWriter::SstFileWriter;
+
+  // The rows that follow are this bucket's.
+  rocksdb::Status Start(StorageId bucket, State state) {
+    key_ = Prefix(bucket, Tag::kRow);
+    prefix_size_ = key_.size();
+    value_.clear();
+    freshet::Put<uint32_t>(value_, kFormatVersion);
+    freshet::Put<Offset>(value_, state.end);
+    freshet::Put<int64_t>(value_, state.rows);
+    return Put(Prefix(bucket, Tag::kEnd), value_);
+  }
+
+  // An empty value is a deletion.
+  rocksdb::Status Add(const Row& row) {
+    key_.resize(prefix_size_);
+    key_.append(row.key);
+    if (row.value.empty()) return Delete(key_);
+    value_.clear();
+    freshet::Put<Offset>(value_, row.offset);
+    return Put(key_, value_.append(row.value));
+  }
+
+ private:
+  size_t prefix_size_ = 0;
+  std::string key_;
+  std::string value_;
 };
 
 KeyStore::KeyStore(std::unique_ptr<rocksdb::DB> db, std::string directory)
-    : db_(std::move(db)), directory_(std::move(directory)) {}
+    : db_(std::move(db)),
+      directory_(std::move(directory)),
+      limiter_(db_->GetOptions().rate_limiter) {}
 
 KeyStore::~KeyStore() = default;
 
@@ -80,6 +154,7 @@ Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::s
   rocksdb::Options options = BaseRocksOptions(env);
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   options.compression = rocksdb::kNoCompression;
+  options.rate_limiter.reset(rocksdb::NewGenericRateLimiter(int64_t{1} << 40));
   options.max_open_files = 256;
   options.level0_file_num_compaction_trigger = 6;
   options.max_bytes_for_level_base = uint64_t{1} << 30;
@@ -89,8 +164,9 @@ Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::s
   rocksdb::Status opened = rocksdb::DB::Open(options, directory, &db);
   if (opened.IsCorruption()) {
     // A failed sync can leave RocksDB's manifest torn, or naming a file that it has removed. The
-    // logs hold every row, and are replayed for a bucket that the store does not know.
-    spdlog::warn("{}: {}; rebuilding from the logs", directory, opened.ToString());
+    // snapshots and logs hold every row, and are replayed for a bucket that the store does not
+    // know.
+    spdlog::warn("{}: {}; rebuilding from the snapshots and logs", directory, opened.ToString());
     TRY(FromRocks(rocksdb::DestroyDB(directory, options), directory));
     opened = rocksdb::DB::Open(options, directory, &db);
   }
@@ -99,14 +175,18 @@ Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::s
   return std::unique_ptr<KeyStore>(new KeyStore(std::move(db), directory));
 }
 
-Result<std::optional<Offset>> KeyStore::StoredEnd(StorageId bucket) {
+Result<std::optional<KeyStore::State>> KeyStore::StateOf(StorageId bucket) {
   std::string value;
   const rocksdb::Status status = db_->Get({}, Prefix(bucket, Tag::kEnd), &value);
   if (status.IsNotFound()) return std::nullopt;
   TRY(FromRocks(status, directory_));
-  ByteReader in(value);
-  TRY(CheckFormatVersion(directory_, in.Get<uint32_t>(), kFormatVersion));
-  return in.Get<Offset>();
+  return TRY(DecodeState(value, directory_));
+}
+
+Result<std::unique_ptr<KeyStore::Reader>> KeyStore::Read(StorageId bucket) {
+  auto reader = std::make_unique<BucketReader>(bucket, directory_);
+  TRY(reader->Open(*db_, bucket));
+  return reader;
 }
 
 Result<size_t> KeyStore::Get(StorageId bucket, std::span<const std::string_view> keys,
@@ -166,26 +246,23 @@ Status KeyStore::Store(std::span<const Delta> deltas) {
   if (deltas.empty()) return {};
   return Ingest([&](Writer& writer) -> Status {
     for (const Delta& delta : deltas) {
-      std::string value;
-      Put<uint32_t>(value, kFormatVersion);
-      Put<Offset>(value, delta.end);
-      TRY(FromRocks(writer.Put(Prefix(delta.bucket, Tag::kEnd), value), directory_));
-
-      std::string key = Prefix(delta.bucket, Tag::kRow);
-      const size_t prefix_size = key.size();
+      TRY(FromRocks(writer.Start(delta.bucket, delta.state), directory_));
       const auto sorted = SortByKey(delta.entries);
       for (size_t i = 0; i < sorted.size(); ++i) {
         if (i + 16 < sorted.size()) sorted[i + 16].second->Prefetch();
         const KeyEntry& entry = *sorted[i].second;
-        key.resize(prefix_size);
-        key.append(entry.key());
-        value.clear();
-        Put<Offset>(value, entry.offset());
-        value.append(entry.value());
-        TRY(FromRocks(entry.deleted() ? writer.Delete(key) : writer.Put(key, value), directory_));
+        TRY(FromRocks(writer.Add({entry.key(), entry.value(), entry.offset()}), directory_));
       }
     }
     return {};
+  });
+}
+
+Status KeyStore::Load(StorageId bucket, State state,
+                      const std::function<Status(const RowSink&)>& fill) {
+  return Ingest([&](Writer& writer) -> Status {
+    TRY(FromRocks(writer.Start(bucket, state), directory_));
+    return fill([&](const Row& row) { return FromRocks(writer.Add(row), directory_); });
   });
 }
 
@@ -227,6 +304,12 @@ Status KeyStore::Ingest(const std::function<Status(Writer&)>& fill) {
   db_->GetEnv()->DeleteFile(path).PermitUncheckedError();
   return status;
 }
+
+void KeyStore::LimitCompaction(uint64_t bytes_per_second) {
+  limiter_->SetBytesPerSecond(static_cast<int64_t>(bytes_per_second));
+}
+
+rocksdb::Env& KeyStore::env() const { return *db_->GetEnv(); }
 
 uint64_t KeyStore::cache_usage() const {
   uint64_t bytes = 0;

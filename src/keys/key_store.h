@@ -16,6 +16,7 @@
 namespace rocksdb {
 class DB;
 class Env;
+class RateLimiter;
 }  // namespace rocksdb
 
 namespace freshet {
@@ -23,13 +24,34 @@ namespace freshet {
 // The stored rows of every primary-key bucket of a node. Each bucket's rows are those of a prefix
 // of its log, and are stored together with the offset at which that prefix ends.
 //
-// Thread-safe, except that Store() and Drop() must not overlap.
+// Thread-safe, except that Store(), Load() and Drop() must not overlap.
 class KeyStore {
  public:
+  // The prefix of a bucket's log that is stored.
+  struct State {
+    Offset end{};
+    int64_t rows = 0;
+  };
+  struct Row {
+    std::string_view key;
+    std::string_view value;
+    Offset offset{};
+  };
+  // A bucket's rows in key order, as they were when it was made. The store outlives it.
+  class Reader {
+   public:
+    virtual ~Reader() = default;
+    [[nodiscard]] virtual State state() const = 0;
+    // None at the end. It is valid until Next().
+    [[nodiscard]] virtual Result<std::optional<Row>> Peek() const = 0;
+    virtual void Next() = 0;
+  };
+  using RowSink = std::function<Status(const Row&)>;
+
   // What has changed in one bucket since it was last stored.
   struct Delta {
     StorageId bucket;
-    Offset end{};
+    State state;
     std::span<const KeyEntry::Ptr> entries;  // With distinct keys, in any order.
   };
   // Returns whether to go on.
@@ -39,8 +61,9 @@ class KeyStore {
                                                 uint64_t cache_bytes);
   ~KeyStore();
 
-  // Where the bucket's stored prefix ends, or none if nothing was ever stored.
-  Result<std::optional<Offset>> StoredEnd(StorageId bucket);
+  // None if nothing was ever stored.
+  Result<std::optional<State>> StateOf(StorageId bucket);
+  Result<std::unique_ptr<Reader>> Read(StorageId bucket);
   // Adds a clean entry to `found` for each key that has a row. To bound memory it may stop early;
   // it returns how many of the leading keys it has dealt with, at least one.
   Result<size_t> Get(StorageId bucket, std::span<const std::string_view> keys,
@@ -50,10 +73,14 @@ class KeyStore {
 
   // Stores all of the deltas or none, durably. They are in the order of their buckets.
   Status Store(std::span<const Delta> deltas);
+  // The same for a bucket that it lacks, whose rows `fill` gives in key order.
+  Status Load(StorageId bucket, State state, const std::function<Status(const RowSink&)>& fill);
   // Removes the rows of all of an owner's buckets.
   Status Drop(int64_t owner);
 
   [[nodiscard]] uint64_t cache_usage() const;
+  void LimitCompaction(uint64_t bytes_per_second);
+  [[nodiscard]] rocksdb::Env& env() const;
 
  private:
   class Writer;
@@ -63,6 +90,7 @@ class KeyStore {
 
   std::unique_ptr<rocksdb::DB> db_;
   std::string directory_;
+  std::shared_ptr<rocksdb::RateLimiter> limiter_;
   std::atomic<uint64_t> gets_ = 0;
 };
 

@@ -103,14 +103,14 @@ Result<Offset> BucketLog::Replay(Offset offset, uint64_t max_bytes, const Segmen
   return segments_[SegmentOf(offset)].Replay(offset, max_bytes, visit);
 }
 
-void BucketLog::Expire(Timestamp now, Millis ttl) {
+void BucketLog::Expire(Timestamp now, Millis ttl, Offset needed) {
   // Only whole segments go, so a slow log rolls by age. A row then stays 1.25 times `ttl` at most.
   if (const Segment& last = segments_.back();
       !last.empty() && now - last.first_timestamp() > ttl / 4) {
     Roll(last.traits());
   }
   auto kept = segments_.begin();
-  for (; kept + 1 != segments_.end() && kept->end().offset <= committed() &&
+  for (; kept + 1 != segments_.end() && kept->end().offset <= std::min(committed(), needed) &&
          now - kept->end().timestamp > ttl;
        ++kept) {
     for (const FileKind kind : {FileKind::kLog, FileKind::kAnnex, FileKind::kIndex}) {

@@ -75,8 +75,8 @@ class BucketLog {
   // As Segment::Replay(), for an offset from the start to before the end.
   Result<Offset> Replay(Offset offset, uint64_t max_bytes, const Segment::Visitor& visit);
 
-  // Drops the committed segments whose last batch is more than `ttl` old.
-  void Expire(Timestamp now, Millis ttl);
+  // Drops the committed segments whose last batch is more than `ttl` old, up to `needed` at most.
+  void Expire(Timestamp now, Millis ttl, Offset needed = Offset{INT64_MAX});
   void ExpireWriters(Timestamp before);
 
   // Whether anything has happened since the last checkpoint that was stored.

@@ -56,6 +56,7 @@ class Session {
   Address advertised;  // Where this client reaches the server.
   bool sasl = false;
   bool authenticated = false;
+  Identity identity;  // A blocking task may read it too.
 };
 
 // A request that awaits its one reply.
@@ -68,6 +69,15 @@ struct Call {
   void CountError() const { ++service->counts.at(header.key).errors; }
   [[nodiscard]] Node& node() const { return service->node; }
 
+  // Whether the client may do this. Every handler asks before it shows or changes anything.
+  [[nodiscard]] Status Check(Operation operation, const Resource& resource) const {
+    return node().access().Check(session->identity, operation, resource);
+  }
+  [[nodiscard]] Status Check(Operation operation, TableId table) const {
+    if (node().access().Unrestricted(session->identity)) return {};
+    return Check(operation, Resource::Table(TRY(node().catalog().GetTable(table))->path));
+  }
+
   Service* service;
   std::shared_ptr<Session> session;
   RequestHeader header;
@@ -78,13 +88,30 @@ inline Status ParseBody(google::protobuf::MessageLite& request, std::string_view
   return Fail(Errc::kMalformed, "the request's body is cut short or lacks a required field");
 }
 
+std::optional<PartitionId> PartitionOf(const auto& part) {
+  return part.has_partition_id() ? std::optional(PartitionId{part.partition_id()}) : std::nullopt;
+}
+
+IfMissing IfMissingOf(const auto& request) {
+  return request.ignore_if_missing() ? IfMissing::kIgnore : IfMissing::kFail;
+}
+
+TablePath PathOf(const auto& request) {
+  return {request.path().database(), request.path().table()};
+}
+
+// The table that a request names, if the client may do this to it.
+Result<TablePath> CheckedPath(const Call& call, Operation operation, const auto& request) {
+  TRY(call.Check(operation, Resource::Table(PathOf(request))));
+  return PathOf(request);
+}
+
 // The bucket that a part of a request names, for a message with Fluss's usual two optional fields.
-Result<std::shared_ptr<Bucket>> FindBucket(const Call& call, int64_t table, const auto& part,
-                                           int32_t index) {
+Result<std::shared_ptr<Bucket>> FindBucket(const Call& call, Operation operation, int64_t table,
+                                           const auto& part, int32_t index) {
+  TRY(call.Check(operation, TableId{table}));
   return call.node().buckets().Find(
-      {TableId{table},
-       part.has_partition_id() ? std::optional(PartitionId{part.partition_id()}) : std::nullopt,
-       index},
+      {TableId{table}, PartitionOf(part), index},
       part.has_routing_bucket_count() ? std::optional(part.routing_bucket_count()) : std::nullopt);
 }
 

@@ -18,6 +18,7 @@ Status GetSecurityToken(const Call& call, const pb::Empty& request,
 // metadata_calls.cc
 Status GetMetadata(const Call& call, const pb::MetadataRequest& request,
                    pb::MetadataResponse& response);
+Status Health(const Call& call, const pb::Empty& request, pb::HealthResponse& response);
 
 // catalog_calls.cc
 Status CreateDatabase(const Call& call, const pb::CreateDatabaseRequest& request,
@@ -59,8 +60,45 @@ Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
                    pb::ListOffsetsResponse& response);
 Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
                  pb::LimitScanResponse& response);
-Status Lookup(const Call& call, const pb::LookupRequest& request, pb::LookupResponse& response);
+Status Lookup(const Call& call, std::string_view body);
+Status TableStats(const Call& call, const pb::TableStatsRequest& request,
+                  pb::TableStatsResponse& response);
 Status PrefixLookup(const Call& call, const pb::PrefixLookupRequest& request,
                     pb::PrefixLookupResponse& response);
+
+// snapshot_calls.cc
+Status LatestSnapshots(const Call& call, const pb::LatestSnapshotsRequest& request,
+                       pb::SnapshotsResponse& response);
+Status ListSnapshots(const Call& call, const pb::OwnerRequest& request,
+                     pb::SnapshotsResponse& response);
+Status SnapshotFiles(const Call& call, const pb::SnapshotFilesRequest& request,
+                     pb::SnapshotFilesResponse& response);
+Status ListRemoteLogs(const Call& call, const pb::OwnerRequest& request, pb::Empty& response);
+Status ScanKv(const Call& call, const pb::ScanKvRequest& request, pb::ScanKvResponse& response);
+
+// ledger_calls.cc
+Status AcquireLease(const Call& call, const pb::AcquireLeaseRequest& request,
+                    pb::AcquireLeaseResponse& response);
+Status ReleaseLease(const Call& call, const pb::ReleaseLeaseRequest& request, pb::Empty& response);
+Status DropLease(const Call& call, const pb::ReleaseLeaseRequest& request, pb::Empty& response);
+Status RegisterProducer(const Call& call, const pb::ProducerRequest& request,
+                        pb::RegisterProducerResponse& response);
+Status GetProducer(const Call& call, const pb::ProducerRequest& request,
+                   pb::ProducerResponse& response);
+Status DeleteProducer(const Call& call, const pb::ProducerRequest& request, pb::Empty& response);
+
+// alter_calls.cc
+Status AlterDatabase(const Call& call, const pb::AlterDatabaseRequest& request,
+                     pb::Empty& response);
+Status AlterTable(const Call& call, const pb::AlterTableRequest& request, pb::Empty& response);
+Status AlterSettings(const Call& call, const pb::AlterSettingsRequest& request,
+                     pb::Empty& response);
+Status DescribeSettings(const Call& call, const pb::Empty& request,
+                        pb::DescribeSettingsResponse& response);
+
+// acl_calls.cc
+Status CreateAcls(const Call& call, const pb::AclList& request, pb::AclResults& response);
+Status ListAcls(const Call& call, const pb::AclList& request, pb::AclList& response);
+Status DropAcls(const Call& call, const pb::AclList& request, pb::DropAclsResponse& response);
 
 }  // namespace freshet::calls

@@ -6,15 +6,17 @@ namespace freshet::calls {
 namespace {
 
 Catalog& CatalogOf(const Call& call) { return call.node().catalog(); }
-TablePath PathOf(const auto& request) {
-  return {request.path().database(), request.path().table()};
+
+Result<std::shared_ptr<const TableInfo>> FindTable(const Call& call, const auto& request) {
+  return CatalogOf(call).GetTable(TRY(CheckedPath(call, Operation::kDescribe, request)));
+}
+
+Status CheckDatabase(const Call& call, Operation operation, const std::string& name) {
+  return call.Check(operation, Resource::Database(name));
 }
 
 IfExists IfExistsOf(const auto& request) {
   return request.ignore_if_exists() ? IfExists::kIgnore : IfExists::kFail;
-}
-IfMissing IfMissingOf(const auto& request) {
-  return request.ignore_if_missing() ? IfMissing::kIgnore : IfMissing::kFail;
 }
 
 PartitionSpec SpecOf(const pb::PartitionSpec& message) {
@@ -32,6 +34,7 @@ void SetTimes(auto& response, const auto& entry) {
 
 Status CreateDatabase(const Call& call, const pb::CreateDatabaseRequest& request,
                       pb::Empty& /*response*/) {
+  TRY(call.Check(Operation::kCreate, Resource::Cluster()));
   DatabaseDescriptor descriptor;
   if (request.has_database_json())
     descriptor = TRY(ParseDatabaseDescriptor(request.database_json()));
@@ -41,6 +44,7 @@ Status CreateDatabase(const Call& call, const pb::CreateDatabaseRequest& request
 
 Status DropDatabase(const Call& call, const pb::DropDatabaseRequest& request,
                     pb::Empty& /*response*/) {
+  TRY(CheckDatabase(call, Operation::kDrop, request.database()));
   TRY(CatalogOf(call).DropDatabase(request.database(), IfMissingOf(request),
                                    request.cascade() ? IfNotEmpty::kCascade : IfNotEmpty::kFail));
   call.node().NoteDrop();
@@ -50,6 +54,7 @@ Status DropDatabase(const Call& call, const pb::DropDatabaseRequest& request,
 Status ListDatabases(const Call& call, const pb::ListDatabasesRequest& request,
                      pb::ListDatabasesResponse& response) {
   for (const DatabaseInfo& database : CatalogOf(call).ListDatabases()) {
+    if (!CheckDatabase(call, Operation::kDescribe, database.name)) continue;
     if (!request.include_summary()) {
       response.add_names(database.name);
       continue;
@@ -64,12 +69,16 @@ Status ListDatabases(const Call& call, const pb::ListDatabasesRequest& request,
 
 Status DatabaseExists(const Call& call, const pb::DatabaseRequest& request,
                       pb::ExistsResponse& response) {
-  response.set_exists(CatalogOf(call).GetDatabase(request.database()).has_value());
+  // Connectors check the default database before anything else, whoever they log in as.
+  const bool visible = request.database() == "fluss" ||
+                       CheckDatabase(call, Operation::kDescribe, request.database());
+  response.set_exists(visible && CatalogOf(call).GetDatabase(request.database()));
   return {};
 }
 
 Status GetDatabaseInfo(const Call& call, const pb::DatabaseRequest& request,
                        pb::GetDatabaseInfoResponse& response) {
+  TRY(CheckDatabase(call, Operation::kDescribe, request.database()));
   const DatabaseInfo database = TRY(CatalogOf(call).GetDatabase(request.database()));
   response.set_database_json(ToJson(database.descriptor));
   SetTimes(response, database);
@@ -78,12 +87,16 @@ Status GetDatabaseInfo(const Call& call, const pb::DatabaseRequest& request,
 
 Status CreateTable(const Call& call, const pb::CreateTableRequest& request,
                    pb::Empty& /*response*/) {
-  return CatalogOf(call).CreateTable(
-      PathOf(request), TRY(ParseTableDescriptor(request.table_json())), IfExistsOf(request));
+  TRY(CheckDatabase(call, Operation::kCreate, request.path().database()));
+  TRY(CatalogOf(call).CreateTable(PathOf(request), TRY(ParseTableDescriptor(request.table_json())),
+                                  IfExistsOf(request)));
+  call.node().RollPartitions(PathOf(request));
+  return {};
 }
 
 Status DropTable(const Call& call, const pb::DropTableRequest& request, pb::Empty& /*response*/) {
-  TRY(CatalogOf(call).DropTable(PathOf(request), IfMissingOf(request)));
+  TRY(CatalogOf(call).DropTable(TRY(CheckedPath(call, Operation::kDrop, request)),
+                                IfMissingOf(request)));
   call.node().NoteDrop();
   return {};
 }
@@ -91,22 +104,23 @@ Status DropTable(const Call& call, const pb::DropTableRequest& request, pb::Empt
 Status ListTables(const Call& call, const pb::DatabaseRequest& request,
                   pb::ListTablesResponse& response) {
   for (const std::string& name : TRY(CatalogOf(call).ListTables(request.database()))) {
-    response.add_names(name);
+    if (call.Check(Operation::kDescribe, Resource::Table({request.database(), name})))
+      response.add_names(name);
   }
   return {};
 }
 
 Status TableExists(const Call& call, const pb::TableRequest& request,
                    pb::ExistsResponse& response) {
-  response.set_exists(CatalogOf(call).GetTable(PathOf(request)).has_value());
+  response.set_exists(FindTable(call, request).has_value());
   return {};
 }
 
 Status GetTableInfo(const Call& call, const pb::TableRequest& request,
                     pb::GetTableInfoResponse& response) {
-  const auto table = TRY(CatalogOf(call).GetTable(PathOf(request)));
+  const auto table = TRY(FindTable(call, request));
   response.set_table_id(std::to_underlying(table->id));
-  response.set_schema_id(table->schema_id);
+  response.set_schema_id(table->schema_id());
   response.set_table_json(ToJson(table->descriptor));
   SetTimes(response, *table);
   return {};
@@ -114,37 +128,40 @@ Status GetTableInfo(const Call& call, const pb::TableRequest& request,
 
 Status GetTableSchema(const Call& call, const pb::GetTableSchemaRequest& request,
                       pb::GetTableSchemaResponse& response) {
-  const auto table = TRY(CatalogOf(call).GetTable(PathOf(request)));
-  if (request.has_schema_id() && request.schema_id() != table->schema_id) {
-    return Fail(Errc::kSchemaMissing, "table {} has no schema {}", table->path,
-                request.schema_id());
-  }
-  response.set_schema_id(table->schema_id);
-  response.set_schema_json(ToJson(table->descriptor.schema));
+  const auto table = TRY(FindTable(call, request));
+  const int32_t id = request.has_schema_id() ? request.schema_id() : table->schema_id();
+  const std::optional<size_t> width = table->WidthOf(id);
+  if (!width) return Fail(Errc::kSchemaMissing, "table {} has no schema {}", table->path, id);
+  Schema schema = table->descriptor.schema;
+  if (*width < schema.columns.size()) schema.highest_field_id = schema.columns[*width].id - 1;
+  schema.columns.resize(*width);
+  response.set_schema_id(id);
+  response.set_schema_json(ToJson(schema));
   return {};
 }
 
 Status GetLakeSnapshot(const Call& call, const pb::TableRequest& request, pb::Empty& /*response*/) {
-  const auto table = TRY(CatalogOf(call).GetTable(PathOf(request)));
+  const auto table = TRY(FindTable(call, request));
   return Fail(Errc::kLakeSnapshotMissing, "table {} has no lake snapshot", table->path);
 }
 
 Status CreatePartition(const Call& call, const pb::CreatePartitionRequest& request,
                        pb::Empty& /*response*/) {
-  return CatalogOf(call).CreatePartition(PathOf(request), SpecOf(request.spec()),
-                                         IfExistsOf(request));
+  return CatalogOf(call).CreatePartition(TRY(CheckedPath(call, Operation::kWrite, request)),
+                                         SpecOf(request.spec()), IfExistsOf(request));
 }
 
 Status DropPartition(const Call& call, const pb::DropPartitionRequest& request,
                      pb::Empty& /*response*/) {
-  TRY(CatalogOf(call).DropPartition(PathOf(request), SpecOf(request.spec()), IfMissingOf(request)));
+  TRY(CatalogOf(call).DropPartition(TRY(CheckedPath(call, Operation::kWrite, request)),
+                                    SpecOf(request.spec()), IfMissingOf(request)));
   call.node().NoteDrop();
   return {};
 }
 
 Status ListPartitions(const Call& call, const pb::ListPartitionsRequest& request,
                       pb::ListPartitionsResponse& response) {
-  const auto table = TRY(CatalogOf(call).GetTable(PathOf(request)));
+  const auto table = TRY(FindTable(call, request));
   for (const PartitionInfo& partition :
        TRY(CatalogOf(call).ListPartitions(*table, SpecOf(request.partial_spec())))) {
     auto& entry = *response.add_partitions();

@@ -31,7 +31,8 @@ constexpr auto kStallTime = 2s;
 bool IsWrite(ApiKey key) { return key == ApiKey::kProduceLog || key == ApiKey::kPutKv; }
 bool ReadsRows(ApiKey key) {
   using enum ApiKey;
-  return key == kFetchLog || key == kLookup || key == kPrefixLookup || key == kLimitScan;
+  return key == kFetchLog || key == kLookup || key == kPrefixLookup || key == kLimitScan ||
+         key == kScanKv;
 }
 bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
 
@@ -386,12 +387,15 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
 void ServeConnection(tcp::socket socket, const Listener& listener, Service& service,
                      asio::thread_pool& blocking) {
   boost::system::error_code error;
+  const tcp::endpoint remote = socket.remote_endpoint(error);
+  if (error) return;
   const tcp::endpoint local = socket.local_endpoint(error);
   if (error || socket.set_option(tcp::no_delay(true), error) || socket.non_blocking(true, error))
     return;
 
   const auto connection = std::make_shared<Connection>(std::move(socket), service, blocking);
   connection->sasl = listener.sasl;
+  connection->identity = {.host = remote.address().to_string(), .trusted = listener.trusted};
   connection->authenticated = !listener.sasl;
   connection->advertised = listener.advertised.value_or(Address{listener.bind.host, local.port()});
   // A listener on every interface is reached at the one that the client came by.

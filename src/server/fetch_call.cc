@@ -95,10 +95,10 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
     std::optional<Projection> projection;
     std::optional<Predicate> filter;
     // The format that those two borrow from.
-    std::shared_ptr<Bucket> first;
+    std::shared_ptr<const Table> version;
     const auto prepare = [&](const TableFormat& format) -> Status {
       if (table.project()) projection = TRY(Projection::Make(format, table.columns()));
-      if (table.has_filter() && table.filter_schema_id() == format.schema_id) {
+      if (table.has_filter() && table.has_filter_schema_id()) {
         filter = ReadFilter(table.filter(), format.columns());
       }
       return {};
@@ -110,10 +110,12 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
       head.set_bucket_id(part.bucket_id());
       if (part.has_partition_id()) head.set_partition_id(part.partition_id());
       const auto read = [&]() -> Result<ScanResult> {
-        const auto bucket = TRY(FindBucket(call_, table.table_id(), part, part.bucket_id()));
-        if (!first) {
-          TRY(prepare(bucket->table().format));
-          first = bucket;
+        const auto bucket =
+            TRY(FindBucket(call_, Operation::kRead, table.table_id(), part, part.bucket_id()));
+        if (!version) {
+          const std::shared_ptr<const Table> current = bucket->table();
+          TRY(prepare(current->format));
+          version = current;
         }
         return ReadBucket(bucket, part,
                           {projection ? &*projection : nullptr, filter ? &*filter : nullptr}, head);

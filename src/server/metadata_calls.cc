@@ -27,7 +27,7 @@ class MetadataBuilder {
     entry.mutable_path()->set_database(table.path.database);
     entry.mutable_path()->set_table(table.path.table);
     entry.set_table_id(std::to_underlying(table.id));
-    entry.set_schema_id(table.schema_id);
+    entry.set_schema_id(table.schema_id());
     entry.set_table_json(ToJson(table.descriptor));
     entry.set_created_time(table.created.time_since_epoch().count());
     entry.set_modified_time(table.modified.time_since_epoch().count());
@@ -76,17 +76,46 @@ Status GetMetadata(const Call& call, const pb::MetadataRequest& request,
   MetadataBuilder builder(call, response);
   builder.Describe(*response.mutable_coordinator(), call.session->advertised);
   builder.Describe(*response.add_tablet_servers(), call.session->advertised);
+  // What the client may not see is left out.
   for (const pb::TablePath& path : request.tables()) {
-    TRY(builder.Add(*TRY(catalog.GetTable(TablePath{path.database(), path.table()}))));
+    const TablePath table{path.database(), path.table()};
+    if (call.Check(Operation::kDescribe, Resource::Table(table)))
+      TRY(builder.Add(*TRY(catalog.GetTable(table))));
   }
   for (const pb::PartitionPath& path : request.partitions()) {
     const TablePath table{path.database(), path.table()};
+    if (!call.Check(Operation::kDescribe, Resource::Table(table))) continue;
     TRY(path.has_partition() ? builder.Add(TRY(catalog.GetPartition(table, path.partition())))
                              : builder.Add(*TRY(catalog.GetTable(table))));
   }
   for (const int64_t id : request.partition_ids()) {
-    TRY(builder.Add(TRY(catalog.GetPartition(PartitionId{id}))));
+    const PartitionInfo partition = TRY(catalog.GetPartition(PartitionId{id}));
+    if (call.Check(Operation::kDescribe, partition.table)) TRY(builder.Add(partition));
   }
+  return {};
+}
+
+Status Health(const Call& call, const pb::Empty& /*request*/, pb::HealthResponse& response) {
+  constexpr int32_t kGreen = 0;
+  constexpr int32_t kRed = 2;
+  TRY(call.Check(Operation::kDescribe, Resource::Cluster()));
+  const Catalog& catalog = call.node().catalog();
+  int32_t all = 0;
+  for (const auto& table : catalog.AllTables()) {
+    if (!table->partitioned()) {
+      all += *table->descriptor.bucket_count;
+      continue;
+    }
+    for (const PartitionInfo& partition : TRY(catalog.ListPartitions(*table, {})))
+      all += partition.bucket_count;
+  }
+  int32_t online = all;
+  for (const auto& bucket : call.node().buckets().All()) online -= bucket->CheckOnline() ? 0 : 1;
+  response.set_replicas(all);
+  response.set_leaders(all);
+  response.set_in_sync_replicas(online);
+  response.set_active_leaders(online);
+  response.set_status(call.node().CheckHealth() ? kGreen : kRed);
   return {};
 }
 

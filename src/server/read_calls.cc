@@ -1,5 +1,6 @@
 #include "server/calls.h"
 #include "table/log_scan.h"
+#include "table/missing_rows.h"
 #include "wire/write_request.h"
 
 namespace freshet::calls {
@@ -25,13 +26,13 @@ class ReplyBudget {
   uint64_t spent_ = 0;
 };
 
-// Gives `read` each bucket of a request for keys, with the part that asks and the part that
+// Gives `read` each bucket of a request, with the part that asks and the part that
 // answers.
 void ReadEach(const Call& call, const auto& request, auto& response, const auto& read) {
   for (const auto& part : request.buckets()) {
     auto& answer = *response.add_buckets();
     const Status status =
-        FindBucket(call, request.table_id(), part, part.bucket_id())
+        FindBucket(call, Operation::kRead, request.table_id(), part, part.bucket_id())
             .and_then([&](const auto& bucket) { return read(*bucket, part, answer); });
     if (!status) {
       answer.Clear();
@@ -41,6 +42,23 @@ void ReadEach(const Call& call, const auto& request, auto& response, const auto&
     if (part.has_partition_id()) answer.set_partition_id(part.partition_id());
     call.node().ManageRows();
   }
+}
+
+std::vector<std::string_view> KeysOf(const pb::LookupRequest::Bucket& part) {
+  return {part.keys().begin(), part.keys().end()};
+}
+
+Reply ReadKeys(const Call& call, const pb::LookupRequest& request) {
+  auto& response = *google::protobuf::Arena::Create<pb::LookupResponse>(request.GetArena());
+  ReplyBudget budget(call);
+  ReadEach(call, request, response, [&](Bucket& bucket, const auto& part, auto& answer) {
+    return bucket.Lookup(KeysOf(part), [&](std::string_view value) {
+      auto& entry = *answer.add_values();
+      if (!value.empty()) entry.set_value(value);
+      return budget.Spend(value);
+    });
+  });
+  return Reply(response);
 }
 
 }  // namespace
@@ -57,7 +75,8 @@ Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
   }
   if (std::cmp_greater(request.bucket_ids_size(), kMaxBucketsPerRequest)) return TooManyBuckets();
   const auto find = [&](int32_t index) -> Result<Offset> {
-    const auto bucket = TRY(FindBucket(call, request.table_id(), request, index));
+    const auto bucket =
+        TRY(FindBucket(call, Operation::kDescribe, request.table_id(), request, index));
     if (type == OffsetType::kTimestamp)
       return bucket->FindTime(Timestamp(Millis(request.timestamp())));
     const OffsetRange bounds = TRY(bucket->Bounds());
@@ -78,10 +97,11 @@ Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
 Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
                  pb::LimitScanResponse& response) {
   const auto scan = [&]() -> Status {
-    const auto bucket = TRY(FindBucket(call, request.table_id(), request, request.bucket_id()));
+    const auto bucket =
+        TRY(FindBucket(call, Operation::kRead, request.table_id(), request, request.bucket_id()));
     response.set_records(
         TRY(freshet::LimitScan(*bucket, request.limit(), call.service->max_reply_bytes())));
-    response.set_is_log_table(!bucket->table().info->keyed());
+    response.set_is_log_table(!bucket->keyed());
     return {};
   };
   if (const Status status = scan(); !status) FailBucket(call, response, status.error());
@@ -89,20 +109,44 @@ Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
   return {};
 }
 
-Status Lookup(const Call& call, const pb::LookupRequest& request, pb::LookupResponse& response) {
-  if (request.insert_if_missing()) {
-    return Fail(Errc::kUnsupported, "a lookup that inserts missing keys is not supported");
-  }
+Status Lookup(const Call& call, std::string_view body) {
+  auto arena = std::make_unique<google::protobuf::Arena>();
+  auto& request = *google::protobuf::Arena::Create<pb::LookupRequest>(arena.get());
+  TRY(ParseBody(request, body));
   if (std::cmp_greater(request.buckets_size(), kMaxBucketsPerRequest)) return TooManyBuckets();
-  ReplyBudget budget(call);
-  ReadEach(call, request, response, [&](Bucket& bucket, const auto& part, auto& answer) {
-    const std::vector<std::string_view> keys(part.keys().begin(), part.keys().end());
-    return bucket.Lookup(keys, [&](std::string_view value) {
-      auto& entry = *answer.add_values();
-      if (!value.empty()) entry.set_value(value);
-      return budget.Spend(value);
+  if (!request.insert_if_missing()) {
+    call.Answer(ReadKeys(call, request));
+    return {};
+  }
+  std::vector<std::shared_ptr<Bucket>> buckets;
+  Status inserted;
+  for (const auto& part : request.buckets()) {
+    inserted = inserted.and_then([&]() -> Status {
+      TRY(call.Check(Operation::kRead, TableId{request.table_id()}));
+      const auto bucket =
+          TRY(FindBucket(call, Operation::kWrite, request.table_id(), part, part.bucket_id()));
+      return InsertMissingRows(call.node().catalog(), *buckets.emplace_back(bucket), KeysOf(part));
     });
-  });
+  }
+  call.node().committer().AfterCommit(
+      std::move(buckets),
+      [call, inserted, &request, arena = std::move(arena)](const Status& committed) mutable {
+        call.session->Defer(
+            [call, status = inserted ? committed : inserted, &request, arena = std::move(arena)] {
+              call.Answer(status ? ReadKeys(call, request) : Reply(status.error()));
+            });
+      });
+  return {};
+}
+
+Status TableStats(const Call& call, const pb::TableStatsRequest& request,
+                  pb::TableStatsResponse& response) {
+  if (std::cmp_greater(request.buckets_size(), kMaxBucketsPerRequest)) return TooManyBuckets();
+  ReadEach(call, request, response,
+           [](Bucket& bucket, const auto& /*part*/, auto& answer) -> Status {
+             answer.set_row_count(TRY(bucket.CountRows()));
+             return {};
+           });
   return {};
 }
 

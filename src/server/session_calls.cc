@@ -16,13 +16,15 @@ bool SameSecret(std::string_view given, std::string_view expected) {
   return difference == 0;
 }
 
-// The token is "authorisation id NUL user NUL password".
-bool Verify(std::string_view token, const std::map<std::string, std::string>& users) {
+// The token is "authorisation id NUL user NUL password". Returns the user if it is right.
+std::optional<std::string> Verify(std::string_view token,
+                                  const std::map<std::string, std::string>& users) {
   const auto parts = token | std::views::split('\0') | std::views::take(4) |
                      std::ranges::to<std::vector<std::string>>();
-  if (parts.size() != 3 || (!parts[0].empty() && parts[0] != parts[1])) return false;
+  if (parts.size() != 3 || (!parts[0].empty() && parts[0] != parts[1])) return std::nullopt;
   const auto user = users.find(parts[1]);
-  return user != users.end() && SameSecret(parts[2], user->second);
+  if (user == users.end() || !SameSecret(parts[2], user->second)) return std::nullopt;
+  return user->first;
 }
 
 }  // namespace
@@ -49,13 +51,15 @@ Status Authenticate(const Call& call, const pb::AuthenticateRequest& request,
   if (!boost::iequals(request.mechanism(), "PLAIN")) return refuse("the only mechanism is PLAIN");
   // Some clients answer the empty challenge.
   if (session.authenticated && request.token().empty()) return {};
-  session.authenticated = Verify(request.token(), call.service->settings().users);
-  if (!session.authenticated) return refuse("invalid username or password");
+  const auto user = Verify(request.token(), call.node().storage().live.Get()->users);
+  session.authenticated = user.has_value();
+  if (!user) return refuse("invalid username or password");
+  session.identity.user = *user;
   response.set_challenge("");
   return {};
 }
 
-// Every offset is served inline, so clients need no access to any file store.
+// Logs are served inline and snapshots are in a mounted folder, so clients need no credentials.
 Status GetSecurityToken(const Call& /*call*/, const pb::Empty& /*request*/,
                         pb::SecurityTokenResponse& response) {
   response.set_scheme("file");

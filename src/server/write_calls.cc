@@ -3,8 +3,14 @@
 
 namespace freshet::calls {
 
-Status InitWriter(const Call& call, const pb::InitWriterRequest& /*request*/,
+Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
                   pb::InitWriterResponse& response) {
+  Status allowed = call.Check(Operation::kWrite, Resource::Cluster());
+  for (const pb::TablePath& path : request.tables()) {
+    if (!allowed)
+      allowed = call.Check(Operation::kWrite, Resource::Table({path.database(), path.table()}));
+  }
+  TRY(allowed);
   response.set_writer_id(TRY(call.node().catalog().NewWriterId()));
   return {};
 }
@@ -14,16 +20,19 @@ Status Write(const Call& call, std::string_view body) {
   if (request.acks < -1 || request.acks > 1) {
     return Fail(Errc::kInvalidAcks, "acks must be 0, 1 or -1, not {}", request.acks);
   }
+  if (request.merge_mode < 0 || request.merge_mode > std::to_underlying(MergeMode::kOverwrite)) {
+    return Fail(Errc::kUnsupported, "the merge mode {} is not supported", request.merge_mode);
+  }
+  const Status allowed = call.Check(Operation::kWrite, request.table);
   const bool keyed = call.header.key == ApiKey::kPutKv;
   std::vector<std::shared_ptr<Bucket>> buckets;
-  std::optional<Result<RowMerger>> merger;
   const auto write = [&](const WriteRequest::Bucket& part) -> Result<Offset> {
+    TRY(allowed);
     Bucket& bucket = *buckets.emplace_back(TRY(call.node().buckets().Find(
         {request.table, part.partition, part.index}, part.routing_bucket_count)));
     if (!keyed) return TRY(bucket.Append(part.records)).begin;
-    if (!merger) merger = RowMerger::Make(*bucket.table().info, request.target_columns);
-    if (!*merger) return std::unexpected(merger->error());
-    const Result<OffsetRange> offsets = bucket.Put(part.records, **merger);
+    const Result<OffsetRange> offsets = bucket.Put(
+        part.records, {request.target_columns, static_cast<MergeMode>(request.merge_mode)});
     call.node().ManageRows();
     return TRY(offsets).end;
   };

@@ -5,10 +5,13 @@ freshet_module(table
     changelog.cc
     checkpointer.cc
     committer.cc
+    cursors.cc
     log_scan.cc
+    missing_rows.cc
     node.cc
     recovery.cc
     row_merger.cc
+    snapshots.cc
     write_gate.cc
   PUBLIC freshet_catalog freshet_keys freshet_log)
 

@@ -14,16 +14,13 @@ constexpr uint64_t kReplayStepBytes = 1 << 20;
 
 }  // namespace
 
-Table::Table(std::shared_ptr<const TableInfo> table)
-    : info(std::move(table)),
-      format(info->descriptor.schema.columns, info->schema_id, info->options) {}
-
-Bucket::Bucket(Storage& storage, std::shared_ptr<const Table> table, BucketId id)
+Bucket::Bucket(Storage& storage, std::shared_ptr<CurrentTable> table, BucketId id)
     : storage_(storage),
       table_(std::move(table)),
       id_(id),
+      keyed_(table_->Get()->info->keyed()),
       log_(storage.files, id.storage(), storage.settings.segment_bytes) {
-  if (table_->info->keyed()) {
+  if (keyed_) {
     keys_ = std::make_unique<KeyIndex>(*storage.keys, storage.rows, id.storage(), std::nullopt);
   }
 }
@@ -35,8 +32,8 @@ Result<Bucket::Lock> Bucket::LockOnline() const {
 }
 
 Result<Bucket::Lock> Bucket::LockKeyed() const {
-  if (table_->info->keyed()) return LockOnline();
-  return Fail(Errc::kNoPrimaryKey, "table {} has no primary key", table_->info->path);
+  if (keyed_) return LockOnline();
+  return Fail(Errc::kNoPrimaryKey, "table {} has no primary key", table()->info->path);
 }
 
 Status Bucket::CheckOnline() const {
@@ -44,14 +41,17 @@ Status Bucket::CheckOnline() const {
 }
 
 Result<OffsetRange> Bucket::Append(std::string_view batches) {
-  if (table_->info->keyed()) {
+  if (keyed_) {
     return Fail(Errc::kMalformed, "table {} has a primary key, so it takes upserts, not appends",
-                table_->info->path);
+                table()->info->path);
   }
+  const std::shared_ptr<const Table> current = table();
+  std::optional<TableFormat> earlier;
   boost::container::small_vector<BatchHeader, 1> headers;
   std::string_view rest = batches;
   do {
-    const BatchHeader header = TRY(CheckBatch(table_->format, rest));
+    const SchemaId schema = TRY(BatchHeader::Parse(rest)).schema_id;
+    const BatchHeader header = TRY(CheckBatch(*TRY(current->FormatOf(schema, earlier)), rest));
     // Then either all of the batches are in sequence or the first is not.
     if (!headers.empty() &&
         (header.from.writer != headers.back().from.writer ||
@@ -80,16 +80,17 @@ Result<OffsetRange> Bucket::Append(std::string_view batches) {
   return offsets;
 }
 
-Result<OffsetRange> Bucket::Put(std::string_view batch, const RowMerger& merger) {
+Result<OffsetRange> Bucket::Put(std::string_view batch, const WriteMode& mode) {
   KvBatchReader reader = TRY(KvBatchReader::Open(batch));
-  TRY(table_->format.CheckSchemaId(reader.schema_id));
   TRY(storage_.gate.Admit(batch.size()));
 
   Lock lock = TRY(LockKeyed());
   if (const auto repeated = TRY(log_.writers().Check(reader.from))) return *repeated;
+  const std::shared_ptr<const Table> current = table();
   const auto put = [&]() -> Result<OffsetRange> {
-    ChangelogWriter changelog(table_->format, table_->info->options, merger, *keys_, log_.end(),
-                              storage_.budget.largest_item(), [&] { return NextAutoIncrement(); });
+    ChangelogWriter changelog(*current, TRY(RowMerger::Make(*current->info, mode)), *keys_,
+                              log_.end(), storage_.budget.largest_item(),
+                              [&] { return NextAutoIncrement(); });
     TRY(changelog.Write(reader));
     const auto [header, bytes] = changelog.batch().Finish(reader.from);
     return Write(header, bytes, &changelog.annotation());
@@ -110,7 +111,7 @@ Result<OffsetRange> Bucket::Write(const BatchHeader& header, std::string_view ba
 
 Result<int64_t> Bucket::NextAutoIncrement() {
   if (next_auto_increment_ == auto_increment_end_) {
-    const int64_t count = table_->info->options.auto_increment_cache_size;
+    const int64_t count = table()->info->options.auto_increment_cache_size;
     next_auto_increment_ = TRY(storage_.catalog->ReserveAutoIncrement(id_.table, count));
     auto_increment_end_ = next_auto_increment_ + count;
   }
@@ -193,6 +194,21 @@ Status Bucket::Scan(std::string_view prefix, const KeyStore::Visitor& visit) {
   return keys_->Scan(prefix, visit);
 }
 
+Result<std::unique_ptr<RowCursor>> Bucket::Capture() {
+  const Lock lock = TRY(LockKeyed());
+  return keys_->Capture();
+}
+
+Result<int64_t> Bucket::UnstoredBytes() const {
+  const Lock lock = TRY(LockKeyed());
+  return keys_->unstored_bytes();
+}
+
+Result<int64_t> Bucket::CountRows() const {
+  const Lock lock = TRY(LockOnline());
+  return keys_ ? keys_->row_count() : log_.committed() - log_.start();
+}
+
 Result<std::optional<Bucket::Checkpoint>> Bucket::BeginCheckpoint() {
   const Lock lock(mutex_);
   const bool keys_changed = keys_ && keys_->changed();
@@ -211,7 +227,7 @@ void Bucket::EndCheckpoint(const Checkpoint& checkpoint, bool keys_stored, bool 
 Status Bucket::RecoverLog(std::string_view state, Offset synced) {
   const Lock lock(mutex_);
   if (keys_) {
-    const std::optional<Offset> stored = TRY(storage_.keys->StoredEnd(id_.storage()));
+    const auto stored = TRY(storage_.keys->StateOf(id_.storage()));
     keys_ = std::make_unique<KeyIndex>(*storage_.keys, storage_.rows, id_.storage(), stored);
     synced = std::max(synced, keys_->committed());
   }
@@ -221,23 +237,31 @@ Status Bucket::RecoverLog(std::string_view state, Offset synced) {
 Result<bool> Bucket::ReplayKeys() {
   const Lock lock(mutex_);
   if (offline_ || !keys_ || keys_->committed() == log_.end()) return true;
+  if (keys_->committed() < log_.start()) {
+    return Fail(Errc::kDamaged,
+                "the key store has its rows up to offset {}, its log starts at {}, and no snapshot "
+                "fills the gap",
+                keys_->committed(), log_.start());
+  }
+  const std::shared_ptr<const Table> current = table();
   TRY(log_.Replay(keys_->committed(), kReplayStepBytes,
                   [&](const BatchHeader& header, std::string_view batch, const Annotation& note) {
-                    return ReplayChangelog(table_->format, header, batch, note, *keys_);
+                    return ReplayChangelog(*current, header, batch, note, *keys_);
                   }));
   return false;
 }
 
-void Bucket::Expire(Timestamp now) {
+void Bucket::Expire(Timestamp now, Offset oldest_snapshot) {
   const Lock lock(mutex_);
   if (offline_) return;
   log_.ExpireWriters(now - storage_.settings.writer_expiration);
-  // Readers rebuild a keyed table from its whole changelog, so that is never trimmed.
-  if (const auto ttl = table_->info->options.log_ttl; ttl && !keys_) log_.Expire(now, *ttl);
+  if (const auto ttl = table()->info->options.log_ttl) {
+    log_.Expire(now, *ttl, keys_ ? oldest_snapshot : log_.end());
+  }
 }
 
 size_t Bucket::EvictRows(size_t count) {
-  if (!table_->info->keyed()) return 0;
+  if (!keyed_) return 0;
   const Lock lock(mutex_);
   return keys_->Evict(count);
 }

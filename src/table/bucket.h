@@ -8,21 +8,13 @@
 #include <string_view>
 #include <vector>
 
-#include "format/table_format.h"
 #include "keys/key_index.h"
 #include "log/bucket_log.h"
 #include "table/row_merger.h"
 #include "table/storage.h"
+#include "table/table.h"
 
 namespace freshet {
-
-// A table's description with the layout of its batches, shared by its buckets.
-struct Table {
-  explicit Table(std::shared_ptr<const TableInfo> table);
-
-  std::shared_ptr<const TableInfo> info;
-  TableFormat format;
-};
 
 // Told, on any thread, that a bucket has more committed rows or is gone. It must not block.
 using Watcher = std::function<void()>;
@@ -41,15 +33,17 @@ class Bucket {
     std::optional<KeyStore::Delta> keys;
   };
 
-  Bucket(Storage& storage, std::shared_ptr<const Table> table, BucketId id);
+  Bucket(Storage& storage, std::shared_ptr<CurrentTable> table, BucketId id);
 
   [[nodiscard]] const BucketId& id() const { return id_; }
-  [[nodiscard]] const Table& table() const { return *table_; }
+  // It has the schema of every batch that was written before the call.
+  [[nodiscard]] std::shared_ptr<const Table> table() const { return table_->Get(); }
+  [[nodiscard]] bool keyed() const { return keyed_; }
   [[nodiscard]] const LogFiles& files() const { return storage_.files; }
 
   // Both return the offsets written; for a repeated batch, those that it got the first time.
   Result<OffsetRange> Append(std::string_view batches);
-  Result<OffsetRange> Put(std::string_view batch, const RowMerger& merger);
+  Result<OffsetRange> Put(std::string_view batch, const WriteMode& mode = {});
 
   // From the log's start to its committed offset.
   Result<OffsetRange> Bounds() const;
@@ -62,6 +56,11 @@ class Bucket {
   Status Lookup(std::span<const std::string_view> keys, const ValueVisitor& visit);
   // As KeyIndex::Scan(). `visit` is called under the bucket's lock.
   Status Scan(std::string_view prefix, const KeyStore::Visitor& visit);
+  // As KeyIndex::Capture(), which copies UnstoredBytes().
+  Result<std::unique_ptr<RowCursor>> Capture();
+  Result<int64_t> UnstoredBytes() const;
+  // The rows that have a key, or those of a log that have not expired.
+  Result<int64_t> CountRows() const;
 
   // For the committer.
   LogChanges Unsynced() const;
@@ -75,7 +74,8 @@ class Bucket {
   Status RecoverLog(std::string_view state, Offset synced);
   Result<bool> ReplayKeys();
 
-  void Expire(Timestamp now);
+  // A primary-key bucket keeps its log from its oldest snapshot on, or all of it if it has none.
+  void Expire(Timestamp now, Offset oldest_snapshot);
   size_t EvictRows(size_t count);
   // From now on every read and write fails with `reason`, and no file is touched.
   void TakeOffline(Error reason);
@@ -96,8 +96,9 @@ class Bucket {
   Result<int64_t> NextAutoIncrement();
 
   Storage& storage_;
-  const std::shared_ptr<const Table> table_;
+  const std::shared_ptr<CurrentTable> table_;
   const BucketId id_;
+  const bool keyed_;
 
   mutable std::mutex mutex_;
   std::optional<Error> offline_;

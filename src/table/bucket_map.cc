@@ -22,7 +22,8 @@ Result<BucketMap::Entry> BucketMap::FindOrMake(const BucketId& id) {
   const std::scoped_lock lock(mutex_);
   const int32_t count = TRY(CountBuckets(id));
   if (!tables_.contains(id.table)) {
-    tables_.emplace(id.table, std::make_shared<Table>(TRY(storage_.catalog->GetTable(id.table))));
+    tables_.emplace(id.table, std::make_shared<CurrentTable>(
+                                  *storage_.catalog, TRY(storage_.catalog->GetTable(id.table))));
   }
   Entry& entry = buckets_[id.storage()];
   if (!entry.bucket) entry = {std::make_shared<Bucket>(storage_, tables_.at(id.table), id), count};

@@ -43,7 +43,7 @@ class BucketMap {
   Storage& storage_;
   mutable std::shared_mutex mutex_;
   std::map<StorageId, Entry> buckets_;
-  std::map<TableId, std::shared_ptr<const Table>> tables_;
+  std::map<TableId, std::shared_ptr<CurrentTable>> tables_;
 };
 
 }  // namespace freshet

@@ -18,20 +18,20 @@ void PutKey(std::string& out, std::string_view key, std::optional<std::string_vi
 
 }  // namespace
 
-ChangelogWriter::ChangelogWriter(const TableFormat& format, const TableOptions& options,
-                                 const RowMerger& merger, KeyIndex& index, Offset base,
+ChangelogWriter::ChangelogWriter(const Table& table, RowMerger merger, KeyIndex& index, Offset base,
                                  size_t max_bytes, NextId next_id)
-    : format_(format),
-      options_(options),
-      merger_(merger),
+    : table_(table),
+      format_(table.format),
+      merger_(std::move(merger)),
       index_(index),
       base_(base),
       next_id_(std::move(next_id)),
-      batch_(format, max_bytes),
-      old_(format.columns().size()),
-      new_(format.columns().size()) {}
+      batch_(format_, max_bytes),
+      old_(format_.columns().size()),
+      new_(format_.columns().size()) {}
 
 Status ChangelogWriter::Write(KvBatchReader& batch) {
+  TRY(table_.ColumnsOf(batch.schema_id));
   std::vector<KvRecord> records;
   std::vector<std::string_view> keys;
   while (!batch.done() || !records.empty()) {
@@ -40,7 +40,7 @@ Status ChangelogWriter::Write(KvBatchReader& batch) {
     }
     const auto ready = static_cast<ptrdiff_t>(TRY(index_.Load(keys)));
     for (const KvRecord& record : std::span(records).first(ready)) {
-      TRY(record.row.empty() ? Delete(record.key) : Upsert(record));
+      TRY(record.row.empty() ? Delete(record.key) : Upsert(record, batch.schema_id));
     }
     records.erase(records.begin(), records.begin() + ready);
     keys.erase(keys.begin(), keys.begin() + ready);
@@ -48,12 +48,12 @@ Status ChangelogWriter::Write(KvBatchReader& batch) {
   return {};
 }
 
-Status ChangelogWriter::Upsert(const KvRecord& record) {
-  TRY(DecodeRow(format_.kv_format, format_.columns(), record.row, new_));
+Status ChangelogWriter::Upsert(const KvRecord& record, SchemaId schema) {
+  TRY(Decode(schema, record.row, new_));
   const KeyEntry* old = index_.Latest(record.key);
-  if (old && merger_.key_only()) return {};
-  if (old) TRY(DecodeOld(*old));
-  if (merger_.partial()) merger_.Update(old ? std::span(old_) : std::span<Value>(), new_);
+  if (old) TRY(Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
+  if (!merger_.plain() && !TRY(merger_.Merge(old ? std::span(old_) : std::span<Value>(), new_)))
+    return {};
   if (const auto column = merger_.auto_increment_column(); column && !old) {
     const int64_t id = TRY(next_id_());
     const Field& field = format_.columns()[*column];
@@ -64,58 +64,72 @@ Status ChangelogWriter::Upsert(const KvRecord& record) {
     new_[*column] = Value::Number(id);
   }
   TRY(CheckValues(format_.kv_format, format_.columns(), new_));
-  return Replace(record.key, old, merger_.partial() ? EncodeNew() : record.row);
+  const bool as_sent = merger_.plain() && schema == format_.schema_id;
+  return Replace(record.key, old, as_sent ? record.row : Encode(new_, merged_));
 }
 
 Status ChangelogWriter::Delete(std::string_view key) {
-  if (options_.delete_behavior == DeleteBehavior::kDisable) {
+  if (merger_.delete_behavior() == DeleteBehavior::kDisable) {
     return Fail(Errc::kDeletesDisabled, "deletes are disabled by table.delete.behavior");
   }
   const KeyEntry* old = index_.Latest(key);
-  if (!old || options_.delete_behavior == DeleteBehavior::kIgnore) return {};
-  TRY(DecodeOld(*old));
+  if (!old || merger_.delete_behavior() == DeleteBehavior::kIgnore) return {};
+  TRY(Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
   new_ = old_;
-  if (merger_.Clear(new_)) return Replace(key, old, EncodeNew());
+  if (merger_.Clear(new_)) return Replace(key, old, Encode(new_, merged_));
 
   const Offset offset = base_ + batch_.count();
-  TRY(batch_.Add(ChangeType::kDelete, RowOfValue(old->value()), old_));
+  TRY(AddOld(ChangeType::kDelete, *old));
   annotation_.superseded.push_back(old->offset());
   PutKey(annotation_.keys, key, std::nullopt);
-  index_.Put(key, {}, offset);
+  index_.Put(key, {}, offset, true);
   return {};
 }
 
 Status ChangelogWriter::Replace(std::string_view key, const KeyEntry* old, std::string_view row) {
-  const bool full = options_.changelog_image == ChangelogImage::kFull;
+  const bool full = table_.info->options.changelog_image == ChangelogImage::kFull;
   if (old) {
     annotation_.superseded.push_back(old->offset());
-    if (full) TRY(batch_.Add(ChangeType::kUpdateBefore, RowOfValue(old->value()), old_));
+    if (full) TRY(AddOld(ChangeType::kUpdateBefore, *old));
   }
   // With the WAL image Fluss does not look for the old row of a plain upsert, and calls it an
   // update.
-  const bool update = old != nullptr || (!full && !merger_.partial());
+  const bool update = old != nullptr || (!full && merger_.plain());
   const Offset offset = base_ + batch_.count();
   const Fidelity fidelity =
       TRY(batch_.Add(update ? ChangeType::kUpdateAfter : ChangeType::kInsert, row, new_));
   PutKey(annotation_.keys, key, fidelity == Fidelity::kExact ? std::nullopt : std::optional(row));
   value_.clear();
   PutValue(value_, format_.schema_id, row);
-  index_.Put(key, value_, offset);
+  index_.Put(key, value_, offset, old != nullptr);
   return {};
 }
 
-Status ChangelogWriter::DecodeOld(const KeyEntry& old) {
-  return DecodeRow(format_.kv_format, format_.columns(), RowOfValue(old.value()), old_);
+Status ChangelogWriter::Decode(SchemaId schema, std::string_view row,
+                               std::vector<Value>& values) const {
+  const std::span<const Field> columns = TRY(table_.ColumnsOf(schema));
+  std::fill(values.begin() + std::ssize(columns), values.end(), Value{});
+  return DecodeRow(format_.kv_format, columns, row, values);
 }
 
-std::string_view ChangelogWriter::EncodeNew() {
-  merged_.clear();
-  EncodeRow(format_.kv_format, format_.columns(), new_, merged_);
-  return merged_;
+std::string_view ChangelogWriter::Encode(std::span<const Value> values, std::string& space) const {
+  space.clear();
+  EncodeRow(format_.kv_format, format_.columns(), values, space);
+  return space;
 }
 
-Status ReplayChangelog(const TableFormat& format, const BatchHeader& header, std::string_view batch,
+Status ChangelogWriter::AddOld(ChangeType change, const KeyEntry& old) {
+  const bool current = SchemaOfValue(old.value()) == format_.schema_id;
+  TRY(batch_.Add(change, current ? RowOfValue(old.value()) : Encode(old_, widened_), old_));
+  return {};
+}
+
+Status ReplayChangelog(const Table& table, const BatchHeader& header, std::string_view batch,
                        const Annotation& annotation, KeyIndex& index) {
+  std::optional<TableFormat> earlier;
+  const TableFormat& format = *TRY(table.FormatOf(header.schema_id, earlier));
+  // A batch is committed whole, so it matters only how many of its records replace a row.
+  int64_t replacing = std::ssize(annotation.superseded);
   ByteReader keys(annotation.keys);
   std::string value;
   int64_t count = 0;
@@ -128,7 +142,7 @@ Status ReplayChangelog(const TableFormat& format, const BatchHeader& header, std
     if (!keys.ok()) return Fail(Errc::kDamaged, "the changelog has no key for offset {}", offset);
     value.clear();
     if (change != ChangeType::kDelete) PutValue(value, header.schema_id, row);
-    index.Put(key, value, offset);
+    index.Put(key, value, offset, replacing-- > 0);
     return {};
   }));
   index.Commit(header.end());

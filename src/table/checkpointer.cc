@@ -54,6 +54,7 @@ void Checkpointer::Keep(StorageId id, const Record& record) {
 }
 
 Status Checkpointer::Run() {
+  const std::scoped_lock lock(running_);
   TRY(storage_.gate.CheckOpen());
   // All that the older files hold was appended before now, so the parts below cover it.
   const uint64_t first_journal = storage_.journal.Rotate();
@@ -109,6 +110,7 @@ Status Checkpointer::StoreLogs(const std::vector<Part>& parts, uint64_t first_jo
 }
 
 Status Checkpointer::RemoveDropped() {
+  const std::scoped_lock lock(running_);
   std::vector<int64_t> owners = TRY(storage_.files.ListOwners());
   // A folder that this catalog never knew is not ours to remove.
   std::erase_if(owners, [&](int64_t owner) {

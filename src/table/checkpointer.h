@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <string>
 
 #include "table/bucket_map.h"
@@ -8,7 +9,7 @@
 namespace freshet {
 
 // Stores where every log ends, with its writers and keys, so that a restart replays only what came
-// after. Not thread-safe, but buckets stay in use meanwhile.
+// after. Buckets stay in use meanwhile. Run() and RemoveDropped() are thread-safe.
 class Checkpointer {
  public:
   struct Record {
@@ -42,6 +43,7 @@ class Checkpointer {
 
   Storage& storage_;
   BucketMap& buckets_;
+  std::mutex running_;
   std::vector<MetaStore::Change> kept_;
 };
 

@@ -193,14 +193,13 @@ class Simulation {
     model.next = std::max(model.next, model.safe);
     if (model.next - model.safe >= kMaxInFlight) return;
     const std::shared_ptr<Bucket> bucket = sim_.Find(model.id);
-    const TableInfo& table = *bucket->table().info;
+    const TableInfo& table = *bucket->table()->info;
     if (model.next == model.batches.size()) {
-      model.batches.push_back(MakeBatch(model, bucket->table()));
+      model.batches.push_back(MakeBatch(model, *bucket->table()));
     }
     const ModelBatch& batch = model.batches[model.next];
     const Result<OffsetRange> offsets =
-        table.keyed() ? bucket->Put(batch.sent, Must(RowMerger::Make(table, {})))
-                      : bucket->Append(batch.sent);
+        table.keyed() ? bucket->Put(batch.sent) : bucket->Append(batch.sent);
     ExpectExcused(offsets);
     if (!offsets) return;
     EXPECT_EQ(*offsets, batch.offsets);
@@ -249,7 +248,7 @@ class Simulation {
   void Verify(ModelBucket& model) {
     SCOPED_TRACE(fmt::format("bucket {}/{}", model.id.storage().owner, model.id.index));
     const std::shared_ptr<Bucket> bucket = sim_.Find(model.id);
-    const bool keyed = bucket->table().info->keyed();
+    const bool keyed = bucket->table()->info->keyed();
     const OffsetRange bounds = Must(bucket->Bounds());
     size_t count = 0;
     for (; count < model.batches.size() && model.batches[count].offsets.end <= bounds.begin;
@@ -262,7 +261,7 @@ class Simulation {
       const ModelBatch& expected = model.batches[count++];
       const BatchHeader header = Must(BatchHeader::Parse(stored));
       ASSERT_EQ((OffsetRange{header.base, header.end()}), expected.offsets);
-      ASSERT_TRUE(RecordsOf(bucket->table().format, stored) == expected.records);
+      ASSERT_TRUE(RecordsOf(bucket->table()->format, stored) == expected.records);
     }
     ASSERT_GE(count, model.safe) << "acknowledged batches are missing";
     model.safe = count;

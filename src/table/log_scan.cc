@@ -22,15 +22,18 @@ Result<bool> MayMatch(const Predicate& filter, const TableFormat& format, BatchC
 // Adds what it can of a slice to `result`, and returns whether there is room for more.
 Result<bool> Build(Bucket& bucket, LogSlice slice, const ScanOptions& options, ScanResult& result) {
   std::string& out = result.built;
+  const std::shared_ptr<const Table> table = bucket.table();
+  std::optional<TableFormat> earlier;
   for (BatchCursor batch(bucket.files(), std::move(slice)); TRY(batch.Next());) {
     const BatchHeader& header = batch.header();
-    if (options.filter && !TRY(MayMatch(*options.filter, bucket.table().format, batch))) {
+    if (options.filter && !TRY(MayMatch(*options.filter, table->format, batch))) {
       result.filtered_end = result.end = header.end();
       continue;
     }
     const size_t before = out.size();
     if (options.projection) {
-      TRY(options.projection->Append(header, batch, out));
+      TRY(options.projection->Append(
+          header, TRY(table->FormatOf(header.schema_id, earlier))->layout, batch, out));
     } else {
       out.append(TRY(batch.Read(0, header.size)));
     }
@@ -75,7 +78,7 @@ Result<ScanResult> ScanLog(Bucket& bucket, Offset from, const ScanOptions& optio
 
 Result<std::string> LimitScan(Bucket& bucket, int32_t limit, uint64_t max_bytes) {
   if (limit < 0) return Fail(Errc::kMalformed, "the limit of a scan cannot be {}", limit);
-  if (bucket.table().info->keyed()) {
+  if (bucket.keyed()) {
     ValueBatchBuilder values;
     TRY(bucket.Scan("", [&](std::string_view /*key*/, std::string_view value) {
       if (values.count() < limit) values.Add(value);

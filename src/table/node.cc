@@ -1,6 +1,8 @@
 #include "table/node.h"
 
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <filesystem>
 
@@ -55,7 +57,12 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
   storage.meta = TRY(OpenRocksMetaStore(env, root + "/meta"));
   storage.catalog = TRY(Catalog::Open(*storage.meta, clock, settings));
   storage.keys = TRY(KeyStore::Open(env, root + "/keys", storage.budget.blocks()));
-  node->damage_ = TRY(RecoverBuckets(storage, node->buckets_, node->checkpointer_));
+  TRY(node->access_.emplace(*storage.meta, settings).Load());
+  TRY(node->cluster_settings_.emplace(*storage.meta, storage.live).Load());
+  TRY(node->producer_offsets_.emplace(*storage.meta, clock, "producer").Load());
+  TRY(node->snapshots_.emplace(storage, node->buckets_).Load());
+  node->damage_ =
+      TRY(RecoverBuckets(storage, node->buckets_, node->checkpointer_, *node->snapshots_));
   return node;
 }
 
@@ -68,9 +75,27 @@ void Node::StartBackground() {
       wake_.wait_for(lock, stop, kTick, [&] { return std::exchange(woken_, false); });
     }
   });
+  snapshot_thread_ =
+      std::jthread([this](const std::stop_token& stop) { TakeSnapshotsUntil(stop); });
+}
+
+void Node::TakeSnapshotsUntil(const std::stop_token& stop) {
+  constexpr int kLowPriority = 10;
+  setpriority(PRIO_PROCESS, gettid(), kLowPriority);
+  std::mutex mutex;
+  std::condition_variable_any stopped;
+  for (Timestamp last; !stop.stop_requested();) {
+    if (HasPassed(storage_.live.Get()->snapshot_interval, last, storage_.clock.Now())) {
+      Report("taking snapshots", snapshots_->Refresh(stop));
+      last = storage_.clock.Now();
+    }
+    std::unique_lock lock(mutex);
+    stopped.wait_for(lock, stop, kTick, [] { return false; });
+  }
 }
 
 Status Node::Stop() {
+  snapshot_thread_ = {};
   maintenance_thread_ = {};
   commit_thread_ = {};
   committer_.CommitGroup();
@@ -87,6 +112,27 @@ void Node::NoteDrop() {
   buckets_.ForgetDropped();
   drops_pending_ = true;
   Wake();
+}
+
+void Node::RollPartitions(const TablePath& path) {
+  const auto table = catalog().GetTable(path);
+  if (!table || !(*table)->options.auto_partition.enabled) return;
+  Report(fmt::format("updating the partitions of {}", path), catalog().RollPartitions(**table));
+  NoteDrop();
+}
+
+Result<std::unique_ptr<RowCursor>> Node::Capture(Bucket& bucket) {
+  // If it fails, the rows are copied after all.
+  if (TRY(bucket.UnstoredBytes()) > storage_.rows.all.limit() / 200) std::ignore = Checkpoint();
+  return bucket.Capture();
+}
+
+void Node::Expire(Timestamp now) {
+  for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
+    const auto snapshots = snapshots_->Of(bucket->id().storage());
+    bucket->Expire(now, snapshots.empty() ? Offset{} : snapshots.front().state.end);
+  }
+  Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
 }
 
 bool Node::RowsNeedCheckpoint() const {
@@ -127,7 +173,13 @@ void Node::Maintain() {
   storage_.gate.Remeasure();
   if (HasPassed(kIdleFileTime, last_closing_, now)) {
     storage_.files.CloseIdle();
+    cursors_.CloseIdle();
+    storage_.keys->LimitCompaction(storage_.live.Get()->compaction_rate);
     last_closing_ = now;
+  }
+  if (HasPassed(settings.auto_partition_interval, last_rolling_, now)) {
+    for (const auto& table : catalog().AllTables()) RollPartitions(table->path);
+    last_rolling_ = now;
   }
   if (drops_pending_.exchange(false)) {
     const Status removed = checkpointer_.RemoveDropped();
@@ -135,7 +187,7 @@ void Node::Maintain() {
     Report("removing dropped tables", removed);
   }
   if (HasPassed(settings.retention_check_interval, last_expiry_, now)) {
-    for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) bucket->Expire(now);
+    Expire(now);
     last_expiry_ = now;
     checkpoint_wanted_ = true;
   }
@@ -154,8 +206,11 @@ void Node::Maintain() {
   Report("the checkpoint", stored);
 }
 
-void Node::Report(std::string_view work, const Status& status) {
-  if (status || std::exchange(last_report_, status.error().message) == status.error().message)
+void Node::Report(const std::string& work, const Status& status) {
+  const std::scoped_lock lock(reporting_);
+  if (status) last_reports_.erase(work);
+  if (status ||
+      std::exchange(last_reports_[work], status.error().message) == status.error().message)
     return;
   spdlog::warn("{} failed and will be tried again: {}", work, status.error().message);
 }

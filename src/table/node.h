@@ -6,16 +6,20 @@
 #include <thread>
 #include <vector>
 
+#include "catalog/access_control.h"
+#include "catalog/cluster_settings.h"
 #include "table/bucket_map.h"
 #include "table/checkpointer.h"
 #include "table/committer.h"
+#include "table/cursors.h"
+#include "table/snapshots.h"
 
 namespace freshet {
 
 // All that one server stores. Thread-safe.
 //
-// It has no threads until StartBackground(). Without them, a test calls committer().CommitGroup()
-// and Maintain() itself.
+// It has no threads until StartBackground(). Without them, a test calls committer().CommitGroup(),
+// Maintain() and snapshots().Refresh() itself.
 class Node {
  public:
   // Locks the data folder and recovers what it holds. The arguments outlive the node; `env` is
@@ -31,10 +35,17 @@ class Node {
   Catalog& catalog() { return *storage_.catalog; }
   BucketMap& buckets() { return buckets_; }
   Committer& committer() { return committer_; }
+  AccessControl& access() { return *access_; }
+  ClusterSettings& cluster_settings() { return *cluster_settings_; }
+  Ledger& producer_offsets() { return *producer_offsets_; }
+  Snapshots& snapshots() { return *snapshots_; }
+  Cursors& cursors() { return cursors_; }
   [[nodiscard]] const Storage& storage() const { return storage_; }
 
   // Call it after a drop in the catalog. The files go in the background.
   void NoteDrop();
+  // Brings a table's automatic partitions up to date. A failure is logged, and tried again later.
+  void RollPartitions(const TablePath& path);
   // Whether upserts should wait for a checkpoint to free memory. They need not wait to be refused.
   bool RowsOverloaded();
   // Call it after work on keys, with no lock held. It keeps rows within their share of memory.
@@ -42,26 +53,37 @@ class Node {
   // Fails with the reason if writes are refused or a bucket is damaged.
   Status CheckHealth();
 
-  // Does the background work that is due: retention, checkpoints and removing dropped tables. These
-  // two must not be called once the background has started.
+  // Does the background work that is due: retention, checkpoints and removing dropped tables. It
+  // must not be called once the background has started.
   void Maintain();
   Status Checkpoint() { return checkpointer_.Run(); }
+  // A bucket's rows as they are now. It may wait for a checkpoint, so as to copy fewer.
+  Result<std::unique_ptr<RowCursor>> Capture(Bucket& bucket);
 
  private:
   Node(const Settings& settings, Disk& disk, const Clock& clock)
       : storage_(settings, disk, clock),
         buckets_(storage_),
         committer_(storage_),
-        checkpointer_(storage_, buckets_) {}
+        checkpointer_(storage_, buckets_),
+        cursors_(clock, storage_.rows.all.limit() / 8) {}
 
   [[nodiscard]] bool RowsNeedCheckpoint() const;
   void Wake();
-  void Report(std::string_view work, const Status& status);
+  void Expire(Timestamp now);
+  void TakeSnapshotsUntil(const std::stop_token& stop);
+  void Report(const std::string& work, const Status& status);
 
   Storage storage_;
   BucketMap buckets_;
   Committer committer_;
   Checkpointer checkpointer_;
+  Cursors cursors_;
+  // These are there once the meta store is.
+  std::optional<AccessControl> access_;
+  std::optional<ClusterSettings> cluster_settings_;
+  std::optional<Ledger> producer_offsets_;
+  std::optional<Snapshots> snapshots_;
   std::vector<Error> damage_;
 
   std::mutex evicting_;
@@ -76,13 +98,17 @@ class Node {
   Timestamp last_checkpoint_;
   Timestamp last_expiry_;
   Timestamp last_closing_;
-  std::string last_report_;
+  Timestamp last_rolling_;
+
+  std::mutex reporting_;
+  std::map<std::string, std::string> last_reports_;
 
   std::mutex waking_;
   std::condition_variable_any wake_;
   bool woken_ = false;
   std::jthread commit_thread_;
   std::jthread maintenance_thread_;
+  std::jthread snapshot_thread_;
 };
 
 }  // namespace freshet

@@ -9,9 +9,8 @@ namespace freshet {
 namespace {
 
 void Upsert(Bucket& bucket, std::string_view key, std::string_view payload) {
-  const std::string row = MakeRow(bucket.table().format, 1, payload);
-  Must(bucket.Put(MakeKvBatch(std::array{KvRecord{key, row}}),
-                  Must(RowMerger::Make(*bucket.table().info, {}))));
+  const std::string row = MakeRow(bucket.table()->format, 1, payload);
+  Must(bucket.Put(MakeKvBatch(std::array{KvRecord{key, row}})));
 }
 
 TEST(Node, ShowsNoRowBeforeItIsDurable) {
@@ -71,7 +70,7 @@ TEST(Node, ServesWritersAndReadersDuringCheckpoints) {
             promise.set_value(status);
           });
       Must(told.get());
-      EXPECT_EQ(RowOf(*bucket, key), MakeRow(bucket->table().format, 1, std::to_string(i)));
+      EXPECT_EQ(RowOf(*bucket, key), MakeRow(bucket->table()->format, 1, std::to_string(i)));
       bucket->EvictRows(3);
       // This wakes the thread that does checkpoints.
       if (i % 10 == 0) sim.node->NoteDrop();

@@ -7,7 +7,7 @@
 namespace freshet {
 
 Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
-                                          Checkpointer& checkpointer) {
+                                          Checkpointer& checkpointer, Snapshots& snapshots) {
   Checkpointer::Stored stored = TRY(checkpointer.Load());
   const Journal::Floors floors =
       TRY(storage.journal.Replay(stored.first_journal, storage.files,
@@ -32,7 +32,7 @@ Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
       return std::unexpected(error);
     }
     damage.push_back(Fail(Errc::kDamaged, "bucket {} of table {} is offline: {}", bucket.id().index,
-                          bucket.table().info->path, error.message)
+                          bucket.table()->info->path, error.message)
                          .error());
     spdlog::error("{}", damage.back().message);
     bucket.TakeOffline(damage.back());
@@ -44,6 +44,9 @@ Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
     const std::optional<BucketId> known = buckets.Identify(id);
     if (!known) continue;
     Bucket& bucket = *TRY(buckets.Find(*known));
+    // The log may yet have all of the rows.
+    if (const Status restored = snapshots.RestoreIfLost(id); !restored)
+      spdlog::warn("{}", restored.error().message);
     if (const Status status = bucket.RecoverLog(record.log_state, record.synced); !status) {
       TRY(set_aside(bucket, status.error()));
     }

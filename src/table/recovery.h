@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "table/checkpointer.h"
+#include "table/snapshots.h"
 
 namespace freshet {
 
@@ -10,6 +11,6 @@ namespace freshet {
 // back into the logs, and replays what follows the checkpoint. A damaged bucket goes offline with
 // its files as they are, and the others are served; returns why each such bucket did.
 Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
-                                          Checkpointer& checkpointer);
+                                          Checkpointer& checkpointer, Snapshots& snapshots);
 
 }  // namespace freshet

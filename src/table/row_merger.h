@@ -1,34 +1,53 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "catalog/entries.h"
-#include "format/value.h"
+#include "format/aggregation.h"
 
 namespace freshet {
 
-// How the writes of one request combine with the rows that are there. It borrows the table.
+enum class MergeMode : uint8_t {
+  kEngine,     // As the table's merge engine says.
+  kOverwrite,  // As if it had none, and allowed deletes. Flink undoes its writes so.
+  kKeyOnly,    // Only the key's columns, and only where there is no row.
+};
+
+struct WriteMode {
+  std::span<const int32_t> targets;  // The positions of the columns to write; none means all.
+  MergeMode merge = MergeMode::kEngine;
+};
+
+// How the writes of one batch combine with the rows that are there. It borrows the table.
 class RowMerger {
  public:
-  // `targets` are the positions of the columns to write; none means all.
-  static Result<RowMerger> Make(const TableInfo& table, std::span<const int32_t> targets);
+  static Result<RowMerger> Make(const TableInfo& table, const WriteMode& mode);
 
-  [[nodiscard]] bool partial() const { return !targeted_.empty(); }
-  // Whether a write to an existing row can change nothing.
-  [[nodiscard]] bool key_only() const { return key_only_; }
+  // Whether every row is stored just as it is sent.
+  [[nodiscard]] bool plain() const { return targeted_.empty() && engine_ == MergeEngine::kNone; }
   [[nodiscard]] std::optional<size_t> auto_increment_column() const { return auto_increment_; }
+  [[nodiscard]] DeleteBehavior delete_behavior() const { return delete_behavior_; }
 
-  // Gives the untargeted columns of `row` their old values, or null if `old` is empty.
-  void Update(std::span<const Value> old, std::span<Value> row) const;
+  // Makes `row` what is to be stored, or returns false to keep `old`, which is empty if there is
+  // none. `row` may then borrow from `old`, and from this until the next call.
+  Result<bool> Merge(std::span<const Value> old, std::span<Value> row);
   // Nulls the targeted columns outside the key. False if the whole row goes instead.
   [[nodiscard]] bool Clear(std::span<Value> row) const;
 
  private:
+  Status Target(const Schema& schema, std::vector<bool> targeted);
+
+  std::span<const Field> columns_;
+  MergeEngine engine_ = MergeEngine::kNone;
+  DeleteBehavior delete_behavior_ = DeleteBehavior::kAllow;
   std::vector<bool> targeted_;  // Empty if all are.
   std::vector<bool> in_key_;
-  bool key_only_ = false;
   std::optional<size_t> auto_increment_;
+  size_t version_column_ = 0;
+  std::vector<Aggregator> aggregators_;
+  std::vector<std::string> spaces_;
 };
 
 }  // namespace freshet

@@ -26,15 +26,17 @@ struct StorageCounters {
 struct Storage {
   Storage(const Settings& settings, Disk& disk, const Clock& clock)
       : settings(settings),
+        live(settings),
         disk(disk),
         clock(clock),
         budget(settings.memory_bytes),
         rows(budget.rows()),
-        gate(disk, settings),
+        gate(disk, live),
         files(disk, settings.data_dir + "/log", settings.max_open_log_files),
         journal(disk, settings.data_dir + "/journal") {}
 
   const Settings& settings;
+  LiveSettings live;
   Disk& disk;
   const Clock& clock;
   const MemoryBudget budget;

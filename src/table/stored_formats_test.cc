@@ -25,9 +25,8 @@ class StoredFormats : public testing::Test {
 
   void Put(std::string_view key) {
     const auto bucket = sim.Find(id);
-    const std::string row = MakeRow(bucket->table().format, 1, key);
-    Must(bucket->Put(MakeKvBatch(std::array{KvRecord{key, row}}),
-                     Must(RowMerger::Make(*bucket->table().info, {}))));
+    const std::string row = MakeRow(bucket->table()->format, 1, key);
+    Must(bucket->Put(MakeKvBatch(std::array{KvRecord{key, row}})));
     Must(sim.Commit(bucket));
   }
 

@@ -16,14 +16,15 @@ Status WriteGate::Admit(uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (closed_) return std::unexpected(*closed_);
   if (bytes >= allowance_) {
-    const DiskSpace space = TRY(disk_.Space(settings_.data_dir));
+    const auto settings = settings_.Get();
+    const DiskSpace space = TRY(disk_.Space(settings->data_dir));
     const auto by_ratio = static_cast<uint64_t>(static_cast<double>(space.total_bytes) *
-                                                (1 - settings_.disk_write_limit_ratio));
+                                                (1 - settings->disk_write_limit_ratio));
     const uint64_t reserve = std::max(std::min(kMaxReserve, space.total_bytes / 20), by_ratio);
     if (space.free_bytes <= reserve + bytes) {
       return Fail(Errc::kDiskFull,
                   "the disk of {} is full: {} bytes are free, and writes stop at {}",
-                  settings_.data_dir, space.free_bytes, reserve);
+                  settings->data_dir, space.free_bytes, reserve);
     }
     // A write can take more room than its size, in the journal and as a changelog.
     allowance_ = bytes + std::min((space.free_bytes - reserve - bytes) / 4, kMaxAllowance);

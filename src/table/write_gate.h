@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/disk.h"
-#include "base/settings.h"
+#include "base/live_settings.h"
 
 namespace freshet {
 
@@ -15,7 +15,7 @@ namespace freshet {
 // space, still work.
 class WriteGate {
  public:
-  WriteGate(Disk& disk, const Settings& settings) : disk_(disk), settings_(settings) {}
+  WriteGate(Disk& disk, const LiveSettings& settings) : disk_(disk), settings_(settings) {}
 
   // Fails with kDiskFull while space is short, and with kIo for good once closed.
   Status Admit(uint64_t bytes);
@@ -30,7 +30,7 @@ class WriteGate {
 
  private:
   Disk& disk_;
-  const Settings& settings_;
+  const LiveSettings& settings_;
 
   mutable std::mutex mutex_;
   std::optional<Error> closed_;

@@ -160,7 +160,7 @@ Result<std::string> Project(const TableFormat& format, std::span<const int32_t> 
   source.bytes = batch;
   std::string projected;
   TRY(TRY(Projection::Make(format, columns))
-          .Append(TRY(BatchHeader::Parse(batch)), source, projected));
+          .Append(TRY(BatchHeader::Parse(batch)), format.layout, source, projected));
   return projected;
 }
 

@@ -32,13 +32,22 @@ int32_t FlussErrorCode(Errc code) {
     case kNotPartitioned:           return 37;
     case kInvalidTimestamp:         return 38;
     case kInvalidConfig:            return 39;
+    case kSnapshotMissing:          return 41;
     case kPartitionExists:          return 42;
     case kInvalidPartition:         return 43;
     case kTooManyPartitions:        return 45;
     case kUnauthenticated:          return 46;
+    case kSecurityDisabled:         return 47;
+    case kUnauthorized:             return 48;
     case kTooManyBuckets:           return 49;
     case kLakeSnapshotMissing:      return 53;
+    case kInvalidAlteration:        return 56;
     case kDeletesDisabled:          return 57;
+    case kInvalidProducerId:        return 63;
+    case kInvalidClusterSetting:    return 64;
+    case kCursorMissing:            return 67;
+    case kInvalidScan:              return 68;
+    case kTooManyCursors:           return 69;
     case kDiskFull:                 return 70;
     // clang-format on
     // Fluss's own codes for bad records and bad storage are all retried.

@@ -75,6 +75,7 @@ Result<WriteRequest> WriteRequest::Parse(ApiKey key, std::string_view body) {
   TRY(ForEachField(body, [&](uint64_t tag, int64_t number, std::string_view bytes) -> Status {
     if (tag == Number(1)) acks = static_cast<int32_t>(number);
     if (tag == Number(2)) table = TableId{number};
+    if (keyed && tag == Number(6)) request.merge_mode = static_cast<int32_t>(number);
     if (keyed && tag == Number(4)) TRY(add_target(number));
     if (keyed && tag == Bytes(4)) {
       for (ByteReader packed(bytes); !packed.done();) {

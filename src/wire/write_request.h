@@ -32,6 +32,7 @@ struct WriteRequest {
   int32_t acks = 0;
   TableId table{};
   std::vector<int32_t> target_columns;
+  int32_t merge_mode = 0;
   std::vector<Bucket> buckets;
 };
 

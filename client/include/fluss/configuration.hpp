@@ -31,8 +31,9 @@ struct Configuration {
   int32_t scanner_log_fetch_wait_max_time_ms = 500;
   int32_t scanner_log_fetch_max_bytes_for_bucket = 1 << 20;
 
-  int64_t writer_batch_timeout_ms = 100;  // How long a batch waits to fill, unless it is waited for.
-  bool writer_enable_idempotence = true;  // Without it, a retry may store rows twice.
+  int64_t writer_batch_timeout_ms =
+      100;  // How long a batch waits to fill, unless it is waited for.
+  bool writer_enable_idempotence = true;               // Without it, a retry may store rows twice.
   size_t writer_max_inflight_requests_per_bucket = 5;  // From 1 to 5.
   size_t writer_buffer_memory_size = 64 << 20;         // For all of a connection's writers.
   uint64_t writer_buffer_wait_timeout_ms = std::numeric_limits<uint64_t>::max();

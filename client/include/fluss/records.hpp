@@ -19,8 +19,9 @@ class Rows;
 struct HeldValue;
 }  // namespace freshet::client
 
-// Rows that have been read. They never change, so any thread may read them, and each keeps the batch
-// that it came in alive. A getter throws std::runtime_error for a null or a value of another type.
+// Rows that have been read. They never change, so any thread may read them, and each keeps the
+// batch that it came in alive. A getter throws std::runtime_error for a null or a value of another
+// type.
 namespace fluss {
 
 // One value of any type, through which nested values are read.
@@ -84,11 +85,15 @@ class RowView {
   float GetFloat32(const std::string& name) const { return GetFloat32(Find(name)); }
   double GetFloat64(const std::string& name) const { return GetFloat64(Find(name)); }
   std::string_view GetString(const std::string& name) const { return GetString(Find(name)); }
-  std::pair<const uint8_t*, size_t> GetBytes(const std::string& name) const { return GetBytes(Find(name)); }
+  std::pair<const uint8_t*, size_t> GetBytes(const std::string& name) const {
+    return GetBytes(Find(name));
+  }
   fluss::Date GetDate(const std::string& name) const { return GetDate(Find(name)); }
   fluss::Time GetTime(const std::string& name) const { return GetTime(Find(name)); }
   fluss::Timestamp GetTimestamp(const std::string& name) const { return GetTimestamp(Find(name)); }
-  std::string GetDecimalString(const std::string& name) const { return GetDecimalString(Find(name)); }
+  std::string GetDecimalString(const std::string& name) const {
+    return GetDecimalString(Find(name));
+  }
   Value GetValue(const std::string& name) const { return GetValue(Find(name)); }
 
  protected:
@@ -231,4 +236,5 @@ template <>
 struct std::tuple_size<fluss::ScanRecord> : std::integral_constant<size_t, 4> {};
 template <size_t kIndex>
 struct std::tuple_element<kIndex, fluss::ScanRecord>
-    : std::tuple_element<kIndex, const std::tuple<int64_t, int64_t, fluss::ChangeType, fluss::RowView>> {};
+    : std::tuple_element<kIndex,
+                         const std::tuple<int64_t, int64_t, fluss::ChangeType, fluss::RowView>> {};

@@ -29,7 +29,19 @@ namespace detail {
 // A value as it was set.
 struct Cell {
   enum class Kind : uint8_t {
-    kNull, kBoolean, kInteger, kFloat, kDouble, kText, kBytes, kDate, kTime, kTimestamp, kArray, kMap, kRow,
+    kNull,
+    kBoolean,
+    kInteger,
+    kFloat,
+    kDouble,
+    kText,
+    kBytes,
+    kDate,
+    kTime,
+    kTimestamp,
+    kArray,
+    kMap,
+    kRow,
   };
 
   void Set(std::nullptr_t) { kind = Kind::kNull; }
@@ -99,6 +111,9 @@ class Composite {
 };
 
 inline int32_t Narrow(int32_t v, TypeId type) {
+  if (type > TypeId::BigInt || type == TypeId::Boolean) {
+    throw std::runtime_error("an integer cannot be set where the type is not one");
+  }
   const bool tiny = type == TypeId::TinyInt && v != static_cast<int8_t>(v);
   if (tiny || (type == TypeId::SmallInt && v != static_cast<int16_t>(v))) {
     throw std::out_of_range(std::to_string(v) + " does not fit " + (tiny ? "TINYINT" : "SMALLINT"));

@@ -33,8 +33,8 @@ class ArrowRecordBatch {
  public:
   explicit ArrowRecordBatch(detail::Run run) : run_(std::move(run)) {}
 
-  // Both share the batch's buffers. The first needs Arrow's C++ library, and the second fills in the
-  // structures of its C data interface, which the caller releases.
+  // Both share the batch's buffers. The first needs Arrow's C++ library, and the second fills in
+  // the structures of its C data interface, which the caller releases.
   std::shared_ptr<arrow::RecordBatch> GetArrowRecordBatch() const;
   void Export(ArrowSchema* schema, ArrowArray* array) const;
 
@@ -85,8 +85,8 @@ class LogScanner : public detail::Handle<freshet::client::LogScan> {
   Result SubscribePartitionBuckets(const std::vector<PartitionBucketSubscription>& subscriptions);
   Result UnsubscribePartition(int64_t partition_id, int32_t bucket_id);
 
-  // Both wait until there are records, and succeed with none once the time is up. A failure concerns
-  // the bucket that it names; the others go on at the next poll.
+  // Both wait until there are records, and succeed with none once the time is up. A failure
+  // concerns the bucket that it names; the others go on at the next poll.
   Result Poll(int64_t timeout_ms, ScanRecords& out);
   Result PollRecordBatch(int64_t timeout_ms, ArrowRecordBatches& out);
 };

@@ -11,8 +11,26 @@
 namespace fluss {
 
 enum class TypeId {
-  Unknown, Boolean, TinyInt, SmallInt, Int, BigInt, Float, Double, String, Bytes, Date, Time,
-  Timestamp, TimestampLtz, Decimal, Char, Binary, Array, Map, Row,
+  Unknown,
+  Boolean,
+  TinyInt,
+  SmallInt,
+  Int,
+  BigInt,
+  Float,
+  Double,
+  String,
+  Bytes,
+  Date,
+  Time,
+  Timestamp,
+  TimestampLtz,
+  Decimal,
+  Char,
+  Binary,
+  Array,
+  Map,
+  Row,
 };
 
 // A column's type. It is nullable unless it comes from NotNull().
@@ -32,7 +50,9 @@ class DataType {
   static DataType Bytes() { return DataType(TypeId::Bytes); }
   static DataType Date() { return DataType(TypeId::Date); }
   static DataType Time(int32_t precision = 0) { return DataType(TypeId::Time, precision); }
-  static DataType Timestamp(int32_t precision = 6) { return DataType(TypeId::Timestamp, precision); }
+  static DataType Timestamp(int32_t precision = 6) {
+    return DataType(TypeId::Timestamp, precision);
+  }
   static DataType TimestampLtz(int32_t precision = 6) {
     return DataType(TypeId::TimestampLtz, precision);
   }

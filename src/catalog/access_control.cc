@@ -1,0 +1,118 @@
+#include "catalog/access_control.h"
+
+#include <algorithm>
+#include <array>
+
+#include "catalog/stored_value.h"
+
+namespace freshet {
+namespace {
+
+constexpr uint32_t kFormatVersion = 1;
+constexpr std::string_view kPrefix = "grant/";
+constexpr size_t kMaxGrants = 1'000'000;
+constexpr size_t kMaxGrantSize = 2000;
+
+std::string Encode(const Grant& grant) {
+  std::string value = NewValue(kFormatVersion);
+  Put<Resource::Kind>(value, grant.resource.kind);
+  Put<Operation>(value, grant.operation);
+  for (const std::string* text :
+       {&grant.resource.name, &grant.principal_name, &grant.principal_type, &grant.host}) {
+    PutSized(value, *text);
+  }
+  return value;
+}
+
+bool Covers(const Grant& grant, const Identity& who, Operation operation) {
+  const bool anyone = grant.principal_name == "*" && grant.principal_type == "*";
+  return (anyone || (grant.principal_type == "User" && grant.principal_name == who.user)) &&
+         (grant.host == "*" || grant.host == who.host) &&
+         // Whoever may do anything to it may also see it.
+         (grant.operation == operation || grant.operation == Operation::kAll ||
+          operation == Operation::kDescribe);
+}
+
+}  // namespace
+
+Status AccessControl::Load() {
+  for (const auto& [key, value] : TRY(store_.Scan(kPrefix))) {
+    TRY(ReadValue("an ACL", kFormatVersion, value, [&](ByteReader& in) {
+      Grant grant{.resource = {in.Get<Resource::Kind>()}, .operation = in.Get<Operation>()};
+      for (std::string* text :
+           {&grant.resource.name, &grant.principal_name, &grant.principal_type, &grant.host}) {
+        *text = in.Sized();
+      }
+      grants_.insert(std::move(grant));
+    }));
+  }
+  return {};
+}
+
+bool AccessControl::Unrestricted(const Identity& who) const {
+  return !settings_.authorize || who.trusted || settings_.super_users.contains(who.user);
+}
+
+Status AccessControl::Check(const Identity& who, Operation operation,
+                            const Resource& resource) const {
+  if (Unrestricted(who)) return {};
+  const std::shared_lock lock(mutex_);
+  for (const Resource& scope :
+       {resource, Resource{resource.kind, "*"}, resource.Enclosing(), Resource::Cluster()}) {
+    for (auto grant = grants_.lower_bound({scope});
+         grant != grants_.end() && grant->resource == scope; ++grant) {
+      if (Covers(*grant, who, operation)) return {};
+    }
+  }
+  static constexpr std::array kOperations = {"ALL",  "READ",  "WRITE",   "CREATE",
+                                             "DROP", "ALTER", "DESCRIBE"};
+  static constexpr std::array kKinds = {"cluster", "database", "table"};
+  return Fail(
+      Errc::kUnauthorized, "user {} has no {} permission on {} {}", who.user,
+      kOperations[std::to_underlying(operation) - std::to_underlying(Operation::kAll)],
+      kKinds[std::to_underlying(resource.kind) - std::to_underlying(Resource::Kind::kCluster)],
+      resource.name);
+}
+
+Status AccessControl::CheckEnabled() const {
+  if (settings_.authorize) return {};
+  return Fail(Errc::kSecurityDisabled, "there are no ACLs, as authorizer.enabled is not set");
+}
+
+Result<std::vector<Grant>> AccessControl::List(const Identity& who) const {
+  TRY(CheckEnabled());
+  std::shared_lock lock(mutex_);
+  std::vector<Grant> grants(std::from_range, grants_);
+  lock.unlock();
+  std::erase_if(grants, [&](const Grant& grant) {
+    return !Check(who, Operation::kDescribe, grant.resource);
+  });
+  return grants;
+}
+
+Status AccessControl::Change(const Identity& who, std::span<const Grant> grants, bool add) {
+  TRY(CheckEnabled());
+  const std::scoped_lock changing(changing_);
+  std::vector<MetaStore::Change> changes;
+  for (const Grant& grant : grants) {
+    TRY(Check(who, Operation::kAll, grant.resource.Enclosing()));
+    const std::string value = Encode(grant);
+    if (add && (value.size() > kMaxGrantSize || grants_.size() + changes.size() >= kMaxGrants)) {
+      return Fail(Errc::kTooLarge, "there may be {} ACLs, of {} bytes each", kMaxGrants,
+                  kMaxGrantSize);
+    }
+    changes.push_back({std::string(kPrefix) + value, add ? std::optional(value) : std::nullopt});
+  }
+  TRY(store_.Commit(changes));
+  const std::scoped_lock lock(mutex_);
+  for (const Grant& grant : grants) {
+    if (add) {
+      grants_.insert(grant);
+    } else {
+      grants_.erase(grant);
+    }
+  }
+  return {};
+}
+
+}  // namespace freshet

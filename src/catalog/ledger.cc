@@ -1,0 +1,98 @@
+#include "catalog/ledger.h"
+
+#include "catalog/stored_value.h"
+
+namespace freshet {
+namespace {
+
+constexpr uint32_t kFormatVersion = 1;
+constexpr size_t kMaxEntries = 100'000;
+constexpr size_t kMaxNameSize = 1000;
+constexpr PartitionId kNoPartition{-1};
+
+std::string Encode(const Ledger::Entry& entry) {
+  std::string value = NewValue(kFormatVersion);
+  Put<Timestamp>(value, entry.expiry);
+  for (const auto& [bucket, number] : entry.numbers) {
+    Put<TableId>(value, bucket.table);
+    Put<PartitionId>(value, bucket.partition.value_or(kNoPartition));
+    Put<int32_t>(value, bucket.index);
+    Put<int64_t>(value, number);
+  }
+  return value;
+}
+
+}  // namespace
+
+Status Ledger::Load() {
+  for (const auto& [key, value] : TRY(store_.Scan(Key("")))) {
+    Entry& entry = entries_[key.substr(Key("").size())];
+    TRY(ReadValue(key, kFormatVersion, value, [&](ByteReader& in) {
+      entry.expiry = in.Get<Timestamp>();
+      while (!in.rest().empty()) {
+        BucketId bucket{in.Get<TableId>(), in.Get<PartitionId>(), in.Get<int32_t>()};
+        if (bucket.partition == kNoPartition) bucket.partition.reset();
+        entry.numbers[bucket] = in.Get<int64_t>();
+      }
+    }));
+  }
+  return {};
+}
+
+Timestamp Ledger::ExpiryAfter(Millis duration) const {
+  return clock_.Now() + std::min<Millis>(duration, std::chrono::years(1000));
+}
+
+std::optional<Ledger::Entry> Ledger::Find(const std::string& name) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = entries_.find(name);
+  if (found == entries_.end() || found->second.expiry <= clock_.Now()) return std::nullopt;
+  return found->second;
+}
+
+std::vector<std::pair<BucketId, int64_t>> Ledger::AllNumbers() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::pair<BucketId, int64_t>> all;
+  for (const auto& [name, entry] : entries_) {
+    if (entry.expiry > clock_.Now()) all.append_range(entry.numbers);
+  }
+  return all;
+}
+
+Status Ledger::Update(const std::string& name,
+                      const std::function<Status(std::optional<Entry>&)>& change) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = entries_.find(name);
+  const bool known = found != entries_.end();
+  std::optional<Entry> entry;
+  if (known && found->second.expiry > clock_.Now()) entry = found->second;
+  TRY(change(entry));
+  if (!known && !entry) return {};
+  if (!known && (entries_.size() >= kMaxEntries || name.size() > kMaxNameSize)) {
+    return Fail(Errc::kTooLarge, "there may be {} entries of the kind '{}', with names of {} bytes",
+                kMaxEntries, kind_, kMaxNameSize);
+  }
+  TRY(store_.Commit({{Key(name), entry.transform(Encode)}}));
+  if (entry) {
+    entries_[name] = *std::move(entry);
+  } else {
+    entries_.erase(found);
+  }
+  return {};
+}
+
+Status Ledger::RemoveExpired() {
+  const std::scoped_lock lock(mutex_);
+  const auto expired = [now = clock_.Now()](const auto& named) {
+    return named.second.expiry <= now;
+  };
+  std::vector<MetaStore::Change> changes;
+  for (const auto& named : entries_) {
+    if (expired(named)) changes.push_back({Key(named.first)});
+  }
+  if (!changes.empty()) TRY(store_.Commit(changes));
+  std::erase_if(entries_, expired);
+  return {};
+}
+
+}  // namespace freshet

@@ -1,0 +1,190 @@
+#include "table/snapshots.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+#include <set>
+
+#include "catalog/stored_value.h"
+#include "keys/snapshot_files.h"
+
+namespace freshet {
+namespace {
+
+constexpr uint32_t kFormatVersion = 1;
+constexpr auto kRootKey = "snapshots";
+constexpr auto kPrefix = "snapshot/";
+// A snapshot is a whole copy. One of more rows than this waits until a quarter as many have
+// changed.
+constexpr int64_t kSmallBucketRows = 100'000;
+
+std::string Key(int64_t id) { return fmt::format("{}{:020}", kPrefix, id); }
+std::string Name(StorageId bucket, int64_t id) {
+  return fmt::format("{}-{}-{}", bucket.owner, bucket.bucket, id);
+}
+
+}  // namespace
+
+Status Snapshots::Load() {
+  TRY(leases_.Load());
+  // Servers may share the folder, so each has a part of its own.
+  std::random_device random;
+  part_ = std::uniform_int_distribution<uint64_t>()(random);
+  for (const auto& [key, value] : TRY(storage_.meta->Scan(kRootKey))) {
+    TRY(ReadValue("the list of snapshots", kFormatVersion, value, [&](ByteReader& in) {
+      part_ = in.Get<uint64_t>();
+      next_id_ = in.Get<int64_t>();
+    }));
+  }
+  const Settings& settings = storage_.settings;
+  std::error_code ignored;
+  const std::string folder = settings.snapshot_dir.value_or(settings.data_dir + "/snapshots");
+  root_ = (std::filesystem::absolute(folder, ignored) / fmt::format("kv-{:016x}", part_))
+              .lexically_normal();
+
+  const std::vector<std::string> present = TRY(storage_.disk.List(root_));
+  for (const auto& [key, value] : TRY(storage_.meta->Scan(kPrefix))) {
+    StorageId bucket;
+    Snapshot snapshot;
+    TRY(ReadValue("a snapshot's record", kFormatVersion, value, [&](ByteReader& in) {
+      bucket = {in.Get<int64_t>(), in.Get<int32_t>()};
+      snapshot = {in.Get<int64_t>(), {in.Get<Offset>(), in.Get<int64_t>()}, in.Get<Timestamp>()};
+    }));
+    if (std::ranges::binary_search(present, Name(bucket, snapshot.id))) {
+      snapshots_[bucket].push_back(snapshot);
+    } else {
+      spdlog::warn("the snapshot {} is missing", Folder(bucket, snapshot.id));
+      lost_.push_back({key});
+    }
+  }
+  return {};
+}
+
+std::vector<Snapshots::Snapshot> Snapshots::Of(StorageId bucket) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = snapshots_.find(bucket);
+  return found == snapshots_.end() ? std::vector<Snapshot>() : found->second;
+}
+
+std::string Snapshots::Folder(StorageId bucket, int64_t id) const {
+  return root_ + "/" + Name(bucket, id);
+}
+
+Status Snapshots::RestoreIfLost(StorageId bucket) {
+  const std::vector<Snapshot> all = Of(bucket);
+  if (all.empty() || TRY(storage_.keys->StateOf(bucket))) return {};
+  return RestoreSnapshot(*storage_.keys, Folder(bucket, all.back().id), bucket, all.back().state);
+}
+
+Status Snapshots::Refresh(const std::stop_token& stop) {
+  Status all;
+  for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
+    if (stop.stop_requested()) return {};
+    if (!storage_.settings.take_snapshots || !bucket->keyed() || !bucket->CheckOnline()) continue;
+    if (const Status taken = Take(*bucket, stop); all) all = taken;
+  }
+  TRY(leases_.RemoveExpired());
+  TRY(Retire());
+  TRY(Sweep());
+  return stop.stop_requested() ? Status() : all;
+}
+
+bool Snapshots::IsDue(Bucket& bucket, const KeyStore::State& stored) const {
+  const std::vector<Snapshot> all = Of(bucket.id().storage());
+  const int64_t changes = stored.end - (all.empty() ? Offset{} : all.back().state.end);
+  if (changes <= 0) return false;
+  if (all.empty() || stored.rows < kSmallBucketRows || changes >= stored.rows / 4) return true;
+  // An old snapshot keeps the log from expiring.
+  const std::optional<Millis> ttl = bucket.table()->info->options.log_ttl;
+  return ttl && storage_.clock.Now() - all.back().taken >= *ttl / 4;
+}
+
+Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
+  const StorageId id = bucket.id().storage();
+  const auto rows = TRY(storage_.keys->Read(id));
+  if (!IsDue(bucket, rows->state())) return {};
+  TRY(storage_.gate.Admit(0));
+  const Snapshot snapshot{next_id_++, rows->state(), storage_.clock.Now()};
+  // First, so that a restart can find what a crash leaves.
+  std::string root = NewValue(kFormatVersion);
+  Put<uint64_t>(root, part_);
+  Put<int64_t>(root, next_id_);
+  TRY(storage_.meta->Commit({{kRootKey, root}}));
+  const std::string folder = Folder(id, snapshot.id);
+  Disk& disk = storage_.disk;
+  TRY(disk.CreateDirectories(folder));
+  TRY(WriteSnapshot(*storage_.keys, disk, *rows, folder, stop));
+  // Its own name, that of this server's part, and that of the folder that holds the part.
+  std::filesystem::path named = folder;
+  for (int level = 0; level < 4; ++level, named = named.parent_path())
+    TRY(disk.SyncDirectory(named));
+
+  std::string record = NewValue(kFormatVersion);
+  Put<int64_t>(record, id.owner);
+  Put<int32_t>(record, id.bucket);
+  Put<int64_t>(record, snapshot.id);
+  Put<Offset>(record, snapshot.state.end);
+  Put<int64_t>(record, snapshot.state.rows);
+  Put<Timestamp>(record, snapshot.taken);
+  TRY(storage_.meta->Commit({{Key(snapshot.id), record}}));
+  const std::scoped_lock lock(mutex_);
+  snapshots_[id].push_back(snapshot);
+  return {};
+}
+
+Status Snapshots::Retire() {
+  // Held throughout, so that no lease is given on a snapshot that is on its way out.
+  const std::scoped_lock lock(mutex_);
+  std::set<int64_t> leased;
+  for (const auto& [bucket, id] : leases_.AllNumbers()) leased.insert(id);
+  std::map<StorageId, std::vector<Snapshot>> kept;
+  std::vector<MetaStore::Change> changes = lost_;
+  for (const auto& [bucket, all] : snapshots_) {
+    const bool exists = buckets_.Identify(bucket).has_value();
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (exists &&
+          (i + storage_.settings.retained_snapshots >= all.size() || leased.contains(all[i].id))) {
+        kept[bucket].push_back(all[i]);
+      } else {
+        changes.push_back({Key(all[i].id)});
+      }
+    }
+  }
+  if (!changes.empty()) TRY(storage_.meta->Commit(changes));
+  snapshots_ = std::move(kept);
+  lost_.clear();
+  return {};
+}
+
+Status Snapshots::Sweep() {
+  std::set<std::string> known;
+  for (const std::scoped_lock lock(mutex_); const auto& [bucket, all] : snapshots_) {
+    for (const Snapshot& snapshot : all) known.insert(Name(bucket, snapshot.id));
+  }
+  for (const std::string& name : TRY(storage_.disk.List(root_))) {
+    if (!known.contains(name)) TRY(storage_.disk.Remove(root_ + "/" + name));
+  }
+  return {};
+}
+
+Result<Ledger::Numbers> Snapshots::Lease(const std::string& name, Millis duration,
+                                         const Ledger::Numbers& snapshots) {
+  const std::scoped_lock lock(mutex_);
+  Ledger::Numbers missing;
+  TRY(leases_.Update(name, [&](std::optional<Ledger::Entry>& lease) {
+    if (!lease) lease.emplace();
+    lease->expiry = leases_.ExpiryAfter(duration);
+    for (const auto& [bucket, id] : snapshots) {
+      const auto found = snapshots_.find(bucket.storage());
+      const bool exists =
+          found != snapshots_.end() && std::ranges::contains(found->second, id, &Snapshot::id);
+      (exists ? lease->numbers : missing)[bucket] = id;
+    }
+    return Status();
+  }));
+  return missing;
+}
+
+}  // namespace freshet
