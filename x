@@ -8,6 +8,7 @@ Usage: ./x COMMAND
 
   run [-Dname=value]...  Build and serve, with the data in ./freshet-data
   build [PRESET]         Build release (the default, in build/), asan, tsan or fuzz
+  install PREFIX         Build the C++ client, and install it there
   test [--full]          Run the tests; --full adds sanitizers, fuzzing and many more seeds
   lint [--fix]           Run clang-format, clang-tidy, ruff and mypy
   bench [OPTION]...      Measure Freshet against Apache Fluss; see ./x bench --help
@@ -119,6 +120,12 @@ case $command in
   build)
     set_up
     build "${1:-release}"
+    ;;
+  install)
+    [[ $# == 1 ]] || { usage >&2 && exit 2; }
+    set_up
+    build release freshet_client
+    cmake --install "$root/build" --prefix "$1"
     ;;
   test)
     [[ $* == "" || $* == --full ]] || { usage >&2 && exit 2; }

@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tools import maven
+from tools.java import FLUSS_VERSION, JAVA
 from tools.server import Server
 
-FLUSS_VERSION = "0.9.1-incubating"
 
 
 def free_ports(count: int) -> list[int]:
@@ -80,7 +80,7 @@ class Fluss(Side):
         for name, settings in {"zookeeper.properties": zookeeper, "server.yaml": server}.items():
             (folder / name).write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
         jars = maven.jars([f"org.apache.fluss:fluss-server:{FLUSS_VERSION}", *maven.LOG4J])
-        java = ["java", "-cp", f"{jars}/*", "--add-opens=java.base/java.nio=ALL-UNNAMED"]
+        java = [*JAVA, "-cp", f"{jars}/*"]
         shaded = "org.apache.fluss.shaded.zookeeper3"
         self._commands = [
             [

@@ -45,7 +45,7 @@ target_compile_definitions(freshet_client PRIVATE
   FLUSS_WITHOUT_ARROW FRESHET_VERSION="${PROJECT_VERSION}")
 target_link_libraries(freshet_client PRIVATE freshet_wire freshet_upb)
 target_link_options(freshet_client PRIVATE LINKER:--as-needed LINKER:--gc-sections
-  LINKER:-Bsymbolic-non-weak-functions "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+ "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 set_target_properties(freshet_client PROPERTIES
   EXPORT_NAME client
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}

@@ -1,0 +1,19 @@
+# Installs the client for find_package(Freshet) and pkg-config.
+
+include(CMakePackageConfigHelpers)
+
+install(TARGETS freshet_client EXPORT FreshetTargets LIBRARY DESTINATION lib)
+install(DIRECTORY include/ DESTINATION include)
+install(EXPORT FreshetTargets NAMESPACE Freshet:: FILE FreshetConfig.cmake DESTINATION lib/cmake/Freshet)
+write_basic_package_version_file(FreshetConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/FreshetConfigVersion.cmake" DESTINATION lib/cmake/Freshet)
+configure_file(freshet.pc.in freshet.pc @ONLY)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/freshet.pc" DESTINATION lib/pkgconfig)
+install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION share/freshet)
+
+# The few libraries that it loads have C interfaces, and go in a folder where no other program looks.
+foreach(name crc32c lz4 utf8_range zstd)
+  find_library(${name}_library ${name} REQUIRED)
+  install(CODE "file(INSTALL \"${${name}_library}\" FOLLOW_SYMLINK_CHAIN
+    DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/freshet\")")
+endforeach()

@@ -2,8 +2,12 @@ import itertools
 
 import pytest
 
+from bench.meter import Meter
+from bench.sides import Fluss
+from tests.agents import Java, Native
 from tests.client import Client
 from tests.wire import Wire
+from tools.java import CLIENT_VERSIONS
 from tools.server import Server
 
 _names = itertools.count()
@@ -25,6 +29,22 @@ def shared(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def real_fluss(tmp_path_factory):
+    side = Fluss(tmp_path_factory.mktemp("fluss") / "server")
+    try:
+        Meter(side, quiet_seconds=1).load("first-write", side.launch, table="first")
+        yield f"127.0.0.1:{side.port}"
+    finally:
+        side.stop()
+
+
+@pytest.fixture(params=["freshet", pytest.param("fluss", marks=pytest.mark.release_only)])
+def either(request, shared):
+    """The address of Freshet, and then of real Fluss."""
+    return shared.address if request.param == "freshet" else request.getfixturevalue("real_fluss")
+
+
 @pytest.fixture
 async def client(shared):
     """The official client, with a database of its own."""
@@ -36,3 +56,39 @@ async def client(shared):
 def wire(shared):
     with Wire(shared.address) as wire:
         yield wire
+
+
+@pytest.fixture
+def name():
+    """For a table that no other test has."""
+    return f"fluss.table{next(_names)}"
+
+
+@pytest.fixture(scope="session", params=CLIENT_VERSIONS)
+def any_java(request):
+    with Java(request.param) as agent:
+        yield agent
+
+
+@pytest.fixture(scope="session")
+def new_java():
+    with Java(CLIENT_VERSIONS[0]) as agent:
+        yield agent
+
+
+@pytest.fixture
+def java(any_java, shared):
+    """Each version of the Java client in turn."""
+    return any_java.connect(shared.address)
+
+
+@pytest.fixture
+def java1(new_java, shared):
+    """The Java client for what only 1.0 has, or what does not depend on the version."""
+    return new_java.connect(shared.address)
+
+
+@pytest.fixture
+def native():
+    with Native() as agent:
+        yield agent

@@ -28,6 +28,8 @@ CALLS = {
     "init_writer": (1026, "InitWriterRequest", "InitWriterResponse"),
     "create_partition": (1036, "CreatePartitionRequest", "Empty"),
     "authenticate": (1038, "AuthenticateRequest", "AuthenticateResponse"),
+    "register_producer": (1053, "ProducerRequest", "RegisterProducerResponse"),
+    "scan": (1061, "ScanKvRequest", "ScanKvResponse"),
 }
 # The codes that some official writer retries.
 RETRIED = {1, 3, 9, 10, 11, 12, 14, 21, 25, 26, 28, 29, 44, 70, 72, 73}

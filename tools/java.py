@@ -1,0 +1,46 @@
+"""Builds and runs small Java programs against Fluss's clients."""
+
+import hashlib
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from tools import maven
+
+FLUSS_VERSION = "0.9.1-incubating"  # The newest whose server and connectors are published.
+CLIENT_VERSIONS = ["1.0.0", FLUSS_VERSION]
+FLINK_VERSIONS = ["1.20.3", "2.2.0"]
+FLINK_PARTS = [
+    "clients",
+    "streaming-java",
+    "table-api-java-bridge",
+    "table-planner-loader",
+    "table-runtime",
+    "connector-base",
+    "connector-files",
+]
+JAVA = ["java", "--add-opens=java.base/java.nio=ALL-UNNAMED"]
+
+
+def client_jars(version: str) -> Path:
+    bitmaps = "org.roaringbitmap:RoaringBitmap:1.3.0"
+    return maven.jars([f"org.apache.fluss:fluss-client:{version}", *maven.LOG4J, bitmaps])
+
+
+def flink_jars(version: str) -> Path:
+    connector = f"org.apache.fluss:fluss-flink-{version.rpartition('.')[0]}:{FLUSS_VERSION}"
+    flink = [f"org.apache.flink:flink-{part}:{version}" for part in FLINK_PARTS]
+    return maven.jars([connector, *flink, *maven.LOG4J])
+
+
+def command(sources: Sequence[Path], jars: Path, options: Sequence[str] = ()) -> list[str]:
+    """Compiles the sources if they have changed. The first is the main class."""
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    classes = jars / f"classes-{digest[:16]}"
+    if not classes.exists():
+        partial = tempfile.mkdtemp(dir=jars)
+        checks = ["-proc:none", "-Xlint:all,-classfile,-path,-try,-auxiliaryclass", "-Werror"]
+        subprocess.run(["javac", *checks, "-cp", f"{jars}/*", "-d", partial, *sources], check=True)
+        Path(partial).rename(classes)
+    return [*JAVA, *options, "-cp", f"{classes}:{jars}/*", sources[0].stem]
