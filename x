@@ -148,7 +148,7 @@ case $command in
     ;;
   bench)
     set_up
-    build release freshet loadgen
+    build release freshet loadgen client_bench
     cd "$root"
     python -m bench "$@"
     ;;

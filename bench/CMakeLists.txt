@@ -9,3 +9,7 @@ add_executable(loadgen
 target_include_directories(loadgen PRIVATE .)
 target_link_libraries(loadgen PRIVATE
   freshet_wire boost_headers CLI11::CLI11 PkgConfig::arrow Threads::Threads)
+
+add_executable(client_bench clients/native.cc)
+target_compile_definitions(client_bench PRIVATE FLUSS_WITHOUT_ARROW)
+target_link_libraries(client_bench PRIVATE freshet_client)

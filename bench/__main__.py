@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import report, works
+from bench.client_work import clients
 from bench.meter import Meter
 from bench.sides import Fluss, Freshet, Side
 
@@ -17,7 +18,7 @@ SYNCED = {"server.memory": "1gb", "log.durability": "sync", "max.bucket.num": 10
 
 SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
     "Fluss": (Fluss, COMPARED),
-    "Freshet": (lambda folder: Freshet(folder, UNSYNCED), [*COMPARED, works.tenfold]),
+    "Freshet": (lambda folder: Freshet(folder, UNSYNCED), [*COMPARED, works.tenfold, clients]),
     "synced": (
         lambda folder: Freshet(folder, SYNCED),
         [works.log, works.latency, works.many_buckets],

@@ -35,6 +35,10 @@ ROWS = [
     Row("create a wide table", "s", "", "synced"),
     Row("syncs a request", "syncs", "1", "synced"),
     Row("peak memory, tenfold keys", "MB", "1024 or less"),
+    *(
+        Row(f"client {work}", RATE, "2 or more", against="Java")
+        for work in ("append", "upsert", "scan")
+    ),
 ]
 
 
@@ -51,12 +55,14 @@ def table(results: Results) -> Iterator[str]:
     yield "|---|---|---|---|---|---|"
     for row in ROWS:
         ours, theirs = (results.get(side, {}).get(row.figure) for side in (row.side, row.against))
+        if row.against == "Java":
+            theirs = results.get(row.side, {}).get(f"{row.figure}, Java")
         if not ours:
             continue
         name = row.figure if row.side == "Freshet" else f"{row.figure}, {row.side}"
         cells = [name, row.unit, _number(_best(row, ours)), "", "", row.target]
         if theirs:
-            peer = "Fluss" if row.against == "Fluss" else "unsynced"
+            peer = "unsynced" if row.against == "Freshet" else row.against
             cells[3] = f"{_number(_best(row, theirs))} ({peer})"
             cells[4] = _number(_best(row, ours) / _best(row, theirs))
         yield f"| {' | '.join(cells)} |"

@@ -12,7 +12,6 @@ from tools.java import FLUSS_VERSION, JAVA
 from tools.server import Server
 
 
-
 def free_ports(count: int) -> list[int]:
     with ExitStack() as held:
         sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]

@@ -20,9 +20,10 @@ class Sizes:
     keyed_rows: int = 1_000_000
     timed_rows: int = 10_000
     many_buckets: int = 10_000
+    client_rows: int = 3_000_000
 
 
-QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200)
+QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200, 50_000)
 
 
 def start(meter: Meter, _: Sizes) -> Samples:

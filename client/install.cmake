@@ -3,6 +3,9 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS freshet_client EXPORT FreshetTargets LIBRARY DESTINATION lib)
+# The toolchain's compiler adds its own folder to the search path.
+install(CODE [[file(RPATH_SET NEW_RPATH "$ORIGIN/freshet"
+  FILE "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/lib/$<TARGET_FILE_NAME:freshet_client>")]])
 install(DIRECTORY include/ DESTINATION include)
 install(EXPORT FreshetTargets NAMESPACE Freshet:: FILE FreshetConfig.cmake DESTINATION lib/cmake/Freshet)
 write_basic_package_version_file(FreshetConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

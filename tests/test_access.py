@@ -37,7 +37,9 @@ def test_grants_open_just_what_they_name_and_outlive_a_crash(any_java, server):
 
     table = login("admin").create("fluss.t", COLUMNS, key=["id"])
     any_java.create("fluss.other", COLUMNS)
-    any_java.createAcls([acl("TABLE", table, "WRITE"), acl("TABLE", table, "READ", host="10.0.0.1")])
+    any_java.createAcls(
+        [acl("TABLE", table, "WRITE"), acl("TABLE", table, "READ", host="10.0.0.1")]
+    )
     server.kill()
     server.start()
 
@@ -88,7 +90,11 @@ def test_every_call_refuses_or_hides_from_a_user_with_no_grants(server):
             (1016, "PutKvRequest", write_fields(table, kv_batch([event(1)]))),
             *((key, "LookupRequest", keys) for key in (1017, 1034)),
             (1017, "LookupRequest", keys | {"insert_if_missing": True}),
-            (1021, "ListOffsetsRequest", {"follower_id": -1, "offset_type": 0, "table_id": table, "bucket_ids": [0]}),
+            (
+                1021,
+                "ListOffsetsRequest",
+                {"follower_id": -1, "offset_type": 0, "table_id": table, "bucket_ids": [0]},
+            ),
             (1024, "SnapshotFilesRequest", start | {"snapshot_id": 0}),
             (1026, "InitWriterRequest", {"tables": [path["path"]]}),
             (1033, "LimitScanRequest", start | {"limit": 1}),

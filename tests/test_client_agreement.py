@@ -8,8 +8,8 @@ import pytest
 
 from tests.agents import data_type
 from tests.client import Client, append, poll, subscribe, upsert
-from tests.test_types import ROWS, SCHEMA
 from tests.test_java_tables import KEYED_FORMATS
+from tests.test_types import ROWS, SCHEMA
 
 EPOCH = dt.datetime(1970, 1, 1)
 MOMENT = "TIMESTAMP_WITHOUT_TIME_ZONE"
@@ -35,6 +35,9 @@ KEYS = {
     "micros": ({"type": MOMENT, "precision": 6}, [[1_705_314_645_123, 456_000], [5, 0]]),
     "instant": ({"type": "TIMESTAMP_WITH_LOCAL_TIME_ZONE", "precision": 6}, [[1_000, 1_000]]),
 }
+# pyfluss 1.0.0 and the Java client hash a key differently if a byte after its last whole four is
+# above 127. A key that ends in this has none, so all three can be compared.
+TAIL = "tail"
 NOT_IN_ICEBERG = {"boolean", "tinyint", "smallint", "instant"}
 
 
@@ -77,10 +80,10 @@ def to_json(kind, value):
 
 async def write_with_all(address, java, native, table, kind, keys):
     """Each client writes each key once. Returns the changelog."""
-    native.connect(address).write(table, [[key, 0, "c++"] for key in keys])
-    java.write(table, [[key, 0, "java"] for key in keys])
+    native.connect(address).write(table, [[key, TAIL, "c++"] for key in keys])
+    java.write(table, [[key, TAIL, "java"] for key in keys])
     async with Client(address) as python:
-        rows = [{"k": to_python(kind, key), "n": 0, "by": "python"} for key in keys]
+        rows = [{"k": to_python(kind, key), "n": TAIL, "by": "python"} for key in keys]
         await upsert(await python.table(table.split(".")[1]), rows)
     return native.scan(table, 5 * len(keys))
 
@@ -95,9 +98,19 @@ def check_each_key_has_one_row(records, keys):
 async def test_keys_land_in_the_same_buckets(new_java, native, either, name, case):
     kind, keys = KEYS[case]
     java = new_java.connect(either)
-    java.create(name, {"k": kind, "n": "INTEGER", "by": "STRING"}, key=["k", "n"], buckets=5)
+    java.create(name, {"k": kind, "n": "STRING", "by": "STRING"}, key=["k", "n"], buckets=5)
     check_each_key_has_one_row(await write_with_all(either, java, native, name, kind, keys), keys)
-    assert [native.find(name, key, 0) for key in keys] == [[[key, 0, "python"]] for key in keys]
+    assert [native.find(name, key, TAIL) for key in keys] == [[[k, TAIL, "python"]] for k in keys]
+
+
+@pytest.mark.parametrize("case", KEYS)
+def test_keys_with_any_last_bytes_land_where_javas_do(java1, native, shared, name, case):
+    kind, keys = KEYS[case]
+    rows = [[key, n] for key in keys for n in range(-128, 128, 32)]
+    java1.create(name, {"k": kind, "n": "TINYINT"}, key=["k", "n"], buckets=7)
+    java1.write(name, rows)
+    found = native.connect(shared.address).call("lookup", table=name, rows=rows)
+    assert found == [[row] for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +119,7 @@ async def test_keys_land_in_the_same_buckets(new_java, native, either, name, cas
 )
 async def test_keys_in_a_lakes_format_agree(java1, native, shared, name, lake, case):
     kind, keys = KEYS[case]
-    columns = {"k": kind, "n": "INTEGER", "by": "STRING"}
+    columns = {"k": kind, "n": "STRING", "by": "STRING"}
     java1.create(name, columns, key=["k"], buckets=5, properties={"table.datalake.format": lake})
     records = await write_with_all(shared.address, java1, native, name, kind, keys)
     check_each_key_has_one_row(records, keys)
@@ -145,7 +158,9 @@ async def test_every_type_reads_back_equal_whoever_wrote_it(any_java, native, ei
         assert not key or [agent.find(name, n)[0] for n in range(9)] == expected
 
 
-@pytest.mark.parametrize(("kv", "log"), [*KEYED_FORMATS[1:], (None, "indexed"), (None, "compacted")])
+@pytest.mark.parametrize(
+    ("kv", "log"), [*KEYED_FORMATS[1:], (None, "indexed"), (None, "compacted")]
+)
 async def test_every_type_agrees_in_the_row_formats(java1, native, shared, name, kv, log):
     properties = {"table.log.format": log} | ({"table.kv.format": kv} if kv else {})
     async with Client(shared.address) as python:

@@ -57,8 +57,11 @@ async def test_the_example_settings_need_a_login_on_one_listener(tmp_path):
 
 def test_every_setting_is_listed_with_a_value_that_the_server_takes(tmp_path):
     rows = table_rows("docs/server.md", "Settings")
-    known = (ROOT / "src/base/settings_loader.cc").read_text().split("kKnown =")[1]
-    assert set(rows) == set(re.findall(r'\{"([a-z.-]+)",', known.split("struct Ignored")[0]))
+    source = "".join(path.read_text() for path in ROOT.glob("src/base/settings_loader.*"))
+    known = re.findall(
+        r'(?:\{|Setting = )"([a-z.-]+)"', re.sub(r"(?s)kIgnored =.*?\}\);", "", source)
+    )
+    assert set(rows) == set(known)
     server = Server(tmp_path)
     server.settings = literals(rows) | server.settings
     with server:

@@ -42,12 +42,18 @@ def test_the_catalog_inserts_reads_and_joins(flink, server):
     flink.sql("CREATE DATABASE shop")
     flink.sql("USE shop")
     flink.sql(f"CREATE TABLE users {KEYED} WITH ('bucket.num' = '3')")
-    flink.sql("CREATE TABLE orders (region STRING, who INT, t AS PROCTIME()) PARTITIONED BY (region)")
+    flink.sql(
+        "CREATE TABLE orders (region STRING, who INT, t AS PROCTIME()) PARTITIONED BY (region)"
+    )
     flink.sql("INSERT INTO users VALUES (1, 'ash'), (2, 'birch'), (3, 'cedar')")
     flink.sql("INSERT INTO orders VALUES ('eu', 1), ('us', 2), ('us', 9)")
     assert sorted(flink.sql("SHOW PARTITIONS orders")) == [["region=eu"], ["region=us"]]
     join = "SELECT region, name FROM orders LEFT JOIN users FOR SYSTEM_TIME AS OF t ON who = id"
-    assert stream(flink, join, 3) == [["+I", "eu", "ash"], ["+I", "us", "birch"], ["+I", "us", None]]
+    assert stream(flink, join, 3) == [
+        ["+I", "eu", "ash"],
+        ["+I", "us", "birch"],
+        ["+I", "us", None],
+    ]
 
     flink.connect(server.address, "batch")
     flink.sql("ALTER TABLE shop.users ADD age INT")
@@ -86,11 +92,14 @@ def test_a_sum_is_exact_after_a_restart_from_a_checkpoint(flink, server, native,
     def checkpoints():
         return {int(path.parent.name[4:]): path.parent for path in folder.glob("*/chk-*/_metadata")}
 
-    run(3, {
-        "execution.checkpointing.interval": "200ms",
-        "execution.checkpointing.dir": folder.as_uri(),
-        "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
-    })
+    run(
+        3,
+        {
+            "execution.checkpointing.interval": "200ms",
+            "execution.checkpointing.dir": folder.as_uri(),
+            "execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION",
+        },
+    )
     before = max(checkpoints(), default=0)
     eventually(lambda: max(checkpoints(), default=0) > before + 1)
     flink.call("cancel")
@@ -99,6 +108,10 @@ def test_a_sum_is_exact_after_a_restart_from_a_checkpoint(flink, server, native,
     restore = {"execution.state-recovery.path": max(checkpoints().items())[1].as_uri()}
     for row, total in [([1, 10], 13), ([1, 100], 113)]:
         native.write("fluss.events", [row])
-        run(total, restore | {"execution.checkpointing.interval": "1h", "execution.checkpointing.min-pause": "1h"})
+        run(
+            total,
+            restore
+            | {"execution.checkpointing.interval": "1h", "execution.checkpointing.min-pause": "1h"},
+        )
         flink.call("cancel")
         assert native.find("fluss.totals", 1) == [[1, total]]

@@ -33,7 +33,8 @@ def reads_old_schemas(java, log):
 
 def partition_names(java, table):
     return sorted(
-        "$".join(info["partitionSpec"]["partitionValues"]) for info in java.listPartitionInfos(table)
+        "$".join(info["partitionSpec"]["partitionValues"])
+        for info in java.listPartitionInfos(table)
     )
 
 
@@ -161,11 +162,16 @@ def test_a_scan_at_the_server_and_a_limit_give_the_live_rows(java1, name):
 
 def test_partitions_are_made_ahead_and_dropped_when_old(java, name):
     zone = "Pacific/Kiritimati"
-    java.create(name, {"year": "STRING"}, partition_key=["year"], properties={
-        "table.auto-partition.enabled": "true",
-        "table.auto-partition.time-unit": "YEAR",
-        "table.auto-partition.time-zone": zone,
-    })
+    java.create(
+        name,
+        {"year": "STRING"},
+        partition_key=["year"],
+        properties={
+            "table.auto-partition.enabled": "true",
+            "table.auto-partition.time-unit": "YEAR",
+            "table.auto-partition.time-zone": zone,
+        },
+    )
     year = dt.datetime.now(zoneinfo.ZoneInfo(zone)).year
     java.write(name, [[str(year - 3)]])
     assert partition_names(java, name) == [str(year - 3), str(year), str(year + 1)]

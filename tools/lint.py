@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-SOURCE_FOLDERS = ["src", "bench", "fuzz"]
+SOURCE_FOLDERS = ["src", "client", "bench", "fuzz", "examples"]
 PASSED = Path(os.environ["FRESHET_CACHE"]) / "tidy"
 
 
@@ -29,7 +29,13 @@ def fingerprint(entry: dict[str, str]) -> str:
     digest = hashlib.sha256(entry["command"].encode())
     # The libraries' and generated headers follow from the last three.
     schemas = [*Path("src").rglob("*.proto"), *Path("src").rglob("*.fbs")]
-    for path in [*inputs, ".clang-tidy", "environment.yml", *sorted(map(str, schemas))]:
+    for path in [
+        *inputs,
+        ".clang-tidy",
+        "client/.clang-tidy",
+        "environment.yml",
+        *sorted(map(str, schemas)),
+    ]:
         digest.update(Path(path).read_bytes())
     return digest.hexdigest()
 
@@ -67,7 +73,7 @@ def main() -> int:
         path
         for folder in SOURCE_FOLDERS
         for path in Path(folder).rglob("*")
-        if path.suffix in (".h", ".cc")
+        if path.suffix in (".h", ".hpp", ".cc")
     )
     verdicts = {
         "clang-format": run("clang-format", "--Werror", "-i" if fix else "--dry-run", *sources),

@@ -56,7 +56,8 @@ Outcome<int> Connect(const Endpoint& server, Deadline deadline) {
     }
     if (opened >= 0) close(opened);
   }
-  return Failed(ErrorCode::NETWORK_EXCEPTION, "cannot connect to {}: {}", server, Reason(error));
+  return Failed(error == ETIMEDOUT ? ErrorCode::REQUEST_TIME_OUT : ErrorCode::NETWORK_EXCEPTION,
+                "cannot connect to {}: {}", server, Reason(error));
 }
 
 int16_t NewestVersion(ApiKey key) {

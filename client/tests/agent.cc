@@ -13,7 +13,8 @@ namespace {
 
 void Check(const fluss::Result& result) {
   if (result.Ok()) return;
-  throw std::runtime_error("error " + std::to_string(result.error_code) + ": " + result.error_message);
+  throw std::runtime_error("error " + std::to_string(result.error_code) + ": " +
+                           result.error_message);
 }
 
 class Agent {
@@ -26,7 +27,8 @@ class Agent {
     const std::string name = request.at("table");
     table_ = &tables_[name];
     if (!table_->Available()) {
-      Check(connection_.GetTable({name.substr(0, name.find('.')), name.substr(name.find('.') + 1)}, *table_));
+      Check(connection_.GetTable({name.substr(0, name.find('.')), name.substr(name.find('.') + 1)},
+                                 *table_));
     }
     info_ = table_->GetTableInfo();
     if (call == "write") return Write(request);
@@ -42,20 +44,26 @@ class Agent {
     config.request_timeout_ms = request.value("request_ms", config.request_timeout_ms);
     config.operation_timeout_ms = request.value("operation_ms", config.operation_timeout_ms);
     config.writer_batch_size = request.value("batch_bytes", config.writer_batch_size);
-    config.writer_buffer_memory_size = request.value("buffer_bytes", config.writer_buffer_memory_size);
-    config.writer_buffer_wait_timeout_ms = request.value("buffer_ms", config.writer_buffer_wait_timeout_ms);
-    config.scanner_log_fetch_max_bytes_for_bucket = request.value("fetch_bytes", config.scanner_log_fetch_max_bytes_for_bucket);
+    config.writer_buffer_memory_size =
+        request.value("buffer_bytes", config.writer_buffer_memory_size);
+    config.writer_buffer_wait_timeout_ms =
+        request.value("buffer_ms", config.writer_buffer_wait_timeout_ms);
+    config.scanner_log_fetch_max_bytes_for_bucket =
+        request.value("fetch_bytes", config.scanner_log_fetch_max_bytes_for_bucket);
     tables_.clear();
     Check(fluss::Connection::Create(config, connection_));
     return nullptr;
   }
 
   // With no names, the values are those of the first columns.
-  [[nodiscard]] fluss::GenericRow RowOf(const Json& values, const std::vector<std::string>& names) const {
+  [[nodiscard]] fluss::GenericRow RowOf(const Json& values,
+                                        const std::vector<std::string>& names) const {
     const std::vector<fluss::Column>& columns = info_.schema.columns;
     fluss::GenericRow row;
     for (size_t i = 0; i < values.size(); ++i) {
-      const size_t at = names.empty() ? i : std::ranges::find(columns, names[i], &fluss::Column::name) - columns.begin();
+      const size_t at = names.empty() ? i
+                                      : std::ranges::find(columns, names[i], &fluss::Column::name) -
+                                            columns.begin();
       SetField(row, at, columns.at(at).data_type, values[i]);
     }
     return row;
@@ -65,7 +73,8 @@ class Agent {
     fluss::AppendWriter appends;
     fluss::UpsertWriter upserts;
     const bool keyed = info_.has_primary_key;
-    Check(keyed ? table_->NewUpsert().CreateWriter(upserts) : table_->NewAppend().CreateWriter(appends));
+    Check(keyed ? table_->NewUpsert().CreateWriter(upserts)
+                : table_->NewAppend().CreateWriter(appends));
     for (const Json& values : request.at("rows")) {
       const fluss::GenericRow row = RowOf(values, {});
       if (request.contains("delete")) {
@@ -91,8 +100,11 @@ class Agent {
   }
 
   void Subscribe(const Json& request) {
-    Check(table_->NewScan().ProjectByName(request.value("columns", std::vector<std::string>())).CreateLogScanner(scanner_));
-    const int64_t offset = request.contains("snapshot") ? fluss::SNAPSHOT_OFFSET : fluss::EARLIEST_OFFSET;
+    Check(table_->NewScan()
+              .ProjectByName(request.value("columns", std::vector<std::string>()))
+              .CreateLogScanner(scanner_));
+    const int64_t offset =
+        request.contains("snapshot") ? fluss::SNAPSHOT_OFFSET : fluss::EARLIEST_OFFSET;
     fluss::Admin admin;
     Check(connection_.GetAdmin(admin));
     std::vector<fluss::PartitionInfo> partitions;
@@ -114,8 +126,10 @@ class Agent {
       fluss::ScanRecords records;
       Check(scanner_.Poll(200, records));
       for (const fluss::ScanRecord& record : records) {
-        all.push_back({record.partition_id ? Json(partition_names_.at(*record.partition_id)) : Json(),
-                       record.bucket_id, record.offset, kChanges[std::to_underlying(record.change_type)], Show(record.row)});
+        all.push_back(
+            {record.partition_id ? Json(partition_names_.at(*record.partition_id)) : Json(),
+             record.bucket_id, record.offset, kChanges[std::to_underlying(record.change_type)],
+             Show(record.row)});
       }
     }
     return all;

@@ -21,7 +21,8 @@ class ArrowTest : public ClientTest {
         .AddColumn("flag", DataType::Boolean())
         .AddColumn("price", DataType::Decimal(30, 2))
         .AddColumn("at", DataType::TimestampLtz(6))
-        .AddColumn("point", DataType::Row({{"x", DataType::Double()}, {"tags", DataType::Array(DataType::String())}}))
+        .AddColumn("point", DataType::Row({{"x", DataType::Double()},
+                                           {"tags", DataType::Array(DataType::String())}}))
         .AddColumn("counts", DataType::Map(DataType::String(), DataType::BigInt()));
   }
 
@@ -31,12 +32,15 @@ class ArrowTest : public ClientTest {
     for (int i = 0; i < 300; ++i) {
       const std::string id = std::to_string(i);
       rows += i % 7 == 3 ? "[" + id + R"(, "us", null, null, null, null, null],)"
-                         : "[" + id + R"(, "eu", true, "-1.50", -1001, [0.5, ["a", null, ")" + id + R"("]], [["k", )" + id + "]]],";
+                         : "[" + id + R"(, "eu", true, "-1.50", -1001, [0.5, ["a", null, ")" + id +
+                               R"("]], [["k", )" + id + "]]],";
     }
     rows.back() = ']';
-    return FromJson({field("id", arrow::int32()), field("name", arrow::utf8()), field("flag", arrow::boolean()),
-                     field("price", arrow::decimal128(30, 2)), field("at", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")),
-                     field("point", arrow::struct_({field("x", arrow::float64()), field("tags", arrow::list(arrow::utf8()))})),
+    return FromJson({field("id", arrow::int32()), field("name", arrow::utf8()),
+                     field("flag", arrow::boolean()), field("price", arrow::decimal128(30, 2)),
+                     field("at", arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")),
+                     field("point", arrow::struct_({field("x", arrow::float64()),
+                                                    field("tags", arrow::list(arrow::utf8()))})),
                      field("counts", arrow::map(arrow::utf8(), arrow::int64()))},
                     "[" + rows);
   }
@@ -48,9 +52,11 @@ class ArrowTest : public ClientTest {
       const Batch batch = polled->GetArrowRecordBatch();
       EXPECT_TRUE(batch->ValidateFull().ok());
       for (int64_t row = 0; row < batch->num_rows(); ++row, ++count) {
-        const int32_t id = std::static_pointer_cast<arrow::Int32Array>(batch->column(0))->Value(row);
+        const int32_t id =
+            std::static_pointer_cast<arrow::Int32Array>(batch->column(0))->Value(row);
         for (int i = 0; i < all->num_columns(); ++i) {
-          EXPECT_TRUE(batch->column(i)->RangeEquals(row, row + 1, id, all->column(i))) << id << " " << i;
+          EXPECT_TRUE(batch->column(i)->RangeEquals(row, row + 1, id, all->column(i)))
+              << id << " " << i;
         }
       }
     }
@@ -88,7 +94,8 @@ TEST_F(ArrowTest, ASliceGoesInAndComesOutEqualFromAnyOffset) {
   EXPECT_EQ(row.GetValue("point").Field("tags").At(2).GetString(), "11");
 
   BatchScanner last;
-  Must(table.NewScan().Limit(100).CreateBucketBatchScanner({table.GetTableInfo().table_id, 0}, last));
+  Must(table.NewScan().Limit(100).CreateBucketBatchScanner({table.GetTableInfo().table_id, 0},
+                                                           last));
   ArrowRecordBatches batches;
   Must(last.CollectAllBatches(batches));
   EXPECT_EQ(CountMatching(batches, all), 100);
@@ -96,7 +103,9 @@ TEST_F(ArrowTest, ASliceGoesInAndComesOutEqualFromAnyOffset) {
 }
 
 TEST_F(ArrowTest, ItsRowsGoWhereSingleRowsDo) {
-  Create(Rich(), TableDescriptor::NewBuilder().SetPartitionKeys({"name"}).SetBucketCount(3).SetBucketKeys({"id"}));
+  Create(Rich(),
+         TableDescriptor::NewBuilder().SetPartitionKeys({"name"}).SetBucketCount(3).SetBucketKeys(
+             {"id"}));
   AppendWriter writer = Appends();
   const Batch all = RichRows();
   Must(writer.AppendArrowBatch(all->SelectColumns({6, 5, 4, 3, 2, 1, 0}).ValueOrDie()));
@@ -114,13 +123,16 @@ TEST_F(ArrowTest, ItsRowsGoWhereSingleRowsDo) {
 }
 
 TEST_F(ArrowTest, ABatchThatDoesNotFitStoresNothing) {
-  Create(Schema::NewBuilder().AddColumn("id", DataType::Int().NotNull()).AddColumn("name", DataType::String()),
+  Create(Schema::NewBuilder()
+             .AddColumn("id", DataType::Int().NotNull())
+             .AddColumn("name", DataType::String()),
          TableDescriptor::NewBuilder().SetPartitionKeys({"name"}));
   AppendWriter writer = Appends();
   const auto id = arrow::field("id", arrow::int32());
   const auto name = arrow::field("name", arrow::utf8());
   const auto refused = [&](const arrow::FieldVector& fields, const char* rows, const char* why) {
-    EXPECT_THAT(writer.AppendArrowBatch(FromJson(fields, rows)), FailsWith(ErrorCode::CLIENT_ERROR, why));
+    EXPECT_THAT(writer.AppendArrowBatch(FromJson(fields, rows)),
+                FailsWith(ErrorCode::CLIENT_ERROR, why));
   };
   refused({id}, "[[1]]", "1 fields");
   refused({id->WithType(arrow::int64()), name}, R"([[1, "a"]])", "'id'");

@@ -9,7 +9,8 @@ using testing::Pair;
 
 TEST_F(ClientTest, ATableIsDescribedAsItWasMade) {
   const DataType nested = DataType::Map(
-      DataType::String(), DataType::Row({{"prices", DataType::Array(DataType::Decimal(20, 3).NotNull())}}));
+      DataType::String(),
+      DataType::Row({{"prices", DataType::Array(DataType::Decimal(20, 3).NotNull())}}));
   Create(Events().AddColumn("extra", nested, "more").SetPrimaryKeys({"id"}),
          TableDescriptor::NewBuilder().SetBucketCount(3).SetCustomProperty("owner", "ops"));
   TableInfo info;
@@ -19,7 +20,8 @@ TEST_F(ClientTest, ATableIsDescribedAsItWasMade) {
   EXPECT_THAT(info.custom_properties, ElementsAre(Pair("owner", "ops")));
   EXPECT_FALSE(info.schema.columns[0].data_type.nullable());
   EXPECT_EQ(info.schema.columns[2].comment, "more");
-  const DataType& price = *info.schema.columns[2].data_type.value_type()->field_type(0)->element_type();
+  const DataType& price =
+      *info.schema.columns[2].data_type.value_type()->field_type(0)->element_type();
   EXPECT_EQ(std::tuple(price.id(), price.precision(), price.scale(), price.nullable()),
             std::tuple(TypeId::Decimal, 20, 3, false));
 }
@@ -31,8 +33,10 @@ TEST_F(ClientTest, TheCatalogIsListedAndItsErrorsHaveTheirCodes) {
   EXPECT_THAT(names, Contains(path.database_name));
   Must(admin.ListTables(path.database_name, names));
   EXPECT_THAT(names, ElementsAre("t"));
-  EXPECT_THAT(admin.CreateTable(path, {Events().Build()}), FailsWith(ErrorCode::TABLE_ALREADY_EXIST, ""));
-  EXPECT_THAT(admin.DropDatabase(path.database_name, false, false), FailsWith(ErrorCode::DATABASE_NOT_EMPTY, ""));
+  EXPECT_THAT(admin.CreateTable(path, {Events().Build()}),
+              FailsWith(ErrorCode::TABLE_ALREADY_EXIST, ""));
+  EXPECT_THAT(admin.DropDatabase(path.database_name, false, false),
+              FailsWith(ErrorCode::DATABASE_NOT_EMPTY, ""));
   Must(admin.DropTable(path));
   bool exists = true;
   Must(admin.TableExists(path, exists));

@@ -13,7 +13,8 @@
 namespace fluss::test {
 
 inline void Must(const Result& result) {
-  if (!result.Ok()) throw std::runtime_error(std::to_string(result.error_code) + ": " + result.error_message);
+  if (!result.Ok())
+    throw std::runtime_error(std::to_string(result.error_code) + ": " + result.error_message);
 }
 
 MATCHER_P2(FailsWith, code, text, "") {
@@ -30,7 +31,9 @@ class ClientTest : public testing::Test {
   }
 
   static Schema::Builder Events() {
-    return Schema::NewBuilder().AddColumn("id", DataType::Int()).AddColumn("name", DataType::String());
+    return Schema::NewBuilder()
+        .AddColumn("id", DataType::Int())
+        .AddColumn("name", DataType::String());
   }
 
   ClientTest() {
@@ -98,9 +101,11 @@ class ClientTest : public testing::Test {
   // Polls until there are at least `count`.
   static std::vector<ScanRecord> Take(LogScanner& scanner, size_t count) {
     std::vector<ScanRecord> all;
-    for (ScanRecords records; all.size() < count; all.insert(all.end(), records.begin(), records.end())) {
+    for (ScanRecords records; all.size() < count;
+         all.insert(all.end(), records.begin(), records.end())) {
       Must(scanner.Poll(30'000, records));
-      if (records.IsEmpty()) throw std::runtime_error("only " + std::to_string(all.size()) + " records came");
+      if (records.IsEmpty())
+        throw std::runtime_error("only " + std::to_string(all.size()) + " records came");
     }
     return all;
   }
@@ -112,7 +117,8 @@ class ClientTest : public testing::Test {
     return ids;
   }
 
-  const TablePath path{"db" + std::to_string(std::chrono::steady_clock::now().time_since_epoch().count()), "t"};
+  const TablePath path{
+      "db" + std::to_string(std::chrono::steady_clock::now().time_since_epoch().count()), "t"};
   Connection connection;
   Admin admin;
   Table table;

@@ -15,12 +15,20 @@ struct MapPart {
   void SetInt64(size_t i, int64_t v) { i == 0 ? map.SetKeyInt64(v) : map.SetValueInt64(v); }
   void SetFloat32(size_t i, float v) { i == 0 ? map.SetKeyFloat32(v) : map.SetValueFloat32(v); }
   void SetFloat64(size_t i, double v) { i == 0 ? map.SetKeyFloat64(v) : map.SetValueFloat64(v); }
-  void SetString(size_t i, const std::string& v) { i == 0 ? map.SetKeyString(v) : map.SetValueString(v); }
-  void SetDecimal(size_t i, const std::string& v) { i == 0 ? map.SetKeyDecimal(v) : map.SetValueDecimal(v); }
-  void SetBytes(size_t i, const std::vector<uint8_t>& v) { i == 0 ? map.SetKeyBytes(v) : map.SetValueBytes(v); }
+  void SetString(size_t i, const std::string& v) {
+    i == 0 ? map.SetKeyString(v) : map.SetValueString(v);
+  }
+  void SetDecimal(size_t i, const std::string& v) {
+    i == 0 ? map.SetKeyDecimal(v) : map.SetValueDecimal(v);
+  }
+  void SetBytes(size_t i, const std::vector<uint8_t>& v) {
+    i == 0 ? map.SetKeyBytes(v) : map.SetValueBytes(v);
+  }
   void SetDate(size_t i, fluss::Date v) { i == 0 ? map.SetKeyDate(v) : map.SetValueDate(v); }
   void SetTime(size_t i, fluss::Time v) { i == 0 ? map.SetKeyTime(v) : map.SetValueTime(v); }
-  void SetTimestampNtz(size_t i, fluss::Timestamp v) { i == 0 ? map.SetKeyTimestamp(v) : map.SetValueTimestamp(v); }
+  void SetTimestampNtz(size_t i, fluss::Timestamp v) {
+    i == 0 ? map.SetKeyTimestamp(v) : map.SetValueTimestamp(v);
+  }
   void SetArray(size_t, fluss::ArrayWriter&& v) { map.SetValueArray(std::move(v)); }
   void SetMap(size_t, fluss::MapWriter&& v) { map.SetValueMap(std::move(v)); }
   void SetRow(size_t, fluss::GenericRow&& v) { map.SetValueRow(std::move(v)); }
@@ -88,10 +96,12 @@ Json Show(const fluss::Value& value) {
   if (id == Double) return value.GetFloat64();
   if (id == String || id == Char) return value.GetString();
   if (id == Decimal) return value.GetDecimalString();
-  if (id == Bytes || id == Binary) return boost::algorithm::hex_lower(std::string(std::from_range, value.GetBytes()));
+  if (id == Bytes || id == Binary)
+    return boost::algorithm::hex_lower(std::string(std::from_range, value.GetBytes()));
   if (id == Date) return value.GetDate().days_since_epoch;
   if (id == Time) return value.GetTime().millis_since_midnight;
-  if (id < Array) return {value.GetTimestamp().epoch_millis, value.GetTimestamp().nano_of_millisecond};
+  if (id < Array)
+    return {value.GetTimestamp().epoch_millis, value.GetTimestamp().nano_of_millisecond};
   Json members = Json::array();
   for (size_t i = 0; i < (id == Row ? value.FieldCount() : value.Size()); ++i) {
     if (id == Map) {

@@ -12,7 +12,8 @@ using testing::UnorderedElementsAre;
 class PartitionTest : public ClientTest {
  protected:
   void CreateByName(const std::vector<std::string>& key = {}) {
-    Create(Events().SetPrimaryKeys(key), TableDescriptor::NewBuilder().SetPartitionKeys({"name"}).SetBucketCount(2));
+    Create(Events().SetPrimaryKeys(key),
+           TableDescriptor::NewBuilder().SetPartitionKeys({"name"}).SetBucketCount(2));
   }
 
   std::map<std::string, int64_t> Partitions() {
@@ -25,8 +26,10 @@ class PartitionTest : public ClientTest {
 };
 
 TEST_F(PartitionTest, RowsGoByTheirValuesAndAPartitionCanBeLeft) {
-  Create(Events().AddColumn("dt", DataType::Date()),
-         TableDescriptor::NewBuilder().SetPartitionKeys({"dt", "name"}).SetBucketCount(2).SetBucketKeys({"id"}));
+  Create(Events().AddColumn("dt", DataType::Date()), TableDescriptor::NewBuilder()
+                                                         .SetPartitionKeys({"dt", "name"})
+                                                         .SetBucketCount(2)
+                                                         .SetBucketKeys({"id"}));
   Must(admin.CreatePartition(path, {{"name", "US"}, {"dt", "2024-01-15"}}));
   AppendWriter writer = Appends();
   const auto write = [&](int32_t id, const char* region) {
@@ -73,7 +76,8 @@ TEST_F(PartitionTest, WithCreationOffAMissingPartitionFailsAtOnceByName) {
 TEST_F(PartitionTest, AValueThatCannotNameAPartitionIsRefused) {
   CreateByName();
   for (const char* name : {"a b", "a$b", ""}) {
-    EXPECT_THAT(Appends().Append(Event(1, name)), FailsWith(ErrorCode::PARTITION_SPEC_INVALID_EXCEPTION, name));
+    EXPECT_THAT(Appends().Append(Event(1, name)),
+                FailsWith(ErrorCode::PARTITION_SPEC_INVALID_EXCEPTION, name));
   }
   EXPECT_TRUE(Partitions().empty());
 }
@@ -91,7 +95,8 @@ TEST_F(PartitionTest, FreshetReportsADroppedPartitionAndMakesItAgain) {
   EXPECT_THAT(writer.Flush(), FailsWith(ErrorCode::PARTITION_NOT_EXISTS, "'eu'"));
   ScanRecords records;
   for (int bucket = 0; bucket < 2; ++bucket) {
-    EXPECT_THAT(scanner.Poll(30'000, records), FailsWith(ErrorCode::PARTITION_NOT_EXISTS, "no longer followed"));
+    EXPECT_THAT(scanner.Poll(30'000, records),
+                FailsWith(ErrorCode::PARTITION_NOT_EXISTS, "no longer followed"));
   }
   for (const char* name : {"eu", "us"}) Must(writer.Append(Event(3, name)));
   Must(writer.Flush());
@@ -134,7 +139,8 @@ TEST_F(PartitionTest, FreshetGivesASnapshotAndThenEveryChangeWhileWritesGoOn) {
       } else {
         writing.request_stop();
       }
-      if (record.change_type == ChangeType::Insert || record.change_type == ChangeType::UpdateAfter) {
+      if (record.change_type == ChangeType::Insert ||
+          record.change_type == ChangeType::UpdateAfter) {
         ASSERT_TRUE(rounds.emplace(id, round).second);
         last += round < 0 ? 1 : 0;
       } else {

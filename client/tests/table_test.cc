@@ -51,12 +51,16 @@ TEST_F(ClientTest, ASubscriptionStartsInsideABatchAndProjectsInAnyOrder) {
 
   ScanRecords records;
   Must(scanner.Subscribe(0, 99));
-  EXPECT_THAT(scanner.Poll(30'000, records), FailsWith(ErrorCode::LOG_OFFSET_OUT_OF_RANGE_EXCEPTION, "bucket 0"));
+  EXPECT_THAT(scanner.Poll(30'000, records),
+              FailsWith(ErrorCode::LOG_OFFSET_OUT_OF_RANGE_EXCEPTION, "bucket 0"));
   EXPECT_THAT(scanner.Subscribe(1, 0), FailsWith(ErrorCode::CLIENT_ERROR, "no bucket 1"));
 }
 
 TEST_F(ClientTest, ABadRowIsRefusedByColumnAndLeavesTheBatchWhole) {
-  Create(Events().AddColumn("price", DataType::Decimal(4, 2)).AddColumn("small", DataType::TinyInt()).AddColumn("at", DataType::Timestamp(9)));
+  Create(Events()
+             .AddColumn("price", DataType::Decimal(4, 2))
+             .AddColumn("small", DataType::TinyInt())
+             .AddColumn("at", DataType::Timestamp(9)));
   AppendWriter writer = Appends();
   Must(writer.Append(Event(1)));
   const auto refused = [&](const char* column, auto value, const char* why) {
@@ -73,7 +77,8 @@ TEST_F(ClientTest, ABadRowIsRefusedByColumnAndLeavesTheBatchWhole) {
   refused("price", "1,5", "not a decimal");
   refused("small", 128, "does not fit");
   refused("at", Timestamp::FromMillis(int64_t{1} << 60), "does not fit");
-  EXPECT_THAT(writer.Append(Event(9, std::string(11 << 20, 'x'))), FailsWith(ErrorCode::RECORD_TOO_LARGE_EXCEPTION, ""));
+  EXPECT_THAT(writer.Append(Event(9, std::string(11 << 20, 'x'))),
+              FailsWith(ErrorCode::RECORD_TOO_LARGE_EXCEPTION, ""));
   EXPECT_THROW(Event(9).Set("nome", 1), std::runtime_error);
   WriteResult last;
   Must(writer.Append(Event(2), last));
@@ -100,7 +105,8 @@ TEST_F(ClientTest, WritersOfOneConnectionKeepTheirOrderBetweenThem) {
 }
 
 TEST_F(ClientTest, ARefusedBatchIsReportedOnceAndThoseBehindItAreStored) {
-  Create(Events().SetPrimaryKeys({"id"}), TableDescriptor::NewBuilder().SetProperty("table.delete.behavior", "disable"));
+  Create(Events().SetPrimaryKeys({"id"}),
+         TableDescriptor::NewBuilder().SetProperty("table.delete.behavior", "disable"));
   UpsertWriter good = Upserts();
   UpsertWriter bad = Upserts();
   for (int32_t i = 0; i < 3; ++i) {
@@ -115,12 +121,14 @@ TEST_F(ClientTest, ARefusedBatchIsReportedOnceAndThoseBehindItAreStored) {
 }
 
 TEST_F(ClientTest, APrefixFindsItsRows) {
-  Create(Events().SetPrimaryKeys({"name", "id"}), TableDescriptor::NewBuilder().SetBucketCount(3).SetBucketKeys({"name"}));
+  Create(Events().SetPrimaryKeys({"name", "id"}),
+         TableDescriptor::NewBuilder().SetBucketCount(3).SetBucketKeys({"name"}));
   UpsertWriter writer = Upserts();
   for (int32_t i = 0; i < 6; ++i) Must(writer.Upsert(Event(i, i < 2 ? "a" : "ab")));
   Must(writer.Flush());
   PrefixLookuper lookuper;
-  EXPECT_THAT(table.NewPrefixLookup({"id"}, lookuper), FailsWith(ErrorCode::CLIENT_ERROR, "bucket keys"));
+  EXPECT_THAT(table.NewPrefixLookup({"id"}, lookuper),
+              FailsWith(ErrorCode::CLIENT_ERROR, "bucket keys"));
   Must(table.NewPrefixLookup({"name"}, lookuper));
   PrefixLookupResult rows;
   Must(lookuper.PrefixLookup(Event(9, "a"), rows));
@@ -144,7 +152,8 @@ TEST_F(ClientTest, AWriteToADroppedTableFails) {
   Create(Events());
   // Fluss stops a dropped table's buckets a moment later.
   Result result;
-  for (int i = 0; i < 10'000 && result.Ok(); ++i) result = writer.Append(Event(2)).Ok() ? writer.Flush() : result;
+  for (int i = 0; i < 10'000 && result.Ok(); ++i)
+    result = writer.Append(Event(2)).Ok() ? writer.Flush() : result;
   EXPECT_THAT(result, FailsWith(ErrorCode::TABLE_NOT_EXIST, ""));
 }
 

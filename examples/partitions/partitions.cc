@@ -130,7 +130,8 @@ void KeyedTable(fluss::Connection& connection) {
   Check(scanner.SubscribePartitionBuckets(partitions[0].partition_id, 0, fluss::SNAPSHOT_OFFSET));
   fluss::ScanRecords records;
   Check(scanner.Poll(30'000, records));
-  for (const auto& record : records) std::cout << "snapshot: " << record.row.GetInt32("score") << '\n';
+  for (const auto& record : records)
+    std::cout << "snapshot: " << record.row.GetInt32("score") << '\n';
   score(30);
   Check(scanner.Poll(30'000, records));
   for (const auto& record : records) {

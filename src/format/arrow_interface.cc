@@ -162,8 +162,11 @@ Part Describe(const ArrowView& view, size_t index, std::string_view name) {
   const DataType& type = *node.type;
   const ArrowView::Node& data = view.nodes[index];
   const bool entries = type.kind == kMap && node.shape == Shape::kStruct;
-  Part part{FormatOf(node) + (type.kind == kTimestampLtz ? "UTC" : ""), name,
-            type.nullable && !entries, data, {data.validity}};
+  Part part{FormatOf(node) + (type.kind == kTimestampLtz ? "UTC" : ""),
+            name,
+            type.nullable && !entries,
+            data,
+            {data.validity}};
   if (node.shape == Shape::kVariable || node.shape == Shape::kList) {
     static constexpr int64_t kNoOffsets = 0;
     part.buffers.push_back(data.length == 0 ? static_cast<const void*>(&kNoOffsets) : data.offsets);

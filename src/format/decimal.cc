@@ -36,7 +36,9 @@ Result<__int128> ParseDecimal(const DataType& type, std::string_view text) {
     return Fail(Errc::kMalformed, "{:.80?} is not a decimal number", text);
   }
 
-  const auto digit = [&](int64_t i) { return i >= 0 && i < std::ssize(digits) ? digits[i] - '0' : 0; };
+  const auto digit = [&](int64_t i) {
+    return i >= 0 && i < std::ssize(digits) ? digits[i] - '0' : 0;
+  };
   const int64_t kept = static_cast<int64_t>(point) + *exponent + type.scale;
   const auto first = static_cast<int64_t>(digits.find_first_not_of('0'));
   if (first < 0) return 0;

@@ -70,9 +70,8 @@ Result<Value> ReadIceberg(const DataType& type, std::string_view key) {
   const int64_t number = LoadNumber(key);
   if (type.kind != kTime && type.kind != kTimestamp) return Value::Number(number);
   const auto micros = static_cast<int32_t>((number % 1000 + 1000) % 1000);
-  return Value{.null = false,
-               .nanos = micros * 1000,
-               .number = number / 1000 - (number % 1000 < 0 ? 1 : 0)};
+  return Value{
+      .null = false, .nanos = micros * 1000, .number = number / 1000 - (number % 1000 < 0 ? 1 : 0)};
 }
 
 std::vector<std::string> StoredKeyNames(const TableDescriptor& table) {

@@ -9,7 +9,8 @@
 
 namespace freshet {
 
-// All that is needed to read and write the batches of one schema of a table. It borrows the columns.
+// All that is needed to read and write the batches of one schema of a table. It borrows the
+// columns.
 struct TableFormat : Encodings {
   TableFormat(std::span<const Field> columns, SchemaId id, const Encodings& encodings)
       : Encodings(encodings), layout(columns), schema_id(id) {}
