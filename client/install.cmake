@@ -17,6 +17,6 @@ install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION share/freshet)
 # The few libraries that it loads have C interfaces, and go in a folder where no other program looks.
 foreach(name crc32c lz4 utf8_range zstd)
   find_library(${name}_library ${name} REQUIRED)
-  install(CODE "file(INSTALL \"${${name}_library}\" FOLLOW_SYMLINK_CHAIN
-    DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/freshet\")")
+  file(GLOB versions "${${name}_library}.*")
+  install(FILES ${versions} DESTINATION lib/freshet)
 endforeach()

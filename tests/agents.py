@@ -1,7 +1,7 @@
 """Other clients, each in a process that takes calls as lines of JSON.
 
-A row is a list. Bytes are hex, a decimal is text, a date is days, a time is milliseconds, a timestamp
-is [milliseconds, nanoseconds], and a map is a list of pairs. A scanned record is
+A row is a list. Bytes are hex, a decimal is text, a date is days, a time is milliseconds, a
+timestamp is [milliseconds, nanoseconds], and a map is a list of pairs. A scanned record is
 [partition, bucket, offset, change, row].
 """
 

@@ -146,9 +146,9 @@ def test_every_call_refuses_or_hides_from_a_user_with_no_grants(server):
 
 
 def test_acls_apply_on_a_servers_only_listener(tmp_path):
-    with Server(tmp_path, {"authorizer.enabled": "true"}) as server, Wire(server.address) as wire:
-        with pytest.raises(WireError, match="ANONYMOUS has no CREATE"):
-            wire.create()
+    refusal = pytest.raises(WireError, match="ANONYMOUS has no CREATE")
+    with Server(tmp_path, {"authorizer.enabled": "true"}) as server, Wire(server.address) as wire, refusal:
+        wire.create()
 
 
 def test_without_an_authorizer_there_are_no_acls(java):

@@ -31,10 +31,9 @@ def test_its_suite_passes(either, shared):
 
 @pytest.fixture
 def proxied(tmp_path):
-    with Proxy() as proxy:
-        with Server(tmp_path, {"advertised.listeners": f"FLUSS://{proxy.address}"}) as server:
-            proxy.target = server.address
-            yield proxy, server
+    with Proxy() as proxy, Server(tmp_path, {"advertised.listeners": f"FLUSS://{proxy.address}"}) as server:
+        proxy.target = server.address
+        yield proxy, server
 
 
 @pytest.mark.parametrize("key", [[], ["id"]])
