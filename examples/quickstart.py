@@ -37,6 +37,8 @@ async def main(address: str) -> None:
             print("change:", record.change_type.short_string(), record.row)
             seen += 1
     await connection.close()
+    # pyfluss aborts if Python exits while its own thread is still returning from that call.
+    await asyncio.sleep(0.2)
 
 
 asyncio.run(main(sys.argv[1] if len(sys.argv) > 1 else "127.0.0.1:9123"))

@@ -147,7 +147,11 @@ def test_every_call_refuses_or_hides_from_a_user_with_no_grants(server):
 
 def test_acls_apply_on_a_servers_only_listener(tmp_path):
     refusal = pytest.raises(WireError, match="ANONYMOUS has no CREATE")
-    with Server(tmp_path, {"authorizer.enabled": "true"}) as server, Wire(server.address) as wire, refusal:
+    with (
+        Server(tmp_path, {"authorizer.enabled": "true"}) as server,
+        Wire(server.address) as wire,
+        refusal,
+    ):
         wire.create()
 
 

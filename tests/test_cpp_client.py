@@ -31,7 +31,10 @@ def test_its_suite_passes(either, shared):
 
 @pytest.fixture
 def proxied(tmp_path):
-    with Proxy() as proxy, Server(tmp_path, {"advertised.listeners": f"FLUSS://{proxy.address}"}) as server:
+    with (
+        Proxy() as proxy,
+        Server(tmp_path, {"advertised.listeners": f"FLUSS://{proxy.address}"}) as server,
+    ):
         proxy.target = server.address
         yield proxy, server
 

@@ -13,4 +13,4 @@ freshet_module(catalog
   PUBLIC freshet_format
   PRIVATE RocksDB::rocksdb-shared)
 
-freshet_tests(catalog SOURCES catalog_test.cc)
+freshet_tests(catalog SOURCES auto_partition_test.cc catalog_test.cc)

@@ -43,4 +43,4 @@ add_custom_command(
 target_sources(freshet_format PRIVATE "${generated}/arrow_message_generated.h")
 target_include_directories(freshet_format SYSTEM PRIVATE "${generated}")
 
-freshet_tests(format SOURCES batch_test.cc predicate_test.cc)
+freshet_tests(format SOURCES batch_test.cc predicate_test.cc value_test.cc)

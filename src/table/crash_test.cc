@@ -269,6 +269,7 @@ class Simulation {
 
     Rows expected = count == 0 ? Rows() : model.batches[count - 1].rows;
     ASSERT_TRUE(RowsOf(*bucket) == expected) << "the key index differs from the log";
+    ASSERT_EQ(Must(bucket->CountRows()), std::ssize(expected));
     for (int64_t id = 0; id < kKeyCount; id += 1 + static_cast<int64_t>(Below(4))) {
       ASSERT_TRUE(RowOf(*bucket, std::to_string(id)) == expected[std::to_string(id)]) << id;
     }

@@ -1,6 +1,7 @@
 #include <future>
 #include <thread>
 
+#include "format/kv_batch.h"
 #include "testing/batches.h"
 #include "testing/matchers.h"
 #include "testing/sim_node.h"
@@ -48,6 +49,62 @@ TEST(Node, AcknowledgesNothingAfterAFailedSync) {
   EXPECT_TRUE(Failed(sim.Commit(bucket), Errc::kIo));
   EXPECT_TRUE(Failed(sim.node->CheckHealth(), Errc::kIo));
   EXPECT_THAT(RowsOf(*bucket), testing::ElementsAre(testing::Key("a")));
+}
+
+TEST(Node, ACursorKeepsItsMomentThroughWritesAndCheckpoints) {
+  SimNode sim;
+  Must(sim.Open());
+  const auto bucket = sim.Find({sim.Create("t", KeyedTable())});
+  for (const char* key : {"a", "b", "c"}) Upsert(*bucket, key, "stored");
+  Must(sim.Commit(bucket));
+  Must(sim.node->Checkpoint());
+  Upsert(*bucket, "b", "in memory");
+  Must(bucket->Put(MakeKvBatch(std::array{KvRecord{"c", ""}})));
+  Must(sim.Commit(bucket));
+  const auto expected = RowsOf(*bucket);
+  Upsert(*bucket, "d", "uncommitted");
+
+  const auto cursor = Must(sim.node->Capture(*bucket));
+  EXPECT_EQ(cursor->end(), Offset{6});
+  Upsert(*bucket, "a", "later");
+  Must(sim.Commit(bucket));
+  Must(sim.node->Checkpoint());
+  std::map<std::string, std::string> seen;
+  Must(cursor->Visit([&](std::string_view key, std::string_view value) {
+    return seen.emplace(key, RowOfValue(value)).second;
+  }));
+  EXPECT_EQ(seen, expected);
+}
+
+TEST(Node, RowsOutliveTheirLogAndTheKeyStoreWhereverASnapshotIsCutShort) {
+  bool whole = false;
+  for (int steps = 0; !whole; ++steps) {
+    SCOPED_TRACE(steps);
+    SimNode sim(steps);
+    sim.settings.retained_snapshots = 1;
+    Must(sim.Open());
+    const BucketId id{sim.Create("t", KeyedTable())};
+    const auto write_and_snapshot = [&](const char* key, std::optional<int> halt) {
+      Upsert(*sim.Find(id), key, key);
+      Must(sim.Commit(sim.Find(id)));
+      Must(sim.node->Checkpoint());
+      if (halt) sim.disk.HaltAfter(*halt);
+      return sim.node->snapshots().Refresh().has_value();
+    };
+    ASSERT_TRUE(write_and_snapshot("a", std::nullopt));
+    sim.clock.Advance(std::chrono::days(8));
+    sim.node->Maintain();
+    whole = write_and_snapshot("b", steps);
+    sim.Reboot();
+    sim.clock.Advance(std::chrono::days(8));
+    sim.node->Maintain();
+    EXPECT_GE(Must(sim.Find(id)->Bounds()).begin, Offset{whole ? 2 : 1});
+
+    sim.node.reset();
+    Must(sim.disk.Remove(sim.settings.data_dir + "/keys"));
+    Must(sim.Open());
+    EXPECT_THAT(RowsOf(*sim.Find(id)), testing::ElementsAre(testing::Key("a"), testing::Key("b")));
+  }
 }
 
 TEST(Node, ServesWritersAndReadersDuringCheckpoints) {
