@@ -137,7 +137,7 @@ Outcome<Endpoint> Delivery::Prepare(Lane& lane, Batch& batch) {
     placement = TRY(cluster_.Place(placement.owner, placement.table, AttemptDeadline(batch)));
     destination.stale = false;
   }
-  const Endpoint leader = TRY(placement.Leader(batch.bucket));
+  Endpoint leader = TRY(placement.Leader(batch.bucket));
   if (batch.stamped || !config_.writer_enable_idempotence) return leader;
   if (lane.next.writer == WriterSequence::kNoWriter) {
     if (!writer_id_) {

@@ -65,7 +65,7 @@ Outcome<std::shared_ptr<Rows>> RowDecoder::FromLog(const BatchHeader& header,
     schema = TRY(table_->ColumnsOf(header.schema_id));
   }
   const Columns& stored = projected ? *projected_ : *schema;
-  const auto rows = NewRows(header.record_count);
+  auto rows = NewRows(header.record_count);
   rows->base_offset = std::to_underlying(header.base);
   rows->timestamp = header.timestamp.time_since_epoch().count();
   rows->only_change = fluss::ChangeType::AppendOnly;
@@ -98,7 +98,7 @@ Outcome<std::shared_ptr<Rows>> RowDecoder::FromLog(const BatchHeader& header,
 
 Outcome<std::shared_ptr<Rows>> RowDecoder::FromValues(
     std::span<const std::string_view> values) const {
-  const auto rows = NewRows(values.size());
+  auto rows = NewRows(values.size());
   for (const std::string_view value : values) PutSized(rows->bytes_, value);
   rows->values_.reserve(values.size() * positions_.size());
   std::shared_ptr<const Columns> stored = table_->columns;
@@ -114,7 +114,7 @@ Outcome<std::shared_ptr<Rows>> RowDecoder::FromValues(
 }
 
 Outcome<std::shared_ptr<Rows>> RowDecoder::Join(std::span<const fluss::detail::Run> runs) const {
-  const auto joined = NewRows(0);
+  auto joined = NewRows(0);
   ArrowWriter& writer =
       joined->writer_.emplace(shown_->format.layout, shown_->format.kv_format, SIZE_MAX);
   for (const auto& [rows, begin, end] : runs) {

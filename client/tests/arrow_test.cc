@@ -1,6 +1,9 @@
 #include <arrow/api.h>
 #include <arrow/json/from_string.h>
 
+#include <format>
+#include <set>
+
 #include "fixture.h"
 
 namespace fluss::test {
@@ -30,10 +33,12 @@ class ArrowTest : public ClientTest {
     using arrow::field;
     std::string rows;
     for (int i = 0; i < 300; ++i) {
-      const std::string id = std::to_string(i);
-      rows += i % 7 == 3 ? "[" + id + R"(, "us", null, null, null, null, null],)"
-                         : "[" + id + R"(, "eu", true, "-1.50", -1001, [0.5, ["a", null, ")" + id +
-                               R"("]], [["k", )" + id + "]]],";
+      rows +=
+          i % 7 == 3
+              ? std::format(R"([{}, "us", null, null, null, null, null],)", i)
+              : std::format(
+                    R"([{0}, "eu", true, "-1.50", -1001, [0.5, ["a", null, "{0}"]], [["k", {0}]]],)",
+                    i);
     }
     rows.back() = ']';
     return FromJson({field("id", arrow::int32()), field("name", arrow::utf8()),

@@ -38,7 +38,8 @@ bool Covers(const Grant& grant, const Identity& who, Operation operation) {
 Status AccessControl::Load() {
   for (const auto& [key, value] : TRY(store_.Scan(kPrefix))) {
     TRY(ReadValue("an ACL", kFormatVersion, value, [&](ByteReader& in) {
-      Grant grant{.resource = {in.Get<Resource::Kind>()}, .operation = in.Get<Operation>()};
+      Grant grant{.resource = {static_cast<Resource::Kind>(in.Get<uint8_t>())},
+                  .operation = static_cast<Operation>(in.Get<uint8_t>())};
       for (std::string* text :
            {&grant.resource.name, &grant.principal_name, &grant.principal_type, &grant.host}) {
         *text = in.Sized();

@@ -30,7 +30,7 @@ struct Resource {
 
   auto operator<=>(const Resource&) const = default;
 
-  Kind kind{};
+  Kind kind = Kind::kCluster;
   std::string name;  // In a grant, "*" stands for all of its kind.
 };
 
@@ -42,7 +42,7 @@ struct Grant {
   std::string principal_name;
   std::string principal_type;
   std::string host;
-  Operation operation{};
+  Operation operation = Operation::kDescribe;
 };
 
 // Who is asking.

@@ -222,7 +222,7 @@ Result<TableOptions> CompleteTable(TableDescriptor& table, const Settings& setti
   if (table.partition_key.size() > 1 && table.properties.contains("table.auto-partition.enabled")) {
     table.properties.try_emplace("table.auto-partition.num-precreate", "0");
   }
-  const TableOptions options = TRY(ParseTableOptions(table.properties));
+  TableOptions options = TRY(ParseTableOptions(table.properties));
   TRY(CheckMergeEngine(table.schema, options));
   TRY(options.auto_partition.Check(table));
   // Java clients take the codec's name in any case, but the others only in capitals.

@@ -27,7 +27,7 @@ class KeyCodec {
   // Appends the key of a whole row. A null in the key is an error.
   Status Encode(std::span<const Value> row, std::string& out) const;
   // Sets the key's columns of a whole row. They borrow from `key`.
-  Status Decode(std::string_view key, std::span<Value> row) const;
+  [[nodiscard]] Status Decode(std::string_view key, std::span<Value> row) const;
   // The bucket of a bucket key.
   [[nodiscard]] int32_t BucketOf(std::string_view key, int32_t bucket_count) const;
 

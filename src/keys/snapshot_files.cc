@@ -32,7 +32,13 @@ rocksdb::Options OldOptions(rocksdb::Env& env) {
 // One record of one version edit. Written here because today's RocksDB adds fields that 6.20
 // refuses. `table` describes the one table file, if there is one.
 std::string Manifest(std::optional<uint64_t> table_size, uint64_t rows) {
-  enum Tag : uint8_t { kComparator = 1, kLogNumber, kNextFile, kLastSequence, kNewFile = 100 };
+  enum Tag : uint8_t {
+    kComparator = 1,
+    kLogNumber = 2,
+    kNextFile = 3,
+    kLastSequence = 4,
+    kNewFile = 100
+  };
   constexpr char kWholeRecord = 1;
   std::string record(1, kWholeRecord);
   PutVarint(record, kComparator);
