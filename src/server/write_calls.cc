@@ -20,7 +20,7 @@ Status Write(const Call& call, std::string_view body) {
   if (request.acks < -1 || request.acks > 1) {
     return Fail(Errc::kInvalidAcks, "acks must be 0, 1 or -1, not {}", request.acks);
   }
-  if (request.merge_mode < 0 || request.merge_mode > std::to_underlying(MergeMode::kOverwrite)) {
+  if (request.merge_mode < 0 || request.merge_mode > static_cast<int32_t>(MergeMode::kOverwrite)) {
     return Fail(Errc::kUnsupported, "the merge mode {} is not supported", request.merge_mode);
   }
   const Status allowed = call.Check(Operation::kWrite, request.table);
