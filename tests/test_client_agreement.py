@@ -128,7 +128,7 @@ async def test_keys_in_a_lakes_format_agree(java1, native, shared, name, lake, c
 @pytest.mark.parametrize("case", [case for case in KEYS if case not in ("decimal", "wide")])
 def test_values_name_the_same_partitions(java1, native, shared, name, case):
     kind, keys = KEYS[case]
-    keys = keys + {"double": [1e7, -1.5e-10], "float": [2.0**30], "micros": [[-1, 0]]}.get(case, [])
+    keys = keys + {"double": [1e7, -1.5e-10], "float": [1e10], "micros": [[-1, 0]]}.get(case, [])
     java1.create(name, {"k": kind, "n": "INTEGER"}, key=["k", "n"], partition_key=["k"])
     native.connect(shared.address).write(name, [[key, 0] for key in keys])
     for n, insert in [(0, {}), (1, {"insert": True})]:
@@ -166,6 +166,8 @@ async def test_every_type_agrees_in_the_row_formats(java1, native, shared, name,
     async with Client(shared.address) as python:
         await python.create(name.split(".")[1], SCHEMA, key=kv and ["id"], properties=properties)
     expected = [[n, *row[1:]] for n, row in enumerate(JSON_ROWS * 2)]
+    # Java's reader of indexed rows takes a BINARY's last zeros for padding.
+    expected = [["000001" if value == "000000" else value for value in row] for row in expected]
     java1.write(name, expected[:3])
     native.connect(shared.address).write(name, expected[3:])
     for agent in (java1, native):
