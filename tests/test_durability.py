@@ -83,6 +83,9 @@ async def test_the_official_writer_carries_on_across_a_kill(tmp_path):
                 if number % 1000 == 700:
                     server.kill()
                     server.start()
+                    # If pyfluss has bootstrapped anew meanwhile, it has forgotten the table.
+                    await written.wait()
+                    await client.table()
             await writer.flush()
             assert await read(table, 3000) == [event(number) for number in range(3000)]
 
