@@ -71,7 +71,7 @@ final class JavaClient {
       for (int bucket = 0; bucket < BUCKETS; bucket++) scanner.subscribe(bucket, 0);
       while (rows > 0) {
         ScanRecords records = scanner.poll(Duration.ofSeconds(60));
-        if (records.isEmpty()) throw new IllegalStateException("rows are missing");
+        if (!records.hasProgress()) throw new IllegalStateException("rows are missing");
         rows -= records.count();
         for (ScanRecord record : records) {
           InternalRow row = record.getRow();
