@@ -99,6 +99,22 @@ Result<Value> Convert(const Cell& cell, const DataType& type, RowFormat format,
   return Value{.null = false, .nanos = HasNanos(type) ? cell.nanos : 0, .number = cell.number};
 }
 
+// Takes the commonest cells, where they need neither converting nor more checks.
+bool TakeAsItIs(const Cell& cell, TypeKind kind, Value& value) {
+  if (cell.kind == Kind::kText) {
+    if (kind != kString || !IsAscii(cell.bytes)) return false;
+    value.bytes = cell.bytes;
+  } else if (cell.kind == Kind::kInteger
+                 ? kind == kBigInt || (kind == kInt && std::in_range<int32_t>(cell.number))
+                 : cell.kind == Kind::kDouble && kind == kDouble) {
+    value.number = cell.number;
+  } else {
+    return false;
+  }
+  value.null = false;
+  return true;
+}
+
 }  // namespace
 
 Done RowValues::Take(const fluss::GenericRow& row, std::span<const Field> fields, RowFormat format,
@@ -118,7 +134,9 @@ Done RowValues::Take(const fluss::GenericRow& row, std::span<const Field> fields
     return CheckValue(format, fields[i].type, values[i]);
   };
   for (const size_t i : positions) {
-    if (const Status status = take(i); !status) {
+    if (i < cells.size() && TakeAsItIs(cells[i], fields[i].type.kind, values[i])) {
+      bytes += values[i].bytes.size();
+    } else if (const Status status = take(i); !status) {
       return Refused("column '{}': {}", fields[i].name, status.error().message);
     }
   }

@@ -57,7 +57,10 @@ ArrowLayout::ArrowLayout(std::span<const Field> fields) : columns(fields) {
 
 void ArrowLayout::Add(const DataType& type, Shape shape) {
   const size_t index = nodes.size();
-  nodes.push_back({&type, shape, WidthOf(type), UnitOf(type), buffer_count, 0});
+  const int64_t unit = UnitOf(type);
+  const bool plain_number = shape == Shape::kFixed && WidthOf(type) == NumberWidth(type) &&
+                            (unit == 0 || unit == kNanosPerMilli);
+  nodes.push_back({&type, shape, WidthOf(type), unit, buffer_count, 0, plain_number});
   buffer_count += BufferCount(shape);
   if (type.kind == TypeKind::kMap && shape == Shape::kList) {
     Add(type, Shape::kStruct);

@@ -27,7 +27,8 @@ struct ArrowLayout {
     // For TIME and timestamps: the Arrow unit, in nanoseconds.
     int64_t unit_nanos;
     size_t first_buffer;
-    size_t end;  // The first node that is not this one or below it.
+    size_t end;         // The first node that is not this one or below it.
+    bool plain_number;  // Whether it holds Value::number as it is.
   };
 
   explicit ArrowLayout(std::span<const Field> fields);

@@ -13,19 +13,18 @@ namespace {
 
 using Shape = ArrowLayout::Shape;
 
-void PushBit(std::string& bitmap, size_t bit, bool set) {
-  if (bit % 8 == 0) bitmap.push_back('\0');
+void PushBit(ByteBuffer& bitmap, size_t bit, bool set) {
+  if (bit % 8 == 0) bitmap.AppendNumber(0, 1);
   if (set) SetBit(bitmap.data(), bit);
 }
 
 }  // namespace
 
-size_t ArrowWriter::Column::Push(bool valid) {
+void ArrowWriter::Column::PushValidity(bool valid) {
   if (!valid && nulls++ == 0) {
     for (size_t i = 0; i < length; ++i) PushBit(validity, i, true);
   }
-  if (nulls > 0) PushBit(validity, length, valid);
-  return length++;
+  PushBit(validity, length, valid);
 }
 
 ArrowWriter::ArrowWriter(const ArrowLayout& layout, RowFormat nested_format, size_t max_null_bytes)
@@ -33,13 +32,25 @@ ArrowWriter::ArrowWriter(const ArrowLayout& layout, RowFormat nested_format, siz
       nested_format_(nested_format),
       null_bytes_left_(max_null_bytes),
       columns_(layout.nodes.size()) {
-  for (Column& column : columns_) Put<int32_t>(column.offsets, 0);
+  for (Column& column : columns_) column.PushOffset(0);
 }
 
 Result<Fidelity> ArrowWriter::Add(std::span<const Value> row) {
   fidelity_ = Fidelity::kExact;
   for (size_t i = 0; i < row.size(); ++i) {
-    if (const Status status = Append(layout_.column_nodes[i], row[i]); !status) {
+    const size_t index = layout_.column_nodes[i];
+    const ArrowLayout::Node& node = layout_.nodes[index];
+    Column& column = columns_[index];
+    const Value& value = row[i];
+    // The commonest values take no call.
+    if (!value.null && node.shape == Shape::kVariable) {
+      column.Push(true);
+      column.values.Append(value.bytes);
+      column.PushOffset(column.values.size());
+    } else if (!value.null && node.plain_number) {
+      column.Push(true);
+      column.values.AppendNumber(value.number, node.width);
+    } else if (const Status status = Append(index, value); !status) {
       return Fail(status.error().code, "column '{}': {}", layout_.columns[i].name,
                   status.error().message);
     }
@@ -59,8 +70,8 @@ Status ArrowWriter::Append(size_t index, const Value& value) {
     case Shape::kFixed:
       return AppendFixed(node, value, column.values);
     case Shape::kVariable:
-      column.values.append(value.bytes);
-      Put<uint32_t>(column.offsets, column.values.size());
+      column.values.Append(value.bytes);
+      column.PushOffset(column.values.size());
       return {};
     case Shape::kList:
       return AppendList(index, value.bytes);
@@ -84,13 +95,13 @@ Status ArrowWriter::AppendNull(size_t index) {
       PushBit(column.values, position, false);
       break;
     case Shape::kFixed:
-      column.values.append(node.width, '\0');
+      column.values.AppendZeros(node.width);
       break;
     case Shape::kVariable:
-      Put<uint32_t>(column.offsets, column.values.size());
+      column.PushOffset(column.values.size());
       break;
     case Shape::kList:
-      Put<uint32_t>(column.offsets, columns_[index + 1].length);
+      column.PushOffset(columns_[index + 1].length);
       break;
     case Shape::kStruct:
       for (size_t child = index + 1; child < node.end; child = layout_.nodes[child].end) {
@@ -101,15 +112,16 @@ Status ArrowWriter::AppendNull(size_t index) {
 }
 
 Status ArrowWriter::AppendFixed(const ArrowLayout::Node& node, const Value& value,
-                                std::string& out) {
+                                ByteBuffer& out) {
   const DataType& type = *node.type;
   if (type.kind == TypeKind::kDecimal) {
-    Put<__int128>(out, Unscaled(type, value));
+    Store(out.Extend(node.width), Unscaled(type, value));
   } else if (type.kind == TypeKind::kBinary) {
-    out.append(value.bytes).append(node.width - value.bytes.size(), '\0');
+    out.Append(value.bytes);
+    out.AppendZeros(node.width - value.bytes.size());
     if (value.bytes.size() != node.width) fidelity_ = Fidelity::kRounded;
-  } else if (node.unit_nanos == 0 || node.unit_nanos == kNanosPerMilli) {
-    PutNumber(out, value.number, node.width);
+  } else if (node.plain_number) {
+    out.AppendNumber(value.number, node.width);
   } else {
     const __int128 nanos = __int128{value.number} * kNanosPerMilli + value.nanos;
     const __int128 units = nanos / node.unit_nanos;
@@ -117,7 +129,7 @@ Status ArrowWriter::AppendFixed(const ArrowLayout::Node& node, const Value& valu
       return Fail(Errc::kMalformed, "the time is beyond the range of {}", ToString(type));
     }
     if (units * node.unit_nanos != nanos) fidelity_ = Fidelity::kRounded;
-    PutNumber(out, static_cast<int64_t>(units), node.width);
+    out.AppendNumber(static_cast<int64_t>(units), node.width);
   }
   return {};
 }
@@ -136,7 +148,7 @@ Status ArrowWriter::AppendList(size_t index, std::string_view bytes) {
     TRY(append_all(index + 2, map.keys));
     TRY(append_all(layout_.nodes[index + 2].end, map.values));
   }
-  Put<uint32_t>(columns_[index].offsets, columns_[index + 1].length);
+  columns_[index].PushOffset(columns_[index + 1].length);
   return {};
 }
 
@@ -156,6 +168,38 @@ void ArrowWriter::AddRange(const ArrowView& from, size_t begin, size_t end) {
   for (const size_t node : layout_.column_nodes) AppendRange(from, node, begin, end);
 }
 
+void ArrowWriter::AddRows(const ArrowView& from, std::span<const uint32_t> rows) {
+  for (const size_t index : layout_.column_nodes) {
+    const ArrowLayout::Node& node = layout_.nodes[index];
+    const ArrowView::Node& data = from.nodes[index];
+    Column& column = columns_[index];
+    const auto copy_numbers = [&]<typename Number>(Number) {
+      const char* values = data.values + data.skipped * sizeof(Number);
+      char* out = column.values.Extend(rows.size() * sizeof(Number));
+      for (const uint32_t row : rows) {
+        column.Push(!data.IsNull(row));
+        Store(std::exchange(out, out + sizeof(Number)),
+              Load<Number>(values + row * sizeof(Number)));
+      }
+    };
+    if (node.shape == Shape::kVariable) {
+      for (const uint32_t row : rows) {
+        column.Push(!data.IsNull(row));
+        column.values.Append({data.values + data.Offset(row), data.values + data.Offset(row + 1)});
+        column.PushOffset(column.values.size());
+      }
+    } else if (node.shape == Shape::kFixed && node.width == sizeof(int32_t)) {
+      copy_numbers(int32_t{});
+    } else if (node.shape == Shape::kFixed && node.width == sizeof(int64_t)) {
+      copy_numbers(int64_t{});
+    } else if (node.shape == Shape::kFixed && node.width == sizeof(__int128)) {
+      copy_numbers(__int128{});
+    } else {
+      for (const uint32_t row : rows) AppendRange(from, index, row, row + 1);
+    }
+  }
+}
+
 void ArrowWriter::AppendRange(const ArrowView& from, size_t index, size_t begin, size_t end) {
   if (begin == end) return;
   const ArrowLayout::Node& node = layout_.nodes[index];
@@ -168,7 +212,7 @@ void ArrowWriter::AppendRange(const ArrowView& from, size_t index, size_t begin,
     column.length += end - begin;
   }
   const auto append_offsets = [&](size_t held) {
-    char* out = Extend(column.offsets, (end - begin) * sizeof(uint32_t));
+    char* out = column.offsets.Extend((end - begin) * sizeof(uint32_t));
     const uint32_t shift = held - data.Offset(begin);
     for (size_t row = begin; row < end; ++row, out += sizeof(uint32_t)) {
       Store<uint32_t>(out, data.Offset(row + 1) + shift);
@@ -181,12 +225,12 @@ void ArrowWriter::AppendRange(const ArrowView& from, size_t index, size_t begin,
       }
       break;
     case Shape::kFixed:
-      column.values.append(data.values + (data.skipped + begin) * node.width,
-                           (end - begin) * node.width);
+      column.values.Append(
+          {data.values + (data.skipped + begin) * node.width, (end - begin) * node.width});
       break;
     case Shape::kVariable:
       append_offsets(column.values.size());
-      column.values.append(data.values + data.Offset(begin), data.values + data.Offset(end));
+      column.values.Append({data.values + data.Offset(begin), data.values + data.Offset(end)});
       break;
     case Shape::kList:
       append_offsets(columns_[index + 1].length);
@@ -224,9 +268,9 @@ void ArrowWriter::Finish(const Compression& compression, std::string& out) const
     const Shape shape = layout_.nodes[i].shape;
     message.nodes.push_back(
         {static_cast<int64_t>(column.length), static_cast<int64_t>(column.nulls)});
-    add_buffer(column.validity);
-    if (shape == Shape::kVariable || shape == Shape::kList) add_buffer(column.offsets);
-    if (shape != Shape::kList && shape != Shape::kStruct) add_buffer(column.values);
+    add_buffer(column.validity.view());
+    if (shape == Shape::kVariable || shape == Shape::kList) add_buffer(column.offsets.view());
+    if (shape != Shape::kList && shape != Shape::kStruct) add_buffer(column.values.view());
   }
   message.body_size = std::ssize(body);
   message.Write(out);

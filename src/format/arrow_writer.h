@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/byte_buffer.h"
 #include "base/result.h"
 #include "format/arrow_view.h"
 #include "format/encodings.h"
@@ -25,6 +26,8 @@ class ArrowWriter {
   Result<Fidelity> Add(std::span<const Value> row);
   // Copies rows that have the same layout, a column at a time.
   void AddRange(const ArrowView& from, size_t begin, size_t end);
+  // The same for any of its rows, in any order.
+  void AddRows(const ArrowView& from, std::span<const uint32_t> rows);
   void Finish(const Compression& compression, std::string& out) const;
   // Valid until the next change.
   [[nodiscard]] ArrowView View() const;
@@ -32,19 +35,26 @@ class ArrowWriter {
  private:
   struct Column {
     // Counts one more value, and returns its position.
-    size_t Push(bool valid);
+    size_t Push(bool valid) {
+      if (!valid || nulls > 0) PushValidity(valid);
+      return length++;
+    }
+    void PushValidity(bool valid);
+    void PushOffset(size_t offset) {
+      offsets.AppendNumber(static_cast<int64_t>(offset), sizeof(uint32_t));
+    }
 
     size_t length = 0;
     size_t nulls = 0;
-    std::string validity;  // Empty until the first null.
-    std::string offsets;
-    std::string values;
+    ByteBuffer validity;  // Empty until the first null.
+    ByteBuffer offsets;
+    ByteBuffer values;
   };
 
   Status Append(size_t index, const Value& value);
   void AppendRange(const ArrowView& from, size_t index, size_t begin, size_t end);
   Status AppendNull(size_t index);
-  Status AppendFixed(const ArrowLayout::Node& node, const Value& value, std::string& out);
+  Status AppendFixed(const ArrowLayout::Node& node, const Value& value, ByteBuffer& out);
   Status AppendList(size_t index, std::string_view bytes);
   Status AppendStruct(size_t index, std::string_view bytes);
 

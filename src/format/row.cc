@@ -178,7 +178,7 @@ void EncodeRow(RowFormat format, std::span<const Field> fields, std::span<const 
 }
 
 Status CheckText(std::string_view text) {
-  if (utf8_range_IsValid(text.begin(), text.size()) != 0) return {};
+  if (IsAscii(text) || utf8_range_IsValid(text.begin(), text.size()) != 0) return {};
   return Fail(Errc::kMalformed, "the text is not UTF-8");
 }
 

@@ -24,6 +24,19 @@ Status DecodeRow(RowFormat format, std::span<const Field> fields, std::string_vi
 void EncodeRow(RowFormat format, std::span<const Field> fields, std::span<const Value> values,
                std::string& out);
 
+// A quick way to pass most short text.
+inline bool IsAscii(std::string_view text) {
+  uint64_t bits = 0;
+  if (text.size() < sizeof(bits)) {
+    for (const char byte : text) bits |= static_cast<uint8_t>(byte);
+  } else {
+    for (size_t i = 0; i + sizeof(bits) < text.size(); i += sizeof(bits))
+      bits |= Load<uint64_t>(&text[i]);
+    bits |= Load<uint64_t>(text.end() - sizeof(bits));
+  }
+  return (bits & 0x8080'8080'8080'8080) == 0;
+}
+
 // Fails unless it is UTF-8.
 Status CheckText(std::string_view text);
 
