@@ -16,7 +16,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Modules.cmake)
 enable_testing()
 
-foreach(module base format wire log keys catalog table testing server cli)
+foreach(module base format wire log keys rowset catalog table testing sql load server cli)
   add_subdirectory(src/${module})
 endforeach()
 add_subdirectory(client)

@@ -27,8 +27,15 @@ dependencies:
   - zstd=1.5.7
   - lz4-c=1.10.0
   - croaring=4.7.0
-  # Tests and benchmarks
   - libarrow=23.0.1
+  - libparquet=23.0.1
+  - libduckdb=1.5.1 # cmake/duckdb-headers.txt has the same version.
+  - simdjson=4.6.11
+  - libcurl=8.23.0
+  - libedit=3.1.20260512
+  # Tests and benchmarks
+  - curl=8.23.0
+  - seaweedfs=4.18
   - gtest=1.17.0
   - openjdk=17.0.18
   - maven=3.9.16

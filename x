@@ -11,7 +11,7 @@ Usage: ./x COMMAND
   install PREFIX         Build the C++ client, and install it there
   test [--full]          Run the tests; --full adds sanitizers, fuzzing and many more seeds
   lint [--fix]           Run clang-format, clang-tidy, ruff and mypy
-  bench [OPTION]...      Measure Freshet against Apache Fluss; see ./x bench --help
+  bench [OPTION]...      Measure Freshet against Apache Fluss and DuckDB; see ./x bench --help
   fuzz [SECONDS]         Run each fuzzer for that long (60 by default)
   python [ARGUMENT]...   Run the Python that has pyfluss installed
 
@@ -42,7 +42,22 @@ installer() {
 }
 
 # The environment keeps a copy of each file that it was made from.
-is_current() { cmp -s "$root/$1" "$prefix/$1"; }
+is_current() { cmp -s "$root/$1" "$prefix/${1##*/}"; }
+
+# pip_with FILE COMMAND [OPTION]...
+pip_with() {
+  "$prefix/bin/python" -m pip "${@:2}" --quiet --disable-pip-version-check \
+    --requirement "$root/$1" >&2
+}
+
+fetch_duckdb_headers() {
+  local folder=$prefix/include/duckdb-source
+  rm -rf "$folder"
+  pip_with cmake/duckdb-headers.txt download --no-deps --require-hashes --dest "$folder"
+  tar --extract --file "$folder"/duckdb-*.tar.gz --directory "$folder" --strip-components 5 \
+    --wildcards '*/external/duckdb/src/include'
+  rm "$folder"/duckdb-*.tar.gz
+}
 
 set_up() {
   if [[ $(uname -sm) != "Linux x86_64" ]]; then
@@ -62,9 +77,17 @@ set_up() {
   fi
   if ! is_current requirements.txt; then
     say "installing the Python packages"
-    "$prefix/bin/python" -m pip install --quiet --disable-pip-version-check \
-      --root-user-action=ignore --requirement "$root/requirements.txt" >&2
+    pip_with requirements.txt install --root-user-action=ignore
     cp "$root/requirements.txt" "$prefix/"
+  fi
+  if ! is_current tests/requirements-bare.txt; then
+    pip_with tests/requirements-bare.txt install --root-user-action=ignore --no-deps
+    cp "$root/tests/requirements-bare.txt" "$prefix/"
+  fi
+  if ! is_current cmake/duckdb-headers.txt; then
+    say "fetching DuckDB's headers"
+    fetch_duckdb_headers
+    cp "$root/cmake/duckdb-headers.txt" "$prefix/"
   fi
   exec {lock}>&-
   export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH CCACHE_DIR=$cache/ccache FRESHET_CACHE=$cache

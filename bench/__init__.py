@@ -1,1 +1,1 @@
-"""Measures Freshet against Apache Fluss."""
+"""Measures Freshet against Apache Fluss and DuckDB."""

@@ -1,4 +1,4 @@
-"""Starts Apache Fluss and Freshet in turn, loads both alike, and prints a table of the figures."""
+"""Gives Freshet and its peers the same work in turn, and prints a table of the figures."""
 
 import argparse
 import sys
@@ -9,12 +9,16 @@ from pathlib import Path
 
 from bench import report, works
 from bench.client_work import clients
+from bench.load_works import file_loads, small_loads
 from bench.meter import Meter
+from bench.query_works import tpch
 from bench.sides import Fluss, Freshet, Side
 
 COMPARED: list[works.Work] = [works.log, works.few_keys, works.many_keys, works.latency]
-UNSYNCED = {"server.memory": "1gb", "log.durability": "os"}
-SYNCED = {"server.memory": "1gb", "log.durability": "sync", "max.bucket.num": 10_000}
+UNSYNCED = {"server.memory": "1gb", "log.durability": "os", "rowset.enabled": "false"}
+SYNCED = UNSYNCED | {"log.durability": "sync", "max.bucket.num": "10000"}
+# The last rows must not wait for their rowsets until after the side has been taken for quiet.
+PROMPT = {"rowset.enabled": "true", "rowset.interval": "1s"}
 
 SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
     "Fluss": (Fluss, COMPARED),
@@ -22,6 +26,14 @@ SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
     "synced": (
         lambda folder: Freshet(folder, SYNCED),
         [works.log, works.latency, works.many_buckets],
+    ),
+    "rowsets": (
+        lambda folder: Freshet(folder, UNSYNCED | PROMPT),
+        [works.log, works.few_keys, works.many_keys],
+    ),
+    "warehouse": (
+        lambda folder: Freshet(folder, PROMPT | {"server.memory": "4gb"}),
+        [file_loads, small_loads, tpch],
     ),
 }
 

@@ -17,6 +17,9 @@ class Row:
 
 
 RATE = "million rows a CPU-second"
+CLOCK = "million rows a second"
+# What the side "Freshet" is to the sides that differ from it in one setting.
+WITHOUT = {"synced": "unsynced", "rowsets": "no rowsets"}
 ROWS = [
     Row("append", RATE, "1.5 or more"),
     Row("fetch", RATE, "2 or more"),
@@ -29,8 +32,8 @@ ROWS = [
     Row("start", "s", "0.2 or less"),
     Row("idle memory", "MB", "0.25 or less"),
     Row("peak memory", "MB"),
-    Row("append by the clock", "million rows a second"),
-    Row("append by the clock", "million rows a second", "0.7 or more", "synced", "Freshet"),
+    Row("append by the clock", CLOCK),
+    Row("append by the clock", CLOCK, "0.7 or more", "synced", "Freshet"),
     Row("delay, p99", "ms", "", "synced", "Freshet"),
     Row("create a wide table", "s", "", "synced"),
     Row("syncs a request", "syncs", "1", "synced"),
@@ -39,11 +42,36 @@ ROWS = [
         Row(f"client {work}", RATE, "2 or more", against="Java")
         for work in ("append", "upsert", "scan")
     ),
+    *(
+        row
+        for work, keys in [("append", ""), ("upsert", ", few keys"), ("upsert", ", many keys")]
+        for row in (
+            Row(f"{work} by the clock{keys}", CLOCK, "0.8 or more", "rowsets", "Freshet"),
+            Row(f"{work}{keys}", RATE, "", "rowsets", "Freshet"),
+        )
+    ),
+    *(
+        Row(f"load {name}", CLOCK, "1 or more", "warehouse", "DuckDB")
+        for name in ("CSV", "JSON", "Parquet")
+    ),
+    Row("small loads", "loads a CPU-second", "2000 or more", "warehouse"),
+    Row("small loads by the clock", "loads a second", "", "warehouse"),
+    Row("syncs a small load", "syncs", "", "warehouse"),
+    *(
+        Row(f"TPC-H {query}, {kind} tables", "ms", target, "warehouse", "DuckDB")
+        for kind, target in {"log": "1.2 or less", "keyed": "1.5 or less"}.items()
+        for query in ("Q1", "Q3", "Q6")
+    ),
+    *(
+        Row(f"rollup, {kind} table", "ms", "0.05 or less", "warehouse", "no rollup")
+        for kind in ("log", "keyed")
+    ),
 ]
 
 
 def _best(row: Row, samples: list[float]) -> float:
-    return max(samples) / 1e6 if row.unit.startswith("million") else min(samples)
+    best = max(samples) if row.unit.endswith("second") else min(samples)
+    return best / 1e6 if row.unit.startswith("million") else best
 
 
 def _number(value: float) -> str:
@@ -55,14 +83,14 @@ def table(results: Results) -> Iterator[str]:
     yield "|---|---|---|---|---|---|"
     for row in ROWS:
         ours, theirs = (results.get(side, {}).get(row.figure) for side in (row.side, row.against))
-        if row.against == "Java":
-            theirs = results.get(row.side, {}).get(f"{row.figure}, Java")
+        # A peer that is no side was measured beside ours.
+        theirs = theirs or results.get(row.side, {}).get(f"{row.figure}, {row.against}")
         if not ours:
             continue
-        name = row.figure if row.side == "Freshet" else f"{row.figure}, {row.side}"
+        name = row.figure if row.side not in WITHOUT else f"{row.figure}, {row.side}"
         cells = [name, row.unit, _number(_best(row, ours)), "", "", row.target]
         if theirs:
-            peer = "unsynced" if row.against == "Freshet" else row.against
+            peer = WITHOUT.get(row.side, row.against)
             cells[3] = f"{_number(_best(row, theirs))} ({peer})"
             cells[4] = _number(_best(row, ours) / _best(row, theirs))
         yield f"| {' | '.join(cells)} |"

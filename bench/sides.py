@@ -1,21 +1,13 @@
 """The two servers under test, each as a group of processes on loopback ports."""
 
-import socket
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 from tools import maven
 from tools.java import FLUSS_VERSION, JAVA
-from tools.server import Server
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+from tools.server import Server, free_ports
 
 
 class Side(ABC):

@@ -21,9 +21,14 @@ class Sizes:
     timed_rows: int = 10_000
     many_buckets: int = 10_000
     client_rows: int = 3_000_000
+    load_rounds: int = 2
+    loaded_rows: int = 10_000_000
+    small_loads: int = 20_000
+    query_rounds: int = 7
+    tpch_scale: float = 1
 
 
-QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200, 50_000)
+QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200, 50_000, 1, 50_000, 200, 1, 0.01)
 
 
 def start(meter: Meter, _: Sizes) -> Samples:
@@ -53,6 +58,7 @@ def _upserts(meter: Meter, sizes: Sizes, table: str, keys: int) -> Samples:
         figures = meter.rates("upsert", sizes.keyed_rows, table=table, keys=keys, round=number + 1)
         if number > 0:
             yield f"upsert, {table} keys", figures["per_cpu_second"]
+            yield f"upsert by the clock, {table} keys", figures["per_second"]
 
 
 def few_keys(meter: Meter, sizes: Sizes) -> Samples:

@@ -4,12 +4,21 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(package
     CLI11 Crc32c flatbuffers fmt GTest mimalloc nlohmann_json prometheus-cpp Protobuf roaring RocksDB
-    spdlog utf8_range yaml-cpp)
+    simdjson spdlog utf8_range yaml-cpp)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(arrow REQUIRED IMPORTED_TARGET arrow)
+pkg_check_modules(parquet REQUIRED IMPORTED_TARGET parquet)
+pkg_check_modules(curl REQUIRED IMPORTED_TARGET libcurl)
+pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
+
+find_path(DUCKDB_HEADERS duckdb.hpp PATH_SUFFIXES duckdb-source REQUIRED)
+find_library(DUCKDB_LIBRARY duckdb REQUIRED)
+add_library(duckdb INTERFACE)
+target_include_directories(duckdb SYSTEM INTERFACE "${DUCKDB_HEADERS}")
+target_link_libraries(duckdb INTERFACE "${DUCKDB_LIBRARY}")
 
 find_path(BOOST_HEADERS boost/asio.hpp REQUIRED)
 add_library(boost_headers INTERFACE)

@@ -118,8 +118,8 @@ class Java(Agent):
 
 
 class Flink(Agent):
-    def __init__(self, version):
-        super().__init__(_java(["FlinkAgent"], java.flink_jars(version)))
+    def __init__(self, version, connectors=()):
+        super().__init__(_java(["FlinkAgent"], java.flink_jars(version, connectors)))
 
     def connect(self, address, mode="streaming", settings=None):
         hosts = ["rest.address", "rest.bind-address", "jobmanager.rpc.address"]

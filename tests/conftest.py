@@ -9,6 +9,7 @@ from tests.client import Client
 from tests.wire import Wire
 from tools.java import CLIENT_VERSIONS
 from tools.server import Server
+from tools.warehouse import Warehouse
 
 _names = itertools.count()
 
@@ -49,6 +50,21 @@ def either(request, shared):
 async def client(shared):
     """The official client, with a database of its own."""
     async with Client(shared.address, f"db{next(_names)}") as client:
+        yield client
+
+
+@pytest.fixture
+def db(shared):
+    """SQL and loads, in a database of their own."""
+    warehouse = Warehouse(shared.http, f"db{next(_names)}")
+    warehouse.sql(f"CREATE DATABASE {warehouse.database}")
+    return warehouse
+
+
+@pytest.fixture
+async def peer(shared, db):
+    """The official client, in the database of `db`."""
+    async with Client(shared.address, db.database) as client:
         yield client
 
 

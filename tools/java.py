@@ -11,6 +11,7 @@ from tools import maven
 FLUSS_VERSION = "0.9.1-incubating"  # The newest whose server and connectors are published.
 CLIENT_VERSIONS = ["1.0.0", FLUSS_VERSION]
 FLINK_VERSIONS = ["1.20.3", "2.2.0"]
+DORIS_CONNECTOR = "org.apache.doris:flink-doris-connector-1.20:25.0.0"
 FLINK_PARTS = [
     "clients",
     "streaming-java",
@@ -28,10 +29,10 @@ def client_jars(version: str) -> Path:
     return maven.jars([f"org.apache.fluss:fluss-client:{version}", *maven.LOG4J, bitmaps])
 
 
-def flink_jars(version: str) -> Path:
+def flink_jars(version: str, more: Sequence[str] = ()) -> Path:
     connector = f"org.apache.fluss:fluss-flink-{version.rpartition('.')[0]}:{FLUSS_VERSION}"
     flink = [f"org.apache.flink:flink-{part}:{version}" for part in FLINK_PARTS]
-    return maven.jars([connector, *flink, *maven.LOG4J])
+    return maven.jars([connector, *more, *flink, *maven.LOG4J])
 
 
 def command(sources: Sequence[Path], jars: Path, options: Sequence[str] = ()) -> list[str]:

@@ -3,9 +3,11 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import urllib.request
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -101,6 +103,12 @@ class Server:
         """`name` includes the labels, as /metrics spells them."""
         lines = (line.rpartition(" ") for line in self.get("/metrics").splitlines())
         return next(float(value) for found, _, value in lines if found == name)
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
 
 
 def memory_of(pid: int, field: str = "VmRSS") -> int:

@@ -18,6 +18,13 @@ struct MemoryBudget {
   [[nodiscard]] uint64_t blocks() const { return divisible() * 8 / 100; }
   // Requests being received and replies being sent.
   [[nodiscard]] uint64_t network() const { return divisible() * 12 / 100; }
+  // Queries, and then loads. While they run, these are borrowed from the recent rows.
+  [[nodiscard]] uint64_t queries() const { return std::max<uint64_t>(divisible() / 4, 32 << 20); }
+  [[nodiscard]] uint64_t loads() const { return divisible() / 10; }
+  // The rows that a rowset's writer gathers, to sort them or to write them together.
+  [[nodiscard]] uint64_t rowset_buffer() const {
+    return std::min<uint64_t>(total_bytes / 64, 64 << 20);
+  }
   // The most that one reply, or the changelog of one batch, may hold before compression.
   [[nodiscard]] uint64_t largest_item() const {
     return std::min<uint64_t>(total_bytes / 8, uint64_t{1} << 30);

@@ -34,6 +34,10 @@ enum class Errc : uint8_t {
   kInvalidScan,
   kCursorMissing,
   kTooManyCursors,
+  kBusy,      // The same request will be taken later.
+  kConflict,  // Others have changed what a transaction read.
+  kCancelled,
+  kTimedOut,
   // The catalog.
   kDatabaseMissing,
   kDatabaseExists,
@@ -62,6 +66,7 @@ enum class Errc : uint8_t {
   kDamaged,      // Stored bytes are not what was written.
   kNewerFormat,  // Stored by a later version of Freshet.
   kInUse,
+  kUnfinished,  // A transaction is committed, but its rows cannot be read yet.
 };
 
 struct Error {

@@ -72,6 +72,13 @@ struct Settings {
   int32_t retained_snapshots = 2;                       // kv.snapshot.num-retained
   uint64_t compaction_rate = uint64_t{1} << 40;  // kv.rocksdb.shared-rate-limiter.bytes-per-sec
 
+  bool build_rowsets = true;                               // rowset.enabled
+  Millis rowset_interval = std::chrono::seconds(5);        // rowset.interval
+  Millis base_compaction_interval = std::chrono::days(1);  // rowset.base-compaction.interval
+  Millis query_timeout = std::chrono::minutes(10);         // sql.timeout
+  Millis label_retention = std::chrono::days(3);           // load.label.retention
+  std::vector<std::string> load_roots;                     // load.local.roots
+
   std::map<std::string, std::string> texts;  // Those that were given, as they were written.
 };
 

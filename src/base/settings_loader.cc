@@ -137,6 +137,23 @@ constexpr auto kKnown = std::to_array<Known>({
     {"kv.snapshot.interval", Duration<&Settings::snapshot_interval>, kChangeable},
     {"kv.snapshot.num-retained", Integer<&Settings::retained_snapshots, 1>},
     {"kv.rocksdb.shared-rate-limiter.bytes-per-sec", Size<&Settings::compaction_rate, kMb>, kChangeable},
+    {"rowset.enabled",
+     [](Text text, Settings& settings) -> Status {
+       settings.build_rowsets = TRY(ParseBoolean(text));
+       return {};
+     }},
+    {"rowset.interval", Duration<&Settings::rowset_interval>},
+    {"rowset.base-compaction.interval", Duration<&Settings::base_compaction_interval>},
+    {"sql.timeout", Duration<&Settings::query_timeout>},
+    {"load.label.retention", Duration<&Settings::label_retention>},
+    {"load.local.roots",
+     [](Text text, Settings& settings) -> Status {
+       for (const auto part : std::views::split(text, ',')) {
+         std::string root = boost::trim_copy(std::string(std::from_range, part));
+         if (!root.empty()) settings.load_roots.push_back(std::move(root));
+       }
+       return {};
+     }},
 });
 
 // Fluss's settings that have nothing to act on here. One that ends in a dot covers all below it.

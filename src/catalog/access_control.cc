@@ -35,6 +35,17 @@ bool Covers(const Grant& grant, const Identity& who, Operation operation) {
 
 }  // namespace
 
+bool IsPassword(const Settings& settings, const std::string& user, std::string_view given) {
+  const auto found = settings.users.find(user);
+  if (found == settings.users.end()) return false;
+  const std::string& expected = found->second;
+  size_t difference = given.size() ^ expected.size();
+  for (size_t i = 0; i < given.size() && !expected.empty(); ++i) {
+    difference |= static_cast<uint8_t>(given[i] ^ expected[i % expected.size()]);
+  }
+  return difference == 0;
+}
+
 Status AccessControl::Load() {
   for (const auto& [key, value] : TRY(store_.Scan(kPrefix))) {
     TRY(ReadValue("an ACL", kFormatVersion, value, [&](ByteReader& in) {

@@ -52,6 +52,9 @@ struct Identity {
   bool trusted = false;  // It came by a listener to which grants do not apply.
 };
 
+// It takes a time that depends only on the length of `given`.
+bool IsPassword(const Settings& settings, const std::string& user, std::string_view given);
+
 // The grants, and the one place that decides by them. Whatever is not granted is refused, unless
 // authorizer.enabled is off. Thread-safe.
 class AccessControl {

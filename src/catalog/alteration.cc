@@ -14,11 +14,12 @@ namespace {
 
 // The others decide how rows are stored, placed or merged.
 constexpr auto kAlterable = std::to_array<std::string_view>(
-    {"table.log.ttl", "table.log.local-ttl", "table.log.tiered.local-segments",
-     "table.auto-partition.enabled", "table.auto-partition.num-retention",
-     "table.auto-partition.num-precreate", "table.statistics.columns",
-     "table.kv.standby-replica.enabled", "table.datalake.enabled", "table.datalake.freshness",
-     "table.datalake.auto-compaction", "table.datalake.historical-partition.enabled"});
+    {kKeepRowsProperty, kHistoryProperty, "table.log.ttl", "table.log.local-ttl",
+     "table.log.tiered.local-segments", "table.auto-partition.enabled",
+     "table.auto-partition.num-retention", "table.auto-partition.num-precreate",
+     "table.statistics.columns", "table.kv.standby-replica.enabled", "table.datalake.enabled",
+     "table.datalake.freshness", "table.datalake.auto-compaction",
+     "table.datalake.historical-partition.enabled"});
 
 Status AddColumns(const Alteration& alteration, TableInfo& table) {
   Schema& schema = table.descriptor.schema;

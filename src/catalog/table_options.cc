@@ -67,6 +67,18 @@ const std::map<Text, Parser>& Parsers() {
          if (options.log_ttl == Millis(0)) options.log_ttl.reset();
          return {};
        }},
+      {kKeepRowsProperty,
+       [](Text text, TableOptions& options) -> Status {
+         options.keep_rows = TRY(ParseBoolean(text));
+         return {};
+       }},
+      {kHistoryProperty,
+       [](Text text, TableOptions& options) -> Status {
+         options.history = TRY(ParseDuration(text));
+         return {};
+       }},
+      {kSequenceProperty,
+       [](Text text, TableOptions& options) { return Copy(text, options.sequence_column); }},
       {"table.changelog.image",
        [](Text text, TableOptions& options) {
          return Choose(text, {"full", "wal"}, options.changelog_image);
@@ -148,6 +160,9 @@ Result<TableOptions> ParseTableOptions(const Properties& properties) {
       return Fail(status.error().code, "table property '{}': {}", name, status.error().message);
     }
   }
+  // History holds on to the log, which only a table that asks for it should find.
+  if (options.log_ttl && !properties.contains(kHistoryProperty))
+    options.history = std::min(options.history, *options.log_ttl);
   return options;
 }
 

@@ -24,8 +24,15 @@ struct TableOptions : Encodings {
   int64_t auto_increment_cache_size = 100'000;
   MergeEngine merge_engine = MergeEngine::kNone;
   std::string version_column;
+  std::string sequence_column;  // Empty if writes apply in the order of their arrival.
   AutoPartition auto_partition;
+  bool keep_rows = false;                     // Whether a log table's rows outlive its log.
+  Millis history = std::chrono::minutes(30);  // How far back a query can read.
 };
+
+constexpr auto kKeepRowsProperty = "table.rows.keep";
+constexpr auto kHistoryProperty = "table.history.ttl";
+constexpr auto kSequenceProperty = "table.sequence.column";
 
 // Refuses an unknown property or a bad value with kInvalidConfig.
 Result<TableOptions> ParseTableOptions(const Properties& properties);

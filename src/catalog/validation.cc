@@ -16,8 +16,9 @@ using Names = std::vector<std::string>;
 
 constexpr size_t kMaxNameSize = 200;
 constexpr size_t kMaxKeyColumns = 256;
-constexpr auto kSystemColumns = std::to_array<std::string_view>(
-    {"__offset", "__timestamp", "__bucket", "_change_type", "_log_offset", "_commit_timestamp"});
+constexpr auto kSystemColumns =
+    std::to_array<std::string_view>({kOffsetColumn, kDeleteSignColumn, "__timestamp", "__bucket",
+                                     "_change_type", "_log_offset", "_commit_timestamp"});
 
 Status CheckFieldNames(const std::vector<Field>& fields);
 
@@ -179,6 +180,24 @@ Status CheckMergeEngine(const Schema& schema, const TableOptions& options) {
       options.version_column + "'");
 }
 
+Status CheckSequence(const Schema& schema, const TableOptions& options) {
+  using enum TypeKind;
+  const std::string& name = options.sequence_column;
+  if (name.empty()) return {};
+  if (schema.primary_key.empty() || options.merge_engine != MergeEngine::kNone)
+    return Fail(Errc::kInvalidConfig, "a sequence column needs a primary key and no merge engine");
+  if (const auto position = schema.Find(name);
+      position && !std::ranges::contains(schema.primary_key, name)) {
+    const DataType& type = schema.columns[*position].type;
+    if ((type.kind >= kTinyInt && type.kind <= kBigInt) || type.kind == kDate || IsTimestamp(type))
+      return {};
+  }
+  return Fail(Errc::kInvalidConfig,
+              "the sequence column must be an integer, date or timestamp column outside the "
+              "primary key, not '{}'",
+              name);
+}
+
 }  // namespace
 
 Status CheckName(std::string_view what, std::string_view name, Errc code) {
@@ -224,6 +243,7 @@ Result<TableOptions> CompleteTable(TableDescriptor& table, const Settings& setti
   }
   TableOptions options = TRY(ParseTableOptions(table.properties));
   TRY(CheckMergeEngine(table.schema, options));
+  TRY(CheckSequence(table.schema, options));
   TRY(options.auto_partition.Check(table));
   // Java clients take the codec's name in any case, but the others only in capitals.
   if (const auto codec = table.properties.find("table.log.arrow.compression.type");

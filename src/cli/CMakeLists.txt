@@ -1,4 +1,5 @@
-add_executable(freshet allocator.cc main.cc machine.cc serve.cc)
+add_executable(freshet
+  allocator.cc http_client.cc load_command.cc machine.cc main.cc serve.cc sql_command.cc)
 target_include_directories(freshet PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/..")
 target_compile_definitions(freshet PRIVATE FRESHET_VERSION="${PROJECT_VERSION}")
 if(FRESHET_SANITIZE)
@@ -6,4 +7,6 @@ if(FRESHET_SANITIZE)
 else()
   target_link_libraries(freshet PRIVATE mimalloc)
 endif()
-target_link_libraries(freshet PRIVATE freshet_server CLI11::CLI11 RocksDB::rocksdb-shared)
+target_link_libraries(freshet PRIVATE
+  freshet_server CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::curl PkgConfig::edit
+  RocksDB::rocksdb-shared)

@@ -3,27 +3,142 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/load_command.h"
 #include "cli/serve.h"
+#include "cli/sql_command.h"
+
+namespace freshet {
+namespace {
+
+// Each adds a subcommand that puts its outcome in `status`.
+class Commands {
+ public:
+  explicit Commands(CLI::App& app) : app_(app) {
+    AddServer();
+    AddSql();
+    AddLoad();
+    AddTail();
+  }
+
+  Status status;
+
+ private:
+  void AddServer() {
+    CLI::App& command = *app_.add_subcommand("server", "Run the server until SIGTERM or Ctrl-C");
+    command.add_option("--config", config_, "A YAML file of settings")->type_name("FILE");
+    command.add_option("-D", overrides_, "A setting, which overrides the file")
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false);
+    command.callback([this] { status = Serve(config_, overrides_); });
+  }
+
+  CLI::App& AddClient(const std::string& name, const std::string& description) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    command
+        .add_option("--server", server_.server, "The server's HTTP port, as a URL or as host:port")
+        ->envname("FRESHET_SERVER")
+        ->capture_default_str();
+    command.add_option("-u,--user", server_.user, "Who to log in as")->envname("FRESHET_USER");
+    command
+        .add_option("--password", server_.password, "Other users can see it; prefer the variable")
+        ->envname("FRESHET_PASSWORD");
+    command.add_option("-d,--database", server_.database, "For tables that are named without one");
+    return command;
+  }
+
+  static void AddFormat(CLI::App& command, std::string& format) {
+    command.add_option("--format", format, "How rows are printed")
+        ->check(CLI::IsMember(OutputFormats()))
+        ->capture_default_str();
+  }
+
+  void AddSql() {
+    CLI::App& command = AddClient("sql", "Run SQL, or open a shell for it");
+    command.add_option("-c,--command", sql_.commands, "Statements to run")
+        ->type_name("SQL")
+        ->allow_extra_args(false);
+    command.add_option("-f,--file", sql_.file, "A file of statements, or - for standard input")
+        ->type_name("FILE");
+    AddFormat(command, sql_.format);
+    command.callback([this] { status = RunSqlCommand(server_, sql_); });
+  }
+
+  void AddLoad() {
+    CLI::App& command = AddClient("load", "Load CSV, JSON, Parquet or Arrow files into a table");
+    command.add_option("table", load_.table, "As table or database.table")->required();
+    command
+        .add_option("files", load_.files, "Each is loaded whole or not at all; - is standard input")
+        ->required();
+    CLI::Option* create = command.add_flag("--create", load_.create,
+                                           "Make the table from the first file, if it is missing");
+    command.add_option("--key", load_.key, "The new table's primary key")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->needs(create);
+    command.add_flag("--header,!--no-header", load_.has_header,
+                     "Whether a CSV file has the columns' names");
+    const std::vector<std::array<const char*, 3>> options{
+        {"--format", "format", "csv, json, parquet or arrow"},
+        {"--separator", "column_separator", "Between a CSV file's fields, such as ; or \\t"},
+        {"--skip-lines", "skip_lines", "How many lines to pass over first"},
+        {"--decimal-separator", "decimal_separator", ". or ,"},
+        {"--date-order", "date_order", "dmy or mdy"},
+        {"--timezone", "timezone", "Of times that name none; UTC by default"},
+        {"--columns", "columns", "The file's columns in order, and name=expression for others"},
+        {"--where", "where", "A condition on the rows to load"},
+        {"--max-filter-ratio", "max_filter_ratio",
+         "The share of rows that may be rejected; 0 by default"},
+        {"--label", "label", "A name under which the load is applied only once"},
+    };
+    for (const auto& [flag, header, help] : options)
+      command.add_option(flag, load_.headers[header], help);
+    command.add_option("-H", raw_headers_, "Any other header of a stream load")
+        ->type_name("NAME:VALUE")
+        ->allow_extra_args(false);
+    command.callback([this] {
+      for (const std::string& header : raw_headers_) {
+        const size_t colon = header.find(':');
+        if (colon == std::string::npos) throw CLI::ValidationError("-H", "it needs NAME:VALUE");
+        load_.headers[CLI::detail::to_lower(header.substr(0, colon))] =
+            CLI::detail::trim_copy(header.substr(colon + 1));
+      }
+      status = RunLoadCommand(server_, load_);
+    });
+  }
+
+  void AddTail() {
+    CLI::App& command = AddClient("tail", "Print a table's new rows or changes as they come");
+    command.add_option("table", tail_.table, "As table or database.table")->required();
+    command.add_flag("--from-beginning", tail_.from_beginning, "Start with the oldest in the log");
+    command.add_option("-n,--limit", tail_.limit, "Stop after that many")
+        ->check(CLI::NonNegativeNumber);
+    AddFormat(command, tail_.format);
+    command.callback([this] { status = RunTailCommand(server_, tail_); });
+  }
+
+  CLI::App& app_;
+  std::string config_;
+  std::vector<std::string> overrides_;
+  std::vector<std::string> raw_headers_;
+  ServerOptions server_;
+  SqlOptions sql_;
+  LoadCommandOptions load_;
+  TailOptions tail_;
+};
+
+}  // namespace
+}  // namespace freshet
 
 int main(int argc, char** argv) try {
+  spdlog::set_default_logger(spdlog::stderr_color_mt("freshet"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
   CLI::App app("Freshet, a streaming table store that speaks Apache Fluss's protocol", "freshet");
   app.set_version_flag("--version", FRESHET_VERSION);
   app.require_subcommand(1);
-
-  std::string config;
-  std::vector<std::string> overrides;
-  CLI::App* server = app.add_subcommand("server", "Run the server until SIGTERM or Ctrl-C");
-  server->add_option("--config", config, "A YAML file of settings")->type_name("FILE");
-  server->add_option("-D", overrides, "A setting, which overrides the file")
-      ->type_name("NAME=VALUE")
-      ->allow_extra_args(false);
+  freshet::Commands commands(app);
   CLI11_PARSE(app, argc, argv);
-
-  spdlog::set_default_logger(spdlog::stderr_color_mt("freshet"));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
-  const freshet::Status status = freshet::Serve(config, overrides);
-  if (!status) fmt::println(stderr, "freshet: {}", status.error().message);
-  return status ? 0 : 1;
+  if (!commands.status) fmt::println(stderr, "freshet: {}", commands.status.error().message);
+  return commands.status ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << "freshet: " << error.what() << '\n';
   return 1;

@@ -54,6 +54,8 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
   sigaddset(&stop_signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  // A load from S3 uses what its statement gives, and asks no cloud machine for its own keys.
+  setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
 
   const Settings settings = TRY(Configure(config, overrides));
   rocksdb::Env& env = *rocksdb::Env::Default();
@@ -61,18 +63,21 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
       .PermitUncheckedError();
   const SystemClock clock;
 
-  const auto http = TRY(HttpServer::Start(settings.http));
+  const auto http = TRY(HttpServer::Start(settings));
   const auto node = TRY(Node::Open(settings, SystemDisk(), env, clock));
+  const auto sql = TRY(Sql::Open(*node));
+  auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
   Service service(*node);
   const auto rpc = TRY(RpcServer::Bind(service));
   node->StartBackground();
-  http->Attach(&service);
+  http->Attach({service, *sql, *loads});
   rpc->Start();
   Announce(settings, *rpc, *http);
 
   WatchMemoryUntil(stop_signals, settings.memory_bytes);
   spdlog::info("stopping");
-  http->Attach(nullptr);
+  http->Detach();
+  loads.reset();
   rpc->StopTakingRequests();
   return node->Stop();
 }

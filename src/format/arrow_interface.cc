@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "format/arrow_values.h"
+
 namespace freshet {
 namespace {
 
@@ -98,27 +100,6 @@ class Importer {
     }
   }
 };
-
-// Looks only at the values that rows hold, and so not below a null.
-Status CheckNulls(const ArrowView& view, size_t index, size_t begin, size_t end) {
-  const ArrowLayout::Node& node = view.layout->nodes[index];
-  const ArrowView::Node& data = view.nodes[index];
-  if (node.end == index + 1 && (node.type->nullable || !data.validity)) return {};
-  while (begin < end) {
-    size_t run_end = data.validity ? begin : end;
-    while (run_end < end && !data.IsNull(run_end)) ++run_end;
-    if (run_end < end && !node.type->nullable) {
-      return Fail(Errc::kMalformed, "null is not allowed in {}", ToString(*node.type));
-    }
-    for (size_t child = index + 1; child < node.end; child = view.layout->nodes[child].end) {
-      TRY(node.shape == Shape::kList
-              ? CheckNulls(view, child, data.Offset(begin), data.Offset(run_end))
-              : CheckNulls(view, child, begin, run_end));
-    }
-    begin = run_end + 1;
-  }
-  return {};
-}
 
 // What an exported schema or array owns.
 template <typename Exported>
@@ -215,12 +196,7 @@ Result<ArrowView> ImportArrow(const ArrowLayout& layout, const ArrowSchema& sche
                               const ArrowArray& batch) {
   Importer importer(layout);
   TRY(importer.ImportFields(layout.columns, 0, schema, batch, batch.offset, batch.length));
-  for (size_t i = 0; i < layout.columns.size(); ++i) {
-    if (const Status status = CheckNulls(importer.view, layout.column_nodes[i], 0, batch.length);
-        !status) {
-      return Fail(Errc::kMalformed, "'{}': {}", layout.columns[i].name, status.error().message);
-    }
-  }
+  TRY(CheckArrowNulls(importer.view));
   return std::move(importer.view);
 }
 

@@ -6,7 +6,7 @@
 namespace freshet {
 
 Result<ArrowReader> ArrowReader::Open(const ArrowLayout& layout, std::string_view message,
-                                      int64_t rows) {
+                                      int64_t rows, const std::vector<bool>& wanted) {
   using Shape = ArrowLayout::Shape;
   ArrowMessage metadata;
   const std::string_view body = TRY(metadata.ParseWhole(message, layout));
@@ -21,9 +21,13 @@ Result<ArrowReader> ArrowReader::Open(const ArrowLayout& layout, std::string_vie
             .Decompress(plain));
     return plain;
   };
-  for (size_t i = 0; i < layout.nodes.size(); ++i) {
+  reader.view_.nodes.resize(layout.nodes.size());
+  for (size_t i = 0, column = 0; i < layout.nodes.size(); ++i) {
+    if (i == layout.nodes[layout.column_nodes[column]].end) ++column;
+    if (!wanted.empty() && !wanted[column]) continue;
     const ArrowLayout::Node& node = layout.nodes[i];
-    ArrowView::Node& data = reader.view_.nodes.emplace_back(metadata.nodes[i].length);
+    ArrowView::Node& data = reader.view_.nodes[i];
+    data.length = metadata.nodes[i].length;
     if (metadata.nodes[i].null_count > 0) data.validity = TRY(load(node.first_buffer)).begin();
     if (node.shape == Shape::kStruct) continue;
     const std::string_view second = TRY(load(node.first_buffer + 1));

@@ -12,9 +12,10 @@ namespace freshet {
 // Holds the plain buffers of one Arrow record batch message. The layout outlives it.
 class ArrowReader {
  public:
-  // Checks and decompresses a message of `rows` rows.
-  static Result<ArrowReader> Open(const ArrowLayout& layout, std::string_view message,
-                                  int64_t rows);
+  // Checks and decompresses a message of `rows` rows. If `wanted` has a flag for each column, the
+  // others are left without rows.
+  static Result<ArrowReader> Open(const ArrowLayout& layout, std::string_view message, int64_t rows,
+                                  const std::vector<bool>& wanted = {});
 
   ArrowReader(ArrowReader&&) = default;
   ArrowReader& operator=(ArrowReader&&) = default;

@@ -165,11 +165,28 @@ Status ArrowWriter::AppendStruct(size_t index, std::string_view bytes) {
 }
 
 void ArrowWriter::AddRange(const ArrowView& from, size_t begin, size_t end) {
-  for (const size_t node : layout_.column_nodes) AppendRange(from, node, begin, end);
+  for (const size_t node : layout_.column_nodes) {
+    if (!AppendMissing(from, node, end - begin)) AppendRange(from, node, begin, end);
+  }
+}
+
+bool ArrowWriter::AppendMissing(const ArrowView& from, size_t index, size_t count) {
+  if (index < from.nodes.size() && from.nodes[index].length > 0) return false;
+  const size_t limit = std::exchange(null_bytes_left_, SIZE_MAX);
+  for (size_t i = 0; i < count; ++i) std::ignore = AppendNull(index);
+  null_bytes_left_ = limit;
+  return true;
+}
+
+size_t ArrowWriter::bytes() const {
+  size_t total = 0;
+  for (const Column& column : columns_) total += column.offsets.size() + column.values.size();
+  return total;
 }
 
 void ArrowWriter::AddRows(const ArrowView& from, std::span<const uint32_t> rows) {
   for (const size_t index : layout_.column_nodes) {
+    if (AppendMissing(from, index, rows.size())) continue;
     const ArrowLayout::Node& node = layout_.nodes[index];
     const ArrowView::Node& data = from.nodes[index];
     Column& column = columns_[index];

@@ -24,10 +24,13 @@ class ArrowWriter {
 
   // The values have passed CheckValues(). After an error the writer is of no further use.
   Result<Fidelity> Add(std::span<const Value> row);
-  // Copies rows that have the same layout, a column at a time.
+  // Copies rows that have the same layout, a column at a time. A column that `from` lacks, or has
+  // no rows of, is null.
   void AddRange(const ArrowView& from, size_t begin, size_t end);
   // The same for any of its rows, in any order.
   void AddRows(const ArrowView& from, std::span<const uint32_t> rows);
+  [[nodiscard]] size_t rows() const { return columns_.front().length; }
+  [[nodiscard]] size_t bytes() const;
   void Finish(const Compression& compression, std::string& out) const;
   // Valid until the next change.
   [[nodiscard]] ArrowView View() const;
@@ -53,6 +56,8 @@ class ArrowWriter {
 
   Status Append(size_t index, const Value& value);
   void AppendRange(const ArrowView& from, size_t index, size_t begin, size_t end);
+  // Returns false if `from` has the column.
+  bool AppendMissing(const ArrowView& from, size_t index, size_t count);
   Status AppendNull(size_t index);
   Status AppendFixed(const ArrowLayout::Node& node, const Value& value, ByteBuffer& out);
   Status AppendList(size_t index, std::string_view bytes);

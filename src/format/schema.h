@@ -10,6 +10,10 @@
 
 namespace freshet {
 
+// Columns that stored rows have beside their table's, and that a table therefore cannot have.
+constexpr std::string_view kOffsetColumn = "__offset";
+constexpr std::string_view kDeleteSignColumn = "__DORIS_DELETE_SIGN__";
+
 struct Schema {
   std::vector<Field> columns;
   std::vector<std::string> primary_key;  // Empty for a log table.

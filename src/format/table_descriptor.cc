@@ -281,5 +281,6 @@ std::string ToJson(const DatabaseDescriptor& database) {
 }
 
 std::string ToJson(const Schema& schema) { return SchemaJson(schema).dump(); }
+std::string ToJson(const DataType& type) { return TypeJson(type).dump(); }
 
 }  // namespace freshet

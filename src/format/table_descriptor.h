@@ -34,6 +34,7 @@ Result<Schema> ParseSchema(std::string_view json);
 std::string ToJson(const TableDescriptor& table);
 std::string ToJson(const DatabaseDescriptor& database);
 std::string ToJson(const Schema& schema);
+std::string ToJson(const DataType& type);
 
 // Appends a column whose type is in JSON, and gives it and its fields new ids.
 Status AddColumn(Schema& schema, Field column, std::string_view type_json);

@@ -1,6 +1,7 @@
 #include "format/value.h"
 
 #include "base/bytes.h"
+#include "format/decimal.h"
 
 namespace freshet {
 
@@ -17,6 +18,20 @@ int64_t LoadNumber(std::string_view bytes) {
     default:
       return 0;
   }
+}
+
+Result<Value> TimeValue(const DataType& type, __int128 nanos) {
+  const auto floor = [](__int128 number, __int128 unit) {
+    return number - (number % unit + unit) % unit;
+  };
+  nanos = floor(nanos, PowerOfTen(9 - (type.kind == TypeKind::kTime ? std::min(type.precision, 3)
+                                                                    : type.precision)));
+  if (type.precision > 6 && nanos != static_cast<int64_t>(nanos))
+    return Fail(Errc::kMalformed, "{} holds only the years 1678 to 2261", ToString(type));
+  const __int128 whole = floor(nanos, kNanosPerMilli);
+  return Value{.null = false,
+               .nanos = static_cast<int32_t>(nanos - whole),
+               .number = static_cast<int64_t>(whole / kNanosPerMilli)};
 }
 
 __int128 Unscaled(const DataType& type, const Value& value) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/result.h"
 #include "format/types.h"
 
 namespace freshet {
@@ -65,6 +66,9 @@ int64_t LoadNumber(std::string_view bytes);
 inline void PutNumber(std::string& out, int64_t number, size_t width) {
   out.append(reinterpret_cast<const char*>(&number), width);
 }
+
+// A TIME or timestamp from nanoseconds, rounded down to what the type holds in rows and in Arrow.
+Result<Value> TimeValue(const DataType& type, __int128 nanos);
 
 // A decimal's unscaled value. A wide one holds at most 16 bytes.
 __int128 Unscaled(const DataType& type, const Value& value);

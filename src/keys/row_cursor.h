@@ -21,7 +21,7 @@ class RowCursor {
   [[nodiscard]] int64_t footprint() const { return charge_.bytes(); }
 
   // Goes on from the row that `visit` last declined, and returns whether it has declined one.
-  Result<bool> Visit(const KeyStore::Visitor& visit);
+  Result<bool> Visit(const std::function<bool(const KeyStore::Row&)>& visit);
 
  private:
   std::unique_ptr<KeyStore::Reader> stored_;

@@ -99,6 +99,13 @@ Result<Offset> BucketLog::FindTime(Timestamp time) {
   return std::min(TRY(segment->FindTime(time)), committed());
 }
 
+Result<LogReader> BucketLog::OpenReader(Offset offset, Annotations annotations) {
+  if (offset >= start() && offset < end())
+    return segments_[SegmentOf(offset)].OpenReader(offset, annotations);
+  return Fail(Errc::kOffsetOutOfRange, "offset {} is outside the log, which runs from {} to {}",
+              offset, start(), end());
+}
+
 Result<Offset> BucketLog::Replay(Offset offset, uint64_t max_bytes, const Segment::Visitor& visit) {
   return segments_[SegmentOf(offset)].Replay(offset, max_bytes, visit);
 }

@@ -72,7 +72,8 @@ class BucketLog {
   Result<LogSlice> Read(Offset offset, uint64_t max_bytes);
   // The first committed batch stamped at or after `time`, or else the committed offset.
   Result<Offset> FindTime(Timestamp time);
-  // As Segment::Replay(), for an offset from the start to before the end.
+  // These are for an offset from the start to before the end, and keep to its segment.
+  Result<LogReader> OpenReader(Offset offset, Annotations annotations);
   Result<Offset> Replay(Offset offset, uint64_t max_bytes, const Segment::Visitor& visit);
 
   // Drops the committed segments whose last batch is more than `ttl` old, up to `needed` at most.

@@ -190,17 +190,20 @@ Result<Offset> Segment::FindTime(Timestamp time) {
   return end_.offset;
 }
 
-Result<Offset> Segment::Replay(Offset offset, uint64_t max_bytes, const Visitor& visit) {
+Result<LogReader> Segment::OpenReader(Offset offset, Annotations annotations) {
   const SegmentPoint near = TRY(Search([&](const auto& point) { return point.offset <= offset; }));
-  BatchCursor cursor = TRY(CursorAt(near, end_.position));
-  AnnexReader annex(*files_, {file(FileKind::kAnnex), near.annex_position, end_.annex_position});
-  for (uint64_t seen = 0; seen < max_bytes && TRY(cursor.Next());) {
-    const BatchHeader& header = cursor.header();
-    const Annotation annotation = traits_.annotated ? TRY(annex.Next(header)) : Annotation{};
-    if (header.end() <= offset) continue;
-    TRY(visit(header, TRY(cursor.ReadChecked()), annotation));
-    offset = header.end();
-    seen += header.size;
+  std::optional<AnnexReader> annex;
+  if (traits_.annotated && annotations == Annotations::kRead)
+    annex.emplace(*files_,
+                  Extent{file(FileKind::kAnnex), near.annex_position, end_.annex_position});
+  return LogReader(TRY(CursorAt(near, end_.position)), std::move(annex), offset);
+}
+
+Result<Offset> Segment::Replay(Offset offset, uint64_t max_bytes, const Visitor& visit) {
+  LogReader reader = TRY(OpenReader(offset, Annotations::kRead));
+  for (uint64_t seen = 0; seen < max_bytes && TRY(reader.Next()); seen += reader.header().size) {
+    TRY(visit(reader.header(), TRY(reader.ReadChecked()), reader.annotation()));
+    offset = reader.header().end();
   }
   return offset;
 }

@@ -8,9 +8,8 @@
 #include <vector>
 
 #include "base/bytes.h"
-#include "log/annex.h"
-#include "log/batch_cursor.h"
 #include "log/log_files.h"
+#include "log/log_reader.h"
 
 namespace freshet {
 
@@ -53,6 +52,7 @@ class Segment {
   Result<LogSlice> Read(Offset offset, const SegmentPoint& limit, uint64_t max_bytes);
   // The offset of the first batch stamped at or after `time`, or else the end.
   Result<Offset> FindTime(Timestamp time);
+  Result<LogReader> OpenReader(Offset offset, Annotations annotations);
   // Visits checked batches from the one that holds `offset` until `max_bytes` have been seen.
   // Returns the offset after the last.
   Result<Offset> Replay(Offset offset, uint64_t max_bytes, const Visitor& visit);

@@ -6,7 +6,10 @@ freshet_module(server
     catalog_calls.cc
     connection.cc
     fetch_call.cc
+    http_exchange.cc
+    http_routes.cc
     http_server.cc
+    http_sql.cc
     ledger_calls.cc
     listen.cc
     metadata_calls.cc
@@ -16,6 +19,7 @@ freshet_module(server
     rpc_server.cc
     session_calls.cc
     snapshot_calls.cc
+    url_text.cc
     write_calls.cc
-  PUBLIC freshet_table freshet_wire
-  PRIVATE prometheus-cpp::core)
+  PUBLIC freshet_load freshet_wire
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::arrow prometheus-cpp::core)

@@ -50,6 +50,8 @@ Status ListPartitions(const Call& call, const pb::ListPartitionsRequest& request
 // write_calls.cc
 Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
                   pb::InitWriterResponse& response);
+// Whether a request of upserts is better left unread for a moment.
+bool UpsertsMustWait(Node& node, std::string_view body);
 Status Write(const Call& call, std::string_view body);
 
 // fetch_call.cc

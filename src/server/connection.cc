@@ -10,6 +10,7 @@
 
 #include "base/bytes.h"
 #include "server/apis.h"
+#include "server/calls.h"
 
 namespace freshet {
 namespace {
@@ -210,10 +211,12 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
       }
       if (bytes.size() < header->frame_size) return Need::kBytes;
       if (!HasMemoryFor(header->key)) return Need::kMemory;
-      if (header->key == ApiKey::kPutKv && service_.node.RowsOverloaded()) return Need::kMemory;
+      const std::string_view body =
+          bytes.substr(RequestHeader::kSize, header->frame_size - RequestHeader::kSize);
+      if (header->key == ApiKey::kPutKv && calls::UpsertsMustWait(service_.node, body))
+        return Need::kMemory;
       ++in_flight_;
-      Dispatch({&service_, shared_from_this(), *header},
-               bytes.substr(RequestHeader::kSize, header->frame_size - RequestHeader::kSize));
+      Dispatch({&service_, shared_from_this(), *header}, body);
       bytes.remove_prefix(header->frame_size);
     }
   }

@@ -1,93 +1,116 @@
 #include "server/http_server.h"
 
-#include <boost/asio/co_spawn.hpp>
-#include <boost/asio/detached.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/use_future.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/core/tcp_stream.hpp>
-#include <boost/beast/http.hpp>
+#include <spdlog/spdlog.h>
+
+#include <list>
 #include <thread>
 
 #include "server/listen.h"
-#include "server/metrics.h"
 
 namespace freshet {
 namespace {
 
 namespace asio = boost::asio;
-namespace http = boost::beast::http;
+using asio::ip::tcp;
 
-using Request = http::request<http::empty_body>;
-using Response = http::response<http::string_body>;
-
-Response Text(http::status status, std::string body) {
-  Response response(status, 11, std::move(body));
-  response.set(http::field::content_type, "text/plain; version=0.0.4; charset=utf-8");
-  return response;
-}
-
-Response Route(const Request& request, Service* service) {
-  const std::string_view target = request.target();
-  const std::string_view path = target.substr(0, target.find('?'));
-  if (path != "/healthz" && path != "/metrics") {
-    return Text(http::status::not_found, "the paths are /healthz and /metrics\n");
-  }
-  if (request.method() != http::verb::get && request.method() != http::verb::head) {
-    Response response = Text(http::status::method_not_allowed, "use GET\n");
-    response.set(http::field::allow, "GET, HEAD");
-    return response;
-  }
-  if (!service) return Text(http::status::service_unavailable, "starting or stopping\n");
-  if (path == "/metrics") return Text(http::status::ok, RenderMetrics(*service));
-  const Status health = service->node.CheckHealth();
-  return health ? Text(http::status::ok, "ok\n")
-                : Text(http::status::service_unavailable, health.error().message + "\n");
-}
-
-// A request that cannot be read ends the coroutine with an exception, which closes the socket.
-asio::awaitable<void> Serve(boost::beast::tcp_stream stream, Service* const* service) {
-  boost::beast::flat_buffer buffer;
-  for (bool open = true; open;) {
-    stream.expires_after(std::chrono::seconds(30));
-    Request request;
-    co_await http::async_read(stream, buffer, request);
-    Response response = Route(request, *service);
-    open = request.keep_alive();
-    response.keep_alive(open);
-    response.prepare_payload();
-    if (request.method() == http::verb::head) response.body().clear();
-    co_await http::async_write(stream, response);
-  }
-}
+constexpr size_t kMaxConnections = 1024;
 
 }  // namespace
 
 struct HttpServer::State {
-  Service* service = nullptr;  // Used only on the thread.
+  struct Connection {
+    tcp::socket socket;
+    bool busy = false;
+    bool done = false;
+    std::jthread thread;
+  };
+
+  void Accept(tcp::socket socket, Millis idle_limit) {
+    boost::system::error_code error;
+    const std::string peer = socket.remote_endpoint(error).address().to_string();
+    if (error || socket.set_option(tcp::no_delay(true), error)) return;
+    const std::scoped_lock lock(mutex);
+    connections.remove_if([](const Connection& connection) { return connection.done; });
+    if (connections.size() == kMaxConnections) {
+      socket.send(
+          asio::buffer(std::string_view("HTTP/1.1 503 Too many connections\r\nContent-Length: "
+                                        "0\r\nConnection: close\r\n\r\n")),
+          0, error);
+      return;
+    }
+    Connection& connection = connections.emplace_back(std::move(socket));
+    connection.thread = std::jthread([this, &connection, peer, idle_limit] {
+      const int descriptor = connection.socket.native_handle();
+      ServeHttp(descriptor, peer, idle_limit,
+                [&](HttpExchange& exchange) { Handle(connection, exchange); });
+      shutdown(descriptor, SHUT_RDWR);
+      const std::scoped_lock ending(mutex);
+      connection.done = true;
+    });
+  }
+
+  void Handle(Connection& connection, HttpExchange& exchange) {
+    std::unique_lock lock(mutex);
+    const std::optional<HttpServices> own = services;
+    connection.busy = own.has_value();
+    lock.unlock();
+    try {
+      own ? RouteHttp(*own, exchange) : exchange.Reply(503, "text/plain", "starting or stopping\n");
+    } catch (const std::exception& error) {
+      spdlog::error("an HTTP request failed: {}", error.what());
+    }
+    lock.lock();
+    connection.busy = false;
+    idle.notify_all();
+  }
+
   asio::io_context context{1};
+  std::mutex mutex;
+  std::condition_variable idle;
+  std::optional<HttpServices> services;
+  std::list<Connection> connections;
   std::jthread thread;
 };
 
 HttpServer::HttpServer() : state_(std::make_unique<State>()) {}
-HttpServer::~HttpServer() { state_->context.stop(); }
 
-Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& address) {
+HttpServer::~HttpServer() {
+  state_->context.stop();
+  state_->thread = {};
+  for (State::Connection& connection : state_->connections)
+    shutdown(connection.socket.native_handle(), SHUT_RDWR);
+  for (State::Connection& connection : state_->connections) connection.thread = {};
+}
+
+Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Settings& settings) {
   std::unique_ptr<HttpServer> server(new HttpServer());
   State& state = *server->state_;
   server->address_ = TRY(Listen(
-      state.context, address, [&]() -> asio::io_context& { return state.context; },
-      [&](asio::ip::tcp::socket socket) {
-        asio::co_spawn(state.context,
-                       Serve(boost::beast::tcp_stream(std::move(socket)), &state.service),
-                       asio::detached);
-      }));
+      state.context, settings.http, [&]() -> asio::io_context& { return state.context; },
+      [&](tcp::socket socket) { state.Accept(std::move(socket), settings.max_idle_time); }));
   state.thread = std::jthread([&] { state.context.run(); });
   return server;
 }
 
-void HttpServer::Attach(Service* service) {
-  asio::post(state_->context, asio::use_future([&] { state_->service = service; })).get();
+void HttpServer::Attach(const HttpServices& services) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->services.emplace(services);
+}
+
+void HttpServer::Detach() {
+  std::unique_lock lock(state_->mutex);
+  state_->services->loads.stopping = true;
+  state_->services->sql.running().CancelAll();
+  state_->services.reset();
+  // A commit that is under way still gets its reply out.
+  const auto finished = [&] {
+    return std::ranges::none_of(state_->connections, &State::Connection::busy);
+  };
+  for (int how = SHUT_RD; !finished(); how = SHUT_RDWR) {
+    for (State::Connection& connection : state_->connections)
+      shutdown(connection.socket.native_handle(), how);
+    state_->idle.wait_for(lock, std::chrono::seconds(5), finished);
+  }
 }
 
 }  // namespace freshet

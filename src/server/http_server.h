@@ -2,20 +2,22 @@
 
 #include <memory>
 
-#include "server/call.h"
+#include "server/http_routes.h"
 
 namespace freshet {
 
-// Serves /healthz and /metrics on a thread of its own. It listens while the node is still opening.
+// Serves each HTTP connection on a thread of its own. It listens while the node is still opening.
 class HttpServer {
  public:
-  static Result<std::unique_ptr<HttpServer>> Start(const Address& address);
+  // The settings outlive it.
+  static Result<std::unique_ptr<HttpServer>> Start(const Settings& settings);
   ~HttpServer();
 
   [[nodiscard]] const Address& address() const { return address_; }
-  // Reports on `service` from now on, or that the server is not ready if it is null. Returns once
-  // the one before is no longer in use.
-  void Attach(Service* service);
+  // Until then, it answers that the server is not ready.
+  void Attach(const HttpServices& services);
+  // Stops the requests that are being served, and returns once the services are no longer in use.
+  void Detach();
 
  private:
   struct State;

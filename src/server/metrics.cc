@@ -47,6 +47,10 @@ std::string RenderMetrics(const Service& service) {
   Add(family("checkpoints_total", "Checkpoints stored."), storage.counters.checkpoints.load());
   Add(family("uncheckpointed_bytes", "What a restart would replay."),
       storage.counters.uncheckpointed_bytes.load());
+  Add(family("rowset_lag_rows", "Offsets of all logs that no rowset covers yet."),
+      service.node.rowset_builder().lag());
+  Add(family("rowset_cpu_seconds_total", "CPU time spent on building and compacting rowsets."),
+      static_cast<double>(storage.counters.rowset_cpu_nanos) / 1e9);
   Add(family("open_log_files", "Log files that are open."), storage.files.open_count());
 
   auto& memory = family("memory_bytes", "Memory in use, by share of server.memory.");

@@ -7,24 +7,12 @@
 namespace freshet::calls {
 namespace {
 
-// Takes a time that depends only on the length of `given`.
-bool SameSecret(std::string_view given, std::string_view expected) {
-  size_t difference = given.size() ^ expected.size();
-  for (size_t i = 0; i < given.size() && !expected.empty(); ++i) {
-    difference |= static_cast<uint8_t>(given[i] ^ expected[i % expected.size()]);
-  }
-  return difference == 0;
-}
-
 // The token is "authorisation id NUL user NUL password". Returns the user if it is right.
-std::optional<std::string> Verify(std::string_view token,
-                                  const std::map<std::string, std::string>& users) {
+std::optional<std::string> Verify(std::string_view token, const Settings& settings) {
   const auto parts = token | std::views::split('\0') | std::views::take(4) |
                      std::ranges::to<std::vector<std::string>>();
   if (parts.size() != 3 || (!parts[0].empty() && parts[0] != parts[1])) return std::nullopt;
-  const auto user = users.find(parts[1]);
-  if (user == users.end() || !SameSecret(parts[2], user->second)) return std::nullopt;
-  return user->first;
+  return IsPassword(settings, parts[1], parts[2]) ? std::optional(parts[1]) : std::nullopt;
 }
 
 }  // namespace
@@ -51,7 +39,7 @@ Status Authenticate(const Call& call, const pb::AuthenticateRequest& request,
   if (!boost::iequals(request.mechanism(), "PLAIN")) return refuse("the only mechanism is PLAIN");
   // Some clients answer the empty challenge.
   if (session.authenticated && request.token().empty()) return {};
-  const auto user = Verify(request.token(), call.node().storage().live.Get()->users);
+  const auto user = Verify(request.token(), *call.node().storage().live.Get());
   session.authenticated = user.has_value();
   if (!user) return refuse("invalid username or password");
   session.identity.user = *user;

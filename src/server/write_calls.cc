@@ -15,6 +15,13 @@ Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
   return {};
 }
 
+bool UpsertsMustWait(Node& node, std::string_view body) {
+  if (node.RowsOverloaded()) return true;
+  if (!node.transactions().AnyFenced()) return false;
+  const Result<WriteRequest> request = WriteRequest::Parse(ApiKey::kPutKv, body);
+  return request && node.transactions().Fenced(request->table);
+}
+
 Status Write(const Call& call, std::string_view body) {
   const WriteRequest request = TRY(WriteRequest::Parse(call.header.key, body));
   if (request.acks < -1 || request.acks > 1) {

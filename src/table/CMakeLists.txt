@@ -4,15 +4,25 @@ freshet_module(table
     bucket_map.cc
     changelog.cc
     checkpointer.cc
+    commit_record.cc
     committer.cc
     cursors.cc
+    log_rows.cc
     log_scan.cc
+    markers.cc
     missing_rows.cc
     node.cc
     recovery.cc
     row_merger.cc
+    row_router.cc
+    rowset_builder.cc
+    rowset_source.cc
+    rowset_store.cc
     snapshots.cc
+    staging.cc
+    table_view.cc
+    transactions.cc
     write_gate.cc
-  PUBLIC freshet_catalog freshet_keys freshet_log)
+  PUBLIC freshet_catalog freshet_keys freshet_log freshet_rowset)
 
 freshet_tests(table SOURCES crash_test.cc node_test.cc stored_formats_test.cc)

@@ -3,7 +3,6 @@
 #include <boost/container/small_vector.hpp>
 
 #include "format/batch_records.h"
-#include "table/changelog.h"
 
 namespace freshet {
 namespace {
@@ -11,6 +10,9 @@ namespace {
 // How many times longer a byte of a changelog takes to replay than a byte of a plain log.
 constexpr uint64_t kChangelogReplayCost = 4;
 constexpr uint64_t kReplayStepBytes = 1 << 20;
+constexpr size_t kMaxCommittedChangelog = size_t{1} << 30;
+
+StorageId TombstonesOf(StorageId bucket) { return {bucket.owner, ~bucket.bucket}; }
 
 }  // namespace
 
@@ -20,9 +22,15 @@ Bucket::Bucket(Storage& storage, std::shared_ptr<CurrentTable> table, BucketId i
       id_(id),
       keyed_(table_->Get()->info->keyed()),
       log_(storage.files, id.storage(), storage.settings.segment_bytes) {
-  if (keyed_) {
-    keys_ = std::make_unique<KeyIndex>(*storage.keys, storage.rows, id.storage(), std::nullopt);
-  }
+  if (keyed_) MakeViews(std::nullopt, std::nullopt);
+}
+
+void Bucket::MakeViews(std::optional<KeyStore::State> rows,
+                       std::optional<KeyStore::State> tombstones) {
+  keys_.rows = std::make_unique<KeyIndex>(*storage_.keys, storage_.rows, id_.storage(), rows);
+  if (table()->info->options.sequence_column.empty()) return;
+  keys_.tombstones = std::make_unique<KeyIndex>(*storage_.keys, storage_.rows,
+                                                TombstonesOf(id_.storage()), tombstones);
 }
 
 Result<Bucket::Lock> Bucket::LockOnline() const {
@@ -69,7 +77,8 @@ Result<OffsetRange> Bucket::Append(std::string_view batches) {
     std::optional<OffsetRange> all;
     for (const BatchHeader& header : headers) {
       std::optional<OffsetRange> offsets = TRY(log_.writers().Check(header.from));
-      if (!offsets) offsets = TRY(Write(header, batches.substr(0, header.size), nullptr));
+      if (!offsets)
+        offsets = TRY(Write(header, batches.substr(0, header.size), storage_.clock.Now(), nullptr));
       all = {all.value_or(*offsets).begin, offsets->end};
       batches.remove_prefix(header.size);
     }
@@ -86,26 +95,72 @@ Result<OffsetRange> Bucket::Put(std::string_view batch, const WriteMode& mode) {
 
   Lock lock = TRY(LockKeyed());
   if (const auto repeated = TRY(log_.writers().Check(reader.from))) return *repeated;
-  const std::shared_ptr<const Table> current = table();
-  const auto put = [&]() -> Result<OffsetRange> {
-    ChangelogWriter changelog(*current, TRY(RowMerger::Make(*current->info, mode)), *keys_,
-                              log_.end(), storage_.budget.largest_item(),
-                              [&] { return NextAutoIncrement(); });
-    TRY(changelog.Write(reader));
-    const auto [header, bytes] = changelog.batch().Finish(reader.from);
-    return Write(header, bytes, &changelog.annotation());
-  };
-  Result<OffsetRange> offsets = put();
-  if (!offsets) keys_->Truncate(log_.end());
+  if (!fence_.expired())
+    return Fail(Errc::kBusy, "an UPDATE or DELETE of table {} is being committed",
+                table()->info->path);
+  Result<OffsetRange> offsets = WriteKeys(reader, mode, {.time = storage_.clock.Now()});
   FinishWrite(std::move(lock));
   return offsets;
 }
 
-Result<OffsetRange> Bucket::Write(const BatchHeader& header, std::string_view batch,
+Status Bucket::Apply(std::string_view batch, const WriteMode& mode, const Origin& origin) {
+  Lock lock = TRY(LockOnline());
+  if (keyed_) {
+    KvBatchReader reader = TRY(KvBatchReader::Open(batch));
+    TRY(WriteKeys(reader, mode, origin));
+  } else {
+    const Annotation annotation{origin.transaction, origin.part};
+    TRY(Write(TRY(BatchHeader::Parse(batch)), batch, origin.time, &annotation));
+  }
+  FinishWrite(std::move(lock));
+  return {};
+}
+
+Bucket::Hold Bucket::Fence() {
+  const Lock lock(mutex_);
+  Hold fence = fence_.lock();
+  if (!fence) fence_ = fence = std::make_shared<bool>();
+  return fence;
+}
+
+Result<bool> Bucket::HasRowsBefore(std::span<const std::string_view> keys, Offset offset) {
+  while (!keys.empty()) {
+    const Lock lock = TRY(LockKeyed());
+    const size_t ready =
+        TRY(keys_.rows->Load(keys.first(std::min(keys.size(), KeyIndex::kLoadSize))));
+    for (const std::string_view key : keys.first(ready)) {
+      const KeyEntry* entry = keys_.rows->Latest(key);
+      if (!entry || entry->offset() >= offset) return false;
+    }
+    keys = keys.subspan(ready);
+  }
+  return true;
+}
+
+Result<OffsetRange> Bucket::WriteKeys(KvBatchReader& batch, const WriteMode& mode,
+                                      const Origin& origin) {
+  const std::shared_ptr<const Table> current = table();
+  const size_t max_bytes =
+      origin.transaction == 0 ? storage_.budget.largest_item() : kMaxCommittedChangelog;
+  const auto put = [&]() -> Result<OffsetRange> {
+    ChangelogWriter changelog(*current, TRY(RowMerger::Make(*current->info, mode)), keys_,
+                              log_.end(), max_bytes, [&] { return NextAutoIncrement(); });
+    TRY(changelog.Write(batch, mode.deletes));
+    changelog.annotation().transaction = origin.transaction;
+    changelog.annotation().part = origin.part;
+    const auto [header, bytes] = changelog.batch().Finish(batch.from);
+    return Write(header, bytes, origin.time, &changelog.annotation());
+  };
+  Result<OffsetRange> offsets = put();
+  if (!offsets) keys_.ForEach([&](KeyIndex& index) { index.Truncate(log_.end()); });
+  return offsets;
+}
+
+Result<OffsetRange> Bucket::Write(const BatchHeader& header, std::string_view batch, Timestamp now,
                                   const Annotation* annotation) {
-  const OffsetRange offsets = TRY(log_.Append(header, batch, storage_.clock.Now(), annotation));
-  storage_.counters.rows += header.record_count;
-  storage_.counters.uncheckpointed_bytes += batch.size() * (keys_ ? kChangelogReplayCost : 1);
+  const OffsetRange offsets = TRY(log_.Append(header, batch, now, annotation));
+  if (!IsInternal(id_)) storage_.counters.rows += header.record_count;
+  storage_.counters.uncheckpointed_bytes += batch.size() * (keyed_ ? kChangelogReplayCost : 1);
   return offsets;
 }
 
@@ -135,7 +190,7 @@ void Bucket::Commit(const LogChanges& changes, bool in_place) {
 
 void Bucket::CommitTo(const LogMark& mark, Lock lock) {
   if (mark.point.offset <= log_.committed()) return;
-  if (keys_) keys_->Commit(mark.point.offset);
+  keys_.ForEach([&](KeyIndex& index) { index.Commit(mark.point.offset); });
   log_.Commit(mark);
   WakeWatchers(std::move(lock));
 }
@@ -162,6 +217,35 @@ Result<OffsetRange> Bucket::Bounds() const {
   return OffsetRange{log_.start(), log_.committed()};
 }
 
+Offset Bucket::synced() const {
+  const Lock lock(mutex_);
+  return log_.synced();
+}
+
+std::shared_ptr<std::atomic<Offset>> Bucket::Pin() {
+  const Lock lock(mutex_);
+  std::erase_if(pins_, [](const auto& old) { return old.expired(); });
+  auto pin = std::make_shared<std::atomic<Offset>>(log_.start());
+  pins_.push_back(pin);
+  return pin;
+}
+
+Result<Offset> Bucket::Visit(OffsetRange offsets, Annotations annotations,
+                             const std::function<Result<bool>(LogReader&)>& visit) {
+  Offset next = offsets.begin;
+  while (next < offsets.end) {
+    LogReader reader =
+        TRY(LockOnline().and_then([&](const Lock&) { return log_.OpenReader(next, annotations); }));
+    const Offset opened_at = next;
+    while (next < offsets.end && TRY(reader.Next())) {
+      next = reader.header().end();
+      if (!TRY(visit(reader))) return next;
+    }
+    if (next == opened_at) return Fail(Errc::kDamaged, "the log has no batch at offset {}", next);
+  }
+  return next;
+}
+
 Result<LogSlice> Bucket::Read(Offset offset, uint64_t max_bytes) {
   const Lock lock = TRY(LockOnline());
   return log_.Read(offset, max_bytes);
@@ -179,9 +263,10 @@ Result<Offset> Bucket::FindTime(Timestamp time) {
 Status Bucket::Lookup(std::span<const std::string_view> keys, const ValueVisitor& visit) {
   const Lock lock = TRY(LockKeyed());
   while (!keys.empty()) {
-    const size_t ready = TRY(keys_->Load(keys.first(std::min(keys.size(), KeyIndex::kLoadSize))));
+    const size_t ready =
+        TRY(keys_.rows->Load(keys.first(std::min(keys.size(), KeyIndex::kLoadSize))));
     for (const std::string_view key : keys.first(ready)) {
-      const KeyEntry* entry = keys_->Committed(key);
+      const KeyEntry* entry = keys_.rows->Committed(key);
       TRY(visit(entry ? entry->value() : ""));
     }
     keys = keys.subspan(ready);
@@ -191,79 +276,86 @@ Status Bucket::Lookup(std::span<const std::string_view> keys, const ValueVisitor
 
 Status Bucket::Scan(std::string_view prefix, const KeyStore::Visitor& visit) {
   const Lock lock = TRY(LockKeyed());
-  return keys_->Scan(prefix, visit);
+  return keys_.rows->Scan(prefix, visit);
 }
 
 Result<std::unique_ptr<RowCursor>> Bucket::Capture() {
   const Lock lock = TRY(LockKeyed());
-  return keys_->Capture();
+  return keys_.rows->Capture();
 }
 
 Result<int64_t> Bucket::UnstoredBytes() const {
   const Lock lock = TRY(LockKeyed());
-  return keys_->unstored_bytes();
+  return keys_.rows->unstored_bytes();
 }
 
 Result<int64_t> Bucket::CountRows() const {
   const Lock lock = TRY(LockOnline());
-  return keys_ ? keys_->row_count() : log_.committed() - log_.start();
+  return keyed_ ? keys_.rows->row_count() : log_.committed() - log_.start();
 }
 
 Result<std::optional<Bucket::Checkpoint>> Bucket::BeginCheckpoint() {
   const Lock lock(mutex_);
-  const bool keys_changed = keys_ && keys_->changed();
+  const bool keys_changed = keyed_ && keys_.rows->changed();
   if (offline_ || (!log_.changed() && !keys_changed)) return std::nullopt;
   Checkpoint checkpoint{TRY(log_.BeginCheckpoint())};
-  if (keys_changed) checkpoint.keys = keys_->Freeze();
+  if (keys_changed)
+    keys_.ForEach([&](KeyIndex& index) { checkpoint.keys.push_back(index.Freeze()); });
   return checkpoint;
 }
 
 void Bucket::EndCheckpoint(const Checkpoint& checkpoint, bool keys_stored, bool log_stored) {
   const Lock lock(mutex_);
-  if (checkpoint.keys) keys_->Thaw(keys_stored);
+  if (!checkpoint.keys.empty()) keys_.ForEach([&](KeyIndex& index) { index.Thaw(keys_stored); });
   if (log_stored) log_.EndCheckpoint(checkpoint.log);
 }
 
 Status Bucket::RecoverLog(std::string_view state, Offset synced) {
   const Lock lock(mutex_);
-  if (keys_) {
-    const auto stored = TRY(storage_.keys->StateOf(id_.storage()));
-    keys_ = std::make_unique<KeyIndex>(*storage_.keys, storage_.rows, id_.storage(), stored);
-    synced = std::max(synced, keys_->committed());
+  if (keyed_) {
+    const auto rows = TRY(storage_.keys->StateOf(id_.storage()));
+    MakeViews(rows, TRY(storage_.keys->StateOf(TombstonesOf(id_.storage()))));
+    synced = std::max(synced, keys_.rows->committed());
   }
   return log_.Recover(state, synced);
 }
 
 Result<bool> Bucket::ReplayKeys() {
   const Lock lock(mutex_);
-  if (offline_ || !keys_ || keys_->committed() == log_.end()) return true;
-  if (keys_->committed() < log_.start()) {
+  if (offline_ || !keyed_) return true;
+  // Markers expire with their log, so they need no snapshot.
+  if (IsInternal(id_)) keys_.rows->Commit(log_.start());
+  if (keys_.rows->committed() == log_.end()) return true;
+  if (keys_.rows->committed() < log_.start()) {
     return Fail(Errc::kDamaged,
                 "the key store has its rows up to offset {}, its log starts at {}, and no snapshot "
                 "fills the gap",
-                keys_->committed(), log_.start());
+                keys_.rows->committed(), log_.start());
   }
   const std::shared_ptr<const Table> current = table();
-  TRY(log_.Replay(keys_->committed(), kReplayStepBytes,
+  TRY(log_.Replay(keys_.rows->committed(), kReplayStepBytes,
                   [&](const BatchHeader& header, std::string_view batch, const Annotation& note) {
-                    return ReplayChangelog(*current, header, batch, note, *keys_);
+                    return ReplayChangelog(*current, header, batch, note, keys_);
                   }));
   return false;
 }
 
-void Bucket::Expire(Timestamp now, Offset oldest_snapshot) {
+void Bucket::Expire(Timestamp now, Offset needed) {
   const Lock lock(mutex_);
   if (offline_) return;
   log_.ExpireWriters(now - storage_.settings.writer_expiration);
-  if (const auto ttl = table()->info->options.log_ttl) {
-    log_.Expire(now, *ttl, keys_ ? oldest_snapshot : log_.end());
+  for (const auto& pin : pins_) {
+    if (const auto pinned = pin.lock()) needed = std::min(needed, pinned->load());
   }
+  if (const auto ttl = table()->info->options.log_ttl) log_.Expire(now, *ttl, needed);
 }
 
 size_t Bucket::EvictRows(size_t count) {
   if (!keyed_) return 0;
   const Lock lock(mutex_);
-  return keys_->Evict(count);
+  size_t seen = 0;
+  keys_.ForEach([&](KeyIndex& index) { seen += index.Evict(count); });
+  return seen;
 }
 
 void Bucket::TakeOffline(Error reason) {

@@ -10,7 +10,7 @@
 
 #include "keys/key_index.h"
 #include "log/bucket_log.h"
-#include "table/row_merger.h"
+#include "table/changelog.h"
 #include "table/storage.h"
 #include "table/table.h"
 
@@ -30,8 +30,16 @@ class Bucket {
 
   struct Checkpoint {
     BucketLog::Checkpoint log;
-    std::optional<KeyStore::Delta> keys;
+    std::vector<KeyStore::Delta> keys;
   };
+  // Which part of which transaction a batch is, and when that was committed.
+  struct Origin {
+    int64_t transaction = 0;
+    int32_t part = 0;
+    Timestamp time;
+  };
+  // What it stands for lasts while any copy of it does.
+  using Hold = std::shared_ptr<const void>;
 
   Bucket(Storage& storage, std::shared_ptr<CurrentTable> table, BucketId id);
 
@@ -44,9 +52,23 @@ class Bucket {
   // Both return the offsets written; for a repeated batch, those that it got the first time.
   Result<OffsetRange> Append(std::string_view batches);
   Result<OffsetRange> Put(std::string_view batch, const WriteMode& mode = {});
+  // Writes a batch of a committed transaction. It was checked when it was staged, and neither a
+  // fence nor the disk's reserve stops it.
+  Status Apply(std::string_view batch, const WriteMode& mode, const Origin& origin);
+  // Has Put() fail with kBusy.
+  Hold Fence();
+  // Whether each key has a row, committed or not, that was written before `offset`.
+  Result<bool> HasRowsBefore(std::span<const std::string_view> keys, Offset offset);
 
   // From the log's start to its committed offset.
   Result<OffsetRange> Bounds() const;
+  [[nodiscard]] Offset synced() const;
+  // Keeps the log from its start on, or from the later offset that the pin is then set to.
+  std::shared_ptr<std::atomic<Offset>> Pin();
+  // Visits the batches that hold these offsets, without the bucket's lock, until `visit` returns
+  // false. Returns the offset after the last one visited.
+  Result<Offset> Visit(OffsetRange offsets, Annotations annotations,
+                       const std::function<Result<bool>(LogReader&)>& visit);
   // As BucketLog::Read().
   Result<LogSlice> Read(Offset offset, uint64_t max_bytes);
   Result<Offset> FindTime(Timestamp time);
@@ -74,8 +96,8 @@ class Bucket {
   Status RecoverLog(std::string_view state, Offset synced);
   Result<bool> ReplayKeys();
 
-  // A primary-key bucket keeps its log from its oldest snapshot on, or all of it if it has none.
-  void Expire(Timestamp now, Offset oldest_snapshot);
+  // Keeps the log from `needed` on, whatever its age.
+  void Expire(Timestamp now, Offset needed);
   size_t EvictRows(size_t count);
   // From now on every read and write fails with `reason`, and no file is touched.
   void TakeOffline(Error reason);
@@ -87,8 +109,10 @@ class Bucket {
 
   Result<Lock> LockOnline() const;
   Result<Lock> LockKeyed() const;
-  Result<OffsetRange> Write(const BatchHeader& header, std::string_view batch,
+  Result<OffsetRange> Write(const BatchHeader& header, std::string_view batch, Timestamp now,
                             const Annotation* annotation);
+  Result<OffsetRange> WriteKeys(KvBatchReader& batch, const WriteMode& mode, const Origin& origin);
+  void MakeViews(std::optional<KeyStore::State> rows, std::optional<KeyStore::State> tombstones);
   // Commits at once if writes need no sync.
   void FinishWrite(Lock lock);
   void CommitTo(const LogMark& mark, Lock lock);
@@ -103,7 +127,9 @@ class Bucket {
   mutable std::mutex mutex_;
   std::optional<Error> offline_;
   BucketLog log_;
-  std::unique_ptr<KeyIndex> keys_;  // Null for a log table.
+  KeyViews keys_;
+  std::weak_ptr<const void> fence_;
+  std::vector<std::weak_ptr<const std::atomic<Offset>>> pins_;
   std::vector<std::weak_ptr<Watcher>> watchers_;
   int64_t next_auto_increment_ = 0;
   int64_t auto_increment_end_ = 0;

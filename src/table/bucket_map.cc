@@ -1,6 +1,36 @@
 #include "table/bucket_map.h"
 
 namespace freshet {
+namespace {
+
+// A row of either is one value of bytes. A marker's key is only in the index and the annex.
+std::shared_ptr<const TableInfo> DescribeInternal(const BucketId& id, const Settings& settings) {
+  const bool markers = id == kMarkerBucket;
+  auto info = std::make_shared<TableInfo>(id.table,
+                                          TablePath{"__freshet", markers ? "markers" : "commits"});
+  Schema& schema = info->descriptor.schema;
+  schema.columns = {{"key", {.kind = TypeKind::kBytes}}, {"value", {.kind = TypeKind::kBytes}}};
+  if (markers) schema.primary_key = {"key"};
+  info->options.log_format = LogFormat::kCompacted;
+  info->options.changelog_image = ChangelogImage::kWal;
+  info->options.log_ttl = markers ? settings.label_retention : std::chrono::minutes(1);
+  return info;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Bucket>> BucketMap::FindAny(const BucketId& id) {
+  if (!IsInternal(id)) return Find(id);
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Bucket>& bucket = buckets_[id.storage()].bucket;
+  if (!bucket) {
+    bucket = std::make_shared<Bucket>(
+        storage_,
+        std::make_shared<CurrentTable>(*storage_.catalog, DescribeInternal(id, storage_.settings)),
+        id);
+  }
+  return bucket;
+}
 
 Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
                                                 std::optional<int32_t> routed_by) {
@@ -16,7 +46,8 @@ Result<BucketMap::Entry> BucketMap::FindOrMake(const BucketId& id) {
   {
     const std::shared_lock lock(mutex_);
     const auto found = buckets_.find(id.storage());
-    if (found != buckets_.end() && found->second.bucket->id() == id) return found->second;
+    if (found != buckets_.end() && found->second.bucket->id() == id && !IsInternal(id))
+      return found->second;
   }
   // The catalog is asked under the lock, so that ForgetDropped() cannot miss a new bucket.
   const std::scoped_lock lock(mutex_);
@@ -51,6 +82,7 @@ Result<int32_t> BucketMap::CountBuckets(const BucketId& id) const {
 
 std::optional<BucketId> BucketMap::Identify(StorageId id) const {
   BucketId bucket{TableId{id.owner}, std::nullopt, id.bucket};
+  if (bucket == kCommitBucket || bucket == kMarkerBucket) return bucket;
   if (const auto partition = storage_.catalog->GetPartition(PartitionId{id.owner})) {
     bucket = {partition->table, partition->id, id.bucket};
   }
@@ -65,6 +97,15 @@ std::vector<std::shared_ptr<Bucket>> BucketMap::All() const {
   return all;
 }
 
+std::vector<std::shared_ptr<Bucket>> BucketMap::Of(int64_t owner) const {
+  const std::shared_lock lock(mutex_);
+  std::vector<std::shared_ptr<Bucket>> found;
+  for (auto next = buckets_.lower_bound({owner, 0});
+       next != buckets_.end() && next->first.owner == owner; ++next)
+    found.push_back(next->second.bucket);
+  return found;
+}
+
 std::shared_ptr<Bucket> BucketMap::After(StorageId id) const {
   const std::shared_lock lock(mutex_);
   if (buckets_.empty()) return nullptr;
@@ -77,6 +118,7 @@ void BucketMap::ForgetDropped() {
   std::erase_if(tables_,
                 [&](const auto& entry) { return !storage_.catalog->GetTable(entry.first); });
   std::erase_if(buckets_, [&](const auto& entry) {
+    if (IsInternal(entry.second.bucket->id())) return false;
     const Result<int32_t> count = CountBuckets(entry.second.bucket->id());
     if (!count) entry.second.bucket->TakeOffline(count.error());
     return !count;

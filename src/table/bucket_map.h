@@ -21,11 +21,15 @@ class BucketMap {
   // bucket.
   Result<std::shared_ptr<Bucket>> Find(const BucketId& id,
                                        std::optional<int32_t> routed_by = std::nullopt);
+  // The same, and also for the node's own buckets, which no client may reach.
+  Result<std::shared_ptr<Bucket>> FindAny(const BucketId& id);
   // The bucket with these files, if the catalog has it.
   [[nodiscard]] std::optional<BucketId> Identify(StorageId id) const;
 
   // In the order of their storage ids.
   [[nodiscard]] std::vector<std::shared_ptr<Bucket>> All() const;
+  // Those of a partition, or of a table that has none.
+  [[nodiscard]] std::vector<std::shared_ptr<Bucket>> Of(int64_t owner) const;
   // The bucket after `id` in that order, going round. Null if there are none.
   [[nodiscard]] std::shared_ptr<Bucket> After(StorageId id) const;
   // Takes the buckets that have left the catalog offline, and forgets them.

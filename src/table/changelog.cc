@@ -10,41 +10,51 @@ namespace {
 
 // Clients encode keys, so a key cannot be told from its row. The annotation therefore holds one for
 // each record but those of old images, and the row too where the batch has rounded it.
+// The changes to tombstones follow those.
 void PutKey(std::string& out, std::string_view key, std::optional<std::string_view> exact_row) {
   PutVarint(out, key.size() * 2 + (exact_row ? 1 : 0));
   out.append(key);
   if (exact_row) PutSized(out, *exact_row);
 }
 
+size_t SequenceColumnOf(const Table& table) {
+  return *table.info->descriptor.schema.Find(table.info->options.sequence_column);
+}
+
 }  // namespace
 
-ChangelogWriter::ChangelogWriter(const Table& table, RowMerger merger, KeyIndex& index, Offset base,
-                                 size_t max_bytes, NextId next_id)
+ChangelogWriter::ChangelogWriter(const Table& table, RowMerger merger, const KeyViews& views,
+                                 Offset base, size_t max_bytes, NextId next_id)
     : table_(table),
       format_(table.format),
       merger_(std::move(merger)),
-      index_(index),
+      index_(*views.rows),
+      tombstones_(views.tombstones.get()),
       base_(base),
       next_id_(std::move(next_id)),
       batch_(format_, max_bytes),
       old_(format_.columns().size()),
       new_(format_.columns().size()) {}
 
-Status ChangelogWriter::Write(KvBatchReader& batch) {
+Status ChangelogWriter::Write(KvBatchReader& batch, std::string_view deletes) {
   TRY(table_.ColumnsOf(batch.schema_id));
   std::vector<KvRecord> records;
   std::vector<std::string_view> keys;
-  while (!batch.done() || !records.empty()) {
+  for (ByteReader signs(deletes); !batch.done() || !records.empty();) {
     while (!batch.done() && records.size() < KeyIndex::kLoadSize) {
       keys.push_back(records.emplace_back(batch.Next()).key);
     }
-    const auto ready = static_cast<ptrdiff_t>(TRY(index_.Load(keys)));
+    size_t loaded = TRY(index_.Load(keys));
+    if (tombstones_) loaded = TRY(tombstones_->Load(std::span(keys).first(loaded)));
+    const auto ready = static_cast<ptrdiff_t>(loaded);
     for (const KvRecord& record : std::span(records).first(ready)) {
-      TRY(record.row.empty() ? Delete(record.key) : Upsert(record, batch.schema_id));
+      const bool removes = record.row.empty() || (!deletes.empty() && signs.Get<char>() != 0);
+      TRY(removes ? Delete(record, batch.schema_id) : Upsert(record, batch.schema_id));
     }
     records.erase(records.begin(), records.begin() + ready);
     keys.erase(keys.begin(), keys.begin() + ready);
   }
+  annotation_.keys += tombstone_changes_;
   return {};
 }
 
@@ -52,6 +62,10 @@ Status ChangelogWriter::Upsert(const KvRecord& record, SchemaId schema) {
   TRY(Decode(schema, record.row, new_));
   const KeyEntry* old = index_.Latest(record.key);
   if (old) TRY(Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
+  if (tombstones_) {
+    if (IsLate(record.key, old)) return {};
+    SetTombstone(record.key, {});
+  }
   if (!merger_.plain() && !TRY(merger_.Merge(old ? std::span(old_) : std::span<Value>(), new_)))
     return {};
   if (const auto column = merger_.auto_increment_column(); column && !old) {
@@ -68,15 +82,52 @@ Status ChangelogWriter::Upsert(const KvRecord& record, SchemaId schema) {
   return Replace(record.key, old, as_sent ? record.row : Encode(new_, merged_));
 }
 
-Status ChangelogWriter::Delete(std::string_view key) {
+bool ChangelogWriter::IsLate(std::string_view key, const KeyEntry* old) {
+  const std::optional<size_t> column = merger_.sequence_column();
+  if (!column) return false;
+  Value held = old ? old_[*column] : Value{};
+  if (const KeyEntry* tombstone = old ? nullptr : tombstones_->Latest(key)) {
+    ByteReader in(tombstone->value());
+    held = ReadCompacted(format_.columns()[*column].type, in);
+  }
+  const Value& next = new_[*column];
+  return !held.null &&
+         (next.null || std::tie(next.number, next.nanos) < std::tie(held.number, held.nanos));
+}
+
+void ChangelogWriter::SetTombstone(std::string_view key, const Value& sequence) {
+  const bool had = tombstones_->Latest(key) != nullptr;
+  if (!had && sequence.null) return;
+  std::string value;
+  if (!sequence.null)
+    WriteCompacted(format_.columns()[SequenceColumnOf(table_)].type, sequence, value);
+  // They are committed and taken back with the whole batch, and are not counted.
+  tombstones_->Put(key, value, base_, !sequence.null);
+  PutSized(tombstone_changes_, key);
+  PutSized(tombstone_changes_, value);
+}
+
+Status ChangelogWriter::Delete(const KvRecord& record, SchemaId schema) {
+  const std::string_view key = record.key;
   if (merger_.delete_behavior() == DeleteBehavior::kDisable) {
     return Fail(Errc::kDeletesDisabled, "deletes are disabled by table.delete.behavior");
   }
+  if (merger_.delete_behavior() == DeleteBehavior::kIgnore) return {};
   const KeyEntry* old = index_.Latest(key);
-  if (!old || merger_.delete_behavior() == DeleteBehavior::kIgnore) return {};
-  TRY(Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
-  new_ = old_;
-  if (merger_.Clear(new_)) return Replace(key, old, Encode(new_, merged_));
+  if (old) TRY(Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
+  if (old && record.row.empty()) {
+    new_ = old_;
+    if (merger_.Clear(new_)) return Replace(key, old, Encode(new_, merged_));
+  }
+  if (tombstones_) {
+    // A delete without a sequence is never late, and takes that of the row.
+    const size_t column = SequenceColumnOf(table_);
+    if (!record.row.empty()) TRY(Decode(schema, record.row, new_));
+    const bool ordered = !record.row.empty() && !new_[column].null;
+    if (ordered && IsLate(key, old)) return {};
+    if (ordered || old) SetTombstone(key, ordered ? new_[column] : old_[column]);
+  }
+  if (!old) return {};
 
   const Offset offset = base_ + batch_.count();
   TRY(AddOld(ChangeType::kDelete, *old));
@@ -125,7 +176,7 @@ Status ChangelogWriter::AddOld(ChangeType change, const KeyEntry& old) {
 }
 
 Status ReplayChangelog(const Table& table, const BatchHeader& header, std::string_view batch,
-                       const Annotation& annotation, KeyIndex& index) {
+                       const Annotation& annotation, const KeyViews& views) {
   std::optional<TableFormat> earlier;
   const TableFormat& format = *TRY(table.FormatOf(header.schema_id, earlier));
   // A batch is committed whole, so it matters only how many of its records replace a row.
@@ -142,10 +193,15 @@ Status ReplayChangelog(const Table& table, const BatchHeader& header, std::strin
     if (!keys.ok()) return Fail(Errc::kDamaged, "the changelog has no key for offset {}", offset);
     value.clear();
     if (change != ChangeType::kDelete) PutValue(value, header.schema_id, row);
-    index.Put(key, value, offset, replacing-- > 0);
+    views.rows->Put(key, value, offset, replacing-- > 0);
     return {};
   }));
-  index.Commit(header.end());
+  while (views.tombstones && !keys.rest().empty()) {
+    const std::string_view key = keys.Sized();
+    const std::string_view sequence = keys.Sized();
+    views.tombstones->Put(key, sequence, header.base, !sequence.empty());
+  }
+  views.ForEach([&](KeyIndex& index) { index.Commit(header.end()); });
   return {};
 }
 

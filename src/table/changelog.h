@@ -15,6 +15,18 @@
 // The two directions between a primary-key table's rows and its log.
 namespace freshet {
 
+// A bucket's views by key. Tombstones hold the sequence at which each deleted key went, so that an
+// older write cannot bring it back; only a table with a sequence column has them.
+struct KeyViews {
+  void ForEach(const auto& work) const {
+    if (rows) work(*rows);
+    if (tombstones) work(*tombstones);
+  }
+
+  std::unique_ptr<KeyIndex> rows;  // Null for a log table.
+  std::unique_ptr<KeyIndex> tombstones;
+};
+
 // Applies one batch of writes to a key index, uncommitted, and builds the one log batch that
 // records what changed. It borrows its arguments.
 class ChangelogWriter {
@@ -22,18 +34,22 @@ class ChangelogWriter {
   using NextId = std::function<Result<int64_t>()>;
 
   // The batch will start at `base`. `next_id` gives auto-increment values.
-  ChangelogWriter(const Table& table, RowMerger merger, KeyIndex& index, Offset base,
+  ChangelogWriter(const Table& table, RowMerger merger, const KeyViews& views, Offset base,
                   size_t max_bytes, NextId next_id);
 
-  // After a failure the caller truncates the index at `base`.
-  Status Write(KvBatchReader& batch);
+  // `deletes` is as in WriteMode. After a failure the caller truncates the views at `base`.
+  Status Write(KvBatchReader& batch, std::string_view deletes);
 
   BatchBuilder& batch() { return batch_; }
-  [[nodiscard]] const Annotation& annotation() const { return annotation_; }
+  Annotation& annotation() { return annotation_; }
 
  private:
   Status Upsert(const KvRecord& record, SchemaId schema);
-  Status Delete(std::string_view key);
+  Status Delete(const KvRecord& record, SchemaId schema);
+  // Whether the write in `new_` comes before `old`, or before the key's deletion if that is null.
+  bool IsLate(std::string_view key, const KeyEntry* old);
+  // A null sequence removes the key's tombstone.
+  void SetTombstone(std::string_view key, const Value& sequence);
   // Writes `row`, whose fields are in `new_`, over `old`, whose fields are in `old_`.
   Status Replace(std::string_view key, const KeyEntry* old, std::string_view row);
   // Columns that the row's schema lacks are null.
@@ -46,6 +62,8 @@ class ChangelogWriter {
   const TableFormat& format_;
   RowMerger merger_;
   KeyIndex& index_;
+  KeyIndex* tombstones_;
+  std::string tombstone_changes_;
   Offset base_;
   NextId next_id_;
   BatchBuilder batch_;
@@ -59,6 +77,6 @@ class ChangelogWriter {
 
 // Applies and commits a batch that a ChangelogWriter made.
 Status ReplayChangelog(const Table& table, const BatchHeader& header, std::string_view batch,
-                       const Annotation& annotation, KeyIndex& index);
+                       const Annotation& annotation, const KeyViews& views);
 
 }  // namespace freshet

@@ -87,8 +87,11 @@ Status Checkpointer::StoreKeys(std::vector<Part>& parts) {
   std::vector<KeyStore::Delta> deltas;
   for (const Part& part : parts) {
     changes.push_back({part.bucket.get(), &part.checkpoint.log.changes});
-    if (part.checkpoint.keys) deltas.push_back(*part.checkpoint.keys);
+    deltas.append_range(part.checkpoint.keys);
   }
+  std::ranges::sort(deltas, {}, [](const KeyStore::Delta& delta) {
+    return std::pair(delta.bucket.owner, static_cast<uint32_t>(delta.bucket.bucket));
+  });
   // The logs go first, so that the keys never get ahead of them.
   TRY(SyncInPlace(storage_, changes));
   return storage_.keys->Store(deltas);

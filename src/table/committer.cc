@@ -50,12 +50,22 @@ void Committer::AfterCommit(std::vector<std::shared_ptr<Bucket>> buckets, Callba
     done({});
     return;
   }
-  {
-    const std::scoped_lock lock(mutex_);
-    buckets_.append_range(std::move(buckets));
-    callbacks_.push_back(std::move(done));
-  }
+  Enqueue(std::move(buckets), std::move(done));
   arrived_.notify_one();
+}
+
+void Committer::Enqueue(std::vector<std::shared_ptr<Bucket>> buckets, Callback done) {
+  const std::scoped_lock lock(mutex_);
+  buckets_.append_range(std::move(buckets));
+  callbacks_.push_back(std::move(done));
+}
+
+Status Committer::CommitNow(std::vector<std::shared_ptr<Bucket>> buckets) {
+  std::optional<Status> outcome;
+  Enqueue(std::move(buckets), [&](const Status& status) { outcome = status; });
+  const std::scoped_lock lock(committing_);
+  if (!outcome) CommitWaiting();
+  return *outcome;
 }
 
 void Committer::Run(const std::stop_token& stop) {
@@ -67,6 +77,11 @@ void Committer::Run(const std::stop_token& stop) {
 }
 
 void Committer::CommitGroup() {
+  const std::scoped_lock lock(committing_);
+  CommitWaiting();
+}
+
+void Committer::CommitWaiting() {
   std::unique_lock lock(mutex_);
   auto buckets = std::exchange(buckets_, {});
   auto callbacks = std::exchange(callbacks_, {});

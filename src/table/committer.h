@@ -23,15 +23,23 @@ class Committer {
   // Calls `done`, on any thread, once all that the buckets hold now is committed or cannot be.
   void AfterCommit(std::vector<std::shared_ptr<Bucket>> buckets, Callback done);
 
-  // Commits what is waiting. Only one thread may be in this or in Run().
+  // Syncs and commits all that the buckets hold now, on this thread and whatever log.durability
+  // says, together with what is waiting.
+  Status CommitNow(std::vector<std::shared_ptr<Bucket>> buckets);
+
+  // Commits what is waiting.
   void CommitGroup();
   // Commits groups until stopped with none waiting.
   void Run(const std::stop_token& stop);
 
  private:
+  void Enqueue(std::vector<std::shared_ptr<Bucket>> buckets, Callback done);
+  // It needs `committing_`.
+  void CommitWaiting();
   Status Sync(std::span<const std::shared_ptr<Bucket>> buckets);
 
   Storage& storage_;
+  std::mutex committing_;  // Taken before `mutex_`.
   std::mutex mutex_;
   std::condition_variable_any arrived_;
   std::vector<std::shared_ptr<Bucket>> buckets_;

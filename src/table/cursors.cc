@@ -52,11 +52,11 @@ Result<Cursors::Page> Cursors::Read(const std::string& name, int32_t page, size_
   lock.unlock();
 
   ValueBatchBuilder values;
-  const Result<bool> declined = cursor->rows->Visit([&](std::string_view /*key*/,
-                                                        std::string_view value) {
-    if (cursor->rows_left == 0 || (values.count() > 0 && values.size() + value.size() > page_bytes))
+  const Result<bool> declined = cursor->rows->Visit([&](const KeyStore::Row& row) {
+    if (cursor->rows_left == 0 ||
+        (values.count() > 0 && values.size() + row.value.size() > page_bytes))
       return false;
-    values.Add(value);
+    values.Add(row.value);
     --cursor->rows_left;
     return true;
   });

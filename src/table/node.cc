@@ -19,10 +19,22 @@ constexpr Millis kRetryTime = 1s;
 constexpr Millis kIdleFileTime = 5s;
 constexpr uint64_t kMaxJournalBytes = uint64_t{128} << 20;
 constexpr size_t kEvictionStep = 1024;
+constexpr int kSweepsForLabel = 8;
 
 // The clock may step back, which must not put work off.
 bool HasPassed(Millis interval, Timestamp since, Timestamp now) {
   return now < since || now - since >= interval;
+}
+
+void LowerPriority() {
+  constexpr int kLowest = 19;
+  setpriority(PRIO_PROCESS, gettid(), kLowest);
+}
+
+void Sleep(Millis time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
 }
 
 // Makes the data folder's own name durable, and the names in it.
@@ -49,7 +61,7 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
     if (error.code == Errc::kInUse) error.message = root + " is in use by another Freshet server";
     return error;
   }));
-  for (const char* folder : {"/log", "/journal", "/meta", "/keys"}) {
+  for (const char* folder : {"/log", "/journal", "/meta", "/keys", "/staged"}) {
     TRY(disk.CreateDirectories(root + folder));
   }
   TRY(SyncFolders(disk, root));
@@ -63,6 +75,8 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
   TRY(node->snapshots_.emplace(storage, node->buckets_).Load());
   node->damage_ =
       TRY(RecoverBuckets(storage, node->buckets_, node->checkpointer_, *node->snapshots_));
+  TRY(node->rowsets_.Load());
+  TRY(node->transactions_.Recover());
   return node;
 }
 
@@ -77,28 +91,45 @@ void Node::StartBackground() {
   });
   snapshot_thread_ =
       std::jthread([this](const std::stop_token& stop) { TakeSnapshotsUntil(stop); });
+  rowset_thread_ = std::jthread([this](const std::stop_token& stop) { BuildRowsetsUntil(stop); });
 }
 
 void Node::TakeSnapshotsUntil(const std::stop_token& stop) {
-  constexpr int kLowPriority = 10;
-  setpriority(PRIO_PROCESS, gettid(), kLowPriority);
-  std::mutex mutex;
-  std::condition_variable_any stopped;
+  LowerPriority();
   for (Timestamp last; !stop.stop_requested();) {
     if (HasPassed(storage_.live.Get()->snapshot_interval, last, storage_.clock.Now())) {
       Report("taking snapshots", snapshots_->Refresh(stop));
       last = storage_.clock.Now();
     }
-    std::unique_lock lock(mutex);
-    stopped.wait_for(lock, stop, kTick, [] { return false; });
+    Sleep(kTick, stop);
+  }
+}
+
+void Node::BuildRowsetsUntil(const std::stop_token& stop) {
+  LowerPriority();
+  for (Timestamp last_sweep; !stop.stop_requested();) {
+    const Result<bool> worked = rowset_builder_.Run(stop);
+    Report(kRowsetWork, worked.transform([](bool) {}));
+    if (HasPassed(storage_.settings.label_retention / kSweepsForLabel, last_sweep,
+                  storage_.clock.Now())) {
+      Report("removing expired labels", transactions_.Sweep(stop));
+      last_sweep = storage_.clock.Now();
+    }
+    timespec cpu{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &cpu);
+    storage_.counters.rowset_cpu_nanos = cpu.tv_sec * std::nano::den + cpu.tv_nsec;
+    if (!worked.value_or(false))
+      Sleep(worked ? std::min(kRetryTime, storage_.settings.rowset_interval) : kRetryTime, stop);
   }
 }
 
 Status Node::Stop() {
+  rowset_thread_ = {};
   snapshot_thread_ = {};
   maintenance_thread_ = {};
   commit_thread_ = {};
   committer_.CommitGroup();
+  transactions_.Settle();
   return checkpointer_.Run();
 }
 
@@ -127,10 +158,17 @@ Result<std::unique_ptr<RowCursor>> Node::Capture(Bucket& bucket) {
   return bucket.Capture();
 }
 
-void Node::Expire(Timestamp now) {
+void Node::Expire() {
+  // A restart looks in the logs for the parts of transactions that it does not know to be finished.
+  const Timestamp now = transactions_.Settle();
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
-    const auto snapshots = snapshots_->Of(bucket->id().storage());
-    bucket->Expire(now, snapshots.empty() ? Offset{} : snapshots.front().state.end);
+    Offset needed = bucket->id() == kCommitBucket ? transactions_.settled() : Offset{INT64_MAX};
+    if (!IsInternal(bucket->id())) needed = rowset_builder_.Needed(*bucket);
+    if (!IsInternal(bucket->id()) && bucket->keyed()) {
+      const auto snapshots = snapshots_->Of(bucket->id().storage());
+      needed = std::min(needed, snapshots.empty() ? Offset{} : snapshots.front().state.end);
+    }
+    bucket->Expire(now, needed);
   }
   Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
 }
@@ -161,6 +199,24 @@ void Node::ManageRows() {
   }
 }
 
+void Node::MakeRoomForRows() {
+  // If it fails, the next write is refused.
+  if (RowsOverloaded()) std::ignore = Checkpoint();
+  ManageRows();
+}
+
+std::unique_ptr<MemoryCharge> Node::Borrow(uint64_t bytes) {
+  auto charge = std::make_unique<MemoryCharge>(storage_.rows.all);
+  charge->Set(static_cast<int64_t>(bytes));
+  ManageRows();
+  return charge;
+}
+
+std::map<std::string, Node::Setback> Node::Setbacks() {
+  const std::scoped_lock lock(reporting_);
+  return setbacks_;
+}
+
 Status Node::CheckHealth() {
   TRY(storage_.gate.Admit(0));
   if (!damage_.empty()) return std::unexpected(damage_.front());
@@ -186,8 +242,9 @@ void Node::Maintain() {
     if (!removed) drops_pending_ = true;
     Report("removing dropped tables", removed);
   }
+  Report("finishing transactions", transactions_.Finish());
   if (HasPassed(settings.retention_check_interval, last_expiry_, now)) {
-    Expire(now);
+    Expire();
     last_expiry_ = now;
     checkpoint_wanted_ = true;
   }
@@ -200,6 +257,7 @@ void Node::Maintain() {
                    (bytes > 0 && (HasPassed(kQuietTime, last_write_, now) ||
                                   HasPassed(settings.checkpoint_interval, last_checkpoint_, now)));
   if (!due || (checkpoints_failing_ && !HasPassed(kRetryTime, last_checkpoint_, now))) return;
+  transactions_.Settle();
   const Status stored = checkpointer_.Run();
   checkpoint_wanted_ = checkpoints_failing_ = !stored;
   last_checkpoint_ = storage_.clock.Now();
@@ -208,10 +266,12 @@ void Node::Maintain() {
 
 void Node::Report(const std::string& work, const Status& status) {
   const std::scoped_lock lock(reporting_);
-  if (status) last_reports_.erase(work);
-  if (status ||
-      std::exchange(last_reports_[work], status.error().message) == status.error().message)
+  if (status) {
+    setbacks_.erase(work);
     return;
+  }
+  const Setback setback{status.error().message, storage_.clock.Now()};
+  if (std::exchange(setbacks_[work], setback).error == setback.error) return;
   spdlog::warn("{} failed and will be tried again: {}", work, status.error().message);
 }
 

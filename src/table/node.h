@@ -12,16 +12,26 @@
 #include "table/checkpointer.h"
 #include "table/committer.h"
 #include "table/cursors.h"
+#include "table/rowset_builder.h"
 #include "table/snapshots.h"
+#include "table/transactions.h"
 
 namespace freshet {
 
 // All that one server stores. Thread-safe.
 //
 // It has no threads until StartBackground(). Without them, a test calls committer().CommitGroup(),
-// Maintain() and snapshots().Refresh() itself.
+// Maintain(), snapshots().Refresh() and rowset_builder().Run() itself.
 class Node {
  public:
+  // Background work that has failed, and not succeeded since.
+  struct Setback {
+    std::string error;
+    Timestamp time;
+  };
+
+  static constexpr auto kRowsetWork = "building rowsets";
+
   // Locks the data folder and recovers what it holds. The arguments outlive the node; `env` is
   // RocksDB's view of `disk`.
   static Result<std::unique_ptr<Node>> Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
@@ -40,6 +50,9 @@ class Node {
   Ledger& producer_offsets() { return *producer_offsets_; }
   Snapshots& snapshots() { return *snapshots_; }
   Cursors& cursors() { return cursors_; }
+  Transactions& transactions() { return transactions_; }
+  RowsetStore& rowsets() { return rowsets_; }
+  RowsetBuilder& rowset_builder() { return rowset_builder_; }
   [[nodiscard]] const Storage& storage() const { return storage_; }
 
   // Call it after a drop in the catalog. The files go in the background.
@@ -50,6 +63,12 @@ class Node {
   bool RowsOverloaded();
   // Call it after work on keys, with no lock held. It keeps rows within their share of memory.
   void ManageRows();
+  // Counts `bytes` against the memory of rows, and evicts rows to make up for them.
+  std::unique_ptr<MemoryCharge> Borrow(uint64_t bytes);
+  // Fails unless the disk has room for that many bytes of a file that is no part of the node.
+  Status Admit(uint64_t bytes) { return storage_.gate.Admit(bytes); }
+  // By the name of the work.
+  std::map<std::string, Setback> Setbacks();
   // Fails with the reason if writes are refused or a bucket is damaged.
   Status CheckHealth();
 
@@ -66,11 +85,17 @@ class Node {
         buckets_(storage_),
         committer_(storage_),
         checkpointer_(storage_, buckets_),
-        cursors_(clock, storage_.rows.all.limit() / 8) {}
+        cursors_(clock, storage_.rows.all.limit() / 8),
+        transactions_(storage_, buckets_, committer_, [this] { MakeRoomForRows(); }),
+        rowsets_(storage_, buckets_),
+        rowset_builder_(storage_, buckets_, rowsets_,
+                        [this](Bucket& bucket) { return Capture(bucket); }) {}
 
   [[nodiscard]] bool RowsNeedCheckpoint() const;
   void Wake();
-  void Expire(Timestamp now);
+  void MakeRoomForRows();
+  void Expire();
+  void BuildRowsetsUntil(const std::stop_token& stop);
   void TakeSnapshotsUntil(const std::stop_token& stop);
   void Report(const std::string& work, const Status& status);
 
@@ -79,6 +104,9 @@ class Node {
   Committer committer_;
   Checkpointer checkpointer_;
   Cursors cursors_;
+  Transactions transactions_;
+  RowsetStore rowsets_;
+  RowsetBuilder rowset_builder_;
   // These are there once the meta store is.
   std::optional<AccessControl> access_;
   std::optional<ClusterSettings> cluster_settings_;
@@ -101,7 +129,7 @@ class Node {
   Timestamp last_rolling_;
 
   std::mutex reporting_;
-  std::map<std::string, std::string> last_reports_;
+  std::map<std::string, Setback> setbacks_;
 
   std::mutex waking_;
   std::condition_variable_any wake_;
@@ -109,6 +137,7 @@ class Node {
   std::jthread commit_thread_;
   std::jthread maintenance_thread_;
   std::jthread snapshot_thread_;
+  std::jthread rowset_thread_;
 };
 
 }  // namespace freshet

@@ -70,8 +70,8 @@ TEST(Node, ACursorKeepsItsMomentThroughWritesAndCheckpoints) {
   Must(sim.Commit(bucket));
   Must(sim.node->Checkpoint());
   std::map<std::string, std::string> seen;
-  Must(cursor->Visit([&](std::string_view key, std::string_view value) {
-    return seen.emplace(key, RowOfValue(value)).second;
+  Must(cursor->Visit([&](const KeyStore::Row& row) {
+    return seen.emplace(row.key, RowOfValue(row.value)).second;
   }));
   EXPECT_EQ(seen, expected);
 }

@@ -43,7 +43,7 @@ Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
   for (const auto& [id, record] : stored.buckets) {
     const std::optional<BucketId> known = buckets.Identify(id);
     if (!known) continue;
-    Bucket& bucket = *TRY(buckets.Find(*known));
+    Bucket& bucket = *TRY(buckets.FindAny(*known));
     // The log may yet have all of the rows.
     if (const Status restored = snapshots.RestoreIfLost(id); !restored)
       spdlog::warn("{}", restored.error().message);

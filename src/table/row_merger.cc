@@ -31,6 +31,8 @@ Result<RowMerger> RowMerger::Make(const TableInfo& table, const WriteMode& mode)
   if (mode.merge == MergeMode::kEngine) {
     merger.engine_ = table.options.merge_engine;
     merger.delete_behavior_ = table.options.delete_behavior;
+    if (const auto column = schema.Find(table.options.sequence_column); column && targeted[*column])
+      merger.sequence_ = column;
   }
   const bool whole_rows =
       merger.engine_ == MergeEngine::kFirstRow || merger.engine_ == MergeEngine::kVersioned;

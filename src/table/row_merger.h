@@ -18,6 +18,9 @@ enum class MergeMode : uint8_t {
 struct WriteMode {
   std::span<const int32_t> targets;  // The positions of the columns to write; none means all.
   MergeMode merge = MergeMode::kEngine;
+  // If not empty, a byte for each record. One that is not 0 makes it a delete of the whole row,
+  // whose own row gives only its sequence.
+  std::string_view deletes;
 };
 
 // How the writes of one batch combine with the rows that are there. It borrows the table.
@@ -28,6 +31,8 @@ class RowMerger {
   // Whether every row is stored just as it is sent.
   [[nodiscard]] bool plain() const { return targeted_.empty() && engine_ == MergeEngine::kNone; }
   [[nodiscard]] std::optional<size_t> auto_increment_column() const { return auto_increment_; }
+  // The column that orders these writes, if they have it.
+  [[nodiscard]] std::optional<size_t> sequence_column() const { return sequence_; }
   [[nodiscard]] DeleteBehavior delete_behavior() const { return delete_behavior_; }
 
   // Makes `row` what is to be stored, or returns false to keep `old`, which is empty if there is
@@ -45,6 +50,7 @@ class RowMerger {
   std::vector<bool> targeted_;  // Empty if all are.
   std::vector<bool> in_key_;
   std::optional<size_t> auto_increment_;
+  std::optional<size_t> sequence_;
   size_t version_column_ = 0;
   std::vector<Aggregator> aggregators_;
   std::vector<std::string> spaces_;

@@ -82,7 +82,9 @@ Status Snapshots::Refresh(const std::stop_token& stop) {
   Status all;
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
     if (stop.stop_requested()) return {};
-    if (!storage_.settings.take_snapshots || !bucket->keyed() || !bucket->CheckOnline()) continue;
+    if (!storage_.settings.take_snapshots || !bucket->keyed() || IsInternal(bucket->id()) ||
+        !bucket->CheckOnline())
+      continue;
     if (const Status taken = Take(*bucket, stop); all) all = taken;
   }
   TRY(leases_.RemoveExpired());

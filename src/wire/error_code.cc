@@ -24,7 +24,7 @@ int32_t FlussErrorCode(Errc code) {
     case kOffsetOutOfRange:         return 19;
     case kNoPrimaryKey:             return 20;
     case kBucketMissing:            return 21;
-    case kIo:                       return 26;
+    case kIo: case kBusy:           return 26;
     case kOutOfOrderSequence:       return 31;
     case kInvalidProjection:        return 34;
     case kInvalidTargetColumns:     return 35;
@@ -56,6 +56,10 @@ int32_t FlussErrorCode(Errc code) {
     case kDamaged:
     case kNewerFormat:
     case kInUse:
+    case kConflict:
+    case kCancelled:
+    case kTimedOut:
+    case kUnfinished:
       break;
   }
   return -1;

@@ -1,0 +1,175 @@
+#include "cli/http_client.h"
+
+#include <curl/curl.h>
+
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "server/url_text.h"
+
+namespace freshet {
+namespace {
+
+std::atomic<bool> interrupted = false;
+
+struct Transfer {
+  CURL* curl;
+  const HttpClient::Receiver& receive;
+  const std::function<void(int64_t, int64_t)>& progress;
+  Status status;
+  std::string refusal;
+
+  [[nodiscard]] long code() const {
+    long code = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &code);
+    return code;
+  }
+
+  [[nodiscard]] std::optional<std::string> Header(const char* name, unsigned origin) const {
+    curl_header* header = nullptr;
+    return curl_easy_header(curl, name, 0, origin, -1, &header) == CURLHE_OK
+               ? std::optional(header->value)
+               : std::nullopt;
+  }
+
+  static size_t Write(char* bytes, size_t, size_t size, void* data) {
+    auto& transfer = *static_cast<Transfer*>(data);
+    if (transfer.code() == 200) {
+      transfer.status = transfer.receive({bytes, size});
+    } else {
+      transfer.refusal.append(bytes, size);
+    }
+    return transfer.status ? size : CURL_WRITEFUNC_ERROR;
+  }
+
+  static int Tick(void* data, curl_off_t, curl_off_t, curl_off_t size, curl_off_t sent) {
+    if (const auto& transfer = *static_cast<Transfer*>(data); transfer.progress)
+      transfer.progress(sent, size);
+    return interrupted ? 1 : 0;
+  }
+};
+
+std::unexpected<Error> Refusal(const std::string& body, long code) {
+  const auto json = nlohmann::json::parse(body, nullptr, false);
+  if (!json.contains("error") || !json["error"].is_object())
+    return Fail(Errc::kIo, "the server answered {}: {:.200?}", code, body);
+  return Fail(code == 404 ? Errc::kTableMissing : Errc::kMalformed, "{}",
+              json["error"].value("message", ""));
+}
+
+}  // namespace
+
+void CatchInterrupts() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { interrupted = true; };
+  sigaction(SIGINT, &action, nullptr);
+}
+
+bool TakeInterrupt() { return interrupted.exchange(false); }
+
+Status Print(std::string_view bytes) {
+  if (std::fwrite(bytes.begin(), 1, bytes.size(), stdout) == bytes.size() &&
+      std::fflush(stdout) == 0)
+    return {};
+  return Fail(Errc::kIo, "cannot write the output: {}", std::generic_category().message(errno));
+}
+
+HttpClient::HttpClient(const ServerOptions& options)
+    : options_(options), curl_(curl_easy_init(), curl_easy_cleanup) {
+  if (!options_.server.contains("://")) options_.server.insert(0, "http://");
+  while (options_.server.ends_with('/')) options_.server.pop_back();
+  if (!options.database.empty()) session_ = ToQueryText({{"database", options.database}});
+}
+
+Status HttpClient::Perform(const std::string& path, const Properties& headers,
+                           const Receiver& receive,
+                           const std::function<void(int64_t, int64_t)>& progress) {
+  CURL* curl = curl_.get();
+  curl_slist* lines = nullptr;
+  for (const auto& [name, value] : headers) {
+    if (value.find_first_of("\r\n") != std::string::npos)
+      return Fail(Errc::kMalformed, "{} cannot have a line break", name);
+  }
+  for (const auto& [name, value] : headers)
+    lines = curl_slist_append(lines, fmt::format("{}: {}", name, value).c_str());
+  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> held(lines,
+                                                                         curl_slist_free_all);
+  Transfer transfer{curl, receive, progress};
+  curl_easy_setopt(curl, CURLOPT_URL, (options_.server + path).c_str());
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+  curl_easy_setopt(curl, CURLOPT_PROXY, "");
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 20L);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, lines);
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::Write);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, Transfer::Tick);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  if (!options_.user.empty()) {
+    curl_easy_setopt(curl, CURLOPT_USERNAME, options_.user.c_str());
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, options_.password.c_str());
+  }
+  const CURLcode outcome = curl_easy_perform(curl);
+  TRY(transfer.status);
+  if (TakeInterrupt()) return Fail(Errc::kCancelled, "interrupted");
+  // A URL may hold a login.
+  const std::string where = options_.server.substr(options_.server.find_last_of("@/") + 1);
+  if (outcome == CURLE_COULDNT_CONNECT)
+    return Fail(
+        Errc::kIo,
+        "no server answers at {}; start `freshet server`, or name its HTTP port with --server",
+        where);
+  if (outcome != CURLE_OK)
+    return Fail(Errc::kIo, "the request to {} failed: {}", where, curl_easy_strerror(outcome));
+  session_ = transfer.Header("Freshet-Session", CURLH_HEADER).value_or(session_);
+  if (const auto late = transfer.Header("Freshet-Error", CURLH_TRAILER)) return Refusal(*late, 200);
+  return transfer.code() == 200 ? Status() : Refusal(transfer.refusal, transfer.code());
+}
+
+Status HttpClient::Run(std::string_view sql, const std::string& accept, const Receiver& receive) {
+  CURL* curl = curl_.get();
+  curl_easy_reset(curl);
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, sql.begin());
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(sql.size()));
+  return Perform(
+      "/v1/sql?" + session_,
+      {{"Accept", accept}, {"Content-Type", "text/plain; charset=utf-8"}, {"TE", "trailers"}},
+      receive, {});
+}
+
+Result<std::vector<std::vector<std::string>>> HttpClient::Rows(std::string_view sql) {
+  std::string body;
+  TRY(Run(sql, "application/json",
+          [&](std::string_view bytes) { return body += bytes, Status(); }));
+  std::vector<std::vector<std::string>> rows;
+  const auto reply = nlohmann::json::parse(body);
+  for (const auto& row : reply.at("rows")) {
+    rows.emplace_back();
+    for (const auto& cell : row)
+      rows.back().push_back(cell.is_string() ? cell.get<std::string>() : cell.dump());
+  }
+  return rows;
+}
+
+Result<std::string> HttpClient::Put(const std::string& path, const Properties& headers,
+                                    const std::string& file,
+                                    const std::function<void(int64_t, int64_t)>& progress) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> input(std::fopen(file.c_str(), "rb"), std::fclose);
+  if (!input)
+    return Fail(Errc::kFileMissing, "cannot open it: {}", std::generic_category().message(errno));
+  CURL* curl = curl_.get();
+  curl_easy_reset(curl);
+  curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+  curl_easy_setopt(curl, CURLOPT_READDATA, input.get());
+  curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 1L << 20);
+  curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE,
+                   static_cast<curl_off_t>(std::filesystem::file_size(file)));
+  std::string reply;
+  TRY(Perform(
+      path, headers, [&](std::string_view bytes) { return reply += bytes, Status(); }, progress));
+  return reply;
+}
+
+}  // namespace freshet

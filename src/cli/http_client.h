@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdio>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/result.h"
+#include "format/types.h"
+
+namespace freshet {
+
+// How the commands reach a server.
+struct ServerOptions {
+  std::string server = "127.0.0.1:8030";
+  std::string user;
+  std::string password;
+  std::string database;
+};
+
+// Has Ctrl-C stop the request that is under way, in place of the program.
+void CatchInterrupts();
+// Whether it was pressed since the last call.
+bool TakeInterrupt();
+
+// A command's connection to the server's HTTP port, with the session that its statements make.
+class HttpClient {
+ public:
+  using Receiver = std::function<Status(std::string_view)>;
+
+  explicit HttpClient(const ServerOptions& options);
+
+  // Gives `receive` the result as it comes, in the media type `accept`.
+  Status Run(std::string_view sql, const std::string& accept, const Receiver& receive);
+  // The rows of a small result, as text.
+  Result<std::vector<std::vector<std::string>>> Rows(std::string_view sql);
+  // Returns the reply. `progress` is told how many bytes have been sent.
+  Result<std::string> Put(const std::string& path, const Properties& headers,
+                          const std::string& file,
+                          const std::function<void(int64_t sent, int64_t size)>& progress);
+
+ private:
+  Status Perform(const std::string& path, const Properties& headers, const Receiver& receive,
+                 const std::function<void(int64_t, int64_t)>& progress);
+
+  ServerOptions options_;
+  std::shared_ptr<void> curl_;
+  std::string session_;
+};
+
+// Writes to standard output at once.
+Status Print(std::string_view bytes);
+
+}  // namespace freshet

@@ -1,0 +1,202 @@
+#include "cli/load_command.h"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "cli/sql_command.h"
+#include "load/file_survey.h"
+#include "load/load_plan.h"
+#include "server/url_text.h"
+#include "sql/table_syntax.h"
+
+namespace freshet {
+namespace {
+
+// A file is read twice, so a pipe is first copied to one that has no name.
+class RereadableFile {
+ public:
+  Status Open(const std::string& name) {
+    std::error_code error;
+    path = name == "-" ? "/dev/stdin" : name;
+    const auto status = std::filesystem::status(path, error);
+    if (error) return Fail(Errc::kFileMissing, "cannot open it: {}", error.message());
+    if (std::filesystem::is_directory(status))
+      return Fail(Errc::kMalformed, "it is a folder; name the files in it");
+    if (std::filesystem::is_regular_file(status)) return {};
+    copy_.reset(std::tmpfile());
+    if (!copy_) return Fail(Errc::kIo, "cannot make a temporary file for it");
+    std::ifstream pipe;
+    if (name != "-") pipe.open(name, std::ios::binary);
+    std::istream& input = name == "-" ? std::cin : pipe;
+    std::vector<char> block(1 << 20);
+    while (input.read(block.data(), std::ssize(block)).gcount() > 0)
+      std::ignore = std::fwrite(block.data(), 1, input.gcount(), copy_.get());
+    path = fmt::format("/proc/self/fd/{}", fileno(copy_.get()));
+    return input.eof() && std::fflush(copy_.get()) == 0 && std::ferror(copy_.get()) == 0
+               ? Status()
+               : Fail(Errc::kIo, "cannot copy it to a temporary file");
+  }
+
+  std::string path;
+
+ private:
+  std::unique_ptr<FILE, int (*)(FILE*)> copy_{nullptr, std::fclose};
+};
+
+// The server names headers, where this command has options.
+std::string InOwnWords(std::string message) {
+  const Properties words{{"give decimal_separator as", "give --decimal-separator as"},
+                         {"give date_order as", "give --date-order as"},
+                         {"with `columns`", "with --columns"},
+                         {"column_separator", "--separator"},
+                         {"give format as csv_with_names", "give --header"},
+                         {"[DATA_QUALITY_ERROR]", ""}};
+  for (const auto& [theirs, ours] : words) boost::replace_all(message, theirs, ours);
+  return message;
+}
+
+class LoadCommand {
+ public:
+  LoadCommand(const ServerOptions& server, const LoadCommandOptions& options)
+      : options_(options), client_(server), request_{options.headers, options.has_header} {
+    std::erase_if(request_.headers, [](const auto& header) { return header.second.empty(); });
+    const size_t dot = options.table.find('.');
+    path_ = {server.database.empty() ? "fluss" : server.database, options.table.substr(dot + 1)};
+    if (dot != std::string::npos) path_.database = options.table.substr(0, dot);
+  }
+
+  Status Run() {
+    const Status described = Describe();
+    if (!described && described.error().code != Errc::kTableMissing) return described;
+    if (!described && !options_.create)
+      return Fail(Errc::kTableMissing, "{}; --create makes the table from the file",
+                  described.error().message);
+    for (const std::string& name : options_.files) {
+      if (std::error_code error; name != "-" && !std::filesystem::exists(name, error))
+        return Fail(Errc::kFileMissing, "{}: there is no such file", name);
+    }
+    for (const std::string& name : options_.files) {
+      const Status loaded = Load(name);
+      if (loaded) continue;
+      // Its types may be what was wrong, and the next attempt chooses them again.
+      if (created_ && &name == options_.files.data() && refused_)
+        std::ignore = client_.Rows("DROP TABLE " + table());
+      return Fail(loaded.error().code, "{}: {}", name, InOwnWords(loaded.error().message));
+    }
+    return {};
+  }
+
+ private:
+  [[nodiscard]] std::string table() const { return QuoteTable(format_as(path_)); }
+
+  Status Describe() {
+    std::vector<Field> key;
+    for (const std::vector<std::string>& row : TRY(client_.Rows("DESCRIBE " + table()))) {
+      Parser type(row.at(1));
+      request_.columns.push_back({row[0], ParseType(type).value_or(DataType{TypeKind::kString})});
+      if (row.at(3).contains("PRIMARY")) key.push_back({row[0]});
+    }
+    if (options_.key.empty() || (key.size() == options_.key.size() &&
+                                 std::ranges::all_of(options_.key, [&](const std::string& name) {
+                                   return FindLoosely(key, name).has_value();
+                                 })))
+      return {};
+    return Fail(Errc::kInvalidTable,
+                "table {} exists already, with another primary key than --key gives", path_);
+  }
+
+  Status Create(const std::vector<Field>& columns) {
+    if (columns.empty())
+      return Fail(Errc::kMalformed, "it is empty, so it has no columns to make a table from");
+    if (request_.headers.contains("columns") || request_.headers.contains("jsonpaths"))
+      return Fail(Errc::kUnsupported,
+                  "--create takes the file's own columns; to map them, create the table first");
+    TableDescriptor descriptor{{columns}};
+    for (const std::string& name : options_.key) {
+      const std::optional<size_t> column = FindLoosely(columns, name);
+      if (!column)
+        return Fail(Errc::kMalformed, "--key names '{}', but its columns are {}", name,
+                    fmt::join(columns | std::views::transform(&Field::name), ", "));
+      descriptor.schema.primary_key.push_back(columns[*column].name);
+    }
+    TRY(ApplyOptions({}, descriptor));
+    if (!client_.Rows("USE " + QuoteName(path_.database)))
+      TRY(client_.Rows("CREATE DATABASE IF NOT EXISTS " + QuoteName(path_.database)));
+    TRY(client_.Rows(ToCreateStatement(path_, descriptor)));
+    created_ = true;
+    const auto spelled = [](const Field& column) {
+      return column.name + " " + ToString(column.type);
+    };
+    fmt::println(stderr, "Created {} ({})", path_,
+                 fmt::join(columns | std::views::transform(spelled), ", "));
+    request_.columns = columns;
+    return {};
+  }
+
+  Status Load(const std::string& name) {
+    RereadableFile file;
+    TRY(file.Open(name));
+    FileSurvey survey = TRY(SurveyFile(file.path, request_));
+    for (const std::string& remark : survey.remarks) fmt::println(stderr, "{}: {}", name, remark);
+    if (request_.columns.empty()) TRY(Create(survey.columns));
+    if (survey.headers.contains("label") && options_.files.size() > 1)
+      survey.headers["label"] += fmt::format("-{}", &name - options_.files.data() + 1);
+
+    const bool terminal = isatty(STDERR_FILENO) != 0;
+    int64_t shown = -1;
+    const auto progress = [&](int64_t sent, int64_t size) {
+      if (!terminal || size == 0 || std::exchange(shown, sent * 100 / size) == sent * 100 / size)
+        return;
+      fmt::print(stderr, "\r{}: {}% of {:.1f} MB", name, shown, static_cast<double>(size) / 1e6);
+    };
+    const auto text =
+        client_.Put(fmt::format("/api/{}/{}/_stream_load", EncodeUrlText(path_.database),
+                                EncodeUrlText(path_.table)),
+                    survey.headers, file.path, progress);
+    if (terminal) fmt::print(stderr, "\r\033[K");
+    return Report(name, nlohmann::json::parse(TRY(text)));
+  }
+
+  Status Report(const std::string& name, const nlohmann::json& reply) {
+    const std::string status = reply.at("Status");
+    const std::string listed = reply.contains("ErrorURL") ? "\nThe rejected rows are listed at " +
+                                                                reply.value("ErrorURL", "")
+                                                          : "";
+    if (reply.value("ExistingJobStatus", "") == "FINISHED")
+      return Print(
+          fmt::format("{}: loaded before, under the label {}\n", name, reply.value("Label", "")));
+    refused_ = status != "Success" && status != "Publish Timeout";
+    if (refused_)
+      return Fail(Errc::kMalformed, "nothing was loaded: {}{}", reply.value("Message", ""), listed);
+    std::string counts =
+        fmt::format("{} rows loaded into {}", reply.value("NumberLoadedRows", int64_t{0}), path_);
+    for (const auto& [field, word] : Properties{{"NumberFilteredRows", "rejected"},
+                                                {"NumberUnselectedRows", "left out by --where"}}) {
+      if (const auto count = reply.value(field, int64_t{0}); count > 0)
+        counts += fmt::format(", {} {}", count, word);
+    }
+    return Print(fmt::format("{}: {}{}\n", name, counts, listed));
+  }
+
+  const LoadCommandOptions& options_;
+  HttpClient client_;
+  SurveyRequest request_;
+  TablePath path_;
+  bool created_ = false;
+  bool refused_ = false;
+};
+
+}  // namespace
+
+Status RunLoadCommand(const ServerOptions& server, const LoadCommandOptions& options) {
+  return LoadCommand(server, options).Run();
+}
+
+}  // namespace freshet

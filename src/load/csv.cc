@@ -1,0 +1,113 @@
+#include "load/csv.h"
+
+#include <algorithm>
+#include <array>
+
+namespace freshet {
+namespace {
+
+constexpr size_t kNone = std::string_view::npos;
+// A record keeps no more, so that a line of separators takes little memory.
+constexpr size_t kMaxFields = 20'000;
+
+size_t Find(std::string_view text, std::string_view mark, size_t from) {
+  return mark.size() == 1 ? text.find(mark[0], from) : text.find(mark, from);
+}
+
+// Where the field that opens at `start` closes.
+size_t FindClose(const CsvDialect& dialect, std::string_view text, size_t start) {
+  const char quote = *dialect.enclose;
+  const bool escapes = dialect.escape && dialect.escape != quote;
+  const std::array marks{quote, dialect.escape.value_or(quote)};
+  for (size_t at = start + 1;; at += 2) {
+    at = escapes ? text.find_first_of(std::string_view(marks), at) : text.find(quote, at);
+    if (at == kNone || (text[at] == quote && (at + 1 == text.size() || text[at + 1] != quote)))
+      return at;
+  }
+}
+
+// Blanks may come before an opening quote, as in `a, "b"`, unless they separate.
+bool IsPadding(const CsvDialect& dialect, char c) {
+  return c == ' ' && !dialect.separator.contains(' ');
+}
+
+}  // namespace
+
+size_t CsvDialect::WholeRecords(std::string_view text) const {
+  size_t whole = 0;
+  for (size_t from = 0;;) {
+    const size_t quote = enclose ? text.find(*enclose, from) : kNone;
+    if (const size_t end = text.substr(from, quote - from).rfind(line_end()); end != kNone)
+      whole = from + end + line_end().size();
+    if (quote == kNone) return whole;
+    std::string_view before = text.substr(whole, quote - whole);
+    while (!before.empty() && IsPadding(*this, before.back())) before.remove_suffix(1);
+    from = before.empty() || before.ends_with(separator) ? FindClose(*this, text, quote) : quote;
+    if (from++ == kNone) return whole;
+  }
+}
+
+bool CsvSplitter::Next() {
+  while (line_ = next_line_, !rest_.empty()) {
+    Split();
+    const auto empty = [](const Field& field) {
+      return !field.enclosed && field.text.find_first_not_of(" \t") == kNone;
+    };
+    if (!raw_.empty() && !(dialect_.ordinary && std::ranges::all_of(fields_, empty))) return true;
+  }
+  return false;
+}
+
+void CsvSplitter::Split() {
+  fields_.clear();
+  if (!unescaped_.empty()) unescaped_.clear();
+  fault_ = Fault::kNone;
+  const std::string_view line_end = dialect_.line_end();
+  size_t end = 0;
+  const auto find_line = [&](size_t from) {
+    end = std::min(Find(rest_, line_end, from), rest_.size());
+    raw_ = rest_.substr(0, end);
+    while (dialect_.line_delimiter.empty() && raw_.size() > from && raw_.ends_with('\r'))
+      raw_.remove_suffix(1);
+  };
+  find_line(0);
+  for (size_t at = 0; at <= raw_.size();) {
+    if (fields_.size() > kMaxFields) fields_.pop_back();
+    size_t first = at;
+    while (dialect_.enclose && first < raw_.size() && IsPadding(dialect_, raw_[first])) ++first;
+    const bool enclosed = first < raw_.size() && raw_[first] == dialect_.enclose;
+    if (enclosed) at = TakeEnclosed(first);
+    if (at > raw_.size()) find_line(at);
+    const size_t stop = std::min(Find(raw_, dialect_.separator, at), raw_.size());
+    if (!enclosed) {
+      fields_.emplace_back(raw_.substr(at, stop - at));
+    } else if (raw_.substr(at, stop - at).find_first_not_of(' ') != kNone) {
+      fault_ = Fault::kTextAfterQuote;
+    }
+    at = stop + dialect_.separator.size();
+  }
+  rest_.remove_prefix(std::min(end + line_end.size(), rest_.size()));
+  ++next_line_;
+}
+
+size_t CsvSplitter::TakeEnclosed(size_t start) {
+  const size_t close = FindClose(dialect_, rest_, start);
+  if (close == kNone) fault_ = Fault::kOpenQuote;
+  std::string_view text = rest_.substr(start + 1, close - start - 1);
+  if (close > raw_.size()) next_line_ += std::ranges::count(text, dialect_.line_end().back());
+  const char escape = dialect_.escape.value_or(*dialect_.enclose);
+  if (text.contains(*dialect_.enclose) || text.contains(escape)) {
+    std::string& plain = unescaped_.emplace_back();
+    for (size_t i = 0; i < text.size(); ++i) {
+      if ((text[i] == dialect_.enclose || text[i] == escape) && i + 1 < text.size() &&
+          (text[i + 1] == dialect_.enclose || text[i + 1] == escape))
+        ++i;
+      plain += text[i];
+    }
+    text = plain;
+  }
+  fields_.emplace_back(text, true);
+  return close == kNone ? rest_.size() : close + 1;
+}
+
+}  // namespace freshet

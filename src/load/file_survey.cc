@@ -1,0 +1,275 @@
+#include "load/file_survey.h"
+
+#include <ranges>
+
+#include "format/row.h"
+#include "load/column_survey.h"
+#include "load/input.h"
+#include "load/json.h"
+
+namespace freshet {
+namespace {
+
+constexpr size_t kSampleBytes = 1 << 20;
+constexpr size_t kMaxRecordBytes = 100 << 20;
+constexpr size_t kMaxTitleRows = 30;
+constexpr size_t kMaxColumns = 10'000;
+
+struct Record {
+  int64_t line;
+  std::vector<std::string> fields;
+
+  [[nodiscard]] size_t filled() const {
+    return std::ranges::count_if(fields, [](const std::string& field) { return !field.empty(); });
+  }
+};
+
+std::vector<Record> SplitSample(const CsvDialect& dialect, std::string_view sample) {
+  std::vector<Record> records;
+  for (CsvSplitter splitter(dialect, sample); records.size() < 1000 && splitter.Next();) {
+    Record& record = records.emplace_back(splitter.line());
+    for (const CsvSplitter::Field& field : splitter.fields())
+      record.fields.emplace_back(TrimBlanks(field.text));
+  }
+  return records;
+}
+
+// The most usual number of fields, and how many records have it.
+std::pair<size_t, size_t> UsualWidth(std::span<const Record> records) {
+  std::map<size_t, size_t> counts;
+  for (const Record& record : records) ++counts[record.fields.size()];
+  std::pair<size_t, size_t> usual;
+  for (const auto& [width, count] : counts) {
+    if (count >= usual.second) usual = {width, count};
+  }
+  return usual;
+}
+
+bool IsPlainText(const std::string& field) {
+  ColumnSurvey column;
+  column.Add(field);
+  return column.Type({}).kind == TypeKind::kString;
+}
+
+class Surveyor final : JsonVisitor {
+ public:
+  explicit Surveyor(const SurveyRequest& request) : request_(request), survey_{request.headers} {}
+
+  Result<FileSurvey> Run(const std::string& path) {
+    Properties& headers = survey_.headers;
+    InputFile file = TRY(OpenLocalFile(path));
+    headers.try_emplace("compress_type", RecognizeCompression(TRY(Peek(file.bytes, 16))));
+    const bool compressed = !headers["compress_type"].empty();
+    file.bytes = TRY(Decompress(std::move(file.bytes), headers["compress_type"]));
+    std::string sample = TRY(Peek(file.bytes, kSampleBytes));
+    const bool whole = sample.size() < kSampleBytes;
+    if (sample.starts_with("\xEF\xBB\xBF")) sample.erase(0, 3);
+    headers.try_emplace("format", RecognizeFormat(sample));
+
+    const InputFormat format = TRY(ParseLoadOptions(headers)).format;
+    if (format == InputFormat::kParquet && compressed)
+      return Fail(Errc::kUnsupported, "a Parquet file must not be compressed as a whole");
+    if (format == InputFormat::kParquet || format == InputFormat::kArrow) {
+      survey_.columns = TRY(ReadColumnarSchema(format, std::move(file)));
+    } else {
+      if (!whole) sample.resize(sample.find_last_of("\r\n") + 1);
+      if (sample.starts_with("PK\3\4"))
+        return Fail(
+            Errc::kUnsupported,
+            "it is a ZIP archive or a spreadsheet's own file; unpack it, or save it as CSV");
+      if (sample.contains('\0') || !CheckText(sample.substr(0, sample.find('\n'))))
+        return Fail(Errc::kMalformed, "it is not UTF-8 text; save it as UTF-8");
+      TextBlocks blocks(std::move(file.bytes), kMaxRecordBytes);
+      TRY(format == InputFormat::kJson ? ReadJson(std::move(blocks))
+                                       : ReadCsv(sample, std::move(blocks)));
+      TRY(SettleTypes());
+    }
+    for (const Field& column : survey_.columns) {
+      if (format != InputFormat::kCsv && !request_.columns.empty() &&
+          !headers.contains("columns") && !FindLoosely(request_.columns, column.name))
+        survey_.remarks.push_back(fmt::format(
+            "the table has no column {:.80?}, so its values are left out", column.name));
+    }
+    std::erase_if(headers, [](const auto& header) { return header.second.empty(); });
+    return survey_;
+  }
+
+ private:
+  static std::string RecognizeFormat(std::string_view sample) {
+    if (sample.starts_with("PAR1") && sample.contains('\0')) return "parquet";
+    if (sample.starts_with(std::string_view("ARROW1\0", 7)) ||
+        sample.starts_with("\xFF\xFF\xFF\xFF"))
+      return "arrow";
+    sample = TrimBlanks(sample);
+    const bool array = sample.starts_with('[');
+    if (array) sample = TrimBlanks(sample.substr(1));
+    return sample.starts_with('{') || (array && sample == "]") ? "json" : "csv";
+  }
+
+  [[nodiscard]] bool WantsMore(size_t blocks) const {
+    return request_.columns.empty() || blocks < 8;
+  }
+
+  void ChooseSeparator(std::string_view sample, CsvDialect dialect) {
+    // As Excel announces it.
+    if (sample.starts_with("sep=") && sample.find_first_of("\r\n") == 5) {
+      survey_.headers.try_emplace("column_separator",
+                                  sample[4] == '\t' ? "\\t" : std::string(sample.substr(4, 1)));
+      survey_.headers.try_emplace("skip_lines", "1");
+    }
+    std::tuple<bool, size_t, bool> best;
+    std::string chosen = ",";
+    // A comma comes last, as it is also in numbers and sentences.
+    for (const char* separator : {"\t", ";", "|", ","}) {
+      dialect.separator = separator;
+      const std::vector<Record> records = SplitSample(dialect, sample);
+      const auto [width, count] = UsualWidth(records);
+      const std::tuple score{width > 1 && count * 2 >= records.size(), count,
+                             width == request_.columns.size()};
+      if (std::get<0>(score) && score > best) std::tie(best, chosen) = std::pair(score, separator);
+    }
+    survey_.headers.try_emplace("column_separator", chosen == "\t" ? "\\t" : chosen);
+  }
+
+  // Rows above a header are a title. Without a header, no row is passed over.
+  [[nodiscard]] const Record* FindHeader(std::span<const Record> records) const {
+    if (request_.has_header == false || records.empty()) return nullptr;
+    const auto first = records.first(std::min(records.size(), kMaxTitleRows));
+    for (const Record& record : first) {
+      const size_t known = std::ranges::count_if(record.fields, [&](const std::string& name) {
+        return !name.empty() && FindLoosely(request_.columns, name);
+      });
+      if (known * 2 >= record.filled() &&
+          known >= std::min<size_t>(&record == records.data() ? 1 : 2,
+                                    std::max<size_t>(request_.columns.size(), 1)))
+        return &record;
+    }
+    if (!request_.columns.empty()) return request_.has_header ? records.data() : nullptr;
+
+    const size_t width = UsualWidth(records).first;
+    size_t widest = 0;
+    for (const Record& record : first)
+      widest = std::max(widest, record.fields.size() == width ? record.filled() : 0);
+    const auto header = std::ranges::find_if(first, [&](const Record& record) {
+      return record.fields.size() == width && record.filled() * 2 > widest;
+    });
+    if (header == first.end()) return request_.has_header ? records.data() : nullptr;
+    std::vector<ColumnSurvey> below(width);
+    for (const Record& record : std::span(header + 1, records.end())) {
+      for (auto&& [column, field] : std::views::zip(below, record.fields)) column.Add(field);
+    }
+    const auto names_values = [](const auto& pair) {
+      return std::get<0>(pair).Type({}).kind != TypeKind::kString && !std::get<1>(pair).empty() &&
+             IsPlainText(std::get<1>(pair));
+    };
+    const bool names = std::ranges::all_of(header->fields, IsPlainText) ||
+                       std::ranges::any_of(std::views::zip(below, header->fields), names_values);
+    return names || request_.has_header ? &*header : nullptr;
+  }
+
+  Status ReadCsv(std::string_view sample, TextBlocks blocks) {
+    Properties& headers = survey_.headers;
+    headers.try_emplace("enclose", "\"");
+    if (sample.contains('\r') &&
+        std::ranges::count(sample, '\r') > 2 * std::ranges::count(sample, '\n'))
+      headers.try_emplace("line_delimiter", "\\r");
+    ChooseSeparator(sample, TRY(ParseLoadOptions(headers)).csv);
+    const LoadOptions options = TRY(ParseLoadOptions(headers));
+    std::vector<Record> records = SplitSample(options.csv, sample);
+    std::erase_if(records, [&](const Record& record) { return record.line < options.skip_lines; });
+    const Record* header =
+        options.header_lines > 0 && !records.empty() ? records.data() : FindHeader(records);
+    if (header) {
+      if (options.header_lines == 0) headers["format"] = "csv_with_names";
+      headers["skip_lines"] = fmt::to_string(header->line);
+      if (header != records.data())
+        survey_.remarks.push_back(fmt::format(
+            "the header is on line {}, and what is above it is left out", header->line + 1));
+    }
+    const size_t width = header ? header->fields.size() : UsualWidth(records).first;
+    for (size_t i = 0; i < width; ++i) survey_.columns.push_back({header ? header->fields[i] : ""});
+    columns_.resize(width);
+
+    const int64_t first_row =
+        header ? header->line + std::max(options.header_lines, 1) : options.skip_lines;
+    int64_t line = 0;
+    for (size_t count = 0; !blocks.done() && WantsMore(count); ++count) {
+      const std::string text = TRY(blocks.Next(
+          kSampleBytes, [&](std::string_view some) { return options.csv.WholeRecords(some); }));
+      CsvSplitter splitter(options.csv, text);
+      while (splitter.Next()) {
+        if (line + splitter.line() < first_row || splitter.fields().size() != width) continue;
+        for (auto&& [column, field] : std::views::zip(columns_, splitter.fields()))
+          column.Add(field.text);
+      }
+      line += splitter.line();
+    }
+    return {};
+  }
+
+  Status ReadJson(TextBlocks blocks) {
+    const LoadOptions options = TRY(ParseLoadOptions(survey_.headers));
+    JsonDocuments documents(std::move(blocks), options.json_by_line);
+    for (size_t count = 0; !documents.done() && WantsMore(count); ++count)
+      TRY(TRY(documents.Next(kSampleBytes)).Visit(options.json_root, {}, *this));
+    return {};
+  }
+
+  void BeginRow(int64_t, std::string_view) override {}
+  void EndRow(std::optional<std::string>) override {}
+  void Member(size_t index, std::string_view key, Kind kind, std::string_view text) override {
+    if (index >= columns_.size() || survey_.columns[index].name != key) {
+      if (keys_.size() > kMaxColumns) return;
+      index = keys_.try_emplace(LooseName(key), columns_.size()).first->second;
+      if (index == columns_.size()) survey_.columns.push_back({std::string(key)});
+      columns_.resize(survey_.columns.size());
+    }
+    columns_[index].Add(text, kind == Kind::kString ? ColumnSurvey::Origin::kJsonString
+                                                    : ColumnSurvey::Origin::kJsonOther);
+  }
+
+  Status SettleTypes() {
+    Properties& headers = survey_.headers;
+    // What the table takes as text says nothing of numbers and dates.
+    std::vector<ColumnSurvey> telling;
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      const size_t known = FindLoosely(request_.columns, survey_.columns[i].name).value_or(i);
+      if (known >= request_.columns.size() ||
+          request_.columns[known].type.kind != TypeKind::kString)
+        telling.push_back(columns_[i]);
+    }
+    TextRules rules = TRY(ParseLoadOptions(headers)).rules;
+    // Semicolons are the habit where a point marks thousands.
+    if (!ColumnSurvey::Settle(telling, rules) && headers["column_separator"] == ";")
+      return Fail(Errc::kMalformed,
+                  "in numbers such as 1.234 the mark may be for decimals or for thousands; give "
+                  "decimal_separator as , or .");
+    if (rules.decimal_separator != 0 && headers["format"] != "json")
+      headers["decimal_separator"] = rules.decimal_separator;
+    if (rules.date_order != DateOrder::kUnknown)
+      headers["date_order"] = rules.date_order == DateOrder::kDayFirst ? "dmy" : "mdy";
+    for (size_t i = columns_.size(); i-- > 0;) {
+      Field& column = survey_.columns[i];
+      column.type = columns_[i].Type(rules);
+      if (column.name.empty() && columns_[i].empty() && headers["format"] != "csv") {
+        survey_.columns.erase(survey_.columns.begin() + static_cast<ptrdiff_t>(i));
+      } else if (column.name.empty()) {
+        column.name = fmt::format("column{}", i + 1);
+      }
+    }
+    return {};
+  }
+
+  const SurveyRequest& request_;
+  FileSurvey survey_;
+  std::vector<ColumnSurvey> columns_;
+  std::map<std::string, size_t> keys_;
+};
+
+}  // namespace
+
+Result<FileSurvey> SurveyFile(const std::string& path, const SurveyRequest& request) {
+  return Surveyor(request).Run(path);
+}
+
+}  // namespace freshet

@@ -1,0 +1,172 @@
+#include "load/labels.h"
+
+#include <ranges>
+
+#include "catalog/stored_value.h"
+
+namespace freshet {
+namespace {
+
+constexpr uint32_t kVersion = 1;
+
+std::string TransactionKey(int64_t id) { return fmt::format("load/{}", id); }
+
+Status CheckLabel(const std::string& label) {
+  const auto allowed = [](char c) {
+    return std::isalnum(static_cast<uint8_t>(c)) != 0 || c == '-' || c == '_' || c == ':' ||
+           c == '.';
+  };
+  if (!label.empty() && label.size() <= 128 && std::ranges::all_of(label, allowed)) return {};
+  return Fail(Errc::kMalformed,
+              "Label format error: a label has 1 to 128 letters, digits and any of - _ : .");
+}
+
+std::unexpected<Error> NotPrepared(const Labels::Use& use, Labels::State decision) {
+  using enum Labels::State;
+  if (use.state == kRunning)
+    return Fail(Errc::kBusy, "transaction [{}] is prepare, not pre-committed.", use.transaction);
+  if (use.state == kAborted)
+    return Fail(Errc::kConflict, "transaction [{}] is already aborted. abort reason: User Abort",
+                use.transaction);
+  return Fail(Errc::kConflict, "transaction [{}] is already visible, {}.", use.transaction,
+              decision == kVisible ? "not pre-committed" : "could not abort");
+}
+
+}  // namespace
+
+Labels::Claim::~Claim() {
+  const std::scoped_lock lock(owner_.mutex_);
+  if (const auto own = owner_.running_.find(key_);
+      own != owner_.running_.end() && own->second == this)
+    owner_.running_.erase(own);
+}
+
+Status Labels::Claim::Seal() {
+  const std::scoped_lock lock(owner_.mutex_);
+  if (stop_.stop_requested()) return Fail(Errc::kCancelled, "the load was cancelled");
+  sealed_ = true;
+  return {};
+}
+
+Status Labels::Claim::Commit(bool remember) {
+  TRY(Seal());
+  Use done = use_;
+  done.state = State::kVisible;
+  if (remember) transaction_->markers.push_back(owner_.MarkerOf(key_, done));
+  return owner_.node_.transactions().Commit(*transaction_);
+}
+
+Status Labels::Claim::Prepare() {
+  TRY(Seal());
+  Use done = use_;
+  done.state = State::kPrepared;
+  transaction_->markers = {owner_.MarkerOf(key_, done),
+                           owner_.MarkerOf(TransactionKey(done.transaction), done)};
+  return owner_.node_.transactions().Prepare(*transaction_, transaction_->markers[0].expiry);
+}
+
+// A database that is made again starts with no labels.
+Result<std::string> Labels::KeyOf(const std::string& database, const std::string& label) const {
+  return fmt::format("label/{}/{}/{}", database,
+                     TRY(node_.catalog().GetDatabase(database)).created.time_since_epoch().count(),
+                     label);
+}
+
+Marker Labels::MarkerOf(std::string key, const Use& use) const {
+  std::string value = NewValue(kVersion);
+  Put<State>(value, use.state);
+  Put<int64_t>(value, use.transaction);
+  for (const std::string* text : {&use.table.database, &use.table.table, &use.label})
+    PutSized(value, *text);
+  return {std::move(key), std::move(value),
+          node_.storage().clock.Now() + node_.storage().settings.label_retention};
+}
+
+Result<std::optional<Labels::Use>> Labels::FindStored(const std::string& key) const {
+  const std::optional<std::string> stored = TRY(node_.transactions().markers().Find(key));
+  if (!stored) return std::nullopt;
+  Use use;
+  TRY(ReadValue("a load's label", kVersion, *stored, [&](ByteReader& in) {
+    use = {in.Get<State>(), in.Get<int64_t>()};
+    for (std::string* text : {&use.table.database, &use.table.table, &use.label})
+      *text = in.Sized();
+  }));
+  return use;
+}
+
+Result<std::optional<Labels::Use>> Labels::FindLabel(const std::string& database,
+                                                     const std::string& label) {
+  const std::string key = TRY(KeyOf(database, label));
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = running_.find(key); found != running_.end()) return found->second->use_;
+  return FindStored(key);
+}
+
+Result<std::optional<Labels::Use>> Labels::FindTransaction(int64_t id) {
+  const std::scoped_lock lock(mutex_);
+  if (std::optional<Use> stored = TRY(FindStored(TransactionKey(id)))) return stored;
+  for (const Claim* claim : running_ | std::views::values) {
+    if (claim->use_.transaction == id) return claim->use_;
+  }
+  return std::nullopt;
+}
+
+Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
+                                                     const std::string& label,
+                                                     std::optional<Use>& earlier) {
+  TRY(CheckLabel(label));
+  auto transaction = TRY(node_.transactions().Begin());
+  const int64_t id = transaction->id();
+  auto claim = std::make_unique<Claim>(*this, std::move(transaction),
+                                       Use{State::kRunning, id, table, label});
+  claim->key_ = TRY(KeyOf(table.database, label));
+  const std::scoped_lock lock(mutex_);
+  // A commit that the disk has not taken whole may hold this label.
+  TRY(node_.transactions().CheckFinished());
+  earlier = TRY(FindStored(claim->key_));
+  if (!earlier) {
+    const auto [holder, fresh] = running_.emplace(claim->key_, claim.get());
+    if (fresh) return claim;
+    earlier = holder->second->use_;
+  }
+  return Fail(Errc::kInUse, "Label [{}] has already been used, relate to txn [{}]", label,
+              earlier->transaction);
+}
+
+bool Labels::Stop(int64_t id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(
+      running_, id, [](const auto& entry) { return entry.second->use_.transaction; });
+  if (found == running_.end() || found->second->sealed_) return false;
+  found->second->stop_.request_stop();
+  running_.erase(found);
+  return true;
+}
+
+Status Labels::Decide(int64_t id, State decision) {
+  if (decision == State::kAborted && Stop(id)) return {};
+  // A client that has timed out asks again while its first request is still being served.
+  Result<std::unique_ptr<Transaction>> transaction = node_.transactions().Resume(id);
+  for (int wait = 0; wait < 1000 && !transaction && transaction.error().code == Errc::kBusy;
+       ++wait) {
+    if (const auto use = TRY(FindTransaction(id));
+        use && use->state != State::kPrepared && decision == State::kVisible)
+      return NotPrepared(*use, decision);
+    std::this_thread::sleep_for(Millis(10));
+    transaction = node_.transactions().Resume(id);
+  }
+  if (!transaction) return std::unexpected(transaction.error());
+  std::optional<Use> use = TRY(FindTransaction(id));
+  if (use && use->state != State::kPrepared) return NotPrepared(*use, decision);
+  if (!use || !*transaction) return Fail(Errc::kFileMissing, "transaction [{}] not found", id);
+
+  use->state = decision;
+  std::vector<Marker>& markers = (*transaction)->markers;
+  markers = {MarkerOf(TransactionKey(id), *use)};
+  if (const auto key = KeyOf(use->table.database, use->label))
+    markers.push_back(decision == State::kVisible ? MarkerOf(*key, *use) : Marker{*key});
+  return decision == State::kVisible ? node_.transactions().Commit(**transaction)
+                                     : node_.transactions().Abort(**transaction);
+}
+
+}  // namespace freshet

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <stop_token>
+
+#include "table/node.h"
+
+namespace freshet {
+
+// Applies each label of a database once, and keeps the transactions of two-phase loads.
+// Thread-safe.
+class Labels {
+ public:
+  enum class State : uint8_t { kRunning, kPrepared, kVisible, kAborted };
+
+  struct Use {
+    State state = State::kRunning;
+    int64_t transaction = 0;
+    TablePath table;
+    std::string label;
+  };
+
+  // A load's hold on its label. If it ends uncommitted, the label is free again.
+  class Claim {
+   public:
+    Claim(Labels& owner, std::unique_ptr<Transaction> transaction, Use use)
+        : owner_(owner), transaction_(std::move(transaction)), use_(std::move(use)) {}
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim();
+
+    Transaction& transaction() { return *transaction_; }
+    [[nodiscard]] std::stop_token stop() const { return stop_.get_token(); }
+    // A label that the server made up need not be remembered.
+    Status Commit(bool remember);
+    Status Prepare();
+
+   private:
+    friend class Labels;
+    Status Seal();
+
+    Labels& owner_;
+    std::unique_ptr<Transaction> transaction_;
+    Use use_;
+    std::string key_;
+    std::stop_source stop_;
+    bool sealed_ = false;
+  };
+
+  // The node outlives it.
+  explicit Labels(Node& node) : node_(node) {}
+
+  // Fails with kInUse if the label is taken, and then `earlier` says by what.
+  Result<std::unique_ptr<Claim>> Begin(const TablePath& table, const std::string& label,
+                                       std::optional<Use>& earlier);
+  Result<std::optional<Use>> FindLabel(const std::string& database, const std::string& label);
+  // Among those that are running, or were prepared.
+  Result<std::optional<Use>> FindTransaction(int64_t id);
+
+  // The second phase. An abort also stops a load that is running. Their errors are Doris's.
+  Status Commit(int64_t id) { return Decide(id, State::kVisible); }
+  Status Abort(int64_t id) { return Decide(id, State::kAborted); }
+  // Returns false if it is not running, or is already being committed.
+  bool Stop(int64_t id);
+
+ private:
+  Result<std::string> KeyOf(const std::string& database, const std::string& label) const;
+  [[nodiscard]] Result<std::optional<Use>> FindStored(const std::string& key) const;
+  [[nodiscard]] Marker MarkerOf(std::string key, const Use& use) const;
+  Status Decide(int64_t id, State decision);
+
+  Node& node_;
+  std::mutex mutex_;
+  std::map<std::string, Claim*> running_;
+};
+
+}  // namespace freshet

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "load/error_logs.h"
+#include "load/labels.h"
+#include "load/load_jobs.h"
+#include "sql/sql.h"
+
+namespace freshet {
+
+// What all of a server's loads share. Thread-safe.
+class Loads {
+ public:
+  // Registers LOAD LABEL and its kin with `sql`, which outlives it. `host` is the HTTP address.
+  static Result<std::unique_ptr<Loads>> Open(Sql& sql, std::string host);
+
+  Sql& sql() { return sql_; }
+  Node& node() { return sql_.node(); }
+  Labels& labels() { return labels_; }
+  ErrorLogs& error_logs() { return error_logs_; }
+  LoadJobs& jobs() { return jobs_; }
+  MemoryPool& memory() { return memory_; }
+  [[nodiscard]] const std::string& host() const { return host_; }
+  // Takes that memory from the rows of keyed tables, for as long as any load holds this.
+  std::shared_ptr<MemoryCharge> Borrow();
+
+  std::atomic<bool> stopping = false;
+
+ private:
+  Loads(Sql& sql, std::string host);
+
+  Sql& sql_;
+  const std::string host_;
+  Labels labels_;
+  ErrorLogs error_logs_;
+  MemoryPool memory_;
+  std::mutex mutex_;
+  std::weak_ptr<MemoryCharge> borrowed_;
+  LoadJobs jobs_;
+};
+
+void RegisterLoadStatements(Loads& loads);
+
+}  // namespace freshet

@@ -1,0 +1,15 @@
+freshet_module(rowset
+  SOURCES
+    compaction_policy.cc
+    merge.cc
+    parquet_format.cc
+    row_shape.cc
+    rowset.cc
+    rowset_meta.cc
+    rowset_writer.cc
+    sort_key.cc
+    version_graph.cc
+  PUBLIC freshet_format roaring::roaring
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::parquet)
+
+freshet_tests(rowset SOURCES rowset_test.cc LINK nlohmann_json::nlohmann_json)

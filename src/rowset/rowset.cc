@@ -1,0 +1,109 @@
+#include "rowset/rowset.h"
+
+#include <ranges>
+
+namespace freshet {
+namespace {
+
+constexpr uint32_t kMarksVersion = 1;
+
+// Visits the offsets and delete signs.
+Status VisitRows(const RowsetFiles& files, const auto& visit) {
+  const RowShape shape({});
+  const auto reader = TRY(files.Read(shape));
+  while (const ArrowView* rows = TRY(reader->Next())) {
+    for (size_t row = 0; row < rows->nodes.front().length; ++row) visit(*rows, row);
+  }
+  return {};
+}
+
+Result<RowsetMarks> ReadMarks(Disk& disk, const std::string& path) {
+  const auto file = TRY(disk.Open(path, OpenMode::kExisting));
+  std::string bytes(TRY(file->Size()), '\0');
+  TRY(file->Read(0, bytes));
+  ByteReader in(bytes);
+  TRY(CheckFormatVersion(path, in.Get<uint32_t>(), kMarksVersion));
+  const auto crc = in.Get<uint32_t>();
+  if (in.rest().empty() || crc != Crc32c(in.rest()))
+    return Fail(Errc::kDamaged, "{} is damaged", path);
+  RowsetMarks marks;
+  marks.superseded.Decode(in.Sized());
+  marks.deletes.Decode(in.Sized());
+  return marks;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<RowsetFormat::Reader>> RowsetFiles::Read(const RowShape& shape) const {
+  return format_.Open(TRY(disk_.Open(rows_path(), OpenMode::kExisting)), shape.layout);
+}
+
+Status RowsetFiles::WriteMarks(RowsetMarks marks) {
+  std::string body;
+  PutSized(body, marks.superseded.Encode());
+  PutSized(body, marks.deletes.Encode());
+  std::string header;
+  Put<uint32_t>(header, kMarksVersion);
+  Put<uint32_t>(header, Crc32c(body));
+  const auto file = TRY(disk_.Open(marks_path(), OpenMode::kCreate));
+  TRY(file->Write(0, {header, body}));
+  return file->Sync();
+}
+
+Result<std::shared_ptr<const RowsetMarks>> Rowset::Marks() const {
+  static const auto kNone = std::make_shared<const RowsetMarks>();
+  if (meta.deletes == 0 && meta.supersedes == 0) return kNone;
+  const std::scoped_lock lock(files->mutex_);
+  if (!files->marks_)
+    files->marks_ =
+        std::make_shared<RowsetMarks>(TRY(ReadMarks(files->disk_, files->marks_path())));
+  return files->marks_;
+}
+
+Result<std::shared_ptr<const RowMask>> Rowset::Mask(const OffsetSet& hidden) const {
+  OffsetSet within = hidden.Within(meta.version);
+  if (within.empty()) return nullptr;
+  const std::scoped_lock lock(files->mutex_);
+  if (within == files->masked_) return files->mask_;
+  const OffsetFilter filter(within, meta.version, meta.rows);
+  auto mask = std::make_shared<RowMask>();
+  mask->hidden.reserve(meta.rows);
+  TRY(VisitRows(*files, [&](const ArrowView& rows, size_t row) {
+    mask->hidden.push_back(filter.Has(OffsetAt(rows, row)));
+    mask->count += mask->hidden.back() ? 1 : 0;
+  }));
+  if (std::ssize(mask->hidden) != meta.rows)
+    return Fail(Errc::kDamaged, "{} has {} rows, not {}", files->rows_path(), mask->hidden.size(),
+                meta.rows);
+  files->masked_ = std::move(within);
+  files->mask_ = mask->count == 0 ? nullptr : std::move(mask);
+  return files->mask_;
+}
+
+Status Rowset::Complete() {
+  RowsetMeta counted = meta;
+  counted.rows = counted.deletes = 0;
+  TRY(VisitRows(*files, [&](const ArrowView& rows, size_t row) {
+    ++counted.rows;
+    counted.deletes += IsDelete(rows, row) ? 1 : 0;
+  }));
+  counted.bytes = static_cast<int64_t>(
+      TRY(TRY(files->disk_.Open(files->rows_path(), OpenMode::kExisting))->Size()));
+  if (meta.supersedes == RowsetMeta::kUnknown) {
+    // A rowset with nothing to mark has no such file.
+    const Result<RowsetMarks> marks = ReadMarks(files->disk_, files->marks_path());
+    counted.supersedes =
+        !marks && marks.error().code == Errc::kFileMissing ? 0 : TRY(marks).superseded.size();
+  }
+  meta = std::move(counted);
+  return {};
+}
+
+std::vector<std::string> Rowset::Paths() const {
+  std::vector paths{files->rows_path(), files->marks_path()};
+  for (const int64_t rollup : meta.companions | std::views::keys)
+    paths.push_back(files->CompanionPath(rollup));
+  return paths;
+}
+
+}  // namespace freshet

@@ -1,0 +1,172 @@
+#include "server/http_routes.h"
+
+#include <arrow/util/base64.h>
+
+#include <boost/algorithm/string.hpp>
+#include <boost/asio/ip/address.hpp>
+#include <ranges>
+
+#include "load/stream_load.h"
+#include "server/metrics.h"
+#include "server/url_text.h"
+
+namespace freshet {
+namespace {
+
+constexpr auto kJson = "application/json";
+constexpr auto kText = "text/plain; charset=utf-8";
+
+bool NeedsLogin(const Settings& settings) {
+  return !settings.users.empty() || std::ranges::any_of(settings.listeners, &Listener::sasl);
+}
+
+// A browser names the page that a request comes from. A page's own name can be made to resolve to
+// this server, so without logins only the server's own names count.
+Status CheckOrigin(const Settings& settings, const HttpExchange& exchange) {
+  const std::string origin = exchange.Header("origin");
+  const std::string site = exchange.Header("sec-fetch-site");
+  if (origin.empty() && site.empty()) return {};
+  const std::string host = exchange.Header("host");
+  const std::string name =
+      host.starts_with('[') ? host.substr(1, host.find(']') - 1) : host.substr(0, host.find(':'));
+  boost::system::error_code no_address;
+  boost::asio::ip::make_address(name, no_address);
+  const bool own_name =
+      !no_address || name == "localhost" || name == settings.http.host || NeedsLogin(settings);
+  const bool own_page = origin.empty() ? site == "none" || site == "same-origin"
+                                       : origin == "http://" + host || origin == "https://" + host;
+  if (own_name && own_page) return {};
+  return Fail(Errc::kUnauthorized, "a web page from another origin cannot use this server");
+}
+
+Result<Identity> Authenticate(const Settings& settings, const HttpExchange& exchange) {
+  TRY(CheckOrigin(settings, exchange));
+  Identity who{.host = exchange.peer};
+  if (!NeedsLogin(settings)) return who;
+  const std::string header = exchange.Header("authorization");
+  const std::string login =
+      boost::istarts_with(header, "Basic ") ? arrow::util::base64_decode(header.substr(6)) : "";
+  const size_t colon = login.find(':');
+  if (colon == std::string::npos)
+    return Fail(Errc::kUnauthenticated,
+                "this server needs a user name and password, by Basic authentication");
+  who.user = login.substr(0, colon);
+  if (!IsPassword(settings, who.user, login.substr(colon + 1)))
+    return Fail(Errc::kUnauthenticated, "invalid username or password");
+  return who;
+}
+
+class Router {
+ public:
+  Router(const HttpServices& services, HttpExchange& exchange)
+      : services_(services), exchange_(exchange) {
+    const std::string_view target = exchange.target;
+    path_ = target.substr(0, target.find('?'));
+    query_ = ParseQueryText(target.substr(std::min(path_.size() + 1, target.size())));
+  }
+
+  void Route() {
+    Loads& loads = services_.loads;
+    if (Is("GET", "/healthz")) {
+      const Status health = services_.service.node.CheckHealth();
+      exchange_.Reply(health ? 200 : 503, kText, health ? "ok\n" : health.error().message + "\n");
+    } else if (Is("GET", "/metrics")) {
+      exchange_.Reply(200, "text/plain; version=0.0.4; charset=utf-8",
+                      RenderMetrics(services_.service));
+    } else if (Is("GET", "/")) {
+      exchange_.Reply(200, kText, kGuide);
+    } else if (Is("GET", "/api/bootstrap")) {
+      exchange_.Reply(200, kJson, R"({"msg":"success","code":0,"data":{},"count":0})");
+    } else if (Is("GET", "/api/_load_error_log")) {
+      const Result<std::string> log = loads.error_logs().Read(query_["file"]);
+      log ? exchange_.Reply(200, kText, *log) : ReplyWithError(exchange_, log.error());
+    } else if (Is("POST", "/v1/sql")) {
+      if (LogIn()) ServeSql(services_.sql, request_.who, query_, exchange_);
+    } else if (Is("PUT", "/api/*/*/_stream_load")) {
+      Doris([&] {
+        return StreamLoad(loads, request_,
+                          [&](std::span<char> into) { return exchange_.Read(into); });
+      });
+    } else if (Is("PUT", "/api/*/_stream_load_2pc") || Is("PUT", "/api/*/*/_stream_load_2pc")) {
+      Doris([&] { return DecideLoad(loads, request_); });
+    } else if (Is("GET", "/api/*/*/_schema")) {
+      Doris([&] { return GetTableSchema(loads, request_); });
+    } else if (Is("GET", "/api/*/get_load_state")) {
+      Doris([&] { return GetLoadState(loads, request_, query_["label"]); });
+    } else if (Is("GET", "/api/backends")) {
+      Doris([&] { return GetBackends(request_); });
+    } else if (exchange_.reply_headers.contains("Allow")) {
+      exchange_.Reply(
+          405, kJson,
+          fmt::format(R"({{"error":{{"code":"METHOD_NOT_ALLOWED","message":"use {}"}}}})",
+                      exchange_.reply_headers["Allow"]));
+    } else {
+      ReplyWithError(exchange_, {Errc::kFileMissing, "there is no such path; GET / lists them"});
+    }
+  }
+
+ private:
+  static constexpr auto kGuide =
+      "Freshet\n\n"
+      "POST /v1/sql\n"
+      "PUT  /api/{database}/{table}/_stream_load\n"
+      "PUT  /api/{database}/_stream_load_2pc\n"
+      "GET  /api/{database}/{table}/_schema\n"
+      "GET  /api/{database}/get_load_state?label=\n"
+      "GET  /healthz\n"
+      "GET  /metrics\n";
+
+  // The stars of `pattern` are the database and the table.
+  bool Is(const std::string& method, std::string_view pattern) {
+    std::vector<std::string> names;
+    const auto matches = [&](auto wanted, auto part) {
+      if (std::string_view(wanted) == "*") names.push_back(DecodeUrlText(std::string_view(part)));
+      return std::string_view(wanted) == "*" || std::ranges::equal(wanted, part);
+    };
+    if (!std::ranges::equal(std::views::split(pattern, '/'), std::views::split(path_, '/'),
+                            matches))
+      return false;
+    if (exchange_.method != method && (method != "GET" || exchange_.method != "HEAD")) {
+      exchange_.reply_headers["Allow"] = method;
+      return false;
+    }
+    names.resize(2);
+    request_.path = {names[0], names[1]};
+    return true;
+  }
+
+  bool LogIn() {
+    const Result<Identity> who =
+        Authenticate(*services_.service.node.storage().live.Get(), exchange_);
+    if (who) {
+      request_.who = *who;
+    } else {
+      ReplyWithError(exchange_, who.error());
+    }
+    return who.has_value();
+  }
+
+  void Doris(const std::function<std::string()>& call) {
+    if (!LogIn()) return;
+    // Doris's clients do not expect a reply before they have been asked for the body.
+    exchange_.Continue();
+    request_.headers = exchange_.headers;
+    request_.host =
+        exchange_.headers.contains("host") ? exchange_.Header("host") : services_.loads.host();
+    exchange_.Reply(200, kJson, call());
+  }
+
+  const HttpServices& services_;
+  HttpExchange& exchange_;
+  std::string_view path_;
+  Properties query_;
+  LoadRequest request_;
+};
+
+}  // namespace
+
+void RouteHttp(const HttpServices& services, HttpExchange& exchange) {
+  Router(services, exchange).Route();
+}
+
+}  // namespace freshet

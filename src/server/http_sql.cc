@@ -1,0 +1,150 @@
+#include <nlohmann/json.hpp>
+
+#include "load/byte_source.h"
+#include "server/http_routes.h"
+#include "server/url_text.h"
+
+namespace freshet {
+namespace {
+
+// Until a result is this long, a failure can still be the reply's status.
+constexpr size_t kHeldBytes = 1 << 20;
+constexpr size_t kPieceBytes = 64 << 10;
+
+constexpr std::array<std::pair<ResultFormat, std::string_view>, 5> kTypes{{
+    {ResultFormat::kJson, "application/json"},
+    {ResultFormat::kJsonLines, "application/x-ndjson"},
+    {ResultFormat::kCsv, "text/csv; charset=utf-8"},
+    {ResultFormat::kArrow, "application/vnd.apache.arrow.stream"},
+    {ResultFormat::kText, "text/plain; charset=utf-8"},
+}};
+
+// The first that Accept names, or else JSON.
+ResultFormat ChooseFormat(const std::string& accept) {
+  return std::ranges::min(kTypes, {},
+                          [&](const auto& entry) {
+                            return accept.find(entry.second.substr(0, entry.second.find(';')));
+                          })
+      .first;
+}
+
+std::pair<int, const char*> StatusOf(Errc code) {
+  using enum Errc;
+  switch (code) {
+    case kUnauthenticated:
+      return {401, "UNAUTHENTICATED"};
+    case kUnauthorized:
+      return {403, "FORBIDDEN"};
+    case kDatabaseMissing:
+    case kTableMissing:
+    case kPartitionMissing:
+    case kFileMissing:
+      return {404, "NOT_FOUND"};
+    case kDatabaseExists:
+    case kTableExists:
+    case kPartitionExists:
+    case kInUse:
+      return {409, "ALREADY_EXISTS"};
+    case kConflict:
+      return {409, "CONFLICT"};
+    case kTooLarge:
+      return {413, "TOO_LARGE"};
+    case kUnsupported:
+      return {400, "UNSUPPORTED"};
+    case kCancelled:
+      return {400, "CANCELLED"};
+    case kTimedOut:
+      return {400, "TIMED_OUT"};
+    case kBusy:
+      return {503, "BUSY"};
+    case kDiskFull:
+      return {507, "DISK_FULL"};
+    case kUnfinished:
+      return {500, "COMMITTED_BUT_NOT_VISIBLE"};
+    case kIo:
+    case kDamaged:
+    case kNewerFormat:
+    case kChecksumMismatch:
+      return {500, "STORAGE_FAULT"};
+    default:
+      return {400, "INVALID"};
+  }
+}
+
+std::string ErrorJson(const Error& error) {
+  const nlohmann::json json{
+      {"error",
+       {{"code", StatusOf(error.code).second}, {"message", error.message.substr(0, 4000)}}}};
+  return json.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+}
+
+class HttpOutput final : public Output {
+ public:
+  HttpOutput(HttpExchange& exchange, const SqlSession& session)
+      : Output(ChooseFormat(exchange.Header("accept"))), exchange_(exchange), session_(session) {}
+
+  Status Write(std::string_view bytes) override {
+    held_ += bytes;
+    return held_.size() < (streaming_ ? kPieceBytes : kHeldBytes) ? Status() : Flush();
+  }
+  Status Flush() override {
+    if (!std::exchange(streaming_, true)) NoteSession();
+    return exchange_.Stream(type(), std::exchange(held_, {}));
+  }
+  [[nodiscard]] bool Abandoned() const override { return exchange_.Abandoned(); }
+
+  void Finish(const Status& outcome) {
+    if (!streaming_) {
+      NoteSession();
+      outcome ? exchange_.Reply(200, type(), held_) : ReplyWithError(exchange_, outcome.error());
+    } else if (Flush() && (outcome || exchange_.Header("te").contains("trailers"))) {
+      exchange_.EndStream(outcome ? Properties()
+                                  : Properties{{"Freshet-Error", ErrorJson(outcome.error())}});
+    }
+  }
+
+ private:
+  [[nodiscard]] std::string_view type() const {
+    return kTypes[std::to_underlying(format())].second;
+  }
+  void NoteSession() {
+    exchange_.reply_headers["Freshet-Session"] = ToQueryText(session_.Variables());
+  }
+
+  HttpExchange& exchange_;
+  const SqlSession& session_;
+  std::string held_;
+  bool streaming_ = false;
+};
+
+Status Run(Sql& sql, SqlSession& session, const Properties& query, HttpExchange& exchange,
+           Output& output) {
+  for (const auto& [name, value] : query) TRY(session.Set(name, value));
+  const size_t limit = sql.max_text_bytes();
+  std::string text;
+  const bool declared_over =
+      std::strtoull(exchange.Header("content-length").c_str(), nullptr, 10) > limit;
+  if (declared_over || TRY(ReadMore([&](std::span<char> into) { return exchange.Read(into); },
+                                    limit + 1, text)) > limit)
+    return Fail(Errc::kTooLarge,
+                "the SQL is longer than the limit of {} bytes, which grows with server.memory; "
+                "load rows from a file",
+                limit);
+  return sql.Run(session, text, output);
+}
+
+}  // namespace
+
+void ReplyWithError(HttpExchange& exchange, const Error& error) {
+  if (error.code == Errc::kUnauthenticated)
+    exchange.reply_headers["WWW-Authenticate"] = R"(Basic realm="Freshet", charset="UTF-8")";
+  exchange.Reply(StatusOf(error.code).first, "application/json", ErrorJson(error) + "\n");
+}
+
+void ServeSql(Sql& sql, const Identity& who, const Properties& query, HttpExchange& exchange) {
+  SqlSession session{who};
+  HttpOutput output(exchange, session);
+  output.Finish(Run(sql, session, query, exchange, output));
+}
+
+}  // namespace freshet

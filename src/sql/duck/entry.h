@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <semaphore>
+
+#include "sql/sql.h"
+
+namespace duckdb {
+class DuckDB;
+}
+
+// What the rest of the folder uses of DuckDB, without its headers.
+namespace freshet {
+
+// A DuckDB that reads nothing but rowsets and logs. It starts when it is first used. Thread-safe.
+class Engine {
+ public:
+  enum class Role : uint8_t {
+    kQueries,
+    kBackground,  // It has no threads, and so works at its caller's priority.
+  };
+
+  // The node outlives it.
+  Engine(Node& node, Role role) : node_(node), role_(role) {}
+
+  // Held for an UPDATE or DELETE, so that those of one table do not make each other start again.
+  std::timed_mutex& ChangeLock(TableId table) {
+    return changing_[std::to_underlying(table) % changing_.size()];
+  }
+
+ private:
+  friend class Query;
+
+  static constexpr int kMaxQueries = 32;
+
+  Node& node_;
+  const Role role_;
+  std::counting_semaphore<> places_{kMaxQueries};
+  std::array<std::timed_mutex, 64> changing_;
+  std::mutex mutex_;
+  std::shared_ptr<duckdb::DuckDB> database_;
+  std::weak_ptr<MemoryCharge> borrowed_;
+};
+
+// A query, EXPLAIN, INSERT, UPDATE or DELETE.
+Status RunByDuck(Statement& statement, std::string_view text);
+// The columns that a table needs to hold the query's rows.
+Result<std::vector<Field>> DescribeQuery(Statement& statement, std::string_view text);
+Status WriteListing(Statement& statement, const Listing& listing);
+Status WriteNoResult(Output& output);
+// TAIL table [FROM BEGINNING] [LIMIT rows]
+Status Tail(Statement& statement);
+
+// Checks the query and the user's right to alter its table. The rollup has no id or name yet.
+Result<Rollup> DefineRollup(Statement& statement, std::string_view text);
+// The arguments outlive it.
+std::unique_ptr<CompanionMaker> NewCompanionMaker(Node& node, const Rollups& rollups);
+
+}  // namespace freshet

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <duckdb/parser/query_node/select_node.hpp>
+#include <duckdb/parser/statement/select_statement.hpp>
+
+#include "sql/duck/query.h"
+
+namespace freshet {
+
+// These throw, so they belong inside Guard().
+duckdb::unique_ptr<duckdb::SQLStatement> ParseStatement(const std::string& sql);
+duckdb::unique_ptr<duckdb::SelectStatement> ParseSelect(const std::string& sql);
+duckdb::unique_ptr<duckdb::SelectStatement> SelectOf(duckdb::unique_ptr<duckdb::QueryNode> node);
+
+// A name as DuckDB's parser has split it.
+Result<TablePath> PathOf(const SqlSession& session, const std::string& catalog,
+                         const std::string& schema, const std::string& table);
+
+enum class Shown : uint8_t { kPlain, kSequence, kAllHidden };
+// The table's columns, as yet without files or tails.
+Source SourceOf(std::shared_ptr<const Table> table, Shown shown);
+
+// Puts scans in the place of the tables that queries name, if the user may read them.
+class Planner {
+ public:
+  // The arguments outlive it.
+  Planner(Statement& statement, Query& query) : statement_(statement), query_(query) {}
+
+  // Notes the tables of a query, which outlives Finish(), and refuses what would read anything
+  // else.
+  Status Add(duckdb::QueryNode& node);
+  // Views all of those tables at one cut, and rewrites the queries.
+  Status Finish();
+
+  // The table that an UPDATE or DELETE changes, to be set before Add(); and after Finish() its
+  // view.
+  const duckdb::TableRef* target = nullptr;
+  TableView target_view;
+  std::vector<std::string> notes;  // For EXPLAIN.
+
+ private:
+  struct Use {
+    duckdb::unique_ptr<duckdb::TableRef>* place;
+    duckdb::SelectNode* select;  // Of which it is the whole FROM, or null.
+    ViewRequest request;
+  };
+
+  Status Add(duckdb::unique_ptr<duckdb::TableRef>& ref, duckdb::SelectNode* select = nullptr);
+  Status Add(duckdb::ParsedExpression* expression);
+  Status AddTable(duckdb::unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode* select);
+  Result<Timestamp> EvaluateTime(duckdb::unique_ptr<duckdb::ParsedExpression> expression);
+
+  Statement& statement_;
+  Query& query_;
+  std::vector<std::string> common_tables_;  // Those in scope.
+  std::vector<Use> uses_;
+  std::vector<duckdb::vector<std::string>*>
+      long_names_;  // Columns that may be `database.table.column`.
+};
+
+}  // namespace freshet

@@ -1,0 +1,368 @@
+#include "sql/duck/result_writer.h"
+
+#include <boost/algorithm/string/replace.hpp>
+#include <duckdb/common/arrow/arrow_converter.hpp>
+#include <duckdb/common/vector_operations/vector_operations.hpp>
+#include <duckdb/function/table/arrow/arrow_duck_schema.hpp>
+#include <ranges>
+
+#include "sql/arrow_stream.h"
+#include "sql/json_text.h"
+
+namespace freshet {
+namespace {
+
+using duckdb::DataChunk;
+using duckdb::LogicalType;
+using Id = duckdb::LogicalTypeId;
+
+// A chunk's values as DuckDB spells them.
+class Texts {
+ public:
+  Texts(duckdb::ClientContext& context, DataChunk& chunk) {
+    texts_.Initialize(context,
+                      duckdb::vector<LogicalType>(chunk.ColumnCount(), LogicalType::VARCHAR));
+    texts_.SetCardinality(chunk);
+    for (size_t i = 0; i < chunk.ColumnCount(); ++i)
+      duckdb::VectorOperations::Cast(context, chunk.data[i], texts_.data[i], chunk.size());
+    texts_.Flatten();
+  }
+
+  std::optional<std::string_view> At(size_t column, size_t row) {
+    if (duckdb::FlatVector::IsNull(texts_.data[column], row)) return std::nullopt;
+    const duckdb::string_t& text =
+        duckdb::FlatVector::GetData<duckdb::string_t>(texts_.data[column])[row];
+    return std::string_view(text.GetData(), text.GetSize());
+  }
+
+ private:
+  DataChunk texts_;
+};
+
+// DuckDB leaves the zero off a decimal that has no digits before the point.
+void AppendNumber(std::string_view text, std::string& out) {
+  if (text.starts_with('.') || text.starts_with("-.")) {
+    out.append(text.starts_with('-') ? "-0" : "0");
+    text.remove_prefix(text.find('.'));
+  }
+  out += text;
+}
+
+class JsonWriter final : public ResultWriter {
+ public:
+  JsonWriter(const Statement& statement, duckdb::ClientContext& context, Columns columns)
+      : ResultWriter(statement, context, std::move(columns)),
+        lines_(statement.output.format() == ResultFormat::kJsonLines) {}
+
+ protected:
+  Status Begin() override {
+    if (lines_) return {};
+    out_ += R"({"columns":[)";
+    for (size_t i = 0; i < columns_.names.size(); ++i) {
+      out_ += i == 0 ? R"({"name":)" : R"(,{"name":)";
+      AppendJsonString(columns_.names[i], out_);
+      out_ += R"(,"type":)";
+      AppendJsonString(columns_.types[i].ToString(), out_);
+      out_ += '}';
+    }
+    out_ += R"(],"rows":[)";
+    return {};
+  }
+
+  Status Add(DataChunk& chunk) override {
+    Texts texts(context_, chunk);
+    for (size_t row = 0; row < chunk.size(); ++row) {
+      if (!lines_ && std::exchange(any_, true)) out_ += ',';
+      out_ += lines_ ? '{' : '[';
+      for (size_t i = 0; i < chunk.ColumnCount(); ++i) {
+        if (i > 0) out_ += ',';
+        if (lines_) AppendKey(columns_.names[i]);
+        if (columns_.types[i].IsNested()) {
+          Append(chunk.GetValue(i, row));
+        } else {
+          Append(columns_.types[i], texts.At(i, row));
+        }
+      }
+      out_ += lines_ ? "}\n" : "]";
+    }
+    return {};
+  }
+
+  Status End() override {
+    if (!lines_) out_ += "]}\n";
+    return {};
+  }
+
+ private:
+  void AppendKey(std::string_view name) {
+    AppendJsonString(name, out_);
+    out_ += ':';
+  }
+
+  void Append(const LogicalType& type, std::optional<std::string_view> text) {
+    if (!text) {
+      out_ += "null";
+    } else if (type.id() == Id::BOOLEAN || (type.IsNumeric() && text->back() <= '9')) {
+      // JSON has no numbers for "nan" and "inf".
+      AppendNumber(*text, out_);
+    } else {
+      AppendJsonString(*text, out_);
+    }
+  }
+
+  void Append(const duckdb::Value& value) {
+    const LogicalType& type = value.type();
+    const bool list = type.id() == Id::LIST || type.id() == Id::ARRAY;
+    if (value.IsNull() || (!list && type.id() != Id::MAP && type.id() != Id::STRUCT)) {
+      Append(type, value.IsNull() ? std::nullopt : std::optional<std::string>(value.ToString()));
+      return;
+    }
+    const auto children = [&]() -> const duckdb::vector<duckdb::Value>& {
+      if (type.id() == Id::STRUCT) return duckdb::StructValue::GetChildren(value);
+      return type.id() == Id::ARRAY ? duckdb::ArrayValue::GetChildren(value)
+                                    : duckdb::ListValue::GetChildren(value);
+    };
+    const bool array = list || (type.id() == Id::STRUCT && duckdb::StructType::IsUnnamed(type));
+    out_ += array ? '[' : '{';
+    for (const auto& [i, child] : std::views::enumerate(children())) {
+      if (i > 0) out_ += ',';
+      if (!array)
+        AppendKey(type.id() == Id::MAP ? duckdb::StructValue::GetChildren(child)[0].ToString()
+                                       : duckdb::StructType::GetChildName(type, i));
+      Append(type.id() == Id::MAP ? duckdb::StructValue::GetChildren(child)[1] : child);
+    }
+    out_ += array ? ']' : '}';
+  }
+
+  const bool lines_;
+  bool any_ = false;
+};
+
+class CsvWriter final : public ResultWriter {
+ public:
+  CsvWriter(const Statement& statement, duckdb::ClientContext& context, Columns columns)
+      : ResultWriter(statement, context, std::move(columns)) {}
+
+ protected:
+  Status Begin() override {
+    for (const std::string& name : columns_.names) {
+      AppendText(name);
+      out_ += ',';
+    }
+    out_.back() = '\n';
+    return {};
+  }
+
+  Status Add(DataChunk& chunk) override {
+    Texts texts(context_, chunk);
+    for (size_t row = 0; row < chunk.size(); ++row) {
+      for (size_t i = 0; i < chunk.ColumnCount(); ++i) {
+        if (const auto text = texts.At(i, row))
+          columns_.types[i].IsNumeric() ? AppendNumber(*text, out_) : AppendText(*text);
+        out_ += ',';
+      }
+      out_.back() = '\n';
+    }
+    return {};
+  }
+
+ private:
+  void AppendText(std::string_view text) {
+    const bool formula = session_.guard_formulas && text.find_first_of("=+-@\t\r") == 0 &&
+                         text.find_first_not_of("0123456789.", 1) != std::string_view::npos;
+    if (!formula && !text.empty() && text.find_first_of(",\"\r\n") == std::string_view::npos) {
+      out_ += text;
+    } else {
+      out_ +=
+          (formula ? "\"'" : "\"") + boost::replace_all_copy(std::string(text), "\"", "\"\"") + '"';
+    }
+  }
+};
+
+// An aligned table. Its first rows decide the widths, which later ones can only add to.
+class TextWriter final : public ResultWriter {
+ public:
+  TextWriter(const Statement& statement, duckdb::ClientContext& context, Columns columns)
+      : ResultWriter(statement, context, std::move(columns)), widths_(columns_.names.size()) {}
+
+ protected:
+  Status Begin() override {
+    Hold({std::from_range, columns_.names | std::views::transform([&](const std::string& name) {
+                             return Printable(name);
+                           })});
+    return {};
+  }
+
+  Status Add(DataChunk& chunk) override {
+    Texts texts(context_, chunk);
+    for (size_t row = 0; row < chunk.size(); ++row, ++count_) {
+      std::vector<std::string> cells;
+      for (size_t i = 0; i < chunk.ColumnCount(); ++i)
+        cells.push_back(Printable(texts.At(i, row).value_or("NULL")));
+      Hold(std::move(cells));
+    }
+    if (count_ >= kFirstRows) Release();
+    return {};
+  }
+
+  void Release() override {
+    for (const std::vector<std::string>& cells : std::exchange(held_, {})) {
+      for (size_t i = 0; i < cells.size(); ++i) {
+        const bool right = columns_.types[i].IsNumeric();
+        out_ += right ? fmt::format("{:>{}} | ", cells[i], widths_[i])
+                      : fmt::format("{:<{}} | ", cells[i], i + 1 < cells.size() ? widths_[i] : 0);
+      }
+      out_.replace(out_.size() - 3, 3, "\n");
+      if (std::exchange(ruled_, true)) continue;
+      for (const size_t width : widths_) out_ += std::string(width, '-') + "-+-";
+      out_.replace(out_.size() - 3, 3, "\n");
+    }
+  }
+
+  Status End() override {
+    Release();
+    out_ += fmt::format("({} row{})\n", count_, count_ == 1 ? "" : "s");
+    return {};
+  }
+
+ private:
+  static constexpr int64_t kFirstRows = 1000;
+  static constexpr size_t kMaxWidth = 80;
+
+  // Control characters would be commands to a terminal. A lone column can have lines.
+  [[nodiscard]] std::string Printable(std::string_view text) const {
+    std::string out;
+    for (size_t i = 0; i < text.size(); ++i) {
+      const auto byte = static_cast<uint8_t>(text[i]);
+      const bool wide = byte == 0xC2 && static_cast<uint8_t>(text[i + 1]) < 0xA0;
+      if (wide || byte == 0x7F || (byte < ' ' && (byte != '\n' || widths_.size() > 1))) {
+        const std::string escaped = fmt::format("{:?}", text.substr(i, wide ? 2 : 1));
+        out.append(escaped, 1, escaped.size() - 2);
+        i += wide ? 1 : 0;
+      } else {
+        out += text[i];
+      }
+    }
+    return out;
+  }
+
+  void Hold(std::vector<std::string> cells) {
+    // The formatter pads by what a terminal shows.
+    for (auto&& [cell, width] : std::views::zip(cells, widths_))
+      width =
+          std::max(width, kMaxWidth + cell.size() - fmt::formatted_size("{:<{}}", cell, kMaxWidth));
+    held_.push_back(std::move(cells));
+  }
+
+  std::vector<size_t> widths_;
+  std::vector<std::vector<std::string>> held_;
+  int64_t count_ = 0;
+  bool ruled_ = false;
+};
+
+class ArrowResultWriter final : public ResultWriter {
+ public:
+  ArrowResultWriter(const Statement& statement, duckdb::ClientContext& context, Columns columns)
+      : ResultWriter(statement, context, std::move(columns)),
+        stream_(out_),
+        properties_(context.GetClientProperties()) {}
+
+ protected:
+  Status Begin() override {
+    ArrowSchema schema;
+    duckdb::ArrowConverter::ToArrowSchema(&schema, columns_.types, columns_.names, properties_);
+    return stream_.Begin(schema);
+  }
+  Status Add(DataChunk& chunk) override {
+    ArrowArray batch;
+    duckdb::ArrowConverter::ToArrowArray(
+        chunk, &batch, properties_,
+        duckdb::ArrowTypeExtensionData::GetExtensionTypes(context_, columns_.types));
+    return stream_.Write(batch);
+  }
+  Status End() override { return stream_.Finish(); }
+
+ private:
+  ArrowStream stream_;
+  duckdb::ClientProperties properties_;
+};
+
+}  // namespace
+
+std::unique_ptr<ResultWriter> ResultWriter::Make(const Statement& statement,
+                                                 duckdb::ClientContext& context, Columns columns) {
+  switch (statement.output.format()) {
+    case ResultFormat::kCsv:
+      return std::make_unique<CsvWriter>(statement, context, std::move(columns));
+    case ResultFormat::kArrow:
+      return std::make_unique<ArrowResultWriter>(statement, context, std::move(columns));
+    case ResultFormat::kText:
+      return std::make_unique<TextWriter>(statement, context, std::move(columns));
+    default:
+      return std::make_unique<JsonWriter>(statement, context, std::move(columns));
+  }
+}
+
+Status ResultWriter::Step(const std::function<Status()>& step) {
+  if (!std::exchange(begun_, true)) TRY(Begin());
+  TRY(step());
+  TRY(output_.Write(out_));
+  out_.clear();
+  return {};
+}
+
+Status ResultWriter::Write(DataChunk& chunk) {
+  return Step([&] { return Add(chunk); });
+}
+
+Status ResultWriter::Flush() {
+  TRY(Step([&] { return Release(), Status(); }));
+  return output_.Flush();
+}
+
+Status ResultWriter::Finish() {
+  return Step([&] { return End(); });
+}
+
+Status WriteListing(Statement& statement, const Listing& listing) {
+  const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
+  return Guard([&]() -> Status {
+    ResultWriter::Columns columns;
+    for (const auto& [name, number] : listing.columns) {
+      columns.names.push_back(name);
+      columns.types.emplace_back(number ? Id::BIGINT : Id::VARCHAR);
+    }
+    const auto writer = ResultWriter::Make(statement, query->context(), columns);
+    for (const auto rows : std::views::chunk(listing.rows, STANDARD_VECTOR_SIZE)) {
+      DataChunk chunk;
+      chunk.Initialize(query->context(), columns.types, rows.size());
+      chunk.SetCardinality(rows.size());
+      for (const auto& [row, cells] : std::views::enumerate(rows)) {
+        for (const auto& [i, cell] : std::views::enumerate(cells)) {
+          duckdb::Value value;
+          if (const auto* number = std::get_if<int64_t>(&cell))
+            value = duckdb::Value::BIGINT(*number);
+          if (const auto* text = std::get_if<std::string>(&cell)) value = duckdb::Value(*text);
+          chunk.SetValue(i, row, value);
+        }
+      }
+      TRY(writer->Write(chunk));
+    }
+    return writer->Finish();
+  });
+}
+
+Status WriteNoResult(Output& output) {
+  std::string bytes;
+  if (output.format() == ResultFormat::kJson) bytes = "{\"columns\":[],\"rows\":[]}\n";
+  if (output.format() == ResultFormat::kText) bytes = "OK\n";
+  if (output.format() == ResultFormat::kArrow) {
+    ArrowSchema schema{.format = "+s", .release = [](ArrowSchema* own) { own->release = nullptr; }};
+    ArrowStream stream(bytes);
+    TRY(stream.Begin(schema));
+    TRY(stream.Finish());
+  }
+  return output.Write(bytes);
+}
+
+}  // namespace freshet

@@ -1,0 +1,72 @@
+#include "sql/running_statements.h"
+
+namespace freshet {
+namespace {
+
+void Stop(RunningStatements::Entry& entry, Errc code, std::string why) {
+  if (!entry.reason) entry.reason = {code, std::move(why)};
+  entry.stop.request_stop();
+}
+
+constexpr auto kStopping = "the server is stopping";
+
+}  // namespace
+
+RunningStatements::Ticket::Ticket(RunningStatements& owner, Entry entry) : owner_(owner) {
+  const std::scoped_lock lock(owner.mutex_);
+  entry.id = ++owner.last_id_;
+  entry.started = std::chrono::steady_clock::now();
+  if (owner.closed_) Stop(entry, Errc::kBusy, kStopping);
+  entry_ = owner.entries_.insert(owner.entries_.end(), std::move(entry));
+  owner.changed_.notify_one();
+}
+
+RunningStatements::Ticket::~Ticket() {
+  const std::scoped_lock lock(owner_.mutex_);
+  owner_.entries_.erase(entry_);
+}
+
+std::optional<Error> RunningStatements::Ticket::reason() const {
+  const std::scoped_lock lock(owner_.mutex_);
+  return entry_->reason;
+}
+
+RunningStatements::RunningStatements()
+    : watcher_([this](const std::stop_token& stop) { Watch(stop); }) {}
+
+std::list<RunningStatements::Entry> RunningStatements::List() const {
+  const std::scoped_lock lock(mutex_);
+  return entries_;
+}
+
+void RunningStatements::Cancel(int64_t id) {
+  const std::scoped_lock lock(mutex_);
+  for (Entry& entry : entries_) {
+    if (entry.id == id) Stop(entry, Errc::kCancelled, "the statement was cancelled by KILL QUERY");
+  }
+}
+
+void RunningStatements::CancelAll() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  for (Entry& entry : entries_) Stop(entry, Errc::kBusy, kStopping);
+}
+
+void RunningStatements::Watch(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return !entries_.empty(); }) && !stop.stop_requested()) {
+    changed_.wait_for(lock, stop, Millis(50), [] { return false; });
+    for (Entry& entry : entries_) {
+      if (entry.limit && std::chrono::steady_clock::now() - entry.started > *entry.limit) {
+        Stop(entry, Errc::kTimedOut,
+             fmt::format("the statement passed its time limit of {} ms, which sql.timeout or SET "
+                         "timeout gives",
+                         entry.limit->count()));
+      } else if (entry.output->Abandoned()) {
+        Stop(entry, Errc::kCancelled, "the client has left");
+      }
+    }
+  }
+}
+
+}  // namespace freshet

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "sql/output.h"
+
+namespace freshet {
+
+// The statements that are running. Each is stopped when its time is up or its reader has left.
+// Thread-safe.
+class RunningStatements {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  struct Entry {
+    int64_t id = 0;
+    std::string user;
+    std::string shown;  // Its text, as far as that may be listed.
+    Time started;
+    std::optional<Millis> limit;
+    const Output* output = nullptr;
+    std::stop_source stop;
+    std::optional<Error> reason;
+  };
+
+  // Lists a statement while it exists.
+  class Ticket {
+   public:
+    Ticket(RunningStatements& owner, Entry entry);
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket();
+
+    [[nodiscard]] std::stop_token stop() const { return entry_->stop.get_token(); }
+    // Why it was stopped, if it was.
+    [[nodiscard]] std::optional<Error> reason() const;
+
+   private:
+    RunningStatements& owner_;
+    std::list<Entry>::iterator entry_;
+  };
+
+  RunningStatements();
+
+  [[nodiscard]] std::list<Entry> List() const;
+  void Cancel(int64_t id);
+  // Stops those that start later too.
+  void CancelAll();
+
+ private:
+  void Watch(const std::stop_token& stop);
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::list<Entry> entries_;
+  int64_t last_id_ = 0;
+  bool closed_ = false;
+  std::jthread watcher_;
+};
+
+}  // namespace freshet

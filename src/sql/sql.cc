@@ -1,0 +1,109 @@
+#include "sql/sql.h"
+
+#include <fmt/chrono.h>
+
+#include "format/row.h"
+#include "sql/duck/entry.h"
+#include "sql/statements.h"
+
+namespace freshet {
+namespace {
+
+// Notes whether anything was written, and passes it on if it is wanted.
+class StatementOutput final : public Output {
+ public:
+  StatementOutput(Output& real, bool wanted)
+      : Output(real.format()), real_(real), wanted_(wanted) {}
+
+  Status Write(std::string_view bytes) override {
+    written = true;
+    return wanted_ ? real_.Write(bytes) : Status();
+  }
+  Status Flush() override { return wanted_ ? real_.Flush() : Status(); }
+  [[nodiscard]] bool Abandoned() const override { return real_.Abandoned(); }
+
+  bool written = false;
+
+ private:
+  Output& real_;
+  bool wanted_;
+};
+
+}  // namespace
+
+Listing::Cell Listing::Time(Timestamp time) { return fmt::format("{:%F %T}", time); }
+
+Result<std::shared_ptr<const TableInfo>> Statement::ParseTable(Operation operation) {
+  return FindTable(node, session.who, operation, TRY(parser.Path(session.database)));
+}
+
+Status Statement::Reply(const Listing& listing) { return WriteListing(*this, listing); }
+
+Sql::Sql(Node& node)
+    : node_(node),
+      rollups_(node),
+      engine_(std::make_unique<Engine>(node, Engine::Role::kQueries)),
+      companion_maker_(NewCompanionMaker(node, rollups_)) {}
+
+Sql::~Sql() { node_.rowset_builder().SetCompanionMaker(nullptr); }
+
+Result<std::unique_ptr<Sql>> Sql::Open(Node& node) {
+  std::unique_ptr<Sql> sql(new Sql(node));
+  TRY(sql->rollups_.Load());
+  TRY(node.storage().disk.Remove(ScratchFolder(node)));
+  node.rowset_builder().SetCompanionMaker(sql->companion_maker_.get());
+  RegisterDefinitions(*sql);
+  RegisterListings(*sql);
+  RegisterRollupStatements(*sql);
+  RegisterAdministration(*sql);
+  sql->Register({"TAIL", Tail, true});
+  return sql;
+}
+
+size_t Sql::max_text_bytes() const {
+  // A parsed list of values takes about a hundred times its text.
+  return std::clamp<size_t>(node_.storage().budget.total_bytes / 128, 1 << 20, 64 << 20);
+}
+
+Status Sql::Run(SqlSession& session, std::string_view text, Output& output) {
+  if (text.contains('\0') || !CheckText(text))
+    return Fail(Errc::kMalformed, "SQL must be UTF-8 text");
+  const std::vector<std::string_view> statements = SplitStatements(text);
+  if (statements.empty()) return Fail(Errc::kMalformed, "there is no statement");
+  for (size_t i = 0; i < statements.size(); ++i) {
+    const bool last = i + 1 == statements.size();
+    StatementOutput own(output, last);
+    Status status = RunOne(session, statements[i], own);
+    if (status && last && !own.written) status = WriteNoResult(output);
+    if (!status && statements.size() > 1)
+      status.error().message.insert(0, fmt::format("statement {}: ", i + 1));
+    TRY(status);
+  }
+  return {};
+}
+
+Status Sql::RunOne(SqlSession& session, std::string_view text, Output& output) {
+  Parser parser(text);
+  const Handler* chosen = nullptr;
+  for (const Handler& handler : handlers_) {
+    if (parser.Sees(handler.words) && (!chosen || handler.words.size() > chosen->words.size()))
+      chosen = &handler;
+  }
+  // The statements that have handlers may hold secrets.
+  RunningStatements::Entry entry{.user = session.who.user,
+                                 .shown = fmt::format("{:.1000}", chosen ? chosen->words : text),
+                                 .output = &output};
+  const Millis limit = node_.storage().settings.query_timeout;
+  if (!chosen || !chosen->endless) entry.limit = std::min(limit, session.timeout.value_or(limit));
+  const RunningStatements::Ticket ticket(running_, std::move(entry));
+  if (chosen) parser.Accept(chosen->words);
+
+  Statement statement{*this, node_, session, parser, ticket.stop(), output};
+  if (const auto reason = ticket.reason()) return std::unexpected(*reason);
+  const Status status = chosen ? chosen->run(statement) : RunByDuck(statement, text);
+  if (!status && status.error().code == Errc::kCancelled)
+    return std::unexpected(ticket.reason().value_or(status.error()));
+  return status;
+}
+
+}  // namespace freshet

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "sql/parser.h"
+#include "sql/rollups.h"
+#include "sql/running_statements.h"
+#include "sql/session.h"
+
+namespace freshet {
+
+class Engine;
+class Sql;
+
+// Where queries spill and loads spool. Sql::Open() empties it.
+inline std::string ScratchFolder(const Node& node) {
+  return node.storage().settings.data_dir + "/scratch";
+}
+
+// What the handler of a statement is given.
+struct Statement {
+  // Reads a table's name, and finds the table if the user may do this to it.
+  Result<std::shared_ptr<const TableInfo>> ParseTable(Operation operation);
+  [[nodiscard]] Status Check(Operation operation, const Resource& resource) const {
+    return node.access().Check(session.who, operation, resource);
+  }
+  // A handler that writes nothing has a result without columns.
+  Status Reply(const Listing& listing);
+
+  Sql& sql;
+  Node& node;
+  SqlSession& session;
+  Parser parser;  // After the words that chose the handler.
+  std::stop_token stop;
+  Output& output;
+};
+
+// Runs statements: those that have a handler by it, and the rest by DuckDB. Thread-safe.
+class Sql {
+ public:
+  struct Handler {
+    std::string_view words;  // That its statements start with. The longest match wins.
+    std::function<Status(Statement&)> run;
+    bool endless = false;  // Whether no time limit applies.
+  };
+
+  // The node outlives it.
+  static Result<std::unique_ptr<Sql>> Open(Node& node);
+  ~Sql();
+
+  // Call it before the first Run().
+  void Register(Handler handler) { handlers_.push_back(std::move(handler)); }
+  // Runs the statements in turn, each on its own, until one fails. Writes the last one's result.
+  Status Run(SqlSession& session, std::string_view text, Output& output);
+  [[nodiscard]] size_t max_text_bytes() const;
+
+  Node& node() { return node_; }
+  Engine& engine() { return *engine_; }
+  Rollups& rollups() { return rollups_; }
+  RunningStatements& running() { return running_; }
+
+ private:
+  explicit Sql(Node& node);
+  Status RunOne(SqlSession& session, std::string_view text, Output& output);
+
+  Node& node_;
+  Rollups rollups_;
+  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<CompanionMaker> companion_maker_;
+  RunningStatements running_;
+  std::vector<Handler> handlers_;
+};
+
+}  // namespace freshet

@@ -1,0 +1,116 @@
+#include "table/log_rows.h"
+
+#include <numeric>
+#include <ranges>
+
+#include "format/arrow_reader.h"
+#include "format/arrow_values.h"
+#include "format/row.h"
+
+namespace freshet {
+namespace {
+
+// A batch's own columns, in Arrow's layout whichever format the log has.
+struct Decoded {
+  Status Decode(const TableFormat& format, const BatchHeader& header, std::string_view batch,
+                const RowShape& shape) {
+    if (header.record_count == 0) {
+      view = {&format.layout};
+    } else if (format.log_format == LogFormat::kArrow) {
+      std::vector<bool> wanted(format.columns().size());
+      for (const size_t position : shape.positions) {
+        if (position - RowShape::kFirstColumn < wanted.size())
+          wanted[position - RowShape::kFirstColumn] = true;
+      }
+      const ArrowRecords records =
+          TRY(SplitArrowRecords(header, batch.substr(header.records_position())));
+      changes = records.change_types;
+      view = reader
+                 .emplace(TRY(ArrowReader::Open(format.layout, records.message, header.record_count,
+                                                wanted)))
+                 .view();
+      TRY(CheckArrowValues(view));
+    } else {
+      writer.emplace(format.layout, format.kv_format, SIZE_MAX);
+      std::vector<Value> values(format.columns().size());
+      TRY(ReadRecords(format, header, batch,
+                      [&](ChangeType change, std::string_view row) -> Status {
+                        changes.push_back(static_cast<char>(change));
+                        TRY(DecodeRow(format.kv_format, format.columns(), row, values));
+                        return writer->Add(values).transform([](Fidelity) {});
+                      }));
+      view = writer->View();
+    }
+    return {};
+  }
+
+  std::optional<ArrowReader> reader;
+  std::optional<ArrowWriter> writer;
+  std::string changes;
+  ArrowView view;
+};
+
+}  // namespace
+
+void LogRows::CopyLive(const OffsetSet& hidden, bool with_deletes, ArrowWriter& out) const {
+  std::vector<uint32_t> chosen;
+  const bool none_hidden = hidden.empty();
+  for (uint32_t row = 0; row < count(); ++row) {
+    const ChangeType change = ChangeOf(row);
+    if (change == ChangeType::kUpdateBefore || (change == ChangeType::kDelete && !with_deletes))
+      continue;
+    if (none_hidden || !hidden.Has(header.base + row)) chosen.push_back(row);
+  }
+  if (chosen.size() == count()) {
+    out.AddRange(view, 0, count());
+  } else {
+    out.AddRows(view, chosen);
+  }
+}
+
+Result<Offset> LogDecoder::Read(OffsetRange offsets, Annotations annotations,
+                                const Visitor& visit) {
+  std::optional<TableFormat> earlier;
+  std::vector<int64_t> row_offsets;
+  std::string signs;
+  ArrowView view{&shape_.layout};
+  return bucket_.Visit(offsets, annotations, [&](LogReader& reader) -> Result<bool> {
+    const BatchHeader& header = reader.header();
+    if (header.base < offsets.begin) return true;
+    const TableFormat& format = *TRY(table_.FormatOf(header.schema_id, earlier));
+    Decoded decoded;
+    if (const Status status = decoded.Decode(format, header, TRY(reader.ReadChecked()), shape_);
+        !status) {
+      if (on_set_aside) on_set_aside({header.base, header.end()}, status.error());
+      return true;
+    }
+    // Whatever a client has called the records of a log table, each is a row.
+    if (!bucket_.keyed()) decoded.changes.clear();
+
+    const LogRows rows{header, reader.annotation(), decoded.changes, view};
+    view.nodes.assign(shape_.layout.nodes.size(), {});
+    for (const auto& [position, node] :
+         std::views::zip(shape_.positions, shape_.layout.column_nodes)) {
+      const size_t column = position - RowShape::kFirstColumn;
+      if (position == RowShape::kOffset) {
+        row_offsets.resize(rows.count());
+        std::ranges::iota(row_offsets, std::to_underlying(header.base));
+        view.nodes[node] = {.length = rows.count(),
+                            .values = reinterpret_cast<const char*>(row_offsets.data())};
+      } else if (position == RowShape::kDeleteSign) {
+        signs.resize(rows.count());
+        for (size_t row = 0; row < rows.count(); ++row)
+          signs[row] = rows.ChangeOf(row) == ChangeType::kDelete ? 1 : 0;
+        view.nodes[node] = {.length = rows.count(), .values = signs.data()};
+      } else if (column < format.columns().size() && rows.count() > 0) {
+        const size_t first = format.layout.column_nodes[column];
+        std::ranges::copy(
+            std::span(decoded.view.nodes).subspan(first, format.layout.nodes[first].end - first),
+            &view.nodes[node]);
+      }
+    }
+    return visit(rows);
+  });
+}
+
+}  // namespace freshet

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "format/batch_records.h"
+#include "format/key_codec.h"
+#include "format/kv_batch.h"
+#include "table/staging.h"
+#include "table/table.h"
+
+namespace freshet {
+
+// Turns rows into the parts of a transaction, for the partitions and buckets that a client would
+// choose. Not thread-safe.
+class RowRouter {
+ public:
+  // `columns` and `merge` are as in WriteMode; the server's own auto-increment column is left out
+  // by itself. Fails if the table takes no such write.
+  static Result<RowRouter> Make(std::shared_ptr<const Table> table, std::vector<int32_t> columns,
+                                MergeMode merge, Timestamp now);
+
+  // `row` has a value for each of the table's columns, in its KV format. Of a delete only the key
+  // and the sequence count. A row that is refused changes nothing, and the error names the column.
+  Status Add(std::span<const Value> row, bool remove = false);
+  // About how much it holds.
+  [[nodiscard]] size_t bytes() const { return bytes_; }
+  // Hands over all that has been added.
+  std::vector<Part> Take();
+
+  // If not empty, rows of other partitions are refused.
+  std::vector<std::string> only_partitions;
+
+ private:
+  struct Open {
+    std::optional<BatchBuilder> log;
+    std::optional<KvBatchBuilder> keyed;
+    std::string deletes;
+    size_t bytes = 0;
+  };
+  using Buckets = std::map<int32_t, Open>;
+
+  Status Check(std::span<const Value> row, std::span<const size_t> positions) const;
+  Result<Buckets*> FindPartition(std::span<const Value> row);
+  Status EncodeKeyed(std::span<const Value> row, bool remove);
+  void Seal(const std::string& partition, int32_t bucket, Open& open);
+
+  std::shared_ptr<const Table> table_;
+  Target target_;
+  Timestamp now_;
+  KeyCodec bucket_key_;
+  KeyCodec stored_key_;
+  std::vector<size_t> partition_key_;
+  std::vector<size_t> written_;
+  std::vector<size_t> identifying_;  // What a delete has.
+  std::vector<std::pair<size_t, Aggregator>> aggregators_;
+
+  std::map<std::string, Buckets> partitions_;
+  std::vector<Part> sealed_;
+  size_t bytes_ = 0;
+  int32_t turn_ = 0;  // The bucket for rows without a key.
+  std::string partition_;
+  std::string key_;
+  std::string row_;
+  std::vector<Value> values_;
+};
+
+}  // namespace freshet

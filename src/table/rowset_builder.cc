@@ -1,0 +1,203 @@
+#include "table/rowset_builder.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "rowset/merge.h"
+#include "table/rowset_source.h"
+
+namespace freshet {
+namespace {
+
+// A tail of this many offsets does not wait for rowset.interval.
+constexpr int64_t kEagerRows = 500'000;
+
+bool KeepsRows(const TableInfo& table) { return table.keyed() || table.options.keep_rows; }
+
+}  // namespace
+
+Offset FirstKept(const TableInfo& table, const VersionGraph& rowsets, Offset log_start) {
+  if (table.keyed()) return {};
+  const bool joined = rowsets.span().end >= log_start;
+  return table.options.keep_rows && joined ? std::min(rowsets.span().begin, log_start) : log_start;
+}
+
+void RowsetBuilder::SetCompanionMaker(CompanionMaker* maker) {
+  const std::scoped_lock lock(working_);
+  maker_ = maker;
+}
+
+Offset RowsetBuilder::Needed(Bucket& bucket) const {
+  const auto table = bucket.table()->info;
+  constexpr Offset kNothing{INT64_MAX};
+  if (!KeepsRows(*table) || (table->keyed() && !storage_.settings.build_rowsets)) return kNothing;
+  const auto graph = store_.Of(bucket.id().storage());
+  const Result<Offset> oldest = bucket.FindTime(storage_.clock.Now() - table->options.history);
+  const std::vector<Rowset> path = graph->Path({graph->span().begin, oldest.value_or(Offset{})});
+  return path.empty() ? graph->span().begin : path.back().meta.version.end;
+}
+
+Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
+  Result<bool> worked = false;
+  int64_t lag = 0;
+  for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
+    if (stop.stop_requested()) return false;
+    const Result<OffsetRange> log = bucket->Bounds();
+    if (!log || IsInternal(bucket->id())) continue;
+    const std::scoped_lock lock(working_);
+    const auto step = [&]() -> Result<bool> {
+      TRY(Expire(*bucket));
+      if (!storage_.settings.build_rowsets) return false;
+      const bool built = TRY(Build(*bucket, false));
+      const bool merged = TRY(Merge(*bucket, Compaction::kIfDue, stop));
+      return TRY(Accompany(*bucket)) || built || merged;
+    };
+    const Result<bool> stepped = step();
+    // The table may have been dropped meanwhile.
+    if (worked && (stepped ? *stepped : bucket->CheckOnline() && !stop.stop_requested()))
+      worked = stepped;
+    lag += std::max<int64_t>(
+        log->end - std::max(log->begin, store_.Of(bucket->id().storage())->span().end), 0);
+  }
+  lag_ = storage_.settings.build_rowsets ? lag : 0;
+  const std::scoped_lock lock(working_);
+  TRY(store_.Sweep());
+  return worked;
+}
+
+Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, const std::stop_token& stop) {
+  if (!storage_.settings.build_rowsets)
+    return Fail(Errc::kUnsupported, "there are no rowsets, as rowset.enabled is false");
+  const Offset goal = std::min(TRY(bucket.Bounds()).end, bucket.synced());
+  const std::scoped_lock lock(working_);
+  TRY(Expire(bucket));
+  while (store_.Of(bucket.id().storage())->span().end < goal && TRY(Build(bucket, true))) {
+    if (stop.stop_requested()) return Fail(Errc::kCancelled, "the compaction was cancelled");
+  }
+  while (TRY(Merge(bucket, wanted, stop)) || TRY(Accompany(bucket))) {
+  }
+  TRY(Expire(bucket));
+  return store_.Sweep();
+}
+
+Result<bool> RowsetBuilder::Expire(Bucket& bucket) {
+  const auto graph = store_.Of(bucket.id().storage());
+  if (graph->all().empty()) return false;
+  const auto table = bucket.table()->info;
+  const Offset first = FirstKept(*table, *graph, TRY(bucket.Bounds()).begin);
+  const Timestamp oldest = storage_.clock.Now() - table->options.history;
+  std::vector<Rowset> past;
+  for (const auto& rowset : graph->all()) {
+    if (rowset->meta.version.end <= first ||
+        rowset->meta.stale_since.value_or(Timestamp::max()) <= oldest)
+      past.push_back(*rowset);
+  }
+  if (!past.empty()) TRY(store_.Change(bucket.id().storage(), {}, past));
+  return !past.empty();
+}
+
+Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {
+  const StorageId id = bucket.id().storage();
+  const auto graph = store_.Of(id);
+  const Offset covered = graph->span().end;
+  if (covered >= bucket.synced()) return false;
+  const auto pin = bucket.Pin();
+  const OffsetRange log = TRY(bucket.Bounds());
+  const OffsetRange tail{std::max(covered, log.begin), std::min(log.end, bucket.synced())};
+  *pin = tail.begin;
+  const bool from_index = bucket.keyed() && covered < log.begin;
+  if (!from_index && tail.begin >= tail.end) return false;
+  // Expire() comes first, so that the live rowsets never have a gap.
+  if (!from_index && covered < log.begin && !graph->all().empty()) return true;
+  if (!from_index && !at_once && tail.end - tail.begin < kEagerRows &&
+      TRY(bucket.FindTime(storage_.clock.Now() - storage_.settings.rowset_interval)) <=
+          tail.begin) {
+    return false;
+  }
+
+  const size_t buffer_bytes = storage_.budget.rowset_buffer();
+  TRY(storage_.gate.Admit(0));
+  Rowset rowset = TRY(store_.New(id));
+  std::vector<Rowset> replaced;
+  if (from_index) {
+    const auto rows = TRY(capture_(bucket));
+    TRY(WriteFromIndex(*bucket.table(), *rows, buffer_bytes, rowset));
+    if (rows->end() > bucket.synced()) return false;
+    for (const auto& old : graph->all()) replaced.push_back(*old);
+  } else {
+    TRY(WriteFromLog(bucket, tail, buffer_bytes, rowset));
+  }
+  TRY(MakeCompanions(bucket, rowset));
+  TRY(store_.Change(id, {rowset}, replaced));
+  return true;
+}
+
+Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::stop_token& stop) {
+  const StorageId id = bucket.id().storage();
+  const auto graph = store_.Of(id);
+  if (graph->all().empty()) return false;
+  const std::shared_ptr<const Table> table = bucket.table();
+  const std::vector<Rowset> live = graph->Live();
+  const Offset first = FirstKept(*table->info, *graph, TRY(bucket.Bounds()).begin);
+  const CompactionPolicy policy{bucket.keyed(), first,
+                                storage_.clock.Now() - storage_.settings.base_compaction_interval};
+  const std::span<const Rowset> inputs = policy.Pick(live, wanted);
+  if (inputs.empty()) return false;
+
+  uint64_t bytes = 0;
+  for (const Rowset& input : inputs) bytes += input.meta.bytes;
+  TRY(storage_.gate.Admit(bytes));
+  Rowset output = TRY(store_.New(id));
+  output.meta.version = {inputs.front().meta.version.begin, inputs.back().meta.version.end};
+  output.meta.newest = inputs.back().meta.newest;
+  const RowShape shape(table->format.columns());
+  const std::vector<size_t> key = SortKeyOf(*table->info);
+  RowsetWriter writer(output, shape, storage_.budget.rowset_buffer());
+  TRY(MergeRowsets(
+      inputs, {table->format.columns(), key, inputs.data() == live.data(), first, stop}, writer));
+  TRY(MakeCompanions(bucket, output));
+
+  std::vector<Rowset> changed(std::from_range, inputs);
+  for (Rowset& input : changed) {
+    input.meta.stale_since = storage_.clock.Now();
+    output.meta.set_aside.append_range(input.meta.set_aside);
+  }
+  changed.push_back(std::move(output));
+  TRY(store_.Change(id, changed, {}));
+  return true;
+}
+
+Result<bool> RowsetBuilder::Accompany(Bucket& bucket) {
+  if (!maker_) return false;
+  const std::vector<int64_t> rollups = maker_->RollupsOf(bucket.id().table);
+  const auto graph = store_.Of(bucket.id().storage());
+  for (const auto& rowset : graph->all()) {
+    if (rowset->meta.stale_since ||
+        std::ranges::equal(rollups, rowset->meta.companions | std::views::keys))
+      continue;
+    Rowset changed = *rowset;
+    TRY(storage_.gate.Admit(0));
+    TRY(MakeCompanions(bucket, changed));
+    TRY(store_.Change(bucket.id().storage(), {changed}, {}));
+    return true;
+  }
+  return false;
+}
+
+Status RowsetBuilder::MakeCompanions(Bucket& bucket, Rowset& rowset) {
+  if (!maker_) return {};
+  std::map<int64_t, int64_t> companions;
+  for (const int64_t rollup : maker_->RollupsOf(bucket.id().table)) {
+    const auto had = rowset.meta.companions.find(rollup);
+    const Result<int64_t> rows = had == rowset.meta.companions.end()
+                                     ? maker_->Make(bucket.table(), rowset, rollup)
+                                     : had->second;
+    if (!rows) std::ignore = storage_.disk.Remove(rowset.files->CompanionPath(rollup));
+    companions[rollup] =
+        !rows && rows.error().code == Errc::kMalformed ? RowsetMeta::kUnknown : TRY(rows);
+  }
+  rowset.meta.companions = std::move(companions);
+  return {};
+}
+
+}  // namespace freshet

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <stop_token>
+
+#include "rowset/compaction_policy.h"
+#include "table/rowset_store.h"
+
+namespace freshet {
+
+// Computes the rollups that accompany rowsets. Thread-safe.
+class CompanionMaker {
+ public:
+  virtual ~CompanionMaker() = default;
+  // The ids of a table's rollups, in order.
+  [[nodiscard]] virtual std::vector<int64_t> RollupsOf(TableId table) const = 0;
+  // Writes and syncs the companion, and returns its rows. kMalformed means that it never can.
+  virtual Result<int64_t> Make(const std::shared_ptr<const Table>& table, const Rowset& rowset,
+                               int64_t rollup) = 0;
+};
+
+// Turns logs into rowsets, compacts them, and lets go of those that are past. Thread-safe.
+class RowsetBuilder {
+ public:
+  using Capture = std::function<Result<std::unique_ptr<RowCursor>>(Bucket&)>;
+
+  // The references outlive it.
+  RowsetBuilder(Storage& storage, BucketMap& buckets, RowsetStore& store, Capture capture)
+      : storage_(storage), buckets_(buckets), store_(store), capture_(std::move(capture)) {}
+
+  // Returns once the one before is no longer in use. It may be null.
+  void SetCompanionMaker(CompanionMaker* maker);
+
+  // Does a step of what is due for each bucket, and returns whether there was any. One bucket's
+  // failure does not stop the others.
+  Result<bool> Run(const std::stop_token& stop = {});
+  // Puts all that is synced into rowsets now, and compacts as far as `wanted` says.
+  Status Compact(Bucket& bucket, Compaction wanted, const std::stop_token& stop = {});
+
+  // From where the bucket's log is needed for SQL, now or within its history.
+  [[nodiscard]] Offset Needed(Bucket& bucket) const;
+  // How many offsets of all logs no rowset covers.
+  [[nodiscard]] int64_t lag() const { return lag_; }
+
+ private:
+  // Each of these needs `working_`, and returns whether it had anything to do.
+  Result<bool> Expire(Bucket& bucket);
+  Result<bool> Build(Bucket& bucket, bool at_once);
+  Result<bool> Merge(Bucket& bucket, Compaction wanted, const std::stop_token& stop);
+  Result<bool> Accompany(Bucket& bucket);
+  Status MakeCompanions(Bucket& bucket, Rowset& rowset);
+
+  Storage& storage_;
+  BucketMap& buckets_;
+  RowsetStore& store_;
+  Capture capture_;
+  std::atomic<int64_t> lag_ = 0;
+
+  std::mutex working_;
+  CompanionMaker* maker_ = nullptr;
+};
+
+// The first offset whose row SQL shows.
+Offset FirstKept(const TableInfo& table, const VersionGraph& rowsets, Offset log_start);
+
+}  // namespace freshet

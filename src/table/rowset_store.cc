@@ -1,0 +1,175 @@
+#include "table/rowset_store.h"
+
+#include <spdlog/spdlog.h>
+
+#include <random>
+#include <ranges>
+#include <set>
+
+namespace freshet {
+namespace {
+
+constexpr std::string_view kPrefix = "rowset/";
+
+std::string Key(const Rowset& rowset) { return fmt::format("{}{}", kPrefix, rowset.meta.id); }
+
+std::string NewId() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
+}  // namespace
+
+Rowset RowsetStore::Attach(RowsetMeta meta) const {
+  auto files = std::make_shared<RowsetFiles>(
+      storage_.disk, Folder(meta.bucket.owner) + "/" + meta.id, ParquetFormat());
+  return {std::move(meta), std::move(files)};
+}
+
+Status RowsetStore::Load() {
+  std::map<StorageId, std::vector<Rowset>> found;
+  for (const auto& [key, value] : TRY(storage_.meta->Scan(kPrefix))) {
+    Rowset rowset = Attach(TRY(DecodeRowset(value)));
+    if (rowset.meta.format != rowset.files->format().name()) {
+      return Fail(
+          Errc::kNewerFormat,
+          "rowset {} has the format '{}', which this Freshet does not read; upgrade Freshet",
+          rowset.meta.id, rowset.meta.format);
+    }
+    if (!rowset.meta.complete() && buckets_.Identify(rowset.meta.bucket)) {
+      TRY(rowset.Complete());
+      undo_.push_back({key, Encode(rowset.meta)});
+    }
+    found[rowset.meta.bucket].push_back(std::move(rowset));
+  }
+  for (const auto& [bucket, rowsets] : found)
+    graphs_[bucket] = std::make_shared<VersionGraph>(VersionGraph().With(rowsets, {}));
+  return {};
+}
+
+std::shared_ptr<const VersionGraph> RowsetStore::Of(StorageId bucket) const {
+  static const auto kEmpty = std::make_shared<const VersionGraph>();
+  const std::scoped_lock lock(mutex_);
+  const auto found = graphs_.find(bucket);
+  return found == graphs_.end() ? kEmpty : found->second;
+}
+
+Result<Rowset> RowsetStore::New(StorageId bucket) {
+  Rowset rowset = Attach({.id = NewId(),
+                          .bucket = bucket,
+                          .format = std::string(ParquetFormat().name()),
+                          .created = storage_.clock.Now()});
+  {
+    const std::scoped_lock lock(mutex_);
+    retired_.emplace(rowset.meta.id, Retired{rowset.files, rowset.Paths()});
+  }
+  TRY(storage_.disk.CreateDirectories(Folder(bucket.owner)));
+  return rowset;
+}
+
+Status RowsetStore::Change(StorageId bucket, const std::vector<Rowset>& put,
+                           const std::vector<Rowset>& removed) {
+  const auto graph = Of(bucket);
+  std::map<std::string_view, const Rowset*> before;
+  for (const auto& rowset : graph->all()) before[rowset->meta.id] = rowset.get();
+  if (!put.empty()) TRY(storage_.disk.SyncDirectory(Folder(bucket.owner)));
+  if (!put.empty() && before.empty()) {
+    TRY(storage_.disk.SyncDirectory(root_));
+    TRY(storage_.disk.SyncDirectory(storage_.settings.data_dir));
+  }
+
+  std::vector<MetaStore::Change> changes = undo_;
+  for (const auto* list : {&put, &removed}) {
+    for (const Rowset& rowset : *list) {
+      const auto old = before.find(rowset.meta.id);
+      changes.push_back(
+          {Key(rowset), list == &put ? std::optional(Encode(rowset.meta)) : std::nullopt});
+      undo_.push_back({Key(rowset), old == before.end()
+                                        ? std::nullopt
+                                        : std::optional(Encode(old->second->meta))});
+    }
+  }
+  const Status committed = storage_.meta->Commit(changes);
+  const std::scoped_lock lock(mutex_);
+  // After a failure only the next start can tell whether the new files are needed.
+  for (const Rowset& rowset : put) {
+    if (!before.contains(rowset.meta.id)) retired_.erase(rowset.meta.id);
+  }
+  TRY(committed);
+  undo_.clear();
+  graphs_[bucket] = std::make_shared<VersionGraph>(graph->With(put, removed));
+  for (const Rowset& rowset : removed)
+    retired_.emplace(rowset.meta.id, Retired{rowset.files, rowset.Paths()});
+  for (const Rowset& rowset : put) {
+    if (!before.contains(rowset.meta.id)) continue;
+    for (const int64_t rollup : before[rowset.meta.id]->meta.companions | std::views::keys) {
+      if (rowset.meta.companions.contains(rollup)) continue;
+      // The rowset lives on, so only time tells that no query reads this any more.
+      retired_.emplace(rowset.meta.id,
+                       Retired{{},
+                               {rowset.files->CompanionPath(rollup)},
+                               storage_.clock.Now() + storage_.settings.query_timeout});
+    }
+  }
+  return {};
+}
+
+Status RowsetStore::RemoveStrays() {
+  for (const std::string& owner : TRY(storage_.disk.List(root_))) {
+    const std::string folder = root_ + "/" + owner;
+    const int64_t id = std::strtoll(owner.c_str(), nullptr, 10);
+    if (folder != Folder(id) || !storage_.catalog->WasIssued(id)) continue;
+    const std::vector<std::string> names = TRY(storage_.disk.List(folder));
+    std::set<std::string> known;
+    std::unique_lock lock(mutex_);
+    for (auto next = graphs_.lower_bound({id, 0}); next != graphs_.end() && next->first.owner == id;
+         ++next) {
+      for (const auto& rowset : next->second->all()) known.insert_range(rowset->Paths());
+    }
+    for (const Retired& retired : retired_ | std::views::values) known.insert_range(retired.paths);
+    lock.unlock();
+    if (known.empty() && !buckets_.Identify({id, 0})) TRY(storage_.disk.Remove(folder));
+    for (const std::string& name : names) {
+      const std::string path = fmt::format("{}/{}", folder, name);
+      if (!known.contains(path)) TRY(storage_.disk.Remove(path));
+    }
+  }
+  return {};
+}
+
+Status RowsetStore::Sweep() {
+  if (!strays_removed_ && undo_.empty()) {
+    TRY(RemoveStrays());
+    strays_removed_ = true;
+  }
+  std::unique_lock lock(mutex_);
+  const auto stored = graphs_ | std::views::keys | std::ranges::to<std::vector>();
+  lock.unlock();
+  for (const StorageId bucket : stored) {
+    if (buckets_.Identify(bucket)) continue;
+    std::vector<Rowset> all;
+    const auto graph = Of(bucket);
+    for (const auto& rowset : graph->all()) all.push_back(*rowset);
+    TRY(Change(bucket, {}, all));
+    const std::scoped_lock erasing(mutex_);
+    graphs_.erase(bucket);
+  }
+
+  std::vector<std::string> paths;
+  lock.lock();
+  std::erase_if(retired_, [&, now = storage_.clock.Now()](const auto& entry) {
+    const bool due = entry.second.readers.expired() && entry.second.not_before <= now;
+    if (due) paths.append_range(entry.second.paths);
+    return due;
+  });
+  lock.unlock();
+  for (const std::string& path : paths) {
+    if (const Status removed = storage_.disk.Remove(path); !removed) {
+      strays_removed_ = false;
+      return removed;
+    }
+  }
+  return {};
+}
+
+}  // namespace freshet

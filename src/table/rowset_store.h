@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "rowset/version_graph.h"
+#include "table/bucket_map.h"
+
+namespace freshet {
+
+// Every bucket's rowsets: their metadata, and the life of their files. Thread-safe, except that
+// calls of Change() and Sweep() must not overlap.
+class RowsetStore {
+ public:
+  // The arguments outlive it.
+  RowsetStore(Storage& storage, BucketMap& buckets)
+      : storage_(storage), buckets_(buckets), root_(storage.settings.data_dir + "/rowsets") {}
+  Status Load();
+
+  // Whoever holds it can read all of its rowsets, whatever happens to them meanwhile.
+  [[nodiscard]] std::shared_ptr<const VersionGraph> Of(StorageId bucket) const;
+  // A rowset with a new id, and no files yet. Unless Change() is given it, its files go when it
+  // does.
+  Result<Rowset> New(StorageId bucket);
+  // Durably, as VersionGraph::With(). The files of `put` have been synced, but not their names.
+  Status Change(StorageId bucket, const std::vector<Rowset>& put,
+                const std::vector<Rowset>& removed);
+  // Forgets the rowsets of dropped tables, and removes the files that nobody needs.
+  Status Sweep();
+
+ private:
+  struct Retired {
+    std::weak_ptr<RowsetFiles> readers;
+    std::vector<std::string> paths;
+    Timestamp not_before;
+  };
+
+  [[nodiscard]] std::string Folder(int64_t owner) const {
+    return fmt::format("{}/{}", root_, owner);
+  }
+  [[nodiscard]] Rowset Attach(RowsetMeta meta) const;
+  Status RemoveStrays();
+
+  Storage& storage_;
+  BucketMap& buckets_;
+  const std::string root_;
+  // A commit that fails may yet be found after a restart, so the next takes it back.
+  std::vector<MetaStore::Change> undo_;
+  bool strays_removed_ = false;
+
+  mutable std::mutex mutex_;
+  std::map<StorageId, std::shared_ptr<const VersionGraph>> graphs_;
+  std::multimap<std::string, Retired> retired_;  // By rowset id.
+};
+
+}  // namespace freshet

@@ -1,0 +1,18 @@
+import re
+
+import pytest
+
+from tools.warehouse import SqlError
+
+
+def _in_order(texts):
+    return "(?s)" + ".*".join(map(re.escape, texts))
+
+
+def sql_error(*texts):
+    """The status, the code and the message have these texts, in this order."""
+    return pytest.raises(SqlError, match=_in_order(texts))
+
+
+def load_error(*texts):
+    return pytest.raises(RuntimeError, match=_in_order(texts))
