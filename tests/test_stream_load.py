@@ -10,7 +10,7 @@ import zlib
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pydoris.doris_client import DorisClient, WriteOptions
+from pydoris.doris_client import DorisClient
 
 from tests.client import event, read
 from tests.refusals import load_error
@@ -76,11 +76,9 @@ def test_pydoris(t, monkeypatch):
     assert client.write(t.database, "t", "1,a,10\n2,b,20")
     assert client.write(t.database, "t", (f"{n},c,30\n".encode() for n in (3, 4)))
     assert not client.write(t.database, "t", "five,e,50")
-    options = WriteOptions()
-    options.set_json_format()
-    options.set_auto_uuid_label()
-    assert client.write(t.database, "t", '{"id": 6}\n{"id": 7}', options)
-    assert not client.write(t.database, "t", '{"id": 8}', options)
+    client.options.set_json_format().set_auto_uuid_label()
+    assert client.write(t.database, "t", '{"id": 6}\n{"id": 7}')
+    assert not client.write(t.database, "t", '{"id": 8}')
     assert t.value("SELECT list(id ORDER BY id) FROM t") == [1, 2, 3, 4, 6, 7]
 
 

@@ -93,7 +93,7 @@ class LocalSource final : public FileSource {
 
 class S3Source final : public FileSource {
  public:
-  explicit S3Source(std::shared_ptr<arrow::fs::FileSystem> files) : files_(std::move(files)) {}
+  explicit S3Source(arrow::fs::S3Options options) : options_(std::move(options)) {}
 
   [[nodiscard]] Status Check(const std::string& pattern) const override {
     if (FixedPart(KeyOf(pattern)).contains('/')) return {};
@@ -108,7 +108,7 @@ class S3Source final : public FileSource {
     selector.allow_not_found = selector.recursive = true;
     selector.max_recursion =
         static_cast<int32_t>(std::ranges::count(key.substr(selector.base_dir.size()), '/'));
-    const auto listed = files_->GetFileInfo(selector);
+    const auto listed = TRY(Files())->GetFileInfo(selector);
     if (!listed.ok())
       return Fail(Errc::kIo, "cannot list {}: {}", pattern, listed.status().message());
     std::vector<std::string> paths;
@@ -120,7 +120,7 @@ class S3Source final : public FileSource {
   }
 
   Result<InputFile> Open(const std::string& path) override {
-    const auto file = files_->OpenInputFile(KeyOf(path));
+    const auto file = TRY(Files())->OpenInputFile(KeyOf(path));
     if (!file.ok()) return Fail(Errc::kIo, "cannot open {}: {}", path, file.status().message());
     // Each read is a request.
     const auto buffered =
@@ -134,6 +134,16 @@ class S3Source final : public FileSource {
     return path.contains("://") ? path.substr(path.find("://") + 3) : "";
   }
 
+  // Making a client waits for the requests of all others, which a statement should not.
+  Result<arrow::fs::FileSystem*> Files() {
+    if (files_) return files_.get();
+    const auto made =
+        arrow::fs::S3FileSystem::Make(options_, arrow::io::IOContext(arrow::system_memory_pool()));
+    if (!made.ok()) return Fail(Errc::kInvalidConfig, "WITH S3: {}", made.status().message());
+    return (files_ = *made).get();
+  }
+
+  arrow::fs::S3Options options_;
   std::shared_ptr<arrow::fs::FileSystem> files_;
 };
 
@@ -180,10 +190,7 @@ Result<std::unique_ptr<FileSource>> FileSource::S3(const Properties& properties)
   options.connect_timeout = 10;
   options.request_timeout = 20;
   options.retry_strategy = arrow::fs::S3RetryStrategy::GetAwsStandardRetryStrategy(3);
-  const auto files =
-      arrow::fs::S3FileSystem::Make(options, arrow::io::IOContext(arrow::system_memory_pool()));
-  if (!files.ok()) return Fail(Errc::kInvalidConfig, "WITH S3: {}", files.status().message());
-  return std::make_unique<S3Source>(*files);
+  return std::make_unique<S3Source>(std::move(options));
 }
 
 void FileSource::ShutDown() {

@@ -4,6 +4,8 @@
 // Each table has one client that sends a load again under its label until it is acknowledged. So a
 // table must always hold what was acknowledged, and all or none of the load that is in doubt.
 
+#include <fmt/chrono.h>
+
 #include <nlohmann/json.hpp>
 #include <random>
 

@@ -1,5 +1,6 @@
 #include "load/loader.h"
 
+#include <boost/scope/scope_exit.hpp>
 #include <future>
 
 #include "load/loads.h"
@@ -35,15 +36,14 @@ Result<InputFile> Loader::Spool(const ByteSource& bytes) {
   const std::string path = fmt::format("{}/load-{}", ScratchFolder(loads_.node()), RandomName());
   TRY(storage.disk.CreateDirectories(ScratchFolder(loads_.node())));
   const auto file = TRY(storage.disk.Open(path, OpenMode::kCreate));
-  Result<InputFile> spooled = OpenLocalFile(path);
-  TRY(storage.disk.Remove(path));
+  const boost::scope::scope_exit unlink([&] { std::ignore = storage.disk.Remove(path); });
   std::string block;
   for (uint64_t size = 0; TRY(ReadMore(bytes, 256 << 10, block)) > 0; block.clear()) {
     TRY(CheckRunning());
     TRY(loads_.node().Admit(block.size()));
     TRY(file->Write(std::exchange(size, size + block.size()), {block}));
   }
-  return spooled;
+  return OpenLocalFile(path);
 }
 
 Result<std::unique_ptr<Input>> Loader::Open(const Input::Context& context, InputFile file) {

@@ -201,7 +201,8 @@ class ParquetReader final : public RowsetFormat::Reader {
     Result<ArrowView> view = ImportArrow(layout_, schema, array);
     schema.release(&schema);
     array.release(&array);
-    view_ = TRY(std::move(view));
+    if (!view) return Fail(Errc::kDamaged, "Parquet: {}", view.error().message);
+    view_ = *std::move(view);
     return &view_;
   }
 

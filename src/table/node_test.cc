@@ -93,10 +93,12 @@ TEST(Node, RowsOutliveTheirLogAndTheKeyStoreWhereverASnapshotIsCutShort) {
     };
     ASSERT_TRUE(write_and_snapshot("a", std::nullopt));
     sim.clock.Advance(std::chrono::days(8));
+    Must(sim.node->rowset_builder().Run());
     sim.node->Maintain();
     whole = write_and_snapshot("b", steps);
     sim.Reboot();
     sim.clock.Advance(std::chrono::days(8));
+    Must(sim.node->rowset_builder().Run());
     sim.node->Maintain();
     EXPECT_GE(Must(sim.Find(id)->Bounds()).begin, Offset{whole ? 2 : 1});
 

@@ -212,6 +212,7 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
     if (!boost::iequals(ref.at_clause->Unit(), "TIMESTAMP"))
       return Fail(Errc::kUnsupported, "the past is read by AT (TIMESTAMP => ...)");
     request.at = TRY(EvaluateTime(std::move(ref.at_clause->ExpressionMutable())));
+    ref.at_clause.reset();
   }
   uses_.emplace_back(&place, select, std::move(request));
   return {};

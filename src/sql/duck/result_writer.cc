@@ -157,8 +157,9 @@ class CsvWriter final : public ResultWriter {
     Texts texts(context_, chunk);
     for (size_t row = 0; row < chunk.size(); ++row) {
       for (size_t i = 0; i < chunk.ColumnCount(); ++i) {
+        const bool bare = i < columns_.labels || columns_.types[i].IsNumeric();
         if (const auto text = texts.At(i, row))
-          columns_.types[i].IsNumeric() ? AppendNumber(*text, out_) : AppendText(*text);
+          bare ? AppendNumber(*text, out_) : AppendText(*text);
         out_ += ',';
       }
       out_.back() = '\n';

@@ -10,6 +10,7 @@ class ResultWriter {
   struct Columns {
     duckdb::vector<std::string> names;
     duckdb::vector<duckdb::LogicalType> types;
+    size_t labels = 0;  // How many of the first have the server's own words, which need no quoting.
   };
 
   // The statement and the context outlive it.

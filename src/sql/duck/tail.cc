@@ -32,6 +32,7 @@ class Follower {
     ResultWriter::Columns columns{DuckNames(shape_.fields), DuckTypes(shape_.fields)};
     if (table->keyed()) {
       columns.names.insert(columns.names.begin(), "__change");
+      columns.labels = 1;
       columns.types.insert(columns.types.begin(), duckdb::LogicalType::VARCHAR);
     }
     chunk_.Initialize(context, columns.types);
