@@ -143,6 +143,20 @@ async def test_every_type_is_loaded(db, peer, key, writer):
     assert await read(table, 3) == ROWS
 
 
+async def test_columns_that_need_no_conversion_are_still_checked(db, peer):
+    flat = pa.schema(f for f in SCHEMA if not (f.type.num_fields or pa.types.is_time(f.type)))
+    table = await peer.create(schema=flat.append(pa.field("absent", pa.list_(pa.int8()))))
+    rows = pa.Table.from_pylist(ROWS, flat)
+    db.load("t", columnar(rows, pq.ParquetWriter), format="parquet")
+    assert await read(table, 3) == [row | {"absent": None} for row in rows.to_pylist()]
+
+    db.sql(TABLE.replace(" t ", " strict "))
+    names = pa.array([b"a", b"\xff", b"c"]).view(pa.string())
+    body = columnar(pa.table({"id": [1, 2, None], "name": names}), pq.ParquetWriter)
+    with load_error("2 of 3", "row 2", "UTF-8"):
+        db.load("strict", body, format="parquet")
+
+
 def test_text_becomes_each_type(db):
     db.sql("""CREATE TABLE t (ok BOOLEAN, price DECIMAL(20, 2), day DATE, clock TIME, at TIMESTAMP(3),
               instant TIMESTAMP_LTZ, tags MAP<STRING, ARRAY<INT>>)""")

@@ -50,6 +50,7 @@ size_t SizeOf(const ArrowView& view, size_t index, size_t stop, size_t begin, si
     const ArrowLayout::Node& node = view.layout->nodes[index];
     const ArrowView::Node& data = view.nodes[index];
     size += (end - begin) * (node.width == 0 ? sizeof(uint32_t) : node.width);
+    if (data.length == 0) continue;
     if (node.shape == Shape::kVariable) {
       size += data.Offset(end) - data.Offset(begin);
     } else if (node.shape == Shape::kList) {

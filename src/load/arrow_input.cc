@@ -117,6 +117,9 @@ class Column {
     return {};
   }
 
+  [[nodiscard]] bool as_text() const { return as_text_; }
+  [[nodiscard]] const ArrowView::Node& values() const { return view_.nodes[0]; }
+
   void Give(size_t input, size_t row, RowSink& sink) {
     const Value value = view_.Read(0, row, sink.plan().table->format.kv_format, space_);
     if (!as_text_ || value.null) {
@@ -298,11 +301,15 @@ class ColumnarInput final : public Input {
   Result<int64_t> Parse(const arrow::RecordBatch& rows, RowSink& sink) {
     std::vector<Column> columns(plan.inputs.size());
     std::vector<size_t> used;
+    std::vector<ArrowView::Node> values(columns.size());
     for (size_t i = 0; i < columns.size(); ++i) {
       if (!plan.inputs[i].used) continue;
       TRY(columns[i].Open(plan.inputs[i].field, *rows.column(positions_[i]), batches_.pool()));
       used.push_back(i);
+      values[i] = columns[i].values();
     }
+    if (std::ranges::none_of(columns, &Column::as_text) && sink.AddColumns(values, rows.num_rows()))
+      return rows.num_rows();
     for (int64_t row = 0; row < rows.num_rows(); ++row) {
       sink.BeginRow(row, {});
       for (const size_t i : used) columns[i].Give(i, row, sink);

@@ -18,7 +18,7 @@ class ErrorLogs {
 
   // Returns its name. It makes room by removing the oldest.
   Result<std::string> Add(std::string_view text);
-  Result<std::string> Read(const std::string& name) const;
+  [[nodiscard]] Result<std::string> Read(const std::string& name) const;
 
  private:
   const Storage& storage_;

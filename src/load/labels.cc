@@ -152,6 +152,9 @@ Status Labels::Decide(int64_t id, State decision) {
     if (const auto use = TRY(FindTransaction(id));
         use && use->state != State::kPrepared && decision == State::kVisible)
       return NotPrepared(*use, decision);
+    // Waiting does not help a commit that the disk is holding up.
+    TRY(node_.Admit(0));
+    TRY(node_.transactions().CheckFinished());
     std::this_thread::sleep_for(Millis(10));
     transaction = node_.transactions().Resume(id);
   }

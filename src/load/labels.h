@@ -65,7 +65,8 @@ class Labels {
   bool Stop(int64_t id);
 
  private:
-  Result<std::string> KeyOf(const std::string& database, const std::string& label) const;
+  [[nodiscard]] Result<std::string> KeyOf(const std::string& database,
+                                          const std::string& label) const;
   [[nodiscard]] Result<std::optional<Use>> FindStored(const std::string& key) const;
   [[nodiscard]] Marker MarkerOf(std::string key, const Use& use) const;
   Status Decide(int64_t id, State decision);

@@ -79,6 +79,21 @@ void RowSink::EndRow() {
   }
 }
 
+bool RowSink::AddColumns(std::span<const ArrowView::Node> inputs, size_t rows) {
+  if (expressions_ || plan_.sign_input) return false;
+  const ArrowLayout& layout = plan_.table->format.layout;
+  ArrowView view{&layout, std::vector<ArrowView::Node>(layout.nodes.size())};
+  for (const auto& [input, values] : std::views::zip(plan_.inputs, inputs)) {
+    if (!input.column) continue;
+    // A row holds less of a time than Arrow can.
+    if (input.field.type.nested() || input.field.type.kind == TypeKind::kTime) return false;
+    view.nodes[layout.column_nodes[*input.column]] = values;
+  }
+  if (!router_->AddColumns(view, rows)) return false;
+  outcome_.counts.total += static_cast<int64_t>(rows);
+  return true;
+}
+
 void RowSink::Note(const Origin& origin, const std::string& cause) {
   ++outcome_.counts.filtered;
   if (outcome_.bad.size() < BadRow::kMaxKept)

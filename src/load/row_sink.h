@@ -49,6 +49,10 @@ class RowSink {
   void Reject(std::string cause);
   void EndRow();
 
+  // In place of the above, takes each input's values as one column of its type, if no row needs a
+  // look of its own. Otherwise it takes none, and returns false.
+  bool AddColumns(std::span<const ArrowView::Node> inputs, size_t rows);
+
   // Hands over what the rows since the last call have come to.
   Result<Outcome> Take();
 
@@ -60,7 +64,8 @@ class RowSink {
 
   RowSink(const LoadPlan& plan, Timestamp now);
   void SetText(size_t input, std::string_view text, const TextRules& rules);
-  Result<Value> Excuse(const Field& field, std::string_view text, const Error& error) const;
+  [[nodiscard]] Result<Value> Excuse(const Field& field, std::string_view text,
+                                     const Error& error) const;
   Status Route(std::span<const Value> inputs, bool remove);
   Status Retarget();
   Status Hold();

@@ -43,7 +43,7 @@ class RowsetFiles {
   }
 
   // `shape` has the first of the file's columns, and outlives the reader.
-  Result<std::unique_ptr<RowsetFormat::Reader>> Read(const RowShape& shape) const;
+  [[nodiscard]] Result<std::unique_ptr<RowsetFormat::Reader>> Read(const RowShape& shape) const;
   // Syncs the file, but not its name.
   Status WriteMarks(RowsetMarks marks);
 

@@ -132,7 +132,7 @@ class Exchange final : public HttpExchange {
     return {};
   }
 
-  Status Send(std::string_view bytes) const {
+  [[nodiscard]] Status Send(std::string_view bytes) const {
     while (!bytes.empty()) {
       const ssize_t count = send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
       if (count < 0 && errno != EINTR) return Fail(Errc::kCancelled, "the client has left");

@@ -23,7 +23,7 @@ class Parser {
   bool Accept(std::string_view words);
   [[nodiscard]] bool Sees(std::string_view words) const { return Parser(*this).Accept(words); }
   Status Expect(std::string_view words);
-  Status End() const;
+  [[nodiscard]] Status End() const;
   [[nodiscard]] std::unexpected<Error> Expected(std::string_view what) const;
 
   Result<std::string> Name();

@@ -22,7 +22,7 @@ class Markers {
   explicit Markers(BucketMap& buckets) : buckets_(buckets) {}
 
   // One that has expired is found until it has been removed.
-  Result<std::optional<std::string>> Find(std::string_view key) const;
+  [[nodiscard]] Result<std::optional<std::string>> Find(std::string_view key) const;
   [[nodiscard]] Part MakePart(std::span<const Marker> markers) const;
   // Outside any transaction, and durable only with the next sync of the bucket.
   Status Set(std::span<const Marker> markers, Timestamp now);

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "catalog/validation.h"
+#include "format/arrow_values.h"
 #include "format/partition_name.h"
 #include "format/row.h"
 
@@ -14,6 +15,11 @@ namespace {
 constexpr size_t kLogBatchBytes = 2 << 20;
 // A keyed batch is merged under its bucket's lock.
 constexpr size_t kKeyedBatchBytes = 256 << 10;
+
+// Unless a table names its level, zstd's usual one would be a third of a load's work. In a small
+// batch, most of that goes into building Huffman tables, which negative levels do without.
+constexpr auto kZstdLevelProperty = "table.log.arrow.compression.zstd.level";
+constexpr size_t kSmallBatchBytes = 32 << 10;
 
 int32_t NextTurn(const TableInfo& table) {
   static std::atomic<uint32_t> turns = 0;
@@ -49,6 +55,7 @@ Result<RowRouter> RowRouter::Make(std::shared_ptr<const Table> table, std::vecto
       router.aggregators_.emplace_back(i, TRY(Aggregator::For(schema.columns[i])));
   }
   router.target_ = {.table = info.id, .columns = std::move(columns), .merge = merge};
+  if (!info.keyed()) router.log_format_ = std::make_unique<TableFormat>(table->format);
   router.now_ = now;
   router.turn_ = NextTurn(info);
   router.table_ = std::move(table);
@@ -145,7 +152,7 @@ Status RowRouter::Add(std::span<const Value> row, bool remove) {
     row_.clear();
     if (format.log_format != LogFormat::kArrow)
       EncodeRow(format.kv_format, format.columns(), row, row_);
-    if (!open.log) open.log.emplace(format, SIZE_MAX);
+    if (!open.log) open.log.emplace(*log_format_, SIZE_MAX);
     // Checked values leave the builder nothing to refuse.
     std::ignore = open.log->Add(ChangeType::kAppend, row_, row);
   }
@@ -156,8 +163,26 @@ Status RowRouter::Add(std::span<const Value> row, bool remove) {
   return {};
 }
 
+bool RowRouter::AddColumns(const ArrowView& rows, size_t count) {
+  if (!log_format_ || log_format_->log_format != LogFormat::kArrow || !partition_key_.empty() ||
+      !bucket_key_.positions().empty() || !CheckArrowValues(rows)) {
+    return false;
+  }
+  if (count == 0) return true;
+  Open& open = partitions_[""][turn_];
+  if (!open.log) open.log.emplace(*log_format_, SIZE_MAX);
+  open.log->Append(rows, 0, count);
+  const size_t size = count + rows.Size(0, count);
+  bytes_ += size;
+  open.bytes += size;
+  if (open.bytes >= kLogBatchBytes) Seal("", turn_, open);
+  return true;
+}
+
 void RowRouter::Seal(const std::string& partition, int32_t bucket, Open& open) {
   if (open.bytes == 0) return;
+  if (open.log && !table_->info->descriptor.properties.contains(kZstdLevelProperty))
+    log_format_->compression.zstd_level = open.bytes < kSmallBatchBytes ? -1 : 1;
   Part& part = sealed_.emplace_back(target_);
   part.target.partition = partition;
   part.target.bucket = bucket;

@@ -25,6 +25,9 @@ class RowRouter {
   // `row` has a value for each of the table's columns, in its KV format. Of a delete only the key
   // and the sequence count. A row that is refused changes nothing, and the error names the column.
   Status Add(std::span<const Value> row, bool remove = false);
+  // Adds rows that have the table's layout without taking them apart, if all are good and go to one
+  // Arrow log. Otherwise it adds none, and returns false.
+  bool AddColumns(const ArrowView& rows, size_t count);
   // About how much it holds.
   [[nodiscard]] size_t bytes() const { return bytes_; }
   // Hands over all that has been added.
@@ -42,12 +45,13 @@ class RowRouter {
   };
   using Buckets = std::map<int32_t, Open>;
 
-  Status Check(std::span<const Value> row, std::span<const size_t> positions) const;
+  [[nodiscard]] Status Check(std::span<const Value> row, std::span<const size_t> positions) const;
   Result<Buckets*> FindPartition(std::span<const Value> row);
   Status EncodeKeyed(std::span<const Value> row, bool remove);
   void Seal(const std::string& partition, int32_t bucket, Open& open);
 
   std::shared_ptr<const Table> table_;
+  std::unique_ptr<TableFormat> log_format_;  // The table's, but for how hard it compresses.
   Target target_;
   Timestamp now_;
   KeyCodec bucket_key_;
