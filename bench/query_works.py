@@ -81,7 +81,7 @@ def _compare_tpch(kind: str, db: Warehouse, folder: Path, sizes: Sizes) -> Sampl
             return peer.execute(query).fetchall()
 
         for name, query in QUERIES.items():
-            runs = [partial(db.sql, query), partial(ask_peer, query)]
+            runs = (partial(db.sql, query), partial(ask_peer, query))
             yield from _compare(f"TPC-H {name}, {kind}", "DuckDB", runs, sizes)
 
 
@@ -92,7 +92,7 @@ def tpch(meter: Meter, sizes: Sizes) -> Samples:
 
     def load(table: str, *key: str) -> None:
         db.sql(f"DROP TABLE IF EXISTS {table}")
-        command = [BINARY, "load", "--server", db.address, table, folder / f"{table}.parquet"]
+        command = [str(BINARY), "load", "--server", db.address, table, f"{folder}/{table}.parquet"]
         subprocess.run([*command, "--create", *key], check=True, capture_output=True)
 
     for table in TABLES:

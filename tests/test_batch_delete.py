@@ -79,7 +79,8 @@ def test_the_larger_sequence_wins_over_late_rows_and_late_deletes(tmp_path):
 
 def test_a_hidden_sequence_column_takes_any_field(db):
     db.sql(
-        "CREATE TABLE t (id INT PRIMARY KEY, v STRING) WITH ('function_column.sequence_type' = 'DATE')"
+        "CREATE TABLE t (id INT PRIMARY KEY, v STRING)"
+        " WITH ('function_column.sequence_type' = 'DATE')"
     )
     headers = {"columns": "id, v, day", "function_column.sequence_col": "day"}
     db.load("t", "1\tnew\t2024-02-01\n1\told\t2024-01-01", **headers)

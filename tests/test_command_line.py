@@ -105,7 +105,8 @@ FILES = {
     "clean": CLEAN,
     "from Excel": "\ufeffsep=,\r\n" + CLEAN.replace("\n", "\r\n,,,\r\n"),
     "German": "ID;Name;Price;Day\n1;Ash;1.234,5;31.01.2024\n2;Birch, Silver;0,25;01.02.2024\n",
-    "American": 'id\tname\tprice\tday\n1\tAsh\t"1,234.50"\t1/31/2024\n2\tBirch, Silver\t.25\t2/1/2024',
+    "American": 'id\tname\tprice\tday\n1\tAsh\t"1,234.50"\t1/31/2024\n'
+    "2\tBirch, Silver\t.25\t2/1/2024",
     "with a title": "Trees sold\nJanuary, February\n\n" + CLEAN,
     "from an old Mac": CLEAN.replace("\n", "\r"),
     "compressed": gzip.compress(CLEAN.encode()),

@@ -1,12 +1,14 @@
 """The manual's examples run, and its tables name what the server has."""
 
+import os
 import re
+import shlex
 import subprocess
 
 import pytest
 
 from tests.client import Client
-from tools.server import ROOT, Server
+from tools.server import BINARY, ROOT, Server
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -25,9 +27,16 @@ def literals(rows):
     return {name: cell.strip("`") for name, cell in rows.items() if re.fullmatch("`[^`]+`", cell)}
 
 
+def run_script(script, server, folder):
+    environment = {"FRESHET_SERVER": server.http, "no_proxy": "*"}
+    environment["PATH"] = f"{BINARY.parent}:{os.environ['PATH']}"
+    command = ["bash", "-ec", script.replace("localhost:8030", server.http)]
+    return subprocess.check_output(command, cwd=folder, env=os.environ | environment, text=True)
+
+
 @pytest.mark.release_only
 def test_the_readme_starts_a_server_and_its_example_prints_what_it_shows(tmp_path):
-    [start, _], [example] = (
+    [start, _], [example], _ = (
         [line.split("#")[0].split() for line in block.splitlines()]
         for block in blocks("README.md", "sh")
     )
@@ -37,7 +46,24 @@ def test_the_readme_starts_a_server_and_its_example_prints_what_it_shows(tmp_pat
     with server:
         for _ in range(2):
             output = subprocess.check_output([*example, server.address], cwd=ROOT, text=True)
-            assert [output] == blocks("README.md", "text")
+            assert output == blocks("README.md", "text")[0]
+        output = run_script(blocks("README.md", "sh")[-1], server, ROOT)
+        assert output.endswith(blocks("README.md", "text")[-1])
+
+
+@pytest.mark.parametrize("page", ["docs/sql.md", "docs/loads.md"])
+def test_the_examples_of_a_page_print_what_it_shows(page, tmp_path):
+    examples = re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    output = ""
+    with Server(tmp_path) as server:
+        for language, text in examples:
+            if language == "text":
+                assert text in re.sub(" +\n", "\n", output)
+            elif "WITH S3" not in text:  # The tests of LOAD LABEL run that one.
+                script = text if language == "sh" else f"freshet sql -c {shlex.quote(text)}"
+                output = run_script(script, server, tmp_path)
+                assert '"Fail"' not in output
+    assert output
 
 
 async def test_the_example_settings_need_a_login_on_one_listener(tmp_path):

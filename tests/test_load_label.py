@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.refusals import sql_error
+from tests.test_docs import blocks
 from tests.waiting import eventually
 from tools import s3
 from tools.server import Server
@@ -42,11 +43,6 @@ def ended(db, label):
     return job(db, label)
 
 
-def with_s3(address, secret=s3.SECRET_KEY):
-    return f"""WITH S3 ("AWS_ENDPOINT" = "{address}", "use_path_style" = "true",
-               "AWS_ACCESS_KEY" = "{s3.ACCESS_KEY}", "AWS_SECRET_KEY" = "{secret}")"""
-
-
 def test_parquet_and_csv_from_s3(server, db, tmp_path_factory):
     with s3.seaweed(tmp_path_factory.mktemp("s3"), "lake") as (address, files):
         for region, ids in {"eu": [0, 1], "us": [2]}.items():
@@ -54,14 +50,12 @@ def test_parquet_and_csv_from_s3(server, db, tmp_path_factory):
             pq.write_table(table, f"lake/orders/region={region}/part.parquet", filesystem=files)
         with files.open_output_stream("lake/more.csv.gz") as stream:
             stream.write(b"3,9.99,asia\n")
-        load = """LOAD LABEL fluss.{} (
-            DATA INFILE("s3://lake/orders/*/*.parquet") INTO TABLE orders FORMAT AS "parquet"
-              (id, cents) COLUMNS FROM PATH AS (region) SET (total = cents / 100) WHERE id > 0,
-            DATA INFILE("s3://lake/more.csv.gz") INTO TABLE orders COLUMNS TERMINATED BY ","
-            ) {} PROPERTIES ("timeout" = "600")"""
-        db.sql(load.format("june", with_s3(address, "a-wrong-secret")))
+        [example] = blocks("docs/loads.md", "sql")
+        example = example.replace("localhost:9000", address)
+        load = example.replace("change-me", s3.SECRET_KEY)
+        db.sql(example)
         refused = ended(db, "june")
-        db.sql(load.format("june", with_s3(address)))
+        db.sql(load)
         done = ended(db, "june")
 
     assert refused["State"] == "CANCELLED"
@@ -70,12 +64,12 @@ def test_parquet_and_csv_from_s3(server, db, tmp_path_factory):
     assert done["EtlInfo"] == "unselected.rows=1; dpp.abnorm.ALL=0; dpp.norm.ALL=3"
     assert db.sql("FROM orders ORDER BY id") == [[1, 1.5, "eu"], [2, 1.5, "us"], [3, 9.99, "asia"]]
     with sql_error("409", "Label [june] has already been used"):
-        db.sql(load.format("june", with_s3(address)))
+        db.sql(load)
     server.stop()
     stored = [path.read_bytes() for path in server.data.rglob("*") if path.is_file()]
     for text in [*stored, server.log.encode(), str([refused, done]).encode()]:
         assert s3.SECRET_KEY.encode() not in text
-        assert b"a-wrong-secret" not in text
+        assert b"change-me" not in text
 
 
 def test_the_files_of_several_tables_commit_together(server, db, inbox):
@@ -116,7 +110,8 @@ def test_only_files_below_the_roots_are_read(db, inbox, tmp_path):
 
 def test_a_job_is_cancelled_by_its_user_and_by_a_crash(server, db):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        store = with_s3(f"127.0.0.1:{silent.getsockname()[1]}")
+        store = f"""WITH S3 ("AWS_ENDPOINT" = "127.0.0.1:{silent.getsockname()[1]}",
+                    "AWS_ACCESS_KEY" = "a", "AWS_SECRET_KEY" = "b")"""
         for label in ("first", "second"):
             db.sql(f"LOAD LABEL {label} (DATA INFILE('s3://b/a.csv') INTO TABLE orders) {store}")
         eventually(lambda: job(db, "first")["State"] == "LOADING")

@@ -203,6 +203,6 @@ def test_a_batch_that_cannot_be_decoded_is_set_aside(shared, wire, name):
     for batch in (log_batch([event(1)]), seal(broken, 1), log_batch([event(3)])):
         wire.produce(table, batch)
     for _ in range(2):
-        assert db.sql(f"SELECT id FROM {name}") == [[1], [3]]
+        assert db.records(f"FROM {name}") == [event(1), event(3)]
         db.sql(f"ADMIN COMPACT TABLE {name}")
     assert db.records(f"SHOW ROWSETS FROM {name}")[0]["set_aside"] == "1-2"

@@ -113,7 +113,7 @@ async def test_the_official_client_reads_every_type_that_sql_writes(db, peer, ke
         ("INSERT INTO t VALUES (5, 'a', 1), (6, 'b', 'many')", ["many"]),
         ("INSERT INTO t VALUES (5, 'a')", ["3 columns", "2 values"]),
         (
-            "INSERT INTO t SELECT range, 'a', (range < 90000 OR error('late'))::INT FROM range(99999)",
+            "INSERT INTO t SELECT range, 'a', if(range < 9e4, 1, error('late')) FROM range(99999)",
             ["late"],
         ),
         ("UPDATE t SET id = 2", ["primary key"]),

@@ -158,8 +158,8 @@ async def test_columns_that_need_no_conversion_are_still_checked(db, peer):
 
 
 def test_text_becomes_each_type(db):
-    db.sql("""CREATE TABLE t (ok BOOLEAN, price DECIMAL(20, 2), day DATE, clock TIME, at TIMESTAMP(3),
-              instant TIMESTAMP_LTZ, tags MAP<STRING, ARRAY<INT>>)""")
+    db.sql("""CREATE TABLE t (ok BOOLEAN, price DECIMAL(20, 2), day DATE, clock TIME,
+              at TIMESTAMP(3), instant TIMESTAMP_LTZ, tags MAP<STRING, ARRAY<INT>>)""")
     fields = ["TRUE", "1,234.50", "31 Jan 2024", "1:02:03 PM", "2024-01-31T10:00:00.5Z"]
     db.load("t", "\t".join([*fields, "2024-07-01 12:00", '{"a": [1]}']), timezone="Europe/Paris")
     assert db.sql("FROM t") == [
@@ -180,7 +180,8 @@ def test_columns_with_expressions_and_where(t):
         "t",
         "x,1,2,86400\ny,2,3,0\nz,3,40,0\n",
         **COMMAS,
-        columns="word, `id`, n, s, score = n * 100 + id, name = concat(word, from_unixtime(s, '%d'))",
+        columns="word, `id`, n, s, score = n * 100 + id,"
+        " name = concat(word, from_unixtime(s, '%d'))",
         where='score < 1000 AND word != "y"',
     )
     assert (reply["NumberLoadedRows"], reply["NumberUnselectedRows"]) == (1, 2)
