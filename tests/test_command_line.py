@@ -107,6 +107,7 @@ FILES = {
     "German": "ID;Name;Price;Day\n1;Ash;1.234,5;31.01.2024\n2;Birch, Silver;0,25;01.02.2024\n",
     "American": 'id\tname\tprice\tday\n1\tAsh\t"1,234.50"\t1/31/2024\n'
     "2\tBirch, Silver\t.25\t2/1/2024",
+    "with spaces": CLEAN.replace(", ", "_").replace(",", ", ").replace("_", ", "),
     "with a title": "Trees sold\nJanuary, February\n\n" + CLEAN,
     "from an old Mac": CLEAN.replace("\n", "\r"),
     "compressed": gzip.compress(CLEAN.encode()),
@@ -150,6 +151,14 @@ def test_what_is_ambiguous_is_refused_with_its_remedy(run, db, content, cause, r
     assert db.sql("SHOW TABLES") == []
     run("load", "t", "-", "--create", remedy, given=content)
     assert db.value("SELECT value FROM t") == value
+
+
+def test_a_total_and_a_stray_text_are_remarked_on(command):
+    content = "name,n\na,1\nb,n/a\nc,2\nTotal,3\n"
+    arguments = command("load", "t", "-", "--create")
+    done = subprocess.run(arguments, input=content, capture_output=True, text=True, check=True)
+    assert "looks like a total" in done.stderr
+    assert 'column 2 is text because of "n/a" on line 3' in done.stderr
 
 
 def test_what_cannot_be_loaded_says_why(run, db, tmp_path):

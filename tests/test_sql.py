@@ -184,8 +184,14 @@ def test_queries_stay_within_the_memory_budget(tmp_path):
         assert db.value("SELECT count(*) FROM (SELECT DISTINCT text FROM t)") == 6_000_000
         with db.open("POST", "/v1/sql", "FROM t ORDER BY text", {"Accept": "text/csv"}) as reply:
             assert sum(piece.count(b"\n") for piece in iter(lambda: reply.read(1 << 20), b"")) > 6e6
-        with sql_error("413 TOO_LARGE", "server.memory"):
-            db.sql("SELECT len(list(text || text || text)) FROM t")
+        for sql in (
+            "SELECT len(list(text || text || text)) FROM t",
+            "SELECT len(range(200000000))",
+            "SELECT sum(len(repeat(text, 20000))) FROM t",
+        ):
+            with sql_error("413 TOO_LARGE", "server.memory"):
+                db.sql(sql)
+        assert db.value("SELECT count(DISTINCT n) FROM t") == 6_000_000
         assert memory_of(server.process.pid, "VmHWM") < 384 << 20
 
 

@@ -38,9 +38,8 @@ Status Run(std::string_view what, const auto& work) {
 }
 
 const arrow::DataType& Plain(const arrow::DataType& type) {
-  if (type.id() == Type::DICTIONARY)
-    return *static_cast<const arrow::DictionaryType&>(type).value_type();
-  return type;
+  const auto* dictionary = dynamic_cast<const arrow::DictionaryType*>(&type);
+  return *(dictionary ? dictionary->value_type().get() : &type);
 }
 
 DataType NearestType(const arrow::DataType& given, int depth = 0) {

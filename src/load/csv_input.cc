@@ -128,7 +128,7 @@ class CsvInput final : public Input {
       if (record.fault() == CsvSplitter::Fault::kTextAfterQuote) {
         sink.Reject(
             "a field goes on after its closing quote; a quote within quotes must be doubled");
-      } else if (fields.size() != expected && !(optional_sign_ && fields.size() + 1 == expected)) {
+      } else if (fields.size() != expected && (!optional_sign_ || fields.size() + 1 != expected)) {
         sink.Reject(WrongCount(dialect_, record, expected));
       } else if (first && options_.header_lines == 0 && IsHeader(fields)) {
         sink.Reject("it has the columns' names; give format as csv_with_names to skip a header");

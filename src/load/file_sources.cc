@@ -78,7 +78,7 @@ class LocalSource final : public FileSource {
   // With its links followed.
   [[nodiscard]] Result<fs::path> Resolve(const std::string& path) const {
     std::error_code error;
-    const fs::path real = fs::weakly_canonical(path, error);
+    fs::path real = fs::weakly_canonical(path, error);
     const auto below = [&](const std::string& folder) {
       const fs::path root = fs::canonical(folder, error);
       return !error && std::ranges::mismatch(root, real).in1 == root.end();

@@ -14,6 +14,7 @@ constexpr size_t kSampleBytes = 1 << 20;
 constexpr size_t kMaxRecordBytes = 100 << 20;
 constexpr size_t kMaxTitleRows = 30;
 constexpr size_t kMaxColumns = 10'000;
+constexpr std::array kTotals{"total", "total_", "totals", "grand_total", "sum"};
 
 struct Record {
   int64_t line;
@@ -78,7 +79,7 @@ class Surveyor final : JsonVisitor {
             Errc::kUnsupported,
             "it is a ZIP archive or a spreadsheet's own file; unpack it, or save it as CSV");
       if (sample.contains('\0') || !CheckText(sample.substr(0, sample.find('\n'))))
-        return Fail(Errc::kMalformed, "it is not UTF-8 text; save it as UTF-8");
+        return Fail(Errc::kMalformed, "it has NUL bytes or is not UTF-8 text; save it as UTF-8");
       TextBlocks blocks(std::move(file.bytes), kMaxRecordBytes);
       TRY(format == InputFormat::kJson ? ReadJson(std::move(blocks))
                                        : ReadCsv(sample, std::move(blocks)));
@@ -128,7 +129,14 @@ class Surveyor final : JsonVisitor {
                              width == request_.columns.size()};
       if (std::get<0>(score) && score > best) std::tie(best, chosen) = std::pair(score, separator);
     }
-    survey_.headers.try_emplace("column_separator", chosen == "\t" ? "\\t" : chosen);
+    // In `a, b`, the space is part of the separator if every row has it.
+    const auto width_with = [&](const std::string& separator) {
+      dialect.separator = separator;
+      return UsualWidth(SplitSample(dialect, sample));
+    };
+    const bool spaced = std::get<0>(best) && width_with(chosen + " ") == width_with(chosen);
+    survey_.headers.try_emplace("column_separator",
+                                (chosen == "\t" ? "\\t" : chosen) + (spaced ? "\\x20" : ""));
   }
 
   // Rows above a header are a title. Without a header, no row is passed over.
@@ -193,18 +201,48 @@ class Surveyor final : JsonVisitor {
     const int64_t first_row =
         header ? header->line + std::max(options.header_lines, 1) : options.skip_lines;
     int64_t line = 0;
+    std::string last_row_start;
     for (size_t count = 0; !blocks.done() && WantsMore(count); ++count) {
       const std::string text = TRY(blocks.Next(
           kSampleBytes, [&](std::string_view some) { return options.csv.WholeRecords(some); }));
       CsvSplitter splitter(options.csv, text);
       while (splitter.Next()) {
         if (line + splitter.line() < first_row || splitter.fields().size() != width) continue;
+        last_row_start = splitter.fields()[0].text;
         for (auto&& [column, field] : std::views::zip(columns_, splitter.fields()))
           column.Add(field.text);
       }
       line += splitter.line();
     }
+    const std::string label = LooseName(last_row_start);
+    if (blocks.done() && std::ranges::contains(kTotals, label))
+      survey_.remarks.emplace_back(
+          "the last row looks like a total, and is taken for a row like the others");
+    std::erase_if(records, [&](const Record& record) {
+      return record.line < first_row || record.fields.size() != width;
+    });
+    for (size_t i = 0; request_.columns.empty() && i < width; ++i) RemarkOnStrayText(records, i);
     return {};
+  }
+
+  // One such value makes a new table's column text, where numbers or dates were surely meant.
+  void RemarkOnStrayText(std::span<const Record> rows, size_t column) {
+    std::vector<const Record*> texts;
+    size_t others = 0;
+    for (const Record& row : rows) {
+      ColumnSurvey value;
+      value.Add(row.fields[column]);
+      if (value.empty()) continue;
+      if (IsPlainText(row.fields[column])) {
+        texts.push_back(&row);
+      } else {
+        ++others;
+      }
+    }
+    if (texts.empty() || texts.size() >= others) return;
+    survey_.remarks.push_back(fmt::format("column {} is text because of {:.80?} on line {}",
+                                          column + 1, texts[0]->fields[column],
+                                          texts[0]->line + 1));
   }
 
   Status ReadJson(TextBlocks blocks) {

@@ -30,7 +30,9 @@ std::pair<Kind, std::string_view> ReadScalar(ondemand::value value) {
 
 class NestedReader {
  public:
-  explicit NestedReader(const TextRules& rules) : rules_(rules) { rules_.decimal_separator = '.'; }
+  explicit NestedReader(TextRules rules) : rules_(std::move(rules)) {
+    rules_.decimal_separator = '.';
+  }
 
   Result<Value> Read(const DataType& type, ondemand::value value) {
     const json_type wanted = type.kind == TypeKind::kArray ? json_type::array : json_type::object;
@@ -169,7 +171,7 @@ class RowReader {
   }
 
   ondemand::document Iterate(std::string_view text) {
-    return parser_.iterate(text, text.size() + TextBlocks::kPadding);
+    return parser_.iterate(text, text.size() + TextBlocks::kPadding).value();
   }
 
   void ReadRow(int64_t line, std::string_view text) {

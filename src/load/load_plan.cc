@@ -93,8 +93,9 @@ std::vector<Field> LoadPlan::ExpectedInputs(const TableInfo& table, const LoadOp
 
 Result<LoadPlan> LoadPlan::Make(std::shared_ptr<const Table> table, const LoadOptions& options,
                                 std::vector<Field> inputs) {
-  const TableInfo& info = *table->info;
-  const std::span<const Field> columns = table->format.columns();
+  LoadPlan plan{.table = std::move(table), .options = &options};
+  const TableInfo& info = *plan.table->info;
+  const std::span<const Field> columns = plan.table->format.columns();
   if (!info.keyed() && options.merge_type != MergeType::kAppend)
     return Refuse(
         fmt::format("load by MERGE or DELETE is only supported in unique tables, and table {} has "
@@ -106,7 +107,6 @@ Result<LoadPlan> LoadPlan::Make(std::shared_ptr<const Table> table, const LoadOp
   if (!info.partitioned() && !options.partitions.empty())
     return Refuse(fmt::format("table {} has no partitions", info.path));
 
-  LoadPlan plan{.table = table, .options = &options};
   const auto add = [&](RowExpressions::Expression expression) {
     plan.expressions.push_back(std::move(expression));
     return plan.expressions.size() - 1;
@@ -120,7 +120,7 @@ Result<LoadPlan> LoadPlan::Make(std::shared_ptr<const Table> table, const LoadOp
     } else if (const std::optional<size_t> column = FindLoosely(columns, name)) {
       if (filled[*column]) return Refuse(fmt::format("Duplicate column: {}", name));
       filled[*column] = true;
-      plan.computed.emplace_back(add({name, sql, Nullable(*table, *column)}), *column);
+      plan.computed.emplace_back(add({name, sql, Nullable(*plan.table, *column)}), *column);
     } else {
       add({name, sql});
     }
@@ -137,7 +137,7 @@ Result<LoadPlan> LoadPlan::Make(std::shared_ptr<const Table> table, const LoadOp
         column && !computed[*column]) {
       if (filled[*column]) return Refuse(fmt::format("Duplicate column: {}", name));
       filled[*column] = true;
-      input = {{columns[*column].name, Nullable(*table, *column)}, column, true};
+      input = {{columns[*column].name, Nullable(*plan.table, *column)}, column, true};
     } else if (IsSign(name)) {
       input = {{name, {TypeKind::kBoolean}}, std::nullopt, true};
       plan.sign_input = plan.inputs.size() - 1;

@@ -177,7 +177,8 @@ Status ShowLoad(Loads& loads, Statement& statement) {
   };
   // A path or a row in a message need not be UTF-8.
   const auto text = [](const std::string& value) {
-    return value.empty() ? Listing::Cell() : CheckText(value) ? value : fmt::format("{:?}", value);
+    if (value.empty()) return Listing::Cell();
+    return Listing::Cell(CheckText(value) ? value : fmt::format("{:?}", value));
   };
   for (const JobRecord& job : TRY(ChooseJobs(loads, statement, Operation::kDescribe))) {
     const int64_t percent =

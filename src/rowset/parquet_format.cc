@@ -112,6 +112,7 @@ arrow::Result<std::shared_ptr<arrow::Schema>> SchemaOf(const ArrowLayout& layout
 bool Repeats(const ArrowView::Node& data, size_t width) {
   constexpr size_t kSample = 2048;
   std::vector<std::string_view> values;
+  values.reserve(kSample);
   for (size_t row = 0; row < std::min(data.length, kSample); ++row)
     values.emplace_back(data.values + (data.skipped + row) * width, width);
   std::ranges::sort(values);

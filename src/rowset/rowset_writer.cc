@@ -28,7 +28,7 @@ void Widen(const ArrowView::Node& data, size_t stride, ColumnRange& range) {
 }
 
 void Widen(const ArrowLayout::Node& node, const ArrowView::Node& data, ColumnRange& range) {
-  range.has_nulls = range.has_nulls || data.validity;
+  range.has_nulls = range.has_nulls || data.validity != nullptr;
   if (!HasBounds(*node.type)) return;
   switch (node.width) {
     case 1:

@@ -1,4 +1,5 @@
 set(duck_sources
+  duck/allocator.cc
   duck/engine.cc
   duck/planner.cc
   duck/queries.cc

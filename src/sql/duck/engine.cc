@@ -4,6 +4,7 @@
 #include <duckdb/main/extension/extension_loader.hpp>
 #include <ranges>
 
+#include "sql/duck/allocator.h"
 #include "sql/duck/scans.h"
 
 namespace freshet {
@@ -32,18 +33,6 @@ struct Sources final : duckdb::ClientContextState {
   std::vector<std::shared_ptr<const Source>> all;
 };
 
-// DuckDB's own allocator would keep freed memory where the server cannot release it.
-duckdb::unique_ptr<duckdb::Allocator> ProcessAllocator() {
-  using Data = duckdb::PrivateAllocatorData;
-  return duckdb::make_uniq<duckdb::Allocator>(
-      [](Data*, idx_t size) { return static_cast<uint8_t*>(std::malloc(size)); },
-      [](Data*, uint8_t* block, idx_t) { std::free(block); },
-      [](Data*, uint8_t* block, idx_t, idx_t size) {
-        return static_cast<uint8_t*>(std::realloc(block, size));
-      },
-      nullptr);
-}
-
 uint64_t MemoryFor(const Node& node, Engine::Role role) {
   const uint64_t all = node.storage().budget.queries();
   return role == Engine::Role::kQueries ? all : std::max<uint64_t>(all / 4, 32 << 20);
@@ -53,7 +42,9 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
   const bool background = role == Engine::Role::kBackground;
   TRY(node.storage().disk.CreateDirectories(ScratchFolder(node)));
   duckdb::DBConfig config;
-  config.allocator = ProcessAllocator();
+  config.allocator = NewLimitedAllocator();
+  SetAllocatorLimit(MemoryFor(node, Engine::Role::kQueries) +
+                    MemoryFor(node, Engine::Role::kBackground));
   config.options.maximum_memory = MemoryFor(node, role);
   config.options.temporary_directory = ScratchFolder(node) + (background ? "/rollups" : "/queries");
   // A thread needs some tens of megabytes to group or join.
@@ -139,7 +130,7 @@ std::string Query::Select(Source source) {
   // The statistics of Parquet leave out NaN, which DuckDB takes for the greatest number.
   const std::string files =
       fmt::format("FROM {}('{}', can_have_nan := true)", kRowsetFunction, all.size());
-  const std::string tails = fmt::format("FROM {}('{}')", kTailFunction, all.size());
+  std::string tails = fmt::format("FROM {}('{}')", kTailFunction, all.size());
   const Source& added = *all.emplace_back(std::make_shared<Source>(std::move(source)));
   if (added.files.empty()) return tails;
   return added.tails.empty() ? files : files + " UNION ALL " + tails;

@@ -266,7 +266,8 @@ Status Planner::Finish() {
       for (const Rowset& rowset : bucket->path) source.files.emplace_back(bucket, rowset);
       if (bucket->tail.begin < bucket->tail.end) source.tails.push_back(bucket);
     }
-    Substitute(*use.place, ParseSelect(plan ? plan->select : query_.Select(std::move(source))));
+    if (!plan) plan = {.select = query_.Select(std::move(source))};
+    Substitute(*use.place, ParseSelect(plan->select));
   }
   return {};
 }

@@ -198,6 +198,7 @@ class TextWriter final : public ResultWriter {
     Texts texts(context_, chunk);
     for (size_t row = 0; row < chunk.size(); ++row, ++count_) {
       std::vector<std::string> cells;
+      cells.reserve(chunk.ColumnCount());
       for (size_t i = 0; i < chunk.ColumnCount(); ++i)
         cells.push_back(Printable(texts.At(i, row).value_or("NULL")));
       Hold(std::move(cells));

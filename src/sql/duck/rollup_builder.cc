@@ -68,16 +68,16 @@ Result<bool> AddMeasures(const SelectExpressions& expressions, const ParsedExpre
 }
 
 // What an item of GROUP BY stands for, which may be a position or an alias.
-const ParsedExpression& Resolve(const SelectExpressions& expressions,
+const ParsedExpression* Resolve(const SelectExpressions& expressions,
                                 const duckdb::SelectNode& select, const ParsedExpression& group) {
   const bool alias =
       group.GetExpressionClass() == Class::COLUMN_REF && !expressions.IsColumn(group);
   for (const auto& [i, item] : std::views::enumerate(select.select_list)) {
     if (group.ToString() == std::to_string(i + 1) ||
         (alias && boost::iequals(item->GetAlias(), group.GetName())))
-      return *item;
+      return item.get();
   }
-  return group;
+  return &group;
 }
 
 Status ReadDefinition(SelectExpressions& expressions, const duckdb::SelectNode& select,
@@ -98,7 +98,7 @@ Status ReadDefinition(SelectExpressions& expressions, const duckdb::SelectNode& 
     }
   }
   for (const auto& group : select.groups.group_expressions)
-    TRY(add_group(Resolve(expressions, select, *group)));
+    TRY(add_group(*Resolve(expressions, select, *group)));
   if (select.having) TRY(AddMeasures(expressions, *select.having, rollup));
   if (!grouped && rollup.groups.empty()) return Refuse("needs GROUP BY or an aggregate");
   for (const auto& condition : expressions.TakeConditions()) {

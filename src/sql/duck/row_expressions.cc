@@ -116,7 +116,8 @@ class Compiler {
         texts.push_back(child);
     }
     // DuckDB would compare "1.4" with 1 as whole numbers.
-    if (texts.empty() || (!(numbers && kind == Class::COMPARISON) && Bind(*place))) return {};
+    const bool misleading = numbers && kind == Class::COMPARISON;
+    if (texts.empty() || (!misleading && Bind(*place))) return {};
     for (const LogicalType& type :
          std::array<LogicalType, 3>{number_, LogicalType::BIGINT, LogicalType::TIMESTAMP}) {
       for (size_t first = 0; first < texts.size(); ++first) {

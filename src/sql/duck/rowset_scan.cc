@@ -183,7 +183,7 @@ class FileList final : public MultiFileList {
   }
 
  private:
-  unique_ptr<MultiFileList> Keep(const auto& wanted) const {
+  [[nodiscard]] unique_ptr<MultiFileList> Keep(const auto& wanted) const {
     auto list = make_uniq<FileList>(*this);
     list->files.clear();
     for (size_t i = 0; i < files.size(); ++i) {

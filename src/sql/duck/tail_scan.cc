@@ -158,6 +158,7 @@ Result<std::vector<bool>> MatchPartitions(ClientContext& context, const Table& t
                                           const duckdb::Expression& filter) {
   const TableDescriptor& descriptor = table.info->descriptor;
   std::vector<Field> key;
+  key.reserve(descriptor.partition_key.size());
   for (const std::string& name : descriptor.partition_key)
     key.push_back(descriptor.schema.columns[*descriptor.schema.Find(name)]);
   const ArrowLayout layout(key);

@@ -58,6 +58,7 @@ Result<std::string> ReadNested(const DataType& type, duckdb::Vector& vector, siz
   }
   std::vector<Value> values;
   std::vector<std::string> spaces(type.children.size());
+  values.reserve(spaces.size());
   for (size_t i = 0; i < spaces.size(); ++i)
     values.push_back(
         TRY(ReadVector(type.children[i].type, *duckdb::StructVector::GetEntries(vector)[i], row,
