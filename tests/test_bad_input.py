@@ -193,7 +193,7 @@ def test_an_idle_connection_is_closed(tmp_path):
 @pytest.mark.release_only
 def test_clients_that_stop_reading_hold_bounded_memory(tmp_path):
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(Server(tmp_path, {"server.memory": "128mb"}))
+        server = stack.enter_context(Server(tmp_path, {"server.memory": "256mb"}))
         wire = stack.enter_context(Wire(server.address))
         table = wire.create()
         wire.produce(table, log_batch([event(1, "x" * 1_000_000)], compression=None))
@@ -206,18 +206,18 @@ def test_clients_that_stop_reading_hold_bounded_memory(tmp_path):
             assert select.select([client.socket], [], [], 100)[0]
         assert wire.produce(table, log_batch(ROWS)) == 1
         assert wire.fetch(table, 1).records
-        assert memory_of(server.process.pid, "VmHWM") < 128 << 20
+        assert memory_of(server.process.pid, "VmHWM") < 256 << 20
 
 
 @pytest.mark.release_only
 def test_clients_that_stop_sending_hold_bounded_memory(tmp_path):
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(Server(tmp_path, {"server.memory": "128mb"}))
+        server = stack.enter_context(Server(tmp_path, {"server.memory": "256mb"}))
         for _ in range(20):
             client = stack.enter_context(Wire(server.address))
             client.socket.settimeout(0.1)
             with contextlib.suppress(TimeoutError):
-                client.send(frame(1014, bytes(15 << 20))[:-1])
+                client.send(frame(1014, bytes(30 << 20))[:-1])
         wire = stack.enter_context(Wire(server.address))
         assert wire.produce(wire.create(), log_batch(ROWS)) == 0
-        assert memory_of(server.process.pid, "VmHWM") < 128 << 20
+        assert memory_of(server.process.pid, "VmHWM") < 256 << 20

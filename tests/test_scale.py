@@ -8,6 +8,7 @@ from tests.client import event
 from tests.waiting import eventually
 from tests.wire import Wire
 from tools.server import Server, memory_of
+from tools.warehouse import Warehouse
 
 
 def test_a_request_to_100_of_10000_buckets_pays_for_one_sync(tmp_path):
@@ -37,11 +38,15 @@ def test_a_keyed_table_far_larger_than_memory_stays_within_it(tmp_path):
     def row(key):
         return event(key, random.Random(key).randbytes(2000).hex())
 
-    with Server(tmp_path, {"server.memory": "128mb"}) as server, Wire(server.address) as wire:
+    with Server(tmp_path, {"server.memory": "256mb"}) as server, Wire(server.address) as wire:
         table = wire.create(key=["id"])
         for first in range(0, 100_000, 250):
             wire.put(table, kv_batch([row(key) for key in range(first, first + 250)]))
         for first in range(10):
             keys = range(first, 100_000, 100)
             assert wire.lookup(table, [varint(k) for k in keys]) == [stored(row(k)) for k in keys]
-        assert memory_of(server.process.pid, "VmHWM") < 128 << 20
+        db = Warehouse(server.http)
+        [[name]] = db.sql("SHOW TABLES")
+        sql = f"ADMIN COMPACT TABLE {name}; SELECT sum(len(name)) FROM {name}"
+        assert db.value(sql) == 400_000_000
+        assert memory_of(server.process.pid, "VmHWM") < 256 << 20

@@ -120,6 +120,7 @@ async def test_the_official_client_reads_every_type_that_sql_writes(db, peer, ke
         ("UPDATE t SET scor = 2", ["the nearest is 'score'"]),
         ("DELETE FROM log", ["primary key"]),
         ("CREATE TABLE u AS SELECT error('never')::INT AS n", ["never"]),
+        ("CREATE TABLE u (c CHAR(2)) AS SELECT 'abc'", ["too long for CHAR(2)"]),
         ("CREATE TABLE u (n INT, PRIMARY KEY (m))", ["'m'"]),
         ("CREATE TABLE u (n INTT)", ["a type", "column 19"]),
         ("CREATE TABLE u (n INT) WITH ('table.log.tll' = '1d')", ["table.log.ttl"]),

@@ -22,7 +22,7 @@ using Text = std::string_view;
 constexpr int32_t kMaxInt = std::numeric_limits<int32_t>::max();
 constexpr uint64_t kKb = 1024;
 constexpr uint64_t kMb = kKb * kKb;
-constexpr uint64_t kMinMemory = 128 * kMb;
+constexpr uint64_t kMinMemory = 256 * kMb;
 
 template <auto kMember, int32_t kMin, int32_t kMax = kMaxInt>
 Status Integer(Text text, Settings& settings) {

@@ -19,7 +19,11 @@ namespace {
 
 // A merge holds a page and a dictionary for each column of each input.
 constexpr int64_t kPageBytes = 128 << 10;
-constexpr int64_t kReadRows = 4096;
+
+// How many rows to handle at a time, so that wide ones take no more than a few pages.
+int64_t RowsInStep(int64_t rows, int64_t bytes) {
+  return std::clamp<int64_t>(2 * kPageBytes * rows / std::max<int64_t>(bytes, 1), 1, 4096);
+}
 
 // Arrow's view of a file. It keeps the disk's own error, which Arrow's would blur.
 class Stream final : public arrow::io::OutputStream {
@@ -120,11 +124,15 @@ bool Repeats(const ArrowView::Node& data, size_t width) {
 }
 
 std::shared_ptr<parquet::WriterProperties> ChooseProperties(const ArrowView& first) {
+  const size_t rows = first.nodes.front().length;
   parquet::WriterProperties::Builder properties;
   properties.memory_pool(arrow::system_memory_pool())
       ->compression(arrow::Compression::SNAPPY)
       ->data_pagesize(kPageBytes)
       ->dictionary_pagesize_limit(kPageBytes)
+      ->write_batch_size(std::min<int64_t>(
+          RowsInStep(static_cast<int64_t>(rows), static_cast<int64_t>(first.Size(0, rows))), 1024))
+      ->max_statistics_size(256)
       ->disable_write_page_index()
       ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
       ->enable_page_checksum()
@@ -214,12 +222,20 @@ class ParquetReader final : public RowsetFormat::Reader {
     pages.enable_buffered_stream();
     pages.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties batches;
-    batches.set_batch_size(kReadRows);
     batches.set_pre_buffer(false);
     parquet::arrow::FileReaderBuilder builder;
     ARROW_RETURN_NOT_OK(builder.Open(source_, pages));
     ARROW_RETURN_NOT_OK(
         builder.memory_pool(arrow::system_memory_pool())->properties(batches)->Build(&reader_));
+    // A writer ends a group at a number of bytes, which tells what a dictionary's codes stand for.
+    const auto metadata = reader_->parquet_reader()->metadata();
+    int64_t step = RowsInStep(1, 0);
+    for (int i = 0; i < metadata->num_row_groups(); ++i) {
+      const auto group = metadata->RowGroup(i);
+      step = std::min({step, RowsInStep(group->num_rows(), group->total_byte_size()),
+                       i + 1 < metadata->num_row_groups() ? group->num_rows() / 8 + 1 : step});
+    }
+    reader_->set_batch_size(step);
     const auto leaves =
         std::ranges::count_if(layout_.nodes, [](const auto& node) { return !node.type->nested(); });
     return reader_

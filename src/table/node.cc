@@ -26,6 +26,13 @@ bool HasPassed(Millis interval, Timestamp since, Timestamp now) {
   return now < since || now - since >= interval;
 }
 
+// Whether unstored rows fill that share of their memory. A quarter as many do while so much has
+// been borrowed that evicting the others does not make up for it.
+bool HasUnstored(const RowMemory& rows, int64_t percent) {
+  const bool overdrawn = rows.all.used() > rows.all.limit();
+  return rows.unstored.used() * (overdrawn ? 400 : 100) > rows.unstored.limit() * percent;
+}
+
 void LowerPriority() {
   constexpr int kLowest = 19;
   setpriority(PRIO_PROCESS, gettid(), kLowest);
@@ -107,6 +114,9 @@ void Node::TakeSnapshotsUntil(const std::stop_token& stop) {
 
 void Node::BuildRowsetsUntil(const std::stop_token& stop) {
   LowerPriority();
+  // Parquet's code and the pages of a merge's inputs take the fixed part.
+  const auto borrowed = Borrow(
+      storage_.settings.build_rowsets ? 4 * storage_.budget.rowset_buffer() + (48 << 20) : 0);
   for (Timestamp last_sweep; !stop.stop_requested();) {
     const Result<bool> worked = rowset_builder_.Run(stop);
     Report(kRowsetWork, worked.transform([](bool) {}));
@@ -173,14 +183,9 @@ void Node::Expire() {
   Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
 }
 
-bool Node::RowsNeedCheckpoint() const {
-  return storage_.rows.unstored.used() > storage_.rows.unstored.limit() / 2;
-}
+bool Node::RowsNeedCheckpoint() const { return HasUnstored(storage_.rows, 50); }
 
-bool Node::RowsOverloaded() {
-  const MemoryPool& unstored = storage_.rows.unstored;
-  return unstored.used() > unstored.limit() / 10 * 8 && storage_.gate.Admit(0);
-}
+bool Node::RowsOverloaded() { return HasUnstored(storage_.rows, 80) && storage_.gate.Admit(0); }
 
 void Node::ManageRows() {
   if (RowsNeedCheckpoint()) Wake();

@@ -71,6 +71,11 @@ Status RowRouter::Check(std::span<const Value> row, std::span<const size_t> posi
         (kind < TypeKind::kChar || (kind == TypeKind::kString && IsAscii(value.bytes))))
       continue;
     TRY(CheckValues(table_->format.kv_format, columns.subspan(i, 1), row.subspan(i, 1)));
+    const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
+    if (kind == TypeKind::kChar &&
+        std::ranges::count_if(value.bytes, starts_character) > columns[i].type.length)
+      return Fail(Errc::kMalformed, "column '{}': the text is too long for {}", columns[i].name,
+                  ToString(columns[i].type));
   }
   return {};
 }

@@ -307,6 +307,7 @@ Timestamp Transactions::Settle() {
 Status Transactions::Finish() {
   std::unique_lock lock(mutex_);
   std::vector<CommitRecord*> records;
+  records.reserve(stalled_.size());
   for (CommitRecord& record : stalled_) records.push_back(&record);
   lock.unlock();
   if (records.empty()) return {};

@@ -1,4 +1,5 @@
 #include <duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp>
+#include <duckdb/execution/executor.hpp>
 #include <duckdb/main/client_context_state.hpp>
 #include <duckdb/main/database.hpp>
 #include <duckdb/main/extension/extension_loader.hpp>
@@ -12,6 +13,8 @@ namespace {
 
 constexpr auto kCodeKey = "freshet_code";
 constexpr auto kSourcesKey = "freshet_sources";
+// DuckDB's code and catalog, which stay in memory once it has started.
+constexpr uint64_t kCodeBytes = 32 << 20;
 
 // Functions that Doris's users put in their loads. The cast_to_type() keeps DuckDB from checking a
 // format before it has one.
@@ -57,7 +60,9 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
     config.SetOptionByName(name, duckdb::Value::BOOLEAN(false));
   config.SetOptionByName("disable_database_invalidation", duckdb::Value::BOOLEAN(true));
 
-  auto database = std::make_shared<duckdb::DuckDB>(nullptr, &config);
+  const std::shared_ptr<MemoryCharge> code = node.Borrow(kCodeBytes);
+  std::shared_ptr<duckdb::DuckDB> database(new duckdb::DuckDB(nullptr, &config),
+                                           [code](const duckdb::DuckDB* own) { delete own; });
   duckdb::DatabaseInstance& instance = *database->instance;
   instance.config.replacement_scans.clear();
   instance.GetFileSystem().RegisterSubSystem(MakeRowsetFileSystem(node.storage().disk));
@@ -73,6 +78,20 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
     if (result->HasError()) return std::unexpected(ErrorOf(result->GetErrorObject()));
   }
   return database;
+}
+
+// When one of its threads fails, Fetch() reports an interrupt and forgets the cause. After this,
+// that can happen only for a failure in the instant between the two.
+Status AwaitChunk(duckdb::StreamQueryResult& stream, duckdb::ClientContext& context) try {
+  for (auto state = stream.ExecuteTask(); !duckdb::StreamQueryResult::IsChunkReady(state);
+       state = stream.ExecuteTask()) {
+    if (state == duckdb::StreamExecutionResult::BLOCKED) stream.WaitForTask();
+  }
+  return {};
+} catch (const duckdb::InterruptException& interrupt) {
+  duckdb::Executor& executor = context.GetExecutor();
+  return std::unexpected(
+      ErrorOf(executor.HasError() ? executor.GetError() : duckdb::ErrorData(interrupt)));
 }
 
 }  // namespace
@@ -153,14 +172,20 @@ Status Query::Run(duckdb::unique_ptr<duckdb::SQLStatement> statement, const Rece
     if (stop_.stop_requested()) connection_.Interrupt();
     const auto result = pending->Execute();
     if (!result->HasError() && receiver.begin) TRY(receiver.begin(result->names, result->types));
+    auto* stream = dynamic_cast<duckdb::StreamQueryResult*>(result.get());
     while (!result->HasError()) {
+      if (stream) TRY(AwaitChunk(*stream, context()));
+      if (result->HasError()) break;
       const auto chunk = result->Fetch();
       if (!chunk || chunk->size() == 0) break;
       if (stop_.stop_requested()) return Fail(Errc::kCancelled, "the statement was cancelled");
       if (receiver.rows) TRY(receiver.rows(*chunk));
     }
-    if (result->HasError()) return std::unexpected(ErrorOf(result->GetErrorObject()));
-    return {};
+    if (!result->HasError()) return {};
+    const Error error = ErrorOf(result->GetErrorObject());
+    if (error.code != Errc::kCancelled || stop_.stop_requested()) return std::unexpected(error);
+    return Fail(Errc::kMalformed,
+                "the query failed on one of its rows; run it again for the cause");
   });
 }
 
