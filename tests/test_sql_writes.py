@@ -98,6 +98,15 @@ def test_sql_puts_a_key_where_the_java_client_looks_for_it(db, java1):
     assert java1.call("lookup", table=f"{db.database}.t", rows=keys) == [[key] for key in keys]
 
 
+def test_the_java_clients_read_and_project_small_and_large_inserts(db, java):
+    db.sql("CREATE TABLE t (id INT, name STRING)")
+    for span in ("0, 5", "5, 5000"):
+        db.sql(f"INSERT INTO t SELECT range, 'n' || range FROM range({span})")
+    table = f"{db.database}.t"
+    assert java.rows(table, 5000) == [[n, f"n{n}"] for n in range(5000)]
+    assert java.rows(table, 5000, columns=["name"]) == [[f"n{n}"] for n in range(5000)]
+
+
 @pytest.mark.parametrize("key", [None, ["id"]])
 async def test_the_official_client_reads_every_type_that_sql_writes(db, peer, key):
     await upsert(await peer.create("source", SCHEMA, ["id"]), ROWS)

@@ -85,6 +85,7 @@ Status Compact(Statement& statement) {
     wanted = kKinds[TRY(ParseChoice(TRY(parser.Literal()), {"base", "cumulative", "due"}))];
   }
   TRY(parser.End());
+  const auto borrowed = statement.node.Borrow(statement.node.storage().budget.queries());
   for (const auto& [bucket, partition] : TRY(BucketsOf(statement.node, *table)))
     TRY(statement.node.rowset_builder().Compact(*bucket, wanted, statement.stop));
   return {};

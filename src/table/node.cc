@@ -20,6 +20,8 @@ constexpr Millis kIdleFileTime = 5s;
 constexpr uint64_t kMaxJournalBytes = uint64_t{128} << 20;
 constexpr size_t kEvictionStep = 1024;
 constexpr int kSweepsForLabel = 8;
+// Parquet's code, and the pages of a merge's inputs.
+constexpr uint64_t kRowsetFixedBytes = 48 << 20;
 
 // The clock may step back, which must not put work off.
 bool HasPassed(Millis interval, Timestamp since, Timestamp now) {
@@ -114,12 +116,15 @@ void Node::TakeSnapshotsUntil(const std::stop_token& stop) {
 
 void Node::BuildRowsetsUntil(const std::stop_token& stop) {
   LowerPriority();
-  // Parquet's code and the pages of a merge's inputs take the fixed part.
-  const auto borrowed = Borrow(
-      storage_.settings.build_rowsets ? 4 * storage_.budget.rowset_buffer() + (48 << 20) : 0);
+  std::unique_ptr<MemoryCharge> borrowed;
   for (Timestamp last_sweep; !stop.stop_requested();) {
     const Result<bool> worked = rowset_builder_.Run(stop);
     Report(kRowsetWork, worked.transform([](bool) {}));
+    if (!worked.value_or(true) && rowset_builder_.lag() == 0) {
+      borrowed.reset();
+    } else if (!borrowed) {
+      borrowed = Borrow(kRowsetFixedBytes + 4 * storage_.budget.rowset_buffer());
+    }
     if (HasPassed(storage_.settings.label_retention / kSweepsForLabel, last_sweep,
                   storage_.clock.Now())) {
       Report("removing expired labels", transactions_.Sweep(stop));

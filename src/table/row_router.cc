@@ -16,10 +16,14 @@ constexpr size_t kLogBatchBytes = 2 << 20;
 // A keyed batch is merged under its bucket's lock.
 constexpr size_t kKeyedBatchBytes = 256 << 10;
 
-// Unless a table names its level, zstd's usual one would be a third of a load's work. In a small
-// batch, most of that goes into building Huffman tables, which negative levels do without.
-constexpr auto kZstdLevelProperty = "table.log.arrow.compression.zstd.level";
 constexpr size_t kSmallBatchBytes = 32 << 10;
+
+// Unless a table asks for more, it is light: zstd's usual level would be a third of a load's work.
+Compression CompressionFor(const Table& table, size_t batch_bytes) {
+  const Properties& given = table.info->descriptor.properties;
+  if (given.contains("table.log.arrow.compression.zstd.level")) return table.format.compression;
+  return {batch_bytes < kSmallBatchBytes ? Codec::kNone : table.format.compression.codec, 1};
+}
 
 int32_t NextTurn(const TableInfo& table) {
   static std::atomic<uint32_t> turns = 0;
@@ -186,8 +190,7 @@ bool RowRouter::AddColumns(const ArrowView& rows, size_t count) {
 
 void RowRouter::Seal(const std::string& partition, int32_t bucket, Open& open) {
   if (open.bytes == 0) return;
-  if (open.log && !table_->info->descriptor.properties.contains(kZstdLevelProperty))
-    log_format_->compression.zstd_level = open.bytes < kSmallBatchBytes ? -1 : 1;
+  if (open.log) log_format_->compression = CompressionFor(*table_, open.bytes);
   Part& part = sealed_.emplace_back(target_);
   part.target.partition = partition;
   part.target.bucket = bucket;
