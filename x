@@ -96,6 +96,17 @@ set_up() {
   export TSAN_OPTIONS="halt_on_error=1 suppressions=$root/cmake/tsan.supp"
 }
 
+# The lake formats' readers have a Python of their own, which only the tests need.
+set_up_readers() {
+  local folder=$cache/readers wanted=$root/tests/lake/requirements.txt
+  cmp -s "$wanted" "$folder/requirements.txt" && [[ -x $folder/bin/python ]] && return
+  say "installing the lake formats' readers in $folder"
+  python -m venv --clear "$folder"
+  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
+    --requirement "$wanted" >&2
+  cp "$wanted" "$folder/"
+}
+
 tree_of() { if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build-$1"; fi; }
 
 # build PRESET [TARGET]...
@@ -153,6 +164,7 @@ case $command in
   test)
     [[ $* == "" || $* == --full ]] || { usage >&2 && exit 2; }
     set_up
+    set_up_readers
     cd "$root"
     if [[ $* == --full ]]; then
       FRESHET_TEST_SEEDS=1000 check release --full
@@ -165,7 +177,7 @@ case $command in
     ;;
   lint)
     set_up
-    build release freshet_wire
+    build release freshet_wire precompiled
     cd "$root"
     python -m tools.lint "$@"
     ;;

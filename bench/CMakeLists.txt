@@ -2,6 +2,7 @@ add_executable(loadgen
   loadgen/connection.cc
   loadgen/events.cc
   loadgen/key_work.cc
+  loadgen/lake_work.cc
   loadgen/latency_work.cc
   loadgen/log_work.cc
   loadgen/main.cc
@@ -9,6 +10,7 @@ add_executable(loadgen
 target_include_directories(loadgen PRIVATE .)
 target_link_libraries(loadgen PRIVATE
   freshet_wire boost_headers CLI11::CLI11 PkgConfig::arrow Threads::Threads)
+target_precompile_headers(loadgen REUSE_FROM precompiled_protobuf)
 
 add_executable(client_bench clients/native.cc)
 target_compile_definitions(client_bench PRIVATE FLUSS_WITHOUT_ARROW)

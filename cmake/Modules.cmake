@@ -5,13 +5,17 @@
 # Its headers are reached through an include root that holds this folder alone, so code can include
 # "<name>/..." only if it links the module. That keeps includes pointing one way.
 function(freshet_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PRECOMPILED" "SOURCES;PUBLIC;PRIVATE")
+  if(NOT ARG_PRECOMPILED)
+    set(ARG_PRECOMPILED common)
+  endif()
   set(root "${PROJECT_BINARY_DIR}/include/${name}/src")
   file(MAKE_DIRECTORY "${root}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${name}" SYMBOLIC)
   add_library(freshet_${name} STATIC ${ARG_SOURCES})
   target_include_directories(freshet_${name} PUBLIC "${root}")
   target_link_libraries(freshet_${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  target_precompile_headers(freshet_${name} REUSE_FROM precompiled_${ARG_PRECOMPILED})
 endfunction()
 
 # Adds the GoogleTest program <name>_test for the module freshet_<name>.
@@ -20,5 +24,6 @@ function(freshet_tests name)
   add_executable(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE
     freshet_${name} freshet_testing GTest::gmock GTest::gtest_main ${ARG_LINK})
+  target_precompile_headers(${name}_test REUSE_FROM precompiled_common)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()

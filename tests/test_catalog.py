@@ -71,7 +71,7 @@ async def test_a_table_is_described_as_it_was_made(client):
         ({"properties": {"table.log.tll": "1d"}}, 39, "did you mean 'table.log.ttl'"),
         ({"properties": {"table.log.ttl": "soon"}}, 39, "soon"),
         ({"properties": {"table.replication.factor": "3"}}, 17, "3 replicas"),
-        ({"properties": {"table.datalake.enabled": "true"}}, 39, "does not support"),
+        ({"properties": {"table.datalake.enabled": "true"}}, 40, "datalake.format"),
         ({"schema": {"version": 1, "columns": []}}, 15, "at least one"),
         ({"schema": 7}, 15, "/schema"),
     ],

@@ -34,6 +34,7 @@ int Main(int argc, char** argv) {
       {"upsert", Upsert},
       {"lookup", Lookup},
       {"latency", Latency},
+      {"tier", Tier},
       {"drop", Drop},
   };
   CLI::App app("Freshet's load generator");

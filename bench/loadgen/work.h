@@ -45,5 +45,7 @@ Result<Figures> Upsert(const Options& options);
 Result<Figures> Lookup(const Options& options);
 // Writes 1,000 single rows a second, and times their way to a subscriber.
 Result<Figures> Latency(const Options& options);
+// Turns tiering on for a table that has been written, and waits until the lake has it all.
+Result<Figures> Tier(const Options& options);
 
 }  // namespace freshet::loadgen

@@ -59,6 +59,8 @@ enum class Errc : uint8_t {
   kBucketMissing,
   kSnapshotMissing,
   kLakeSnapshotMissing,
+  kLakeNotConfigured,
+  kLakeTableExists,
   // Storage.
   kFileMissing,
   kDiskFull,

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/clock.h"
@@ -34,6 +36,8 @@ enum class Durability : uint8_t {
   kSync,  // A write is on disk before its reply.
   kOs,    // A write is with the operating system before its reply.
 };
+
+constexpr std::array<std::string_view, 4> kLakeFormats{"paimon", "iceberg", "delta", "hudi"};
 
 // The server's settings, with their defaults. Each comment gives the name that users write.
 struct Settings {
@@ -78,6 +82,14 @@ struct Settings {
   Millis query_timeout = std::chrono::minutes(10);         // sql.timeout
   Millis label_retention = std::chrono::days(3);           // load.label.retention
   std::vector<std::string> load_roots;                     // load.local.roots
+
+  // datalake.<format>.*, by format and without that prefix. They may hold secrets.
+  std::map<std::string, std::map<std::string, std::string>> lakes;
+  std::string lake_format;                           // datalake.format
+  bool lake_enabled = true;                          // datalake.enabled
+  int32_t tiering_threads = 2;                       // lake.tiering.threads
+  Millis tiering_lease = std::chrono::seconds(30);   // lake.tiering.lease
+  Millis lake_retention = std::chrono::minutes(30);  // lake.snapshot.retention
 
   std::map<std::string, std::string> texts;  // Those that were given, as they were written.
 };

@@ -154,6 +154,19 @@ constexpr auto kKnown = std::to_array<Known>({
        }
        return {};
      }},
+    {"datalake.format",
+     [](Text text, Settings& settings) -> Status {
+       settings.lake_format = kLakeFormats[TRY(ParseChoice(text, {"paimon", "iceberg", "delta", "hudi"}))];
+       return {};
+     }},
+    {"datalake.enabled",
+     [](Text text, Settings& settings) -> Status {
+       settings.lake_enabled = TRY(ParseBoolean(text));
+       return {};
+     }},
+    {"lake.tiering.threads", Integer<&Settings::tiering_threads, 0, 64>},
+    {"lake.tiering.lease", Duration<&Settings::tiering_lease>},
+    {"lake.snapshot.retention", Duration<&Settings::lake_retention>},
 });
 
 // Fluss's settings that have nothing to act on here. One that ends in a dot covers all below it.
@@ -177,6 +190,7 @@ constexpr auto kIgnored = std::to_array<Ignored>({
     {"server.background.threads", kOwnThreads},
     {"server.io-pool.size", kOwnThreads},
     {"coordinator.io-pool.size", kOwnThreads},
+    {"lake.tiering.auto-expire-snapshot", "snapshots expire unless their table says otherwise"},
 });
 
 Status Apply(const SettingTexts& texts, Settings& settings) {
@@ -229,13 +243,23 @@ void ChooseSnapshots(LoadedSettings& loaded) {
       "for their snapshots");
 }
 
+// Takes a setting of one lake format, and returns whether it was one.
+bool AddLakeSetting(const std::string& name, const std::string& text, Settings& settings) {
+  return std::ranges::any_of(kLakeFormats, [&](Text format) {
+    const std::string prefix = fmt::format("datalake.{}.", format);
+    if (!name.starts_with(prefix)) return false;
+    settings.lakes[std::string(format)][name.substr(prefix.size())] = boost::trim_copy(text);
+    return true;
+  });
+}
+
 }  // namespace
 
 Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_bytes) {
   LoadedSettings loaded;
   const auto names = kKnown | std::views::transform(&Known::name) | std::ranges::to<std::vector>();
-  for (const std::string& name : texts | std::views::keys) {
-    if (std::ranges::contains(names, name)) continue;
+  for (const auto& [name, text] : texts) {
+    if (std::ranges::contains(names, name) || AddLakeSetting(name, text, loaded.settings)) continue;
     const auto* const ignored = std::ranges::find_if(kIgnored, [&](const Ignored& entry) {
       return entry.name.ends_with('.') ? name.starts_with(entry.name) : name == entry.name;
     });
@@ -249,6 +273,8 @@ Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_
   Settings& settings = loaded.settings;
   settings.memory_bytes = std::max(machine_bytes / 4, kMinMemory);
   TRY(Apply(texts, settings));
+  if (settings.lake_format.empty() && settings.lakes.size() == 1)
+    settings.lake_format = settings.lakes.begin()->first;
   ChooseTrusted(loaded);
   ChooseSnapshots(loaded);
   if (settings.default_bucket_count > settings.max_bucket_count) {

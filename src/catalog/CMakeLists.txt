@@ -6,6 +6,7 @@ freshet_module(catalog
     catalog.cc
     cluster_settings.cc
     entries.cc
+    lake_choice.cc
     ledger.cc
     rocks_meta_store.cc
     table_options.cc

@@ -6,6 +6,7 @@
 #include <array>
 #include <ranges>
 
+#include "catalog/lake_choice.h"
 #include "catalog/validation.h"
 #include "format/row.h"
 
@@ -17,7 +18,8 @@ constexpr auto kAlterable = std::to_array<std::string_view>(
     {kKeepRowsProperty, kHistoryProperty, "table.log.ttl", "table.log.local-ttl",
      "table.log.tiered.local-segments", "table.auto-partition.enabled",
      "table.auto-partition.num-retention", "table.auto-partition.num-precreate",
-     "table.statistics.columns", "table.kv.standby-replica.enabled", "table.datalake.enabled",
+     "table.statistics.columns", "table.kv.standby-replica.enabled", kTieringProperty,
+     kLakeFormatProperty, kTieringIdProperty, "table.datalake.auto-expire-snapshot",
      "table.datalake.freshness", "table.datalake.auto-compaction",
      "table.datalake.historical-partition.enabled"});
 
@@ -73,6 +75,7 @@ Status Apply(const Alteration& alteration, const Settings& settings, TableInfo& 
     }
     TRY(Apply({change}, custom ? descriptor.custom_properties : descriptor.properties));
   }
+  TRY(AlterLakeFormat(table.options, settings, descriptor));
   // A table keeps its buckets whatever the limit has become.
   Settings limits = settings;
   limits.max_bucket_count = *descriptor.bucket_count;

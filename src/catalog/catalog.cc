@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/units.h"
+#include "catalog/lake_choice.h"
 #include "catalog/validation.h"
 #include "format/row.h"
 
@@ -172,17 +173,28 @@ std::vector<DatabaseInfo> Catalog::ListDatabases() const {
          std::ranges::to<std::vector>();
 }
 
+Status Catalog::PassLakeGate(TableInfo& table) {
+  if (!table.options.tiering.enabled) return {};
+  return lake_gate_ ? lake_gate_(table) : Fail(Errc::kLakeNotConfigured, "this server has no lake");
+}
+
 Status Catalog::CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists) {
   TRY(CheckName("database name", path.database, Errc::kInvalidDatabase));
   TRY(CheckName("table name", path.table, Errc::kInvalidTable));
+  TRY(ChooseLakeFormat(settings_, descriptor));
   const TableOptions options = TRY(CompleteTable(descriptor, settings_));
-  const std::scoped_lock changing(changing_);
-  if (TRY(FindDatabase(path.database))->tables.contains(path.table)) {
+  const std::scoped_lock defining(defining_);
+  TRY(GetDatabase(path.database));
+  if (GetTable(path)) {
     if (if_exists == IfExists::kIgnore) return {};
     return Fail(Errc::kTableExists, "table {} already exists", path);
   }
   const Timestamp now = clock_.Now();
-  TableInfo table{TableId{next_id_}, path, std::move(descriptor), options, {}, now, now};
+  TableInfo table{TableId{}, path, std::move(descriptor), options, {}, now, now};
+  TRY(PassLakeGate(table));
+  const std::scoped_lock changing(changing_);
+  TRY(FindDatabase(path.database));
+  table.id = TableId{next_id_};
   TRY(store_.Commit(
       {{Key(kTables, table.id), Encode(table)}, {kNextIdKey, fmt::to_string(next_id_ + 1)}}));
   const std::scoped_lock lock(mutex_);
@@ -193,10 +205,16 @@ Status Catalog::CreateTable(const TablePath& path, TableDescriptor descriptor, I
 
 Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
                            IfMissing if_missing) {
-  const std::scoped_lock changing(changing_);
-  if (if_missing == IfMissing::kIgnore && !FindTable(path)) return {};
-  const auto table = std::make_shared<TableInfo>(*TRY(FindTable(path))->info);
+  const std::scoped_lock defining(defining_);
+  const auto before = GetTable(path);
+  if (if_missing == IfMissing::kIgnore && !before) return {};
+  const auto table = std::make_shared<TableInfo>(*TRY(before));
   TRY(Apply(alteration, settings_, *table));
+  const TieringOptions& was = (*before)->options.tiering;
+  if (!was.enabled || was.id != table->options.tiering.id || !alteration.columns.empty())
+    TRY(PassLakeGate(*table));
+  const std::scoped_lock changing(changing_);
+  TRY(FindTable(path));
   table->modified = clock_.Now();
   TRY(store_.Commit({{Key(kTables, table->id), Encode(*table)}}));
   const std::scoped_lock lock(mutex_);
@@ -320,13 +338,14 @@ Result<std::vector<PartitionInfo>> Catalog::ListPartitions(const TableInfo& tabl
   return matches;
 }
 
-Status Catalog::RollPartitions(const TableInfo& table) {
+Status Catalog::RollPartitions(const TableInfo& table,
+                               const std::function<bool(PartitionId)>& needed) {
   const AutoPartition& by_time = table.options.auto_partition;
   const std::string oldest = by_time.Oldest(clock_.Now());
   for (const PartitionInfo& partition : TRY(ListPartitions(table, {}))) {
     const std::string& value = partition.values[by_time.Position(table.descriptor)];
     // One from before the table had automatic partitions may not be a time at all.
-    if (value >= oldest || !by_time.IsTime(value)) continue;
+    if (value >= oldest || !by_time.IsTime(value) || needed(partition.id)) continue;
     const std::scoped_lock changing(changing_);
     if (partitions_.contains(partition.id)) TRY(RemovePartition(partition));
   }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -29,6 +30,10 @@ enum class IfNotEmpty : uint8_t { kFail, kCascade };
 // the disk, not even while a change is being stored.
 class Catalog {
  public:
+  // Readies the lake for a table that is to be tiered as it now is, and may give it a tiering id.
+  // It is called for one table at a time, before the change is stored.
+  using LakeGate = std::function<Status(TableInfo&)>;
+
   // Loads the catalog, or starts one with the database "fluss". The arguments outlive it.
   static Result<std::unique_ptr<Catalog>> Open(MetaStore& store, const Clock& clock,
                                                const Settings& settings);
@@ -41,6 +46,8 @@ class Catalog {
   Result<DatabaseInfo> GetDatabase(const std::string& name) const;
   std::vector<DatabaseInfo> ListDatabases() const;
 
+  // Call it while no table is being made or altered. Without one, none can be tiered.
+  void SetLakeGate(LakeGate gate) { lake_gate_ = std::move(gate); }
   Status CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists);
   Status AlterTable(const TablePath& path, const Alteration& alteration, IfMissing if_missing);
   Status DropTable(const TablePath& path, IfMissing if_missing);
@@ -58,8 +65,9 @@ class Catalog {
   // The partitions that have every value of `partial`, by name.
   Result<std::vector<PartitionInfo>> ListPartitions(const TableInfo& table,
                                                     const PartitionSpec& partial) const;
-  // Makes a table's upcoming automatic partitions, and drops those that have expired.
-  Status RollPartitions(const TableInfo& table);
+  // Makes a table's upcoming automatic partitions, and drops those that have expired and are not
+  // `needed`.
+  Status RollPartitions(const TableInfo& table, const std::function<bool(PartitionId)>& needed);
 
   // Whether this catalog ever gave `id` to a table or partition, since dropped or not.
   bool WasIssued(int64_t id) const;
@@ -84,6 +92,7 @@ class Catalog {
   Catalog(MetaStore& store, const Clock& clock, const Settings& settings)
       : store_(store), clock_(clock), settings_(settings) {}
   Status Load();
+  Status PassLakeGate(TableInfo& table);
 
   // These need either lock.
   Result<const Database*> FindDatabase(const std::string& name) const;
@@ -101,6 +110,9 @@ class Catalog {
   const Clock& clock_;
   const Settings& settings_;
 
+  LakeGate lake_gate_;
+  // Held to make or alter a table, which may wait for a lake. It is taken before `changing_`.
+  std::mutex defining_;
   // Held for the whole of a change, and taken before `mutex_`, which is held only to publish it.
   std::mutex changing_;
   mutable std::shared_mutex mutex_;

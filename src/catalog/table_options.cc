@@ -1,5 +1,7 @@
 #include "catalog/table_options.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/trim.hpp>
 #include <limits>
 #include <map>
 #include <ranges>
@@ -51,6 +53,17 @@ Status Integer(Text text, int64_t min, int64_t max, int32_t& into) {
   return {};
 }
 
+template <auto kMember>
+Status TieringSwitch(Text text, TableOptions& options) {
+  options.tiering.*kMember = TRY(ParseBoolean(text));
+  return {};
+}
+
+Status TieringFormat(Text text, TableOptions& options) {
+  options.tiering.format = boost::to_lower_copy(boost::trim_copy(std::string(text)));
+  return {};
+}
+
 const std::map<Text, Parser>& Parsers() {
   static const std::map<Text, Parser> kParsers = {
       // ParseEncodings() reads these.
@@ -59,7 +72,6 @@ const std::map<Text, Parser>& Parsers() {
       {"table.kv.format-version", AnyText},
       {"table.log.arrow.compression.type", AnyText},
       {"table.log.arrow.compression.zstd.level", AnyText},
-      {"table.datalake.format", AnyText},
 
       {"table.log.ttl",
        [](Text text, TableOptions& options) -> Status {
@@ -133,11 +145,19 @@ const std::map<Text, Parser>& Parsers() {
       {"table.kv.standby-replica.enabled", AnyBoolean},
       {"table.log.tiered.local-segments", AnyInteger<1>},
       {"table.log.local-ttl", AnyDuration},
-      {"table.datalake.freshness", AnyDuration},
-      {"table.datalake.auto-compaction", AnyBoolean},
-      {"table.datalake.auto-expire-snapshot", AnyBoolean},
 
-      {"table.datalake.enabled", OnlyFalse},
+      {kTieringProperty, TieringSwitch<&TieringOptions::enabled>},
+      {kLakeFormatProperty, TieringFormat},
+      {kLakeTargetProperty, TieringFormat},
+      {kTieringIdProperty,
+       [](Text text, TableOptions& options) { return Copy(text, options.tiering.id); }},
+      {"table.datalake.freshness",
+       [](Text text, TableOptions& options) -> Status {
+         options.tiering.freshness = TRY(ParseDuration(text));
+         return {};
+       }},
+      {"table.datalake.auto-compaction", TieringSwitch<&TieringOptions::compact>},
+      {"table.datalake.auto-expire-snapshot", TieringSwitch<&TieringOptions::expire>},
       {"table.datalake.historical-partition.enabled", OnlyFalse},
   };
   return kParsers;
@@ -159,6 +179,12 @@ Result<TableOptions> ParseTableOptions(const Properties& properties) {
     if (const Status status = parser->second(text, options); !status) {
       return Fail(status.error().code, "table property '{}': {}", name, status.error().message);
     }
+  }
+  // What the lake holds need not stay here as long.
+  if (const auto local = properties.find("table.log.local-ttl");
+      local != properties.end() && options.tiering.enabled) {
+    const Millis ttl = TRY(ParseDuration(local->second));
+    if (ttl > Millis(0)) options.log_ttl = std::min(ttl, options.log_ttl.value_or(ttl));
   }
   // History holds on to the log, which only a table that asks for it should find.
   if (options.log_ttl && !properties.contains(kHistoryProperty))

@@ -16,6 +16,16 @@ enum class ChangelogImage : uint8_t { kFull, kWal };
 enum class DeleteBehavior : uint8_t { kAllow, kIgnore, kDisable };
 enum class MergeEngine : uint8_t { kFirstRow, kVersioned, kAggregation, kNone };
 
+// How a table is tiered.
+struct TieringOptions {
+  bool enabled = false;
+  std::string format;  // Empty until one is chosen.
+  std::string id;      // What its commits to the lake carry. Empty until it is first enabled.
+  Millis freshness = std::chrono::minutes(3);
+  bool compact = true;
+  bool expire = true;
+};
+
 // The table properties that storage acts on.
 struct TableOptions : Encodings {
   std::optional<Millis> log_ttl = std::chrono::days(7);  // None keeps the log for ever.
@@ -28,11 +38,18 @@ struct TableOptions : Encodings {
   AutoPartition auto_partition;
   bool keep_rows = false;                     // Whether a log table's rows outlive its log.
   Millis history = std::chrono::minutes(30);  // How far back a query can read.
+  TieringOptions tiering;
 };
 
 constexpr auto kKeepRowsProperty = "table.rows.keep";
 constexpr auto kHistoryProperty = "table.history.ttl";
 constexpr auto kSequenceProperty = "table.sequence.column";
+constexpr auto kTieringProperty = "table.datalake.enabled";
+constexpr auto kTieringIdProperty = "table.datalake.id";
+// The format whose keys and buckets clients use, and which they may read.
+constexpr auto kLakeFormatProperty = "table.datalake.format";
+// In its place, a format that clients are not told of.
+constexpr auto kLakeTargetProperty = "table.datalake.target";
 
 // Refuses an unknown property or a bad value with kInvalidConfig.
 Result<TableOptions> ParseTableOptions(const Properties& properties);

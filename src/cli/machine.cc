@@ -31,4 +31,14 @@ uint64_t RaiseOpenFileLimit() {
   return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
 }
 
+sigset_t BlockStopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  return signals;
+}
+
 }  // namespace freshet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <cstdint>
 
 // What the operating system allows this process.
@@ -12,5 +13,9 @@ uint64_t ResidentMemory();
 
 // Raises the limit on open files as far as it goes, and returns it.
 uint64_t RaiseOpenFileLimit();
+
+// Call it before there are other threads. They inherit the mask, so SIGTERM and Ctrl-C arrive only
+// where they are waited for.
+sigset_t BlockStopSignals();
 
 }  // namespace freshet

@@ -6,6 +6,7 @@
 #include "cli/load_command.h"
 #include "cli/serve.h"
 #include "cli/sql_command.h"
+#include "cli/tier_command.h"
 
 namespace freshet {
 namespace {
@@ -18,6 +19,7 @@ class Commands {
     AddSql();
     AddLoad();
     AddTail();
+    AddTier();
   }
 
   Status status;
@@ -114,6 +116,19 @@ class Commands {
         ->check(CLI::NonNegativeNumber);
     AddFormat(command, tail_.format);
     command.callback([this] { status = RunTailCommand(server_, tail_); });
+  }
+
+  void AddTier() {
+    CLI::App& command =
+        *app_.add_subcommand("tier", "Run a further worker that tiers a server's tables");
+    command.prefix_command()->footer(
+        "It takes the flags of Fluss's tiering job:\n"
+        "--fluss.bootstrap.servers HOST:PORT\n"
+        "--fluss.client.security.sasl.username USER, with the password in FRESHET_PASSWORD\n"
+        "--datalake.format FORMAT and --datalake.FORMAT.NAME VALUE, as the server has them\n"
+        "-Dpipeline.name=NAME\n"
+        "-Dparallelism.default=TABLES_AT_ONCE");
+    command.callback([this, &command] { status = RunTierCommand(command.remaining()); });
   }
 
   CLI::App& app_;

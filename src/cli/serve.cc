@@ -9,6 +9,7 @@
 #include "base/settings_loader.h"
 #include "cli/allocator.h"
 #include "cli/machine.h"
+#include "lake/lake.h"
 #include "server/http_server.h"
 #include "server/rpc_server.h"
 
@@ -47,16 +48,7 @@ void WatchMemoryUntil(const sigset_t& signals, uint64_t limit_bytes) {
 }  // namespace
 
 Status Serve(const std::string& config, const std::vector<std::string>& overrides) {
-  // Every thread inherits the mask, so these arrive only where they are waited for.
-  sigset_t stop_signals;
-  sigemptyset(&stop_signals);
-  sigaddset(&stop_signals, SIGTERM);
-  sigaddset(&stop_signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
-  std::ignore = std::signal(SIGPIPE, SIG_IGN);
-  // A load from S3 uses what its statement gives, and asks no cloud machine for its own keys.
-  setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
-
+  const sigset_t stop_signals = BlockStopSignals();
   const Settings settings = TRY(Configure(config, overrides));
   rocksdb::Env& env = *rocksdb::Env::Default();
   env.LowerThreadPoolCPUPriority(rocksdb::Env::LOW, rocksdb::CpuPriority::kLow)
@@ -65,17 +57,20 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
 
   const auto http = TRY(HttpServer::Start(settings));
   const auto node = TRY(Node::Open(settings, SystemDisk(), env, clock));
-  const auto sql = TRY(Sql::Open(*node));
+  const auto lake = TRY(Lake::Open(*node));
+  const auto sql = TRY(Sql::Open(*node, *lake));
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
-  Service service(*node);
+  Service service(*node, *lake);
   const auto rpc = TRY(RpcServer::Bind(service));
   node->StartBackground();
+  lake->Start();
   http->Attach({service, *sql, *loads});
   rpc->Start();
   Announce(settings, *rpc, *http);
 
   WatchMemoryUntil(stop_signals, settings.memory_bytes);
   spdlog::info("stopping");
+  lake->Stop();
   http->Detach();
   loads.reset();
   rpc->StopTakingRequests();

@@ -131,11 +131,15 @@ std::string EncodeMap(std::string_view key_array, std::string_view value_array) 
 }
 
 AlignedRowWriter::AlignedRowWriter(size_t field_count)
-    : next_slot_(FirstSlot(field_count)), bytes_(next_slot_ + field_count * kSlotSize, '\0') {}
+    : first_slot_(FirstSlot(field_count)), bytes_(first_slot_ + field_count * kSlotSize, '\0') {}
 
 void AlignedRowWriter::Add(const DataType& type, const Value& value) {
-  WriteSlot(type, value, bytes_, next_slot_);
-  next_slot_ += kSlotSize;
+  const size_t index = next_++;
+  if (value.null) {
+    SetBit(bytes_.data(), kHeaderBits + index);
+  } else {
+    WriteSlot(type, value, bytes_, first_slot_ + index * kSlotSize);
+  }
 }
 
 Result<Value> ReadAlignedField(const DataType& type, std::string_view row, size_t field_count,

@@ -58,7 +58,7 @@ struct MapReader {
 
 std::string EncodeMap(std::string_view key_array, std::string_view value_array);
 
-// Encodes an aligned row that has no nulls.
+// Encodes an aligned row.
 class AlignedRowWriter {
  public:
   explicit AlignedRowWriter(size_t field_count);
@@ -68,7 +68,8 @@ class AlignedRowWriter {
   std::string Finish() && { return std::move(bytes_); }
 
  private:
-  size_t next_slot_;
+  size_t first_slot_;
+  size_t next_ = 0;
   std::string bytes_;
 };
 

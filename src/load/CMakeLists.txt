@@ -1,4 +1,4 @@
-freshet_module(load
+freshet_module(load PRECOMPILED arrow
   SOURCES
     arrow_input.cc
     byte_source.cc

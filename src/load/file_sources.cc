@@ -1,15 +1,14 @@
 #include "load/file_sources.h"
 
-#include <arrow/filesystem/s3fs.h>
 #include <arrow/io/buffered.h>
 #include <arrow/memory_pool.h>
 #include <fnmatch.h>
 #include <glob.h>
 
-#include <boost/algorithm/string.hpp>
+#include <algorithm>
 #include <filesystem>
 
-#include "base/units.h"
+#include "lake/store/store.h"
 
 namespace freshet {
 namespace {
@@ -17,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMaxFiles = 100'000;
+constexpr auto kHdfsExample = "hdfs://host:8020/folder/*.parquet";
 constexpr auto kWildcards = "*?[";
 
 // The part of a pattern before the name that has its first wildcard.
@@ -41,12 +41,15 @@ class LocalSource final : public FileSource {
 
   [[nodiscard]] Status Check(const std::string& pattern) const override {
     if (!PathOf(pattern).starts_with('/'))
-      return Fail(Errc::kMalformed, "{} is no absolute path; for s3://, add WITH S3 (...)",
-                  pattern);
+      return Fail(
+          Errc::kMalformed,
+          "{} is no absolute path; for s3:// or hdfs://, add WITH S3 (...) or WITH HDFS (...)",
+          pattern);
     return Resolve(FixedPart(PathOf(pattern))).transform([](const auto&) {});
   }
 
-  Result<std::vector<std::string>> Find(const std::string& pattern) override {
+  Result<std::vector<std::string>> Find(const std::string& pattern,
+                                        const std::stop_token& /*stop*/) override {
     glob_t found{};
     glob(PathOf(pattern).c_str(), GLOB_MARK, nullptr, &found);
     std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
@@ -91,60 +94,55 @@ class LocalSource final : public FileSource {
   const Settings& settings_;
 };
 
-class S3Source final : public FileSource {
+// S3 or HDFS.
+class RemoteSource final : public FileSource {
  public:
-  explicit S3Source(arrow::fs::S3Options options) : options_(std::move(options)) {}
+  RemoteSource(std::string example, Properties settings)
+      : example_(std::move(example)), settings_(std::move(settings)) {}
 
   [[nodiscard]] Status Check(const std::string& pattern) const override {
-    if (FixedPart(KeyOf(pattern)).contains('/')) return {};
-    return Fail(Errc::kMalformed, "{} is no path such as s3://bucket/folder/*.parquet", pattern);
+    const UriParts parts(FixedPart(pattern));
+    const bool hdfs = parts.scheme == "hdfs";
+    if (parts.scheme.empty() || parts.scheme == "file" || parts.path.empty() ||
+        (!example_.empty() && hdfs != example_.starts_with("hdfs")))
+      return Fail(Errc::kMalformed, "{} is no path such as {}", pattern,
+                  example_.empty() ? kHdfsExample : example_);
+    if (!hdfs && FindSetting(settings_, {"endpoint"}).empty())
+      return Fail(Errc::kInvalidConfig,
+                  "WITH S3 needs AWS_ENDPOINT, as a host or a URL with no login");
+    return FileStore::For(pattern, settings_, {}).transform([](const auto&) {});
   }
 
-  Result<std::vector<std::string>> Find(const std::string& pattern) override {
-    const std::string key = KeyOf(pattern);
-    if (key == FixedPart(key)) return std::vector{pattern};
-    arrow::fs::FileSelector selector;
-    selector.base_dir = FixedPart(key);
-    selector.allow_not_found = selector.recursive = true;
-    selector.max_recursion =
-        static_cast<int32_t>(std::ranges::count(key.substr(selector.base_dir.size()), '/'));
-    const auto listed = TRY(Files())->GetFileInfo(selector);
-    if (!listed.ok())
-      return Fail(Errc::kIo, "cannot list {}: {}", pattern, listed.status().message());
+  Result<std::vector<std::string>> Find(const std::string& pattern,
+                                        const std::stop_token& stop) override {
+    const std::string folder = pattern.substr(0, FixedPart(pattern).rfind('/'));
+    const std::string below = pattern.substr(folder.size() + 1);
+    const std::shared_ptr<FileStore> store = TRY(FileStore::For(pattern, settings_, stop));
     std::vector<std::string> paths;
-    for (const arrow::fs::FileInfo& file : *listed) {
-      if (file.IsFile() && fnmatch(key.c_str(), file.path().c_str(), FNM_PATHNAME) == 0)
-        paths.push_back("s3://" + file.path());
+    for (const FileStore::Entry& file : TRY(store->List(
+             folder, below.contains('/') ? FileStore::Depth::kTree : FileStore::Depth::kFolder,
+             ""))) {
+      if (fnmatch(below.c_str(), file.name.c_str(), FNM_PATHNAME | FNM_NOESCAPE) != 0) continue;
+      found_[paths.emplace_back(folder + "/" + file.name)] = {store, file.bytes};
     }
     return CheckFound(pattern, std::move(paths));
   }
 
   Result<InputFile> Open(const std::string& path) override {
-    const auto file = TRY(Files())->OpenInputFile(KeyOf(path));
-    if (!file.ok()) return Fail(Errc::kIo, "cannot open {}: {}", path, file.status().message());
+    const auto& [store, bytes] = found_.at(path);
+    const auto file = TRY(store->Open(path, bytes));
     // Each read is a request.
     const auto buffered =
-        arrow::io::BufferedInputStream::Create(4 << 20, arrow::system_memory_pool(), *file);
+        arrow::io::BufferedInputStream::Create(4 << 20, arrow::system_memory_pool(), file);
     if (!buffered.ok()) return Fail(Errc::kTooLarge, "{}", buffered.status().message());
-    return InputFile{FromArrowStream(*buffered, "read " + path), *file};
+    return InputFile{FromArrowStream(*buffered, "read " + path), file};
   }
 
  private:
-  static std::string KeyOf(const std::string& path) {
-    return path.contains("://") ? path.substr(path.find("://") + 3) : "";
-  }
-
-  // Making a client waits for the requests of all others, which a statement should not.
-  Result<arrow::fs::FileSystem*> Files() {
-    if (files_) return files_.get();
-    const auto made =
-        arrow::fs::S3FileSystem::Make(options_, arrow::io::IOContext(arrow::system_memory_pool()));
-    if (!made.ok()) return Fail(Errc::kInvalidConfig, "WITH S3: {}", made.status().message());
-    return (files_ = *made).get();
-  }
-
-  arrow::fs::S3Options options_;
-  std::shared_ptr<arrow::fs::FileSystem> files_;
+  std::string example_;
+  Properties settings_;
+  std::map<std::string, std::pair<std::shared_ptr<FileStore>, int64_t>>
+      found_;  // With their sizes.
 };
 
 }  // namespace
@@ -153,48 +151,9 @@ std::unique_ptr<FileSource> FileSource::Local(const Settings& settings) {
   return std::make_unique<LocalSource>(settings);
 }
 
-Result<std::unique_ptr<FileSource>> FileSource::S3(const Properties& properties) {
-  // Doris has "AWS_ENDPOINT" and "s3.endpoint" alike.
-  Properties given;
-  for (const auto& [name, value] : properties) {
-    const std::string lower = boost::to_lower_copy(name);
-    given[lower.substr(lower.starts_with("aws_") || lower.starts_with("s3.")
-                           ? lower.find_first_of("_.") + 1
-                           : 0)] = value;
-  }
-  const std::string& endpoint = given["endpoint"];
-  if (endpoint.empty() || endpoint.contains('@'))
-    return Fail(Errc::kInvalidConfig,
-                "WITH S3 needs AWS_ENDPOINT, as a host or a URL with no login");
-  if (given["access_key"].empty() != given["secret_key"].empty())
-    return Fail(Errc::kInvalidConfig,
-                "WITH S3 needs both AWS_ACCESS_KEY and AWS_SECRET_KEY, or neither");
-
-  arrow::Status status = arrow::fs::EnsureS3Initialized();
-  if (!status.ok()) return Fail(Errc::kIo, "cannot start the S3 client: {}", status.message());
-  auto options = given["access_key"].empty()
-                     ? arrow::fs::S3Options::Anonymous()
-                     : arrow::fs::S3Options::FromAccessKey(
-                           given["access_key"], given["secret_key"],
-                           given.contains("token") ? given["token"] : given["session_token"]);
-  const size_t scheme = endpoint.find("://");
-  options.endpoint_override = boost::trim_right_copy_if(
-      endpoint.substr(scheme == std::string::npos ? 0 : scheme + 3), boost::is_any_of("/"));
-  const bool plain =
-      endpoint.starts_with("http://") ||
-      (scheme == std::string::npos && endpoint.contains(':') && !endpoint.ends_with(":443"));
-  options.scheme = plain ? "http" : "https";
-  options.region = given["region"].empty() ? "us-east-1" : given["region"];
-  options.force_virtual_addressing =
-      given.contains("use_path_style") && !TRY(ParseBoolean(given["use_path_style"]));
-  options.connect_timeout = 10;
-  options.request_timeout = 20;
-  options.retry_strategy = arrow::fs::S3RetryStrategy::GetAwsStandardRetryStrategy(3);
-  return std::make_unique<S3Source>(std::move(options));
-}
-
-void FileSource::ShutDown() {
-  if (arrow::fs::IsS3Initialized()) std::ignore = arrow::fs::EnsureS3Finalized();
+std::unique_ptr<FileSource> FileSource::Remote(Kind kind, Properties settings) {
+  constexpr std::array kExamples{"s3://bucket/folder/*.parquet", kHdfsExample, ""};
+  return std::make_unique<RemoteSource>(kExamples[std::to_underlying(kind)], std::move(settings));
 }
 
 }  // namespace freshet

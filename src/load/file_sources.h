@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stop_token>
 #include <vector>
 
 #include "base/settings.h"
@@ -13,17 +14,18 @@ class FileSource {
  public:
   // The files below load.local.roots. The settings outlive it.
   static std::unique_ptr<FileSource> Local(const Settings& settings);
-  // From the properties of WITH S3. It uses no other keys than those.
-  static Result<std::unique_ptr<FileSource>> S3(const Properties& properties);
-  // Call it before the process ends, once no source is left.
-  static void ShutDown();
+  // The stores that lakes use, by the settings after WITH. It uses no other keys than those.
+  enum class Kind : uint8_t { kS3, kHdfs, kEither };
+  static std::unique_ptr<FileSource> Remote(Kind kind, Properties settings);
 
   virtual ~FileSource() = default;
 
   // Whether a path could be one of its own. It reads nothing remote.
   [[nodiscard]] virtual Status Check(const std::string& pattern) const = 0;
   // The files that match, in order. `*`, `?` and `[]` stay within a folder.
-  virtual Result<std::vector<std::string>> Find(const std::string& pattern) = 0;
+  virtual Result<std::vector<std::string>> Find(const std::string& pattern,
+                                                const std::stop_token& stop) = 0;
+  // One that Find() has given. The source outlives it.
   virtual Result<InputFile> Open(const std::string& path) = 0;
 };
 

@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "lake/lake.h"
 #include "load/stream_load.h"
 #include "testing/matchers.h"
 #include "testing/seeds.h"
@@ -83,7 +84,8 @@ class Simulation {
 
   Status Open() {
     TRY(sim_.Open());
-    sql_ = TRY(Sql::Open(*sim_.node));
+    lake_ = TRY(Lake::Open(*sim_.node));
+    sql_ = TRY(Sql::Open(*sim_.node, *lake_));
     loads_ = TRY(Loads::Open(*sql_, "host"));
     return {};
   }
@@ -232,6 +234,7 @@ class Simulation {
       sim_.disk.HaltAfter(0);
       loads_.reset();
       sql_.reset();
+      lake_.reset();
       sim_.node.reset();
       if (!Chance(4)) sim_.disk.CutPower();
       sim_.disk.Revive();
@@ -247,6 +250,7 @@ class Simulation {
 
   std::mt19937_64 random_;
   SimNode sim_;
+  std::unique_ptr<Lake> lake_;
   std::unique_ptr<Sql> sql_;
   std::unique_ptr<Loads> loads_;
   std::array<ModelTable, 2> tables_{{{"log"}, {"keyed"}}};

@@ -54,7 +54,6 @@ LoadJobs::~LoadJobs() {
   loads_.stopping = true;
   workers_.clear();
   queue_.clear();
-  FileSource::ShutDown();
 }
 
 int64_t LoadJobs::Now() const {
@@ -180,7 +179,7 @@ Status LoadJobs::Run(Queued& queued) {
   std::vector<std::pair<const LoadJob::Data*, std::string>> files;
   for (const LoadJob::Data& data : job.data) {
     for (const std::string& pattern : data.patterns) {
-      for (std::string& path : TRY(job.source->Find(pattern)))
+      for (std::string& path : TRY(job.source->Find(pattern, claim->stop())))
         files.emplace_back(&data, std::move(path));
     }
   }

@@ -105,6 +105,24 @@ Result<Clause> ParseClause(Statement& statement, const std::string& database) {
   return clause;
 }
 
+Result<std::unique_ptr<FileSource>> ParseSource(Parser& parser, const Settings& settings) {
+  using enum FileSource::Kind;
+  std::optional<FileSource::Kind> kind;
+  if (parser.Accept("WITH S3")) {
+    kind = kS3;
+  } else if (parser.Accept("WITH HDFS")) {
+    kind = kHdfs;
+  } else if (parser.Accept("WITH BROKER")) {
+    // There are no brokers, so its name does not matter.
+    if (!parser.Sees("(")) TRY(parser.Literal());
+    kind = kEither;
+  } else if (!parser.Accept("WITH LOCAL")) {
+    return FileSource::Local(settings);
+  }
+  Properties options = parser.Sees("(") ? TRY(parser.Options()) : Properties();
+  return kind ? FileSource::Remote(*kind, std::move(options)) : FileSource::Local(settings);
+}
+
 Status LoadLabel(Loads& loads, Statement& statement) {
   Parser& parser = statement.parser;
   TRY(parser.Expect("LABEL"));
@@ -117,12 +135,7 @@ Status LoadLabel(Loads& loads, Statement& statement) {
   } while (parser.Accept(","));
   TRY(parser.Expect(")"));
 
-  if (parser.Sees("WITH HDFS") || parser.Sees("WITH BROKER"))
-    return Fail(Errc::kUnsupported,
-                "files are read WITH S3, or with no WITH from load.local.roots");
-  if (parser.Accept("WITH LOCAL") && parser.Sees("(")) TRY(parser.Options());
-  job.source = parser.Accept("WITH S3") ? TRY(FileSource::S3(TRY(parser.Options())))
-                                        : FileSource::Local(statement.node.storage().settings);
+  job.source = TRY(ParseSource(parser, statement.node.storage().settings));
   Properties common;
   if (parser.Accept("PROPERTIES")) TRY(AddProperties(parser, common));
   if (parser.Accept("COMMENT")) job.comment = TRY(parser.Literal());

@@ -1,4 +1,4 @@
-freshet_module(rowset
+freshet_module(rowset PRECOMPILED arrow
   SOURCES
     compaction_policy.cc
     merge.cc

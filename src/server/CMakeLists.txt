@@ -1,4 +1,4 @@
-freshet_module(server
+freshet_module(server PRECOMPILED protobuf
   SOURCES
     acl_calls.cc
     alter_calls.cc
@@ -10,6 +10,7 @@ freshet_module(server
     http_routes.cc
     http_server.cc
     http_sql.cc
+    lake_calls.cc
     ledger_calls.cc
     listen.cc
     metadata_calls.cc

@@ -39,6 +39,11 @@ Status Blocking(const Call& call, std::string_view body) {
   return {};
 }
 
+Status ListOffsets(const Call& call, std::string_view body) {
+  return (calls::ListOffsetsMayWait(call.node(), body) ? Blocking<calls::ListOffsets>
+                                                       : Inline<calls::ListOffsets>)(call, body);
+}
+
 using enum ApiKey;
 
 // PUT_KV 3 and PRODUCE_LOG 1 are for writes to partitions that live only in a lake.
@@ -49,7 +54,7 @@ constexpr auto kApis = std::to_array<Api>({
     {kLookup, "lookup", 1, calls::Lookup},
     {kPrefixLookup, "prefix_lookup", 1, Inline<calls::PrefixLookup>},
     {kLimitScan, "limit_scan", 0, Inline<calls::LimitScan>},
-    {kListOffsets, "list_offsets", 0, Inline<calls::ListOffsets>},
+    {kListOffsets, "list_offsets", 0, ListOffsets},
     {kInitWriter, "init_writer", 0, Blocking<calls::InitWriter>},
     {kApiVersions, "api_versions", 0, Inline<calls::ApiVersions>},
     {kAuthenticate, "authenticate", 0, Inline<calls::Authenticate>},
@@ -90,6 +95,9 @@ constexpr auto kApis = std::to_array<Api>({
     {kCreateAcls, "create_acls", 0, Blocking<calls::CreateAcls>},
     {kListAcls, "list_acls", 0, Inline<calls::ListAcls>},
     {kDropAcls, "drop_acls", 0, Blocking<calls::DropAcls>},
+    {kTieringHeartbeat, "lake_tiering_heartbeat", 0, Inline<calls::TieringHeartbeat>},
+    {kTierCall, "tier_call", 0, Blocking<calls::TierCall>},
+    {kTierRenew, "tier_renew", 0, Inline<calls::TierRenew>},
 });
 
 Status Admit(const Call& call, const Api& api) {
@@ -105,8 +113,9 @@ Status Admit(const Call& call, const Api& api) {
 
 std::span<const Api> Apis() { return kApis; }
 
-Service::Service(Node& node)
+Service::Service(Node& node, Lake& lake)
     : node(node),
+      lake(lake),
       requests(node.storage().budget.network() / 2),
       replies(node.storage().budget.network() / 2) {
   for (const Api& api : kApis) counts.try_emplace(api.key);

@@ -13,6 +13,8 @@
 // What the handlers of Fluss's calls are given.
 namespace freshet {
 
+class Lake;
+
 // What all connections share. Thread-safe.
 struct Service {
   struct Counts {
@@ -20,12 +22,13 @@ struct Service {
     std::atomic<uint64_t> errors = 0;  // Of whole requests, and of single buckets.
   };
 
-  explicit Service(Node& node);
+  Service(Node& node, Lake& lake);
 
   [[nodiscard]] const Settings& settings() const { return node.storage().settings; }
   [[nodiscard]] uint64_t max_reply_bytes() const { return node.storage().budget.largest_item(); }
 
   Node& node;
+  Lake& lake;
   MemoryPool requests;  // Frames being received, and fetches that wait.
   MemoryPool replies;
   // One connection at a time may receive beyond `requests`, so that some frame always completes.

@@ -39,13 +39,20 @@ Status GetTableInfo(const Call& call, const pb::TableRequest& request,
                     pb::GetTableInfoResponse& response);
 Status GetTableSchema(const Call& call, const pb::GetTableSchemaRequest& request,
                       pb::GetTableSchemaResponse& response);
-Status GetLakeSnapshot(const Call& call, const pb::TableRequest& request, pb::Empty& response);
 Status CreatePartition(const Call& call, const pb::CreatePartitionRequest& request,
                        pb::Empty& response);
 Status DropPartition(const Call& call, const pb::DropPartitionRequest& request,
                      pb::Empty& response);
 Status ListPartitions(const Call& call, const pb::ListPartitionsRequest& request,
                       pb::ListPartitionsResponse& response);
+
+// lake_calls.cc
+Status GetLakeSnapshot(const Call& call, const pb::GetLakeSnapshotRequest& request,
+                       pb::GetLakeSnapshotResponse& response);
+Status TieringHeartbeat(const Call& call, const pb::Empty& request,
+                        pb::TieringHeartbeatResponse& response);
+Status TierCall(const Call& call, const pb::TierMessage& request, pb::TierMessage& response);
+Status TierRenew(const Call& call, const pb::TierMessage& request, pb::TierMessage& response);
 
 // write_calls.cc
 Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
@@ -60,6 +67,8 @@ Status FetchLog(const Call& call, std::string_view body);
 // read_calls.cc
 Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
                    pb::ListOffsetsResponse& response);
+// Whether that request may have to read the lake.
+bool ListOffsetsMayWait(Node& node, std::string_view body);
 Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
                  pb::LimitScanResponse& response);
 Status Lookup(const Call& call, std::string_view body);

@@ -1,5 +1,6 @@
 #include <ranges>
 
+#include "catalog/lake_choice.h"
 #include "server/calls.h"
 
 namespace freshet::calls {
@@ -121,7 +122,7 @@ Status GetTableInfo(const Call& call, const pb::TableRequest& request,
   const auto table = TRY(FindTable(call, request));
   response.set_table_id(std::to_underlying(table->id));
   response.set_schema_id(table->schema_id());
-  response.set_table_json(ToJson(table->descriptor));
+  response.set_table_json(ToJson(ShownToClients(*table, call.service->settings())));
   SetTimes(response, *table);
   return {};
 }
@@ -138,11 +139,6 @@ Status GetTableSchema(const Call& call, const pb::GetTableSchemaRequest& request
   response.set_schema_id(id);
   response.set_schema_json(ToJson(schema));
   return {};
-}
-
-Status GetLakeSnapshot(const Call& call, const pb::TableRequest& request, pb::Empty& /*response*/) {
-  const auto table = TRY(FindTable(call, request));
-  return Fail(Errc::kLakeSnapshotMissing, "table {} has no lake snapshot", table->path);
 }
 
 Status CreatePartition(const Call& call, const pb::CreatePartitionRequest& request,

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/bytes.h"
+#include "lake/lake.h"
 #include "server/calls.h"
 #include "table/log_scan.h"
 #include "wire/filter.h"
@@ -63,6 +64,7 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
     total_bytes_ = 0;
     urgent_ = false;
     watched_.clear();
+    watcher_.reset();
     std::vector<std::vector<BucketAnswer>> tables;
     for (const Request::Table& table : request_.tables()) tables.push_back(ReadTable(table));
 
@@ -76,19 +78,25 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
     return true;
   }
 
+  // Of the attempt under way.
+  std::weak_ptr<Watcher> TheWatcher() {
+    if (watcher_ || !waiting_) return watcher_;
+    return watcher_ = std::make_shared<Watcher>([session = std::weak_ptr(call_.session),
+                                                 weak = weak_from_this(),
+                                                 told = std::make_shared<std::atomic<bool>>()] {
+             if (const auto open = session.lock(); open && !told->exchange(true)) {
+               open->Defer([weak] {
+                 if (const auto self = weak.lock(); self && self->waiting_ && self->Attempt()) {
+                   self->call_.session->CancelTimer(self->timer_);
+                 }
+               });
+             }
+           });
+  }
+
   void Watch() {
-    watcher_ =
-        std::make_shared<Watcher>([session = std::weak_ptr(call_.session), weak = weak_from_this(),
-                                   told = std::make_shared<std::atomic<bool>>()] {
-          if (const auto open = session.lock(); open && !told->exchange(true)) {
-            open->Defer([weak] {
-              if (const auto self = weak.lock(); self && self->waiting_ && self->Attempt()) {
-                self->call_.session->CancelTimer(self->timer_);
-              }
-            });
-          }
-        });
-    for (const auto& [bucket, seen] : std::exchange(watched_, {})) bucket->Watch(seen, watcher_);
+    for (const auto& [bucket, seen] : std::exchange(watched_, {}))
+      bucket->Watch(seen, TheWatcher());
   }
 
   std::vector<BucketAnswer> ReadTable(const Request::Table& table) {
@@ -137,7 +145,10 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
   Result<ScanResult> ReadBucket(const std::shared_ptr<Bucket>& bucket, const Request::Bucket& part,
                                 ScanOptions options, pb::FetchLogResponse::Bucket& head) {
     const OffsetRange bounds = TRY(bucket->Bounds());
-    const Offset from = part.offset() == kEarliestOffset ? bounds.begin : Offset{part.offset()};
+    const Offset earliest =
+        bounds.begin == Offset{} ? bounds.begin : Replay::Earliest(*bucket, bounds.begin);
+    const Offset from = part.offset() == kEarliestOffset ? earliest : Offset{part.offset()};
+    const bool in_lake = from >= earliest && from < bounds.begin;
     const int64_t room =
         std::min<int64_t>(request_.max_bytes(), call_.service->max_reply_bytes()) - total_bytes_;
     options.max_bytes = std::max<int64_t>(std::min<int64_t>(room, part.max_bytes()), 0);
@@ -145,7 +156,8 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
 
     ScanResult result{.end = from};
     if (from != bounds.end && (options.max_bytes > 0 || options.at_least_one)) {
-      result = TRY(ScanLog(*bucket, from, options));
+      result = TRY(in_lake ? call_.service->lake.replay().Read(bucket, from, options, TheWatcher())
+                           : ScanLog(*bucket, from, options));
     }
     if (const LogSlice& slice = result.stored; slice.size() > 0 && slice.size() < kMinFileRange) {
       result.built.resize(slice.size());
@@ -156,12 +168,13 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
     }
     total_bytes_ += static_cast<int64_t>(result.size());
     // Waiting would not help a bucket that already has more than fits.
-    if (result.filtered_end || result.end < bounds.end) urgent_ = true;
+    if (result.filtered_end || (result.end < bounds.end && (!in_lake || result.end > from)))
+      urgent_ = true;
     if (waiting_) watched_.emplace_back(bucket, bounds.end);
 
     head.set_high_watermark(
         std::to_underlying(result.end > from ? std::max(bounds.end, result.end) : bounds.end));
-    head.set_log_start_offset(std::to_underlying(bounds.begin));
+    head.set_log_start_offset(std::to_underlying(earliest));
     if (result.filtered_end) head.set_filtered_end_offset(std::to_underlying(*result.filtered_end));
     return result;
   }

@@ -38,11 +38,13 @@ std::pair<int, const char*> StatusOf(Errc code) {
     case kDatabaseMissing:
     case kTableMissing:
     case kPartitionMissing:
+    case kLakeSnapshotMissing:
     case kFileMissing:
       return {404, "NOT_FOUND"};
     case kDatabaseExists:
     case kTableExists:
     case kPartitionExists:
+    case kLakeTableExists:
     case kInUse:
       return {409, "ALREADY_EXISTS"};
     case kConflict:

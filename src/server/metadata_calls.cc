@@ -1,5 +1,6 @@
 #include <set>
 
+#include "catalog/lake_choice.h"
 #include "server/calls.h"
 
 namespace freshet::calls {
@@ -11,12 +12,12 @@ constexpr uint64_t kBytesPerBucket = 128;
 class MetadataBuilder {
  public:
   MetadataBuilder(const Call& call, pb::MetadataResponse& response)
-      : server_id_(call.service->settings().server_id),
+      : settings_(call.service->settings()),
         max_buckets_(call.service->max_reply_bytes() / kBytesPerBucket),
         response_(response) {}
 
   void Describe(pb::ServerNode& node, const Address& address) const {
-    node.set_id(server_id_);
+    node.set_id(settings_.server_id);
     node.set_host(address.host);
     node.set_port(address.port);
   }
@@ -28,7 +29,7 @@ class MetadataBuilder {
     entry.mutable_path()->set_table(table.path.table);
     entry.set_table_id(std::to_underlying(table.id));
     entry.set_schema_id(table.schema_id());
-    entry.set_table_json(ToJson(table.descriptor));
+    entry.set_table_json(ToJson(ShownToClients(table, settings_)));
     entry.set_created_time(table.created.time_since_epoch().count());
     entry.set_modified_time(table.modified.time_since_epoch().count());
     return AddBuckets(entry, table.partitioned() ? 0 : *table.descriptor.bucket_count);
@@ -53,15 +54,15 @@ class MetadataBuilder {
     for (int32_t i = 0; i < count; ++i) {
       pb::BucketMetadata& bucket = *owner.add_buckets();
       bucket.set_bucket_id(i);
-      bucket.set_leader_id(server_id_);
+      bucket.set_leader_id(settings_.server_id);
       bucket.set_leader_epoch(0);
-      bucket.add_replicas(server_id_);
-      bucket.add_in_sync_replicas(server_id_);
+      bucket.add_replicas(settings_.server_id);
+      bucket.add_in_sync_replicas(settings_.server_id);
     }
     return {};
   }
 
-  int32_t server_id_;
+  const Settings& settings_;
   uint64_t max_buckets_;
   uint64_t bucket_count_ = 0;
   pb::MetadataResponse& response_;

@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "lake/lake.h"
 #include "server/apis.h"
 
 namespace freshet {
@@ -52,6 +53,25 @@ std::string RenderMetrics(const Service& service) {
   Add(family("rowset_cpu_seconds_total", "CPU time spent on building and compacting rowsets."),
       static_cast<double>(storage.counters.rowset_cpu_nanos) / 1e9);
   Add(family("open_log_files", "Log files that are open."), storage.files.open_count());
+
+  auto& lag = family("tiering_lag_rows", "Offsets of a table that the lake lacks.");
+  auto& snapshot = family("tiering_snapshot", "The lake table's newest snapshot, or -1.");
+  auto& tiered =
+      family("tiering_last_commit_seconds", "When the lake last got rows, since the epoch.");
+  auto& rounds = family("tiering_rounds_total", "Rounds that have ended well.");
+  auto& failures = family("tiering_errors_total", "Rounds and upkeep that have failed.");
+  auto& failing = family("tiering_failing", "1 if the last attempt failed. SHOW TIERING says why.");
+  for (const Scheduler::TableStatus& status : service.lake.scheduler().Statuses()) {
+    const std::vector<prometheus::ClientMetric::Label> table{
+        {"table", format_as(status.table->path)}};
+    Add(lag, status.lag, table);
+    Add(snapshot, status.record.snapshot, table);
+    Add(tiered, std::chrono::duration<double>(status.record.time.time_since_epoch()).count(),
+        table);
+    Add(rounds, status.rounds, table);
+    Add(failures, status.failures, table);
+    Add(failing, status.setback ? 1 : 0, table);
+  }
 
   auto& memory = family("memory_bytes", "Memory in use, by share of server.memory.");
   Add(memory, storage.rows.all.used(), {{"pool", "rows"}});

@@ -1,3 +1,4 @@
+#include "lake/lake.h"
 #include "server/calls.h"
 #include "table/log_scan.h"
 #include "table/missing_rows.h"
@@ -77,10 +78,14 @@ Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
   const auto find = [&](int32_t index) -> Result<Offset> {
     const auto bucket =
         TRY(FindBucket(call, Operation::kDescribe, request.table_id(), request, index));
-    if (type == OffsetType::kTimestamp)
-      return bucket->FindTime(Timestamp(Millis(request.timestamp())));
+    const Timestamp time{Millis(request.timestamp())};
+    const Offset found = type == OffsetType::kTimestamp ? TRY(bucket->FindTime(time)) : Offset{};
     const OffsetRange bounds = TRY(bucket->Bounds());
-    return type == OffsetType::kEarliest ? bounds.begin : bounds.end;
+    const Offset earliest = Replay::Earliest(*bucket, bounds.begin);
+    if (type != OffsetType::kTimestamp)
+      return type == OffsetType::kEarliest ? earliest : bounds.end;
+    if (found > bounds.begin || earliest == bounds.begin) return found;
+    return call.service->lake.replay().FindTime(*bucket, time, found);
   };
   for (const int32_t index : request.bucket_ids()) {
     auto& answer = *response.add_buckets();
@@ -92,6 +97,15 @@ Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
     }
   }
   return {};
+}
+
+bool ListOffsetsMayWait(Node& node, std::string_view body) {
+  pb::ListOffsetsRequest request;
+  if (!ParseBody(request, body) ||
+      request.offset_type() != std::to_underlying(OffsetType::kTimestamp))
+    return false;
+  const auto table = node.catalog().GetTable(TableId{request.table_id()});
+  return table && !(*table)->options.tiering.id.empty();
 }
 
 Status LimitScan(const Call& call, const pb::LimitScanRequest& request,

@@ -21,6 +21,7 @@ std::optional<std::string> Verify(std::string_view token, const Settings& settin
 Status ApiVersions(const Call& /*call*/, const pb::ApiVersionsRequest& /*request*/,
                    pb::ApiVersionsResponse& response) {
   for (const Api& api : Apis()) {
+    if (api.key >= ApiKey::kTierCall) continue;
     auto& entry = *response.add_apis();
     entry.set_key(std::to_underlying(api.key));
     entry.set_min_version(0);

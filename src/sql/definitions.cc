@@ -168,6 +168,7 @@ Status AlterTable(Statement& statement) {
     return ChangePartition(statement, *table, parser.Take().Is("ADD"));
 
   TRY(statement.Check(Operation::kAlter, Resource::Table(table->path)));
+  if (parser.Accept("TIER NOW")) return TierNow(statement, table);
   if (parser.Accept("ADD ROLLUP")) return AddRollups(statement, *table);
   if (parser.Accept("DROP ROLLUP")) return DropRollups(statement, *table);
   if (parser.Accept("ENABLE FEATURE")) return EnableFeature(parser, *table);

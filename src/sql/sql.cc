@@ -39,16 +39,17 @@ Result<std::shared_ptr<const TableInfo>> Statement::ParseTable(Operation operati
 
 Status Statement::Reply(const Listing& listing) { return WriteListing(*this, listing); }
 
-Sql::Sql(Node& node)
+Sql::Sql(Node& node, Lake& lake)
     : node_(node),
+      lake_(lake),
       rollups_(node),
       engine_(std::make_unique<Engine>(node, Engine::Role::kQueries)),
       companion_maker_(NewCompanionMaker(node, rollups_)) {}
 
 Sql::~Sql() { node_.rowset_builder().SetCompanionMaker(nullptr); }
 
-Result<std::unique_ptr<Sql>> Sql::Open(Node& node) {
-  std::unique_ptr<Sql> sql(new Sql(node));
+Result<std::unique_ptr<Sql>> Sql::Open(Node& node, Lake& lake) {
+  std::unique_ptr<Sql> sql(new Sql(node, lake));
   TRY(sql->rollups_.Load());
   TRY(node.storage().disk.Remove(ScratchFolder(node)));
   node.rowset_builder().SetCompanionMaker(sql->companion_maker_.get());
@@ -56,6 +57,7 @@ Result<std::unique_ptr<Sql>> Sql::Open(Node& node) {
   RegisterListings(*sql);
   RegisterRollupStatements(*sql);
   RegisterAdministration(*sql);
+  RegisterTieringStatements(*sql);
   sql->Register({"TAIL", Tail, true});
   return sql;
 }

@@ -12,6 +12,7 @@
 namespace freshet {
 
 class Engine;
+class Lake;
 class Sql;
 
 // Where queries spill and loads spool. Sql::Open() empties it.
@@ -46,8 +47,8 @@ class Sql {
     bool endless = false;  // Whether no time limit applies.
   };
 
-  // The node outlives it.
-  static Result<std::unique_ptr<Sql>> Open(Node& node);
+  // The arguments outlive it.
+  static Result<std::unique_ptr<Sql>> Open(Node& node, Lake& lake);
   ~Sql();
 
   // Call it before the first Run().
@@ -57,15 +58,17 @@ class Sql {
   [[nodiscard]] size_t max_text_bytes() const;
 
   Node& node() { return node_; }
+  Lake& lake() { return lake_; }
   Engine& engine() { return *engine_; }
   Rollups& rollups() { return rollups_; }
   RunningStatements& running() { return running_; }
 
  private:
-  explicit Sql(Node& node);
+  Sql(Node& node, Lake& lake);
   Status RunOne(SqlSession& session, std::string_view text, Output& output);
 
   Node& node_;
+  Lake& lake_;
   Rollups rollups_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<CompanionMaker> companion_maker_;

@@ -9,6 +9,10 @@ void RegisterDefinitions(Sql& sql);
 void RegisterListings(Sql& sql);
 void RegisterRollupStatements(Sql& sql);
 void RegisterAdministration(Sql& sql);
+void RegisterTieringStatements(Sql& sql);
+
+// ALTER TABLE, after TIER NOW.
+Status TierNow(Statement& statement, const std::shared_ptr<const TableInfo>& table);
 
 // ALTER TABLE, after ADD ROLLUP and DROP ROLLUP.
 Status AddRollups(Statement& statement, const TableInfo& table);

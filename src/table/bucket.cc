@@ -347,7 +347,9 @@ void Bucket::Expire(Timestamp now, Offset needed) {
   for (const auto& pin : pins_) {
     if (const auto pinned = pin.lock()) needed = std::min(needed, pinned->load());
   }
-  if (const auto ttl = table()->info->options.log_ttl) log_.Expire(now, *ttl, needed);
+  const std::shared_ptr<const TableInfo> info = table()->info;
+  if (info->options.tiering.enabled) needed = std::min(needed, tiered());
+  if (const auto ttl = info->options.log_ttl) log_.Expire(now, *ttl, needed);
 }
 
 size_t Bucket::EvictRows(size_t count) {

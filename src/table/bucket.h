@@ -49,6 +49,10 @@ class Bucket {
   [[nodiscard]] bool keyed() const { return keyed_; }
   [[nodiscard]] const LogFiles& files() const { return storage_.files; }
 
+  // Where the prefix of the log that the lake holds ends.
+  [[nodiscard]] Offset tiered() const { return tiered_; }
+  void SetTiered(Offset end) { tiered_ = end; }
+
   // Both return the offsets written; for a repeated batch, those that it got the first time.
   Result<OffsetRange> Append(std::string_view batches);
   Result<OffsetRange> Put(std::string_view batch, const WriteMode& mode = {});
@@ -123,6 +127,7 @@ class Bucket {
   const std::shared_ptr<CurrentTable> table_;
   const BucketId id_;
   const bool keyed_;
+  std::atomic<Offset> tiered_{};
 
   mutable std::mutex mutex_;
   std::optional<Error> offline_;

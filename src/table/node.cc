@@ -1,11 +1,10 @@
 #include "table/node.h"
 
 #include <spdlog/spdlog.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <filesystem>
 
+#include "base/background.h"
 #include "table/recovery.h"
 
 namespace freshet {
@@ -33,17 +32,6 @@ bool HasPassed(Millis interval, Timestamp since, Timestamp now) {
 bool HasUnstored(const RowMemory& rows, int64_t percent) {
   const bool overdrawn = rows.all.used() > rows.all.limit();
   return rows.unstored.used() * (overdrawn ? 400 : 100) > rows.unstored.limit() * percent;
-}
-
-void LowerPriority() {
-  constexpr int kLowest = 19;
-  setpriority(PRIO_PROCESS, gettid(), kLowest);
-}
-
-void Sleep(Millis time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
 }
 
 // Makes the data folder's own name durable, and the names in it.
@@ -163,7 +151,14 @@ void Node::NoteDrop() {
 void Node::RollPartitions(const TablePath& path) {
   const auto table = catalog().GetTable(path);
   if (!table || !(*table)->options.auto_partition.enabled) return;
-  Report(fmt::format("updating the partitions of {}", path), catalog().RollPartitions(**table));
+  const auto untiered = [&](PartitionId partition) {
+    return (*table)->options.tiering.enabled &&
+           std::ranges::any_of(buckets_.Of(std::to_underlying(partition)), [](const auto& bucket) {
+             return bucket->tiered() < bucket->Bounds().value_or(OffsetRange()).end;
+           });
+  };
+  Report(fmt::format("updating the partitions of {}", path),
+         catalog().RollPartitions(**table, untiered));
   NoteDrop();
 }
 

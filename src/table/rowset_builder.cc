@@ -12,14 +12,18 @@ namespace {
 // A tail of this many offsets does not wait for rowset.interval.
 constexpr int64_t kEagerRows = 500'000;
 
-bool KeepsRows(const TableInfo& table) { return table.keyed() || table.options.keep_rows; }
+bool KeepsRows(const TableInfo& table) {
+  return table.keyed() || (table.options.keep_rows && !table.options.tiering.enabled);
+}
 
 }  // namespace
 
-Offset FirstKept(const TableInfo& table, const VersionGraph& rowsets, Offset log_start) {
-  if (table.keyed()) return {};
-  const bool joined = rowsets.span().end >= log_start;
-  return table.options.keep_rows && joined ? std::min(rowsets.span().begin, log_start) : log_start;
+Offset FirstKept(const Bucket& bucket, const VersionGraph& rowsets, Offset log_start) {
+  if (bucket.keyed()) return {};
+  const std::shared_ptr<const TableInfo> table = bucket.table()->info;
+  if (!table->options.keep_rows || rowsets.span().end < log_start) return log_start;
+  const Offset in_lake = table->options.tiering.id.empty() ? Offset{} : bucket.tiered();
+  return std::min(std::max(rowsets.span().begin, in_lake), log_start);
 }
 
 void RowsetBuilder::SetCompanionMaker(CompanionMaker* maker) {
@@ -84,7 +88,7 @@ Result<bool> RowsetBuilder::Expire(Bucket& bucket) {
   const auto graph = store_.Of(bucket.id().storage());
   if (graph->all().empty()) return false;
   const auto table = bucket.table()->info;
-  const Offset first = FirstKept(*table, *graph, TRY(bucket.Bounds()).begin);
+  const Offset first = FirstKept(bucket, *graph, TRY(bucket.Bounds()).begin);
   const Timestamp oldest = storage_.clock.Now() - table->options.history;
   std::vector<Rowset> past;
   for (const auto& rowset : graph->all()) {
@@ -138,7 +142,7 @@ Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::
   if (graph->all().empty()) return false;
   const std::shared_ptr<const Table> table = bucket.table();
   const std::vector<Rowset> live = graph->Live();
-  const Offset first = FirstKept(*table->info, *graph, TRY(bucket.Bounds()).begin);
+  const Offset first = FirstKept(bucket, *graph, TRY(bucket.Bounds()).begin);
   const CompactionPolicy policy{bucket.keyed(), first,
                                 storage_.clock.Now() - storage_.settings.base_compaction_interval};
   const std::span<const Rowset> inputs = policy.Pick(live, wanted);

@@ -61,7 +61,7 @@ class RowsetBuilder {
   CompanionMaker* maker_ = nullptr;
 };
 
-// The first offset whose row SQL shows.
-Offset FirstKept(const TableInfo& table, const VersionGraph& rowsets, Offset log_start);
+// The first offset whose row SQL finds on this server.
+Offset FirstKept(const Bucket& bucket, const VersionGraph& rowsets, Offset log_start);
 
 }  // namespace freshet

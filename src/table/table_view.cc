@@ -71,7 +71,7 @@ Status FindPath(Node& node, Cut& cut) {
     return WriteFromIndex(*view.bucket->table(), *cut.index, node.storage().budget.rowset_buffer(),
                           copy);
   }
-  view.first = FirstKept(*cut.request->table, *cut.graph, cut.log_start);
+  view.first = FirstKept(*view.bucket, *cut.graph, cut.log_start);
   view.path = cut.graph->Path({view.first, view.tail.end});
   view.tail.begin = view.path.empty() ? view.first : view.path.back().meta.version.end;
   *cut.pin = view.tail.begin;

@@ -1,4 +1,4 @@
-freshet_module(wire
+freshet_module(wire PRECOMPILED protobuf
   SOURCES error_code.cc filter.cc fluss.proto frame.cc write_request.cc
   PUBLIC freshet_format protobuf::libprotobuf-lite)
 

@@ -32,6 +32,7 @@ int32_t FlussErrorCode(Errc code) {
     case kNotPartitioned:           return 37;
     case kInvalidTimestamp:         return 38;
     case kInvalidConfig:            return 39;
+    case kLakeNotConfigured:        return 40;
     case kSnapshotMissing:          return 41;
     case kPartitionExists:          return 42;
     case kInvalidPartition:         return 43;
@@ -41,6 +42,7 @@ int32_t FlussErrorCode(Errc code) {
     case kUnauthorized:             return 48;
     case kTooManyBuckets:           return 49;
     case kLakeSnapshotMissing:      return 53;
+    case kLakeTableExists:          return 54;
     case kInvalidAlteration:        return 56;
     case kDeletesDisabled:          return 57;
     case kInvalidProducerId:        return 63;

@@ -42,6 +42,7 @@ enum class ApiKey : int16_t {
   kCreateAcls = 1039,
   kListAcls = 1040,
   kDropAcls = 1041,
+  kTieringHeartbeat = 1042,
   kAlterTable = 1044,
   kDescribeSettings = 1045,
   kAlterSettings = 1046,
@@ -57,6 +58,9 @@ enum class ApiKey : int16_t {
   kHealth = 1062,
   kListRemoteLogs = 1063,
   kListSnapshots = 1064,
+  // Freshet's own, for its tiering workers.
+  kTierCall = 20000,
+  kTierRenew = 20001,
 };
 
 constexpr size_t kFrameLengthSize = 4;

@@ -152,7 +152,7 @@ std::string Query::Select(Source source) {
   std::string tails = fmt::format("FROM {}('{}')", kTailFunction, all.size());
   const Source& added = *all.emplace_back(std::make_shared<Source>(std::move(source)));
   if (added.files.empty()) return tails;
-  return added.tails.empty() ? files : files + " UNION ALL " + tails;
+  return added.tails.empty() && added.lake.empty() ? files : files + " UNION ALL " + tails;
 }
 
 std::shared_ptr<const Source> Query::FindSource(duckdb::ClientContext& context,

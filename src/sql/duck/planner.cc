@@ -9,6 +9,7 @@
 #include <duckdb/parser/tableref/list.hpp>
 #include <ranges>
 
+#include "lake/lake.h"
 #include "sql/duck/rollup_match.h"
 #include "sql/duck/vectors.h"
 
@@ -18,6 +19,8 @@ namespace {
 using duckdb::make_uniq;
 using duckdb::ParsedExpression;
 using duckdb::unique_ptr;
+
+constexpr std::string_view kLakeSuffix = "$lake";
 
 // These read nothing but their arguments.
 constexpr std::array kTableFunctions{"range",      "generate_series", "unnest",   "repeat",
@@ -196,8 +199,12 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
   auto& ref = place->Cast<duckdb::BaseTableRef>();
   const bool scoped = ref.schema_name.empty() || boost::iequals(ref.schema_name, "recurring");
   if (&ref != target && scoped && Among(common_tables_, ref.table_name)) return {};
-  const TablePath path =
+  TablePath path =
       TRY(PathOf(statement_.session, ref.catalog_name, ref.schema_name, ref.table_name));
+  const bool lake_only = boost::iends_with(path.table, kLakeSuffix);
+  if (lake_only && (ref.at_clause || &ref == target))
+    return Fail(Errc::kUnsupported, "{} can only be read, and only as it is now", path);
+  if (lake_only) path.table.resize(path.table.size() - kLakeSuffix.size());
   auto table = FindTable(statement_.node, statement_.session.who, Operation::kRead, path);
   if (const auto rollup = table ? nullptr : TRY(statement_.sql.rollups().Named(path));
       rollup && !statement_.node.catalog().GetTable(path)) {
@@ -214,7 +221,7 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
     request.at = TRY(EvaluateTime(std::move(ref.at_clause->ExpressionMutable())));
     ref.at_clause.reset();
   }
-  uses_.emplace_back(&place, select, std::move(request));
+  uses_.emplace_back(&place, select, std::move(request), lake_only);
   return {};
 }
 
@@ -253,16 +260,26 @@ Status Planner::Finish() {
       shown = Shown::kSequence;
       target_view = view;
     }
+    LakeScanner& lake = statement_.sql.lake().scanner();
+    std::vector<LakePiece> pieces;
+    if (use.place->get() != target)
+      pieces =
+          TRY(use.lake_only ? lake.Whole(view.table->info) : lake.Released(view, use.request.at));
     std::optional<RollupPlan> plan;
-    if (use.select && shown == Shown::kPlain && session.use_rollups)
+    if (use.select && !use.lake_only && pieces.empty() && shown == Shown::kPlain &&
+        session.use_rollups)
       plan = TRY(
           UseRollup(query_, *use.select, view, statement_.sql.rollups().Of(view.table->info->id)));
     if (plan)
       notes.push_back(fmt::format("Table {} is read through the rollup {}", view.table->info->path,
                                   plan->rollup));
 
-    Source source = SourceOf(view.table, shown);
-    for (const auto& bucket : view.buckets) {
+    Source source = use.lake_only ? SourceOf(WithLakeColumns(*view.table->info), Shown::kPlain)
+                                  : SourceOf(view.table, shown);
+    for (LakePiece& piece : pieces)
+      source.lake.push_back(std::make_shared<LakePiece>(std::move(piece)));
+    for (const auto& bucket :
+         view.buckets | std::views::take(use.lake_only ? 0 : view.buckets.size())) {
       for (const Rowset& rowset : bucket->path) source.files.emplace_back(bucket, rowset);
       if (bucket->tail.begin < bucket->tail.end) source.tails.push_back(bucket);
     }

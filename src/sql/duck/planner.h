@@ -43,6 +43,7 @@ class Planner {
     duckdb::unique_ptr<duckdb::TableRef>* place;
     duckdb::SelectNode* select;  // Of which it is the whole FROM, or null.
     ViewRequest request;
+    bool lake_only = false;
   };
 
   Status Add(duckdb::unique_ptr<duckdb::TableRef>& ref, duckdb::SelectNode* select = nullptr);

@@ -10,6 +10,8 @@
 
 namespace freshet {
 
+struct LakePiece;
+
 // What one call of our table functions reads.
 struct Source {
   struct Column {
@@ -31,6 +33,7 @@ struct Source {
   std::optional<int64_t> rollup;  // Whose companions are read in place of the rows.
   std::vector<File> files;
   std::vector<std::shared_ptr<const BucketView>> tails;
+  std::vector<std::shared_ptr<const LakePiece>> lake;
 };
 
 // DuckDB reports by throwing, and this is where that ends.

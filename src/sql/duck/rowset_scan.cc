@@ -149,11 +149,12 @@ class FileList final : public MultiFileList {
   unique_ptr<MultiFileList> ComplexFilterPushdown(
       ClientContext& context, const duckdb::MultiFileOptions&, duckdb::MultiFilePushdownInfo& info,
       duckdb::vector<unique_ptr<duckdb::Expression>>& filters) const override {
-    const std::vector<const BucketView*> buckets(
-        std::from_range,
-        files | std::views::transform([](const Source::File* file) { return file->bucket.get(); }));
+    const std::vector<const std::vector<std::string>*> partitions(
+        std::from_range, files | std::views::transform([](const Source::File* file) {
+                           return file->bucket ? &file->bucket->partition : nullptr;
+                         }));
     const std::vector<bool> matching =
-        MatchPartitions(context, *source, buckets, info.column_indexes, filters);
+        MatchPartitions(context, *source, partitions, info.column_indexes, filters);
     return Keep([&](size_t i) { return matching[i]; });
   }
 

@@ -16,13 +16,15 @@ constexpr auto kFileScheme = "freshet://";
 duckdb::TableFunction MakeRowsetFunction(duckdb::TableFunction parquet_scan);
 // By which that reads them. The disk outlives it.
 duckdb::unique_ptr<duckdb::FileSystem> MakeRowsetFileSystem(Disk& disk);
+// The rows that are in no rowset: those of the lake, and of the logs' tails.
 duckdb::TableFunction MakeTailFunction();
 
-// For each of the buckets, whether its partition can have rows that pass the filters. `columns` are
+// For each of the partitions, whether it can have rows that pass the filters. `columns` are
 // the positions in the source of those that the filters refer to.
 std::vector<bool> MatchPartitions(
     duckdb::ClientContext& context, const Source& source,
-    std::span<const BucketView* const> buckets, const duckdb::vector<duckdb::ColumnIndex>& columns,
+    std::span<const std::vector<std::string>* const> partitions,
+    const duckdb::vector<duckdb::ColumnIndex>& columns,
     const duckdb::vector<duckdb::unique_ptr<duckdb::Expression>>& filters);
 
 }  // namespace freshet

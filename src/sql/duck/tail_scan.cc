@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "format/partition_name.h"
+#include "lake/reading/lake_scan.h"
 #include "sql/duck/scans.h"
 #include "sql/duck/vectors.h"
 #include "table/log_rows.h"
@@ -27,11 +28,13 @@ struct Bound final : duckdb::TableFunctionData {
 
   std::shared_ptr<const Source> source;
   std::vector<const BucketView*> tails;
+  std::vector<const LakePiece*> lake;
 };
 
 struct Stretch {
   const BucketView* bucket = nullptr;
   OffsetRange offsets;
+  const LakePiece* lake = nullptr;  // In the place of those.
 };
 
 struct Scan final : duckdb::GlobalTableFunctionState {
@@ -51,6 +54,7 @@ struct Worker final : duckdb::LocalTableFunctionState {
   ArrowFeed feed;
   size_t number = 0;
   Stretch left;
+  LakePiece::Rows lake_rows;
 };
 
 unique_ptr<duckdb::FunctionData> Bind(ClientContext& context, duckdb::TableFunctionBindInput& input,
@@ -63,6 +67,7 @@ unique_ptr<duckdb::FunctionData> Bind(ClientContext& context, duckdb::TableFunct
     types.push_back(column.type);
   }
   for (const auto& tail : bound->source->tails) bound->tails.push_back(tail.get());
+  for (const auto& piece : bound->source->lake) bound->lake.push_back(piece.get());
   return bound;
 }
 
@@ -76,6 +81,10 @@ unique_ptr<duckdb::GlobalTableFunctionState> Begin(ClientContext&,
     positions.push_back(id < source.columns.size() ? source.columns[id].position
                                                    : RowShape::kDeleteSign);
   scan->shape.emplace(source.table->format.columns(), positions);
+  for (const LakePiece* piece : bound.lake) {
+    scan->rows += piece->rows;
+    scan->stretches.push_back({.lake = piece});
+  }
   for (const BucketView* bucket : bound.tails) {
     const auto [begin, end] = bucket->tail;
     scan->rows += end - begin;
@@ -86,7 +95,17 @@ unique_ptr<duckdb::GlobalTableFunctionState> Begin(ClientContext&,
 }
 
 Status Decode(const Source& source, const RowShape& shape, Worker& worker) {
-  auto& [bucket, offsets] = worker.left;
+  auto& [bucket, offsets, lake] = worker.left;
+  if (lake) {
+    if (!worker.lake_rows) worker.lake_rows = TRY(lake->read(shape.layout));
+    if (const auto rows = TRY(worker.lake_rows())) {
+      worker.feed.Reset(rows);
+    } else {
+      lake = nullptr;
+      worker.lake_rows = nullptr;
+    }
+    return {};
+  }
   // Of the rowsets' hidden rows, none is in the tail.
   const OffsetSet hidden =
       TRY(bucket->Hidden(source.with_deletes))->Within({offsets.begin, bucket->tail.end});
@@ -106,7 +125,7 @@ void Read(ClientContext&, duckdb::TableFunctionInput& input, duckdb::DataChunk& 
   auto& worker = input.local_state->Cast<Worker>();
   duckdb::DataChunk* chunk = nullptr;
   while (!(chunk = worker.feed.Next())) {
-    if (worker.left.offsets.begin >= worker.left.offsets.end) {
+    if (!worker.left.lake && worker.left.offsets.begin >= worker.left.offsets.end) {
       const size_t number = scan.next++;
       if (number >= scan.stretches.size()) return;
       worker.number = number;
@@ -124,13 +143,19 @@ void Read(ClientContext&, duckdb::TableFunctionInput& input, duckdb::DataChunk& 
 void Prune(ClientContext& context, duckdb::LogicalGet& get, duckdb::FunctionData* data,
            duckdb::vector<unique_ptr<duckdb::Expression>>& filters) {
   auto& bound = data->Cast<Bound>();
-  const std::vector<bool> matching =
-      MatchPartitions(context, *bound.source, bound.tails, get.GetColumnIds(), filters);
-  std::vector<const BucketView*> kept;
-  for (size_t i = 0; i < matching.size(); ++i) {
-    if (matching[i]) kept.push_back(bound.tails[i]);
-  }
-  bound.tails = std::move(kept);
+  const auto prune = [&](auto& parts) {
+    const std::vector<const PartitionValues*> partitions(
+        std::from_range,
+        parts | std::views::transform([](const auto* part) { return &part->partition; }));
+    const std::vector<bool> matching =
+        MatchPartitions(context, *bound.source, partitions, get.GetColumnIds(), filters);
+    const auto all = std::exchange(parts, {});
+    for (size_t i = 0; i < matching.size(); ++i) {
+      if (matching[i]) parts.push_back(all[i]);
+    }
+  };
+  prune(bound.tails);
+  prune(bound.lake);
 }
 
 // Makes a filter refer to the partition key's columns by position, unless it needs others.
@@ -154,7 +179,7 @@ bool ReferToPartition(unique_ptr<duckdb::Expression>& filter, const Source& sour
 }
 
 Result<std::vector<bool>> MatchPartitions(ClientContext& context, const Table& table,
-                                          std::span<const BucketView* const> buckets,
+                                          std::span<const PartitionValues* const> partitions,
                                           const duckdb::Expression& filter) {
   const TableDescriptor& descriptor = table.info->descriptor;
   std::vector<Field> key;
@@ -165,9 +190,9 @@ Result<std::vector<bool>> MatchPartitions(ClientContext& context, const Table& t
   const auto rows = std::make_shared<ArrowWriter>(layout, table.format.kv_format, SIZE_MAX);
   std::vector<Value> values(key.size());
   std::vector<std::string> spaces(key.size());
-  for (const BucketView* bucket : buckets) {
+  for (const PartitionValues* partition : partitions) {
     for (size_t i = 0; i < key.size(); ++i)
-      values[i] = TRY(ParsePartitionText(key[i].type, bucket->partition[i], spaces[i]));
+      values[i] = TRY(ParsePartitionText(key[i].type, (*partition)[i], spaces[i]));
     TRY(rows->Add(values));
   }
   std::vector<bool> matching;
@@ -187,17 +212,17 @@ Result<std::vector<bool>> MatchPartitions(ClientContext& context, const Table& t
 }  // namespace
 
 std::vector<bool> MatchPartitions(ClientContext& context, const Source& source,
-                                  std::span<const BucketView* const> buckets,
+                                  std::span<const PartitionValues* const> partitions,
                                   const duckdb::vector<duckdb::ColumnIndex>& columns,
                                   const duckdb::vector<unique_ptr<duckdb::Expression>>& filters) {
-  std::vector<bool> matching(buckets.size(), true);
-  if (source.partition_columns.empty() || buckets.empty()) return matching;
+  std::vector<bool> matching(partitions.size(), true);
+  if (source.partition_columns.empty() || partitions.empty()) return matching;
   for (const auto& filter : filters) {
     auto own = filter->Copy();
     if (own->IsVolatile() || !ReferToPartition(own, source, columns)) continue;
     // A filter that fails is left to fail on rows, if any get that far.
     const auto passed =
-        Guard([&] { return MatchPartitions(context, *source.table, buckets, *own); });
+        Guard([&] { return MatchPartitions(context, *source.table, partitions, *own); });
     for (size_t i = 0; passed && i < matching.size(); ++i)
       matching[i] = matching[i] && (*passed)[i];
   }
@@ -220,13 +245,15 @@ duckdb::TableFunction MakeTailFunction() {
     idx_t rows = 0;
     for (const BucketView* bucket : bound->Cast<Bound>().tails)
       rows += bucket->tail.end - bucket->tail.begin;
-    return make_uniq<duckdb::NodeStatistics>(rows, rows);
+    for (const LakePiece* piece : bound->Cast<Bound>().lake) rows += piece->rows;
+    return make_uniq<duckdb::NodeStatistics>(rows);
   };
   scan.to_string = [](duckdb::TableFunctionToStringInput& input) {
     const auto& bound = input.bind_data->Cast<Bound>();
     duckdb::InsertionOrderPreservingMap<std::string> lines;
     lines["Log of"] = bound.source->label;
     lines["Buckets"] = std::to_string(bound.tails.size());
+    if (!bound.source->lake.empty()) lines["Lake pieces"] = std::to_string(bound.lake.size());
     return lines;
   };
   scan.get_virtual_columns = [](ClientContext&, duckdb::optional_ptr<duckdb::FunctionData>) {

@@ -1,0 +1,134 @@
+#include "catalog/lake_choice.h"
+
+#include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
+#include <initializer_list>
+
+#include "base/units.h"
+
+namespace freshet {
+namespace {
+
+std::string Take(Properties& properties, const char* name) {
+  auto node = properties.extract(name);
+  return node ? std::move(node.mapped()) : "";
+}
+
+Result<std::string> ParseFormat(const std::string& text) {
+  if (text.empty()) return "";
+  const Result<size_t> index = ParseChoice(text, {"paimon", "iceberg", "delta", "hudi", "lance"});
+  if (index) return *index < kLakeFormats.size() ? std::string(kLakeFormats[*index]) : "lance";
+  return Fail(Errc::kInvalidConfig, "table property '{}': {}", kLakeFormatProperty,
+              index.error().message);
+}
+
+// It may not have been filled in yet.
+std::vector<std::string> BucketKeyOf(const TableDescriptor& table) {
+  std::vector<std::string> key =
+      table.bucket_key.empty() ? table.schema.primary_key : table.bucket_key;
+  std::erase_if(key,
+                [&](const auto& name) { return std::ranges::contains(table.partition_key, name); });
+  return key;
+}
+
+bool IcebergCanBucket(const TableDescriptor& table) {
+  using enum TypeKind;
+  const std::vector<std::string> key = BucketKeyOf(table);
+  if (key.size() != 1) return key.empty();
+  const auto position = table.schema.Find(key.front());
+  return position && std::ranges::contains(std::array{kInt, kBigInt, kChar, kString, kBinary,
+                                                      kBytes, kDecimal, kDate, kTime, kTimestamp},
+                                           table.schema.columns[*position].type.kind);
+}
+
+void Set(const std::string& format, bool shown, TableDescriptor& table) {
+  if (!format.empty()) table.properties[shown ? kLakeFormatProperty : kLakeTargetProperty] = format;
+}
+
+bool CanShow(const std::string& format, const TableDescriptor& table) {
+  return format == "paimon" || format == "lance" ||
+         (format == "iceberg" && IcebergCanBucket(table));
+}
+
+bool IsSecret(const std::string& name) {
+  return std::ranges::any_of(
+      std::array{"password", "secret", "key", "token", "credential", "header"},
+      [&](const char* word) { return boost::icontains(name, word); });
+}
+
+}  // namespace
+
+Status ChooseLakeFormat(const Settings& settings, TableDescriptor& table) {
+  // These come back with the description of another table.
+  table.properties.erase(kTieringIdProperty);
+  std::erase_if(table.properties, [](const auto& property) {
+    return std::ranges::any_of(kLakeFormats, [&](std::string_view format) {
+      return property.first.starts_with(fmt::format("table.datalake.{}.", format));
+    });
+  });
+  const std::string target = TRY(ParseFormat(Take(table.properties, kLakeTargetProperty)));
+  std::string format = TRY(ParseFormat(Take(table.properties, kLakeFormatProperty)));
+  if (format.empty()) format = target.empty() ? settings.lake_format : target;
+  Set(format, CanShow(format, table), table);
+  return {};
+}
+
+Status AlterLakeFormat(const TableOptions& before, const Settings& settings,
+                       TableDescriptor& table) {
+  const TieringOptions& was = before.tiering;
+  const auto id = table.properties.find(kTieringIdProperty);
+  const bool bound = id != table.properties.end();
+  if (bound && id->second != was.id)
+    return Fail(Errc::kInvalidAlteration, "'{}' can be reset, but not set", kTieringIdProperty);
+
+  std::string format = TRY(ParseFormat(Take(table.properties, kLakeFormatProperty)));
+  table.properties.erase(kLakeTargetProperty);
+  if (format.empty()) format = was.format;
+  if (const auto enabled = table.properties.find(kTieringProperty);
+      format.empty() && enabled != table.properties.end() &&
+      ParseBoolean(enabled->second).value_or(false))
+    format = settings.lake_format;
+  const bool was_shown = before.lake != LakeFormat::kNone;
+  if (format == was.format) {
+    Set(format, was_shown, table);
+    return {};
+  }
+  if (bound) {
+    return Fail(
+        Errc::kInvalidAlteration,
+        "the table has been tiered to {}; to leave that lake table behind, reset '{}' first",
+        was.format, kTieringIdProperty);
+  }
+  const bool has_keys = !table.bucket_key.empty();
+  if (has_keys && (was_shown || format == "paimon")) {
+    return Fail(Errc::kInvalidAlteration,
+                "the table's rows are in buckets by {}'s hash, which does not suit {}; create a "
+                "table with '{}' = '{}', and copy the rows with INSERT INTO ... SELECT",
+                was_shown ? was.format : "Fluss", format, kLakeFormatProperty, format);
+  }
+  Set(format, !has_keys && CanShow(format, table), table);
+  return {};
+}
+
+TableDescriptor ShownToClients(const TableInfo& table, const Settings& settings) {
+  TableDescriptor shown = table.descriptor;
+  shown.properties.erase(kTieringIdProperty);
+  const std::string& format = table.options.tiering.format;
+  if (shown.properties.erase(kLakeTargetProperty) > 0) {
+    shown.properties.erase(kTieringProperty);
+  } else if (const auto lake = settings.lakes.find(format); lake != settings.lakes.end()) {
+    const std::string prefix = fmt::format("table.datalake.{}.", format);
+    for (const auto& [name, value] : lake->second) {
+      if (!IsSecret(name)) shown.properties[prefix + name] = value;
+    }
+    // Iceberg's library would take a catalog without a type for Hive's.
+    if (format == "iceberg") {
+      const std::string metastore = Take(shown.properties, "table.datalake.iceberg.metastore");
+      shown.properties.try_emplace(
+          prefix + "type", metastore.empty() || metastore == "filesystem" ? "hadoop" : metastore);
+    }
+  }
+  return shown;
+}
+
+}  // namespace freshet

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "lake/guarded.h"
+
+namespace freshet {
+
+using Json = nlohmann::json;
+
+// The value at a JSON pointer, as text. Empty if it is not there, or if `text` is not JSON.
+inline std::string TextAt(const std::string& text, const char* pointer) {
+  const Json json = Json::parse(text, nullptr, false);
+  const Json::json_pointer place(pointer);
+  if (!json.contains(place)) return "";
+  return json.at(place).is_string() ? json.at(place).get<std::string>() : json.at(place).dump();
+}
+
+// A member, or null if there is none.
+inline const Json& Member(const Json& object, const std::string& name) {
+  static const Json kNull;
+  return object.contains(name) ? object.at(name) : kNull;
+}
+
+inline Json Binary(std::string_view bytes) { return Json::binary({bytes.begin(), bytes.end()}); }
+inline std::string BytesOf(const Json& binary) {
+  return {binary.get_binary().begin(), binary.get_binary().end()};
+}
+
+// A tenth of the memory of the tree.
+inline std::string Pack(const Json& json) {
+  std::string packed;
+  Json::to_msgpack(json, packed);
+  return packed;
+}
+inline Json Unpack(const std::string& packed) { return Json::from_msgpack(packed); }
+
+}  // namespace freshet

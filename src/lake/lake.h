@@ -1,0 +1,49 @@
+#pragma once
+
+#include "lake/reading/lake_scan.h"
+#include "lake/reading/replay.h"
+#include "lake/tiering/scheduler.h"
+#include "lake/tiering/worker.h"
+
+namespace freshet {
+
+// A server's side of its lakes: which tables are tiered and how far, its own worker, and reads.
+// Thread-safe.
+class Lake {
+ public:
+  // Call it before the node's background work starts. The node outlives it. Settings that can never
+  // work are refused; a store that does not answer is not.
+  static Result<std::unique_ptr<Lake>> Open(Node& node);
+  Lake(const Lake&) = delete;
+  Lake& operator=(const Lake&) = delete;
+  ~Lake();
+
+  void Start();
+  // Ends the worker, and has whatever waits for a store fail.
+  void Stop();
+
+  Scheduler& scheduler() { return scheduler_; }
+  [[nodiscard]] const TieringRecords& records() const { return records_; }
+  LakeScanner& scanner() { return scanner_; }
+  Replay& replay() { return replay_; }
+  // Fails unless this server can tier the table.
+  [[nodiscard]] Status CheckConfigured(const std::shared_ptr<const TableInfo>& table) const {
+    return tables_.Open(table).transform([](const auto&) {});
+  }
+
+ private:
+  Lake(Node& node, LakeConfigs configs);
+  Status Admit(TableInfo& table);
+
+  Node& node_;
+  std::stop_source stop_;
+  OpenTables tables_;
+  TieringRecords records_;
+  Scheduler scheduler_;
+  LakeScanner scanner_;
+  Replay replay_;
+  std::optional<Worker> worker_;
+  std::jthread prober_;
+};
+
+}  // namespace freshet

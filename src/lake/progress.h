@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/result.h"
+
+namespace freshet {
+
+// What a lake table holds of its table. Each of its commits carries this.
+struct Progress {
+  bool operator==(const Progress&) const = default;
+
+  [[nodiscard]] Offset Of(StorageId bucket) const {
+    const auto found = ends.find(bucket.owner);
+    return found != ends.end() && std::cmp_less(bucket.bucket, found->second.size())
+               ? found->second[bucket.bucket]
+               : Offset{};
+  }
+  void Set(StorageId bucket, Offset end) {
+    std::vector<Offset>& owner = ends[bucket.owner];
+    if (std::cmp_less_equal(owner.size(), bucket.bucket)) owner.resize(bucket.bucket + 1);
+    owner[bucket.bucket] = end;
+  }
+
+  std::string owner;  // The table's tiering id. Empty if nobody has committed.
+  SchemaId schema = 0;
+  // For each partition that the table has, or for the table itself: where each bucket's rows end.
+  std::map<int64_t, std::vector<Offset>> ends;
+};
+
+std::string Encode(const Progress& progress);
+Result<Progress> DecodeProgress(std::string_view text);
+
+}  // namespace freshet

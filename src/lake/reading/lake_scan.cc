@@ -1,0 +1,193 @@
+#include "lake/reading/lake_scan.h"
+
+#include <ranges>
+
+#include "lake/guarded.h"
+#include "lake/reading/lake_state.h"
+#include "lake/rows/dead_rows.h"
+#include "lake/rows/sorted_runs.h"
+
+namespace freshet {
+namespace {
+
+// Which of a partition's rows are wanted.
+struct Limits {
+  std::optional<std::map<int32_t, Offset>> ends;  // For each bucket that has any, or else all.
+  std::optional<Timestamp> at;
+
+  [[nodiscard]] Offset End(int32_t bucket) const {
+    if (!ends) return Offset{INT64_MAX};
+    return ends->contains(bucket) ? ends->at(bucket) : Offset{};
+  }
+  [[nodiscard]] bool MayTake(const DataFile& file) const {
+    return !file.bucket || file.offsets.begin < End(*file.bucket);
+  }
+};
+
+class PieceReader {
+ public:
+  PieceReader(std::shared_ptr<const LakeState> state, Files files, Limits limits,
+              const ArrowLayout& wanted)
+      : state_(std::move(state)),
+        files_(std::move(files)),
+        limits_(std::move(limits)),
+        wanted_(wanted),
+        columns_(ChooseColumns()) {}
+
+  Status Start() {
+    if (state_->removal != Removal::kSortedRuns) {
+      dead_ = TRY(ReadDeletes(state_->space, files_));
+      return {};
+    }
+    batches_ =
+        TRY(MergeRuns(state_->space, std::exchange(files_, {}), columns_.fields, Deletes::kDrop));
+    return {};
+  }
+
+  Result<std::shared_ptr<const ArrowWriter>> Next() {
+    Batch batch;
+    while (!batch || batch->num_rows() == 0) {
+      batch = batches_ ? TRY(batches_()) : nullptr;
+      if (batch) {
+        batch = TRY(Limit(batch));
+        continue;
+      }
+      if (next_file_ == files_.size()) return nullptr;
+      const DataFile& file = *files_[next_file_++];
+      batches_ = nullptr;
+      if (file.content != DataFile::Content::kRows) continue;
+      const OffsetRange offsets{Offset{},
+                                file.bucket ? limits_.End(*file.bucket) : Offset{INT64_MAX}};
+      batches_ = TRY(FileReader::Open(state_->space.store, state_->space.layout.dialect, file,
+                                      columns_.layout, {offsets, DeadIn(dead_, file)}));
+    }
+    // The wanted columns are the first.
+    auto rows = std::make_shared<ArrowWriter>(wanted_, RowFormat::kCompacted, SIZE_MAX);
+    rows->AddRange(TRY(ViewOf(batch, columns_.layout)), 0, batch->num_rows());
+    return rows;
+  }
+
+ private:
+  [[nodiscard]] std::vector<Field> ChooseColumns() const {
+    const FileLayout& layout = state_->space.layout;
+    std::vector<Field> fields(std::from_range, wanted_.columns);
+    std::vector<std::string_view> needed(std::from_range, layout.key);
+    needed.push_back(kOffsetColumn);
+    if (!layout.key.empty()) needed.push_back(kKindColumn);
+    if (limits_.ends) needed.push_back(kBucketColumn);
+    if (limits_.at) needed.push_back(kTimestampColumn);
+    for (const Field& column : layout.columns) {
+      if (std::ranges::contains(needed, column.name) &&
+          !std::ranges::contains(fields, column.name, &Field::name))
+        fields.push_back(column);
+    }
+    return fields;
+  }
+
+  [[nodiscard]] Result<Batch> Limit(const Batch& batch) const {
+    if (!limits_.ends && !limits_.at) return batch;
+    const auto offsets = NumbersOf<Offset>(batch, kOffsetColumn);
+    const auto buckets =
+        limits_.ends ? NumbersOf<int32_t>(batch, kBucketColumn) : std::span<const int32_t>();
+    const auto times =
+        limits_.at ? NumbersOf<Timestamp>(batch, kTimestampColumn) : std::span<const Timestamp>();
+    return KeepRows(batch, [&](uint32_t row) {
+      return (buckets.empty() || offsets[row] < limits_.End(buckets[row])) &&
+             (times.empty() || times[row] <= *limits_.at);
+    });
+  }
+
+  const std::shared_ptr<const LakeState> state_;
+  Files files_;
+  const Limits limits_;
+  const ArrowLayout& wanted_;
+  const Columns columns_;
+  DeadRows dead_;
+  size_t next_file_ = 0;
+  BatchStream batches_;
+};
+
+// `limits_of` gives none for a partition that is not wanted.
+std::vector<LakePiece> MakePieces(
+    const std::shared_ptr<const LakeState>& state,
+    const std::function<std::optional<Limits>(const PartitionValues&)>& limits_of) {
+  using Place = std::pair<PartitionValues, std::optional<int32_t>>;
+  std::map<Place, Files> places;
+  for (const FilePtr& file : state->files) places[{file->partition, file->bucket}].push_back(file);
+  std::vector<LakePiece> pieces;
+  for (auto& [place, files] : places) {
+    const std::optional<Limits> limits = limits_of(place.first);
+    if (!limits) continue;
+    const bool together = state->removal == Removal::kSortedRuns ||
+                          std::ranges::any_of(files, [](const FilePtr& file) {
+                            return file->content != DataFile::Content::kRows;
+                          });
+    std::ranges::sort(files, {}, [](const FilePtr& file) { return file->offsets.begin; });
+    for (const auto& chunk : files | std::views::chunk(together ? std::ssize(files) : 1)) {
+      if (!together && !limits->MayTake(*chunk.front())) continue;
+      const int64_t rows = std::ranges::fold_left(
+          chunk, int64_t{0}, [](int64_t sum, const FilePtr& file) { return sum + file->rows; });
+      pieces.emplace_back(
+          place.first, rows,
+          [state, own = Files(std::from_range, chunk),
+           limits](const ArrowLayout& columns) -> Result<LakePiece::Rows> {
+            auto reader = std::make_unique<PieceReader>(state, own, *limits, columns);
+            TRY(Guarded([&] { return reader->Start(); }));
+            return [reader = std::move(reader)] { return Guarded([&] { return reader->Next(); }); };
+          });
+    }
+  }
+  return pieces;
+}
+
+}  // namespace
+
+Result<std::vector<LakePiece>> LakeScanner::Whole(const std::shared_ptr<const TableInfo>& table) {
+  if (table->options.tiering.id.empty())
+    return Fail(Errc::kLakeSnapshotMissing, "table {} has no lake table; set '{}' = 'true'",
+                table->path, kTieringProperty);
+  return MakePieces(TRY(LakeState::Load(tables_, records_, table)),
+                    [](const PartitionValues&) { return Limits(); });
+}
+
+Result<std::vector<LakePiece>> LakeScanner::Released(const TableView& view,
+                                                     std::optional<Timestamp> at) {
+  const std::shared_ptr<const TableInfo>& table = view.table->info;
+  if (table->options.tiering.id.empty()) return {};
+  // For each partition that the table has, where its buckets' rows start on this server.
+  std::map<PartitionValues, std::map<int32_t, Offset>> starts;
+  bool any = false;
+  for (const auto& bucket : view.buckets) {
+    const Offset start = std::min(bucket->first, bucket->bucket->tiered());
+    auto& partition = starts[bucket->partition];
+    if (start > Offset{}) partition[bucket->bucket->id().index] = start;
+    any = any || start > Offset{};
+  }
+  if (table->partitioned()) {
+    const TieringRecord record = records_.Of(*table);
+    size_t tiered = 0;
+    for (const PartitionInfo& partition : TRY(node_.catalog().ListPartitions(*table, {}))) {
+      // Its first rows may have come after the view.
+      starts[partition.values];
+      tiered += record.progress.ends.count(std::to_underlying(partition.id));
+    }
+    any = any || record.has_departed || tiered < record.progress.ends.size();
+  }
+  if (!any) return {};
+  return MakePieces(
+      TRY(LakeState::Load(tables_, records_, table)),
+      [&](const PartitionValues& partition) -> std::optional<Limits> {
+        const auto found = starts.find(partition);
+        if (found == starts.end())
+          return table->partitioned() ? std::optional(Limits{std::nullopt, at}) : std::nullopt;
+        return found->second.empty() ? std::nullopt : std::optional(Limits{found->second, at});
+      });
+}
+
+std::shared_ptr<const Table> WithLakeColumns(const TableInfo& table) {
+  const auto info = std::make_shared<TableInfo>(table);
+  info->descriptor.schema.columns = LakeColumns(table);
+  return std::make_shared<Table>(info);
+}
+
+}  // namespace freshet

@@ -1,0 +1,29 @@
+#include "lake/reading/lake_state.h"
+
+#include <ranges>
+
+#include "lake/guarded.h"
+
+namespace freshet {
+
+Result<std::shared_ptr<const LakeState>> LakeState::Load(
+    OpenTables& tables, const TieringRecords& records,
+    const std::shared_ptr<const TableInfo>& table) {
+  const Progress recorded = records.Of(*table).progress;
+  const auto entry = TRY(tables.Get(table));
+  const std::scoped_lock lock(entry->mutex);
+  Head head = TRY(Guarded([&] { return entry->Load(); }));
+  const Progress held = head.progress.value_or(recorded);
+  for (const auto& [owner, ends] : recorded.ends) {
+    for (const auto& [bucket, end] : std::views::enumerate(ends)) {
+      if ((held.ends.empty() || held.ends.contains(owner)) &&
+          held.Of({owner, static_cast<int32_t>(bucket)}) < end)
+        return Fail(Errc::kDamaged, "the lake table at {} lacks rows that were tiered to it",
+                    entry->table->location());
+    }
+  }
+  return std::make_shared<LakeState>(FileSpace{entry->table->store(), entry->table->layout()},
+                                     entry->table->removal(), std::move(head.files));
+}
+
+}  // namespace freshet

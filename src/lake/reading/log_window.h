@@ -1,0 +1,36 @@
+#pragma once
+
+#include "lake/reading/lake_state.h"
+#include "lake/rows/dead_rows.h"
+
+namespace freshet {
+
+struct LogWindow {
+  std::string batches;  // At least one.
+  Offset end{};
+};
+
+// One bucket of a log table, in whichever files and order its rows are.
+class LakeBucket {
+ public:
+  // The state outlives it.
+  static Result<LakeBucket> Of(Node& node, const LakeState& state, const Bucket& bucket);
+
+  // As many of the first of these offsets as fit about `max_bytes` before they are compressed.
+  [[nodiscard]] Result<LogWindow> Read(const Table& table, OffsetRange offsets,
+                                       size_t max_bytes) const;
+  [[nodiscard]] Result<Offset> FindTime(Timestamp time, Offset end) const;
+
+ private:
+  LakeBucket(const LakeState& state, int32_t bucket) : state_(&state), bucket_(bucket) {}
+  // Visits the bucket's rows of these offsets, which `visit` may narrow.
+  Status Visit(const Columns& columns, const OffsetRange& offsets,
+               const std::function<Status(const Batch&)>& visit) const;
+
+  const LakeState* state_;
+  int32_t bucket_;
+  Files files_;
+  DeadRows dead_;
+};
+
+}  // namespace freshet

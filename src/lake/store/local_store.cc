@@ -1,0 +1,152 @@
+#include <arrow/io/file.h>
+#include <arrow/util/io_util.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/disk.h"
+#include "lake/arrow_status.h"
+#include "lake/store/store.h"
+
+namespace freshet {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path PathOf(const std::string& uri) { return UriParts(uri).path; }
+
+std::unexpected<Error> Cannot(std::string_view what, const fs::path& path, int error = errno) {
+  return Fail(Errc::kIo, "cannot {} {}: {}", what, path.string(),
+              std::system_category().message(error));
+}
+
+Status MakeFolder(const fs::path& folder) {
+  if (std::error_code error; fs::is_directory(folder, error)) return {};
+  TRY(MakeFolder(folder.parent_path()));
+  if (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) return Cannot("make the folder", folder);
+  return SystemDisk().SyncDirectory(folder.parent_path());
+}
+
+// Hadoop keeps a checksum beside each file that it writes, and refuses a file that differs.
+void RemoveChecksum(const fs::path& path) {
+  unlink((path.parent_path() / fmt::format(".{}.crc", path.filename().string())).c_str());
+}
+
+Result<std::shared_ptr<File>> CreateFile(const fs::path& path) {
+  TRY(MakeFolder(path.parent_path()));
+  return SystemDisk().Open(path, OpenMode::kCreate);
+}
+
+class LocalUpload final : public FileStore::Upload {
+ public:
+  LocalUpload(fs::path path, std::shared_ptr<File> file)
+      : path_(std::move(path)), file_(std::move(file)) {}
+
+  Status Write(std::string_view bytes) override {
+    return file_->Write(std::exchange(size_, size_ + bytes.size()), {bytes});
+  }
+  Status Finish() override {
+    TRY(file_->Sync());
+    return SystemDisk().SyncDirectory(path_.parent_path());
+  }
+
+ private:
+  fs::path path_;
+  std::shared_ptr<File> file_;
+  uint64_t size_ = 0;
+};
+
+class LocalStore final : public FileStore {
+ public:
+  Result<std::optional<std::string>> Find(const std::string& uri) override {
+    const auto opened = arrow::io::ReadableFile::Open(PathOf(uri), arrow::system_memory_pool());
+    if (arrow::internal::ErrnoFromStatus(opened.status()) == ENOENT) return std::nullopt;
+    const auto file = TRY(Checked(opened));
+    std::string bytes(TRY(Checked(file->GetSize())), '\0');
+    bytes.resize(TRY(Checked(file->Read(std::ssize(bytes), bytes.data()))));
+    return bytes;
+  }
+
+  Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const std::string& uri,
+                                                            int64_t /*bytes*/) override {
+    return Checked(arrow::io::ReadableFile::Open(PathOf(uri), arrow::system_memory_pool()));
+  }
+
+  Result<std::unique_ptr<Upload>> Create(const std::string& uri) override {
+    auto file = TRY(CreateFile(PathOf(uri)));
+    return std::make_unique<LocalUpload>(PathOf(uri), std::move(file));
+  }
+
+  Status Put(const std::string& uri, std::string_view bytes) override {
+    RemoveChecksum(PathOf(uri));
+    return Place(PathOf(uri), bytes, rename).transform([](bool) {});
+  }
+
+  Result<bool> PutIfAbsent(const std::string& uri, std::string_view bytes) override {
+    return Place(PathOf(uri), bytes, link);
+  }
+
+  Status Move(const std::string& from, const std::string& to) override {
+    const fs::path target = PathOf(to);
+    TRY(MakeFolder(target.parent_path()));
+    if (rename(PathOf(from).c_str(), target.c_str()) != 0) {
+      const int cause = errno;
+      if (std::error_code error; !fs::exists(target, error)) return Cannot("move", from, cause);
+    }
+    return SystemDisk().SyncDirectory(target.parent_path());
+  }
+
+  Status Remove(const std::string& uri) override {
+    RemoveChecksum(PathOf(uri));
+    if (unlink(PathOf(uri).c_str()) == 0 || errno == ENOENT) return {};
+    return Cannot("remove", uri);
+  }
+
+  Result<std::vector<Entry>> List(const std::string& folder, Depth depth,
+                                  const std::string& after) override {
+    std::vector<Entry> entries;
+    const std::string root = PathOf(folder).string() + "/";
+    std::error_code error;
+    fs::recursive_directory_iterator next(root, error);
+    if (error == std::errc::no_such_file_or_directory) return entries;
+    for (; !error && next != fs::end(next); next.increment(error)) {
+      if (depth == Depth::kFolder) next.disable_recursion_pending();
+      std::string name = next->path().string().substr(root.size());
+      struct stat status{};
+      // It may have been removed meanwhile.
+      if (name <= after || stat(next->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode))
+        continue;
+      entries.emplace_back(
+          std::move(name), status.st_size,
+          Timestamp(Millis(status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1'000'000)));
+    }
+    if (error) return Cannot("list", root, error.value());
+    return entries;
+  }
+
+ private:
+  // Writes the file under another name, which `name` turns into its own.
+  static Result<bool> Place(const fs::path& path, std::string_view bytes,
+                            int (*name)(const char*, const char*)) {
+    const std::string temporary = TemporaryBeside(path);
+    const auto place = [&]() -> Result<bool> {
+      const auto file = TRY(CreateFile(temporary));
+      TRY(file->Write(0, {bytes}));
+      TRY(file->Sync());
+      if (name(temporary.c_str(), path.c_str()) == 0) return true;
+      if (errno == EEXIST) return false;
+      return Cannot("write", path);
+    };
+    const Result<bool> placed = place();
+    unlink(temporary.c_str());
+    if (placed) TRY(SystemDisk().SyncDirectory(path.parent_path()));
+    return placed;
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<FileStore> NewLocalStore() { return std::make_shared<LocalStore>(); }
+
+}  // namespace freshet

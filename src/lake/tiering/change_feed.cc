@@ -1,0 +1,238 @@
+#include "lake/tiering/change_feed.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/array/util.h>
+#include <arrow/buffer.h>
+#include <spdlog/spdlog.h>
+
+#include <ranges>
+
+#include "lake/lake_table.h"
+#include "table/log_rows.h"
+
+namespace freshet {
+namespace {
+
+constexpr size_t kChunkRows = 8192;
+constexpr size_t kChunkBytes = 1 << 20;
+
+std::vector<Field> AddedColumns(const TableInfo& table) {
+  const std::vector<Field> all = LakeColumns(table);
+  std::vector<Field> added(all.end() - kAddedColumns, all.end());
+  added.push_back(KindField());
+  return added;
+}
+
+RowKind KindOf(ChangeType change) {
+  return change == ChangeType::kAppend ? RowKind::kInsert
+                                       : static_cast<RowKind>(std::to_underlying(change) - 1);
+}
+
+}  // namespace
+
+struct ChangeFeed::Chunk {
+  [[nodiscard]] bool full() const {
+    return rows->rows() >= kChunkRows || rows->bytes() >= kChunkBytes;
+  }
+
+  // Takes those of the first `count` rows for which `kind_of` gives one.
+  void Add(const ArrowView& from, size_t count, Timestamp time, const auto& kind_of) {
+    chosen.clear();
+    for (uint32_t row = 0; row < count; ++row) {
+      const std::optional<RowKind> kind = kind_of(row);
+      if (!kind) continue;
+      chosen.push_back(row);
+      kinds.push_back(*kind);
+    }
+    times.resize(kinds.size(), time.time_since_epoch().count());
+    if (chosen.size() == count) {
+      rows->AddRange(from, 0, count);
+    } else {
+      rows->AddRows(from, chosen);
+    }
+  }
+
+  std::shared_ptr<ArrowWriter> rows;
+  std::vector<int64_t> times;
+  std::vector<RowKind> kinds;
+  std::vector<uint32_t> chosen;
+};
+
+ChangeFeed::ChangeFeed(Node& node, const Job& job)
+    : node_(node),
+      job_(job),
+      table_(job.table),
+      shape_(table_.format.columns()),
+      added_(AddedColumns(*job.table)) {}
+
+Result<bool> ChangeFeed::HasGap(Bucket& bucket, Offset held) const {
+  const OffsetRange log = TRY(bucket.Bounds());
+  const auto differs = [&](std::string_view how) {
+    return Fail(Errc::kDamaged,
+                "the lake has bucket {} of table {} up to offset {}, {}; to tier the table afresh, "
+                "remove the lake table and reset '{}'",
+                bucket.id().index, table_.info->path, held, how, kTieringIdProperty);
+  };
+  if (held > log.end) return differs("which is beyond its log");
+  if (held < log.begin && held < job_.recorded.Of(bucket.id().storage()) && !bucket.keyed())
+    return differs("and has lost later rows that this server has released");
+  return held < log.begin;
+}
+
+Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
+  const TableInfo& info = *table_.info;
+  every_change_ = every_change;
+  piece_ = nullptr;
+  pieces_.clear();
+  RoundPlan plan{{info.options.tiering.id, info.schema_id()}};
+  // The partitions that start again from what the buckets now hold.
+  std::set<int64_t> restarted;
+  bool gaps = false;
+  std::vector<std::shared_ptr<const BucketView>> views;
+  TRY(node_.transactions().Between({info.id}, [&]() -> Status {
+    for (auto& [bucket, partition] : TRY(BucketsOf(node_, info))) {
+      const auto view = std::make_shared<BucketView>();
+      view->pin = bucket->Pin();
+      view->tail = {held.Of(bucket->id().storage()), TRY(bucket->Bounds()).end};
+      if (TRY(HasGap(*bucket, view->tail.begin))) {
+        gaps = true;
+        if (info.keyed()) restarted.insert(bucket->id().storage().owner);
+      }
+      view->bucket = std::move(bucket);
+      view->partition = std::move(partition);
+      views.push_back(view);
+    }
+    return {};
+  }));
+  // The earlier views' pins keep the logs meanwhile.
+  const auto pins =
+      gaps
+          ? std::exchange(
+                views, TRY(ViewTables(node_, std::array{ViewRequest{table_.info}})).front().buckets)
+          : decltype(views)();
+  if (TRY(node_.catalog().GetTable(info.id))->schema_id() != info.schema_id())
+    return Fail(Errc::kConflict, "table {} has just been altered", info.path);
+
+  std::vector<std::shared_ptr<Bucket>> unsynced;
+  for (std::shared_ptr<const BucketView> view : views) {
+    const StorageId id = view->bucket->id().storage();
+    const Offset begin = restarted.contains(id.owner) ? Offset{} : held.Of(id);
+    if (view->tail.end == Offset{}) continue;
+    plan.target.Set(id, view->tail.end);
+    if (begin == view->tail.end) continue;
+    if (view->bucket->synced() < view->tail.end) unsynced.push_back(view->bucket);
+    if (const auto pin = gaps ? view->bucket->Pin() : nullptr;
+        pin && begin >= TRY(view->bucket->Bounds()).begin) {
+      const auto log = std::make_shared<BucketView>();
+      std::tie(log->bucket, log->partition, log->tail, log->pin) =
+          std::tuple(view->bucket, view->partition, OffsetRange{begin, view->tail.end}, pin);
+      view = log;
+    }
+    plan.pieces.emplace_back(view->partition, id.bucket, begin, view->tail.end);
+    pieces_.emplace_back(std::move(view), begin);
+  }
+  if (!unsynced.empty()) TRY(node_.committer().CommitNow(std::move(unsynced)));
+
+  // A partition that has been made again is another one.
+  const auto owners = info.partitioned()
+                          ? TRY(node_.catalog().ListPartitions(info, {}))
+                          : std::vector<PartitionInfo>{{PartitionId{std::to_underlying(info.id)}}};
+  for (const PartitionInfo& partition : owners) {
+    const int64_t owner = std::to_underlying(partition.id);
+    if (!plan.target.ends.contains(owner)) plan.target.Set({owner, 0}, {});
+    if (!held.ends.contains(owner) || restarted.contains(owner))
+      plan.fresh.push_back(partition.values);
+  }
+  // One that has been dropped since the cut must not be taken for a later one of the same name.
+  for (const Piece& piece : pieces_) {
+    if (!piece.view->bucket->CheckOnline() ||
+        !std::ranges::contains(owners, PartitionId{piece.view->bucket->id().storage().owner},
+                               &PartitionInfo::id))
+      return Fail(Errc::kConflict, "a partition of table {} has just been dropped", info.path);
+  }
+  return plan;
+}
+
+Result<OffsetSet> ChangeFeed::Open(size_t piece) {
+  if (piece >= pieces_.size()) return Fail(Errc::kMalformed, "the round has no piece {}", piece);
+  hidden_ = TRY(pieces_[piece].view->Hidden(false));
+  piece_ = &pieces_[piece];
+  next_rowset_ = 0;
+  rowset_.reset();
+  tail_ = piece_->view->tail;
+  // What a log table's view hides has only left this server.
+  return table_.info->keyed() ? *hidden_ : OffsetSet();
+}
+
+Status ChangeFeed::ReadPath(Chunk& chunk) {
+  const std::vector<Rowset>& path = piece_->view->path;
+  while (!chunk.full() && (rowset_ || next_rowset_ < path.size())) {
+    if (!rowset_) {
+      const Rowset& next = path[next_rowset_++];
+      rowset_ = TRY(
+          next.files->Read(rowset_shape_.emplace(table_.format.columns().first(next.meta.width))));
+    }
+    const ArrowView* rows = TRY(rowset_->Next());
+    if (!rows) {
+      rowset_.reset();
+      continue;
+    }
+    // A rowset knows only when its newest row was written.
+    chunk.Add(
+        *rows, rows->nodes.front().length, path[next_rowset_ - 1].meta.newest, [&](uint32_t row) {
+          const Offset offset = OffsetAt(*rows, row);
+          return offset < piece_->begin || hidden_->Has(offset) ? std::nullopt
+                                                                : std::optional(RowKind::kInsert);
+        });
+  }
+  return {};
+}
+
+Status ChangeFeed::ReadTail(Chunk& chunk) {
+  Bucket& bucket = *piece_->view->bucket;
+  LogDecoder log(bucket, table_, shape_);
+  log.on_set_aside = [&](OffsetRange batch, const Error& why) {
+    spdlog::error("offsets {} to {} of bucket {} of table {} are not tiered: {}", batch.begin,
+                  batch.end + -1, bucket.id().index, table_.info->path, why.message);
+  };
+  const bool all = every_change_ || !bucket.keyed();
+  tail_.begin = TRY(log.Read(tail_, Annotations::kSkip, [&](const LogRows& rows) {
+    chunk.Add(rows.view, rows.count(), rows.header.timestamp, [&](uint32_t row) {
+      const RowKind kind = KindOf(rows.ChangeOf(row));
+      return all || (kind != RowKind::kUpdateBefore && !hidden_->Has(rows.header.base + row))
+                 ? std::optional(kind)
+                 : std::nullopt;
+    });
+    return !chunk.full();
+  }));
+  return {};
+}
+
+Result<Batch> ChangeFeed::Next() {
+  if (!piece_) return Fail(Errc::kMalformed, "no piece of the round is open");
+  Chunk chunk{std::make_shared<ArrowWriter>(shape_.layout, table_.format.kv_format, SIZE_MAX)};
+  TRY(ReadPath(chunk));
+  if (!chunk.full()) TRY(ReadTail(chunk));
+  const int64_t count = std::ssize(chunk.kinds);
+  if (count == 0) return nullptr;
+
+  const Batch stored = TRY(BatchOf(chunk.rows));
+  const std::array<std::shared_ptr<arrow::Buffer>, kAddedColumns + 1> added{
+      arrow::Buffer::FromVector(std::vector<int32_t>(count, piece_->view->bucket->id().index)),
+      stored->column_data(RowShape::kOffset)->buffers[1],
+      arrow::Buffer::FromVector(std::move(chunk.times)),
+      arrow::Buffer::FromVector(std::move(chunk.kinds))};
+  arrow::FieldVector fields(std::from_range,
+                            stored->schema()->fields() | std::views::drop(RowShape::kFirstColumn));
+  arrow::ArrayVector columns(std::from_range,
+                             stored->columns() | std::views::drop(RowShape::kFirstColumn));
+  const auto schema = TRY(SchemaOf(added_.layout));
+  for (const auto& [field, values] : std::views::zip(schema->fields(), added)) {
+    fields.push_back(field);
+    columns.push_back(
+        arrow::MakeArray(arrow::ArrayData::Make(field->type(), count, {nullptr, values}, 0)));
+  }
+  return arrow::RecordBatch::Make(arrow::schema(std::move(fields)), count, std::move(columns));
+}
+
+}  // namespace freshet

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "lake/rows/batches.h"
+#include "lake/tiering/job.h"
+#include "table/table_view.h"
+
+namespace freshet {
+
+// The rows of one round, from a cut that no transaction straddles and that is on disk. They stay
+// readable while it exists. Its calls are those of a Coordinator. Not thread-safe.
+class ChangeFeed {
+ public:
+  // The node outlives it.
+  ChangeFeed(Node& node, const Job& job);
+
+  Result<RoundPlan> Begin(const Progress& held, bool every_change);
+  Result<OffsetSet> Open(size_t piece);
+  Result<Batch> Next();
+
+ private:
+  struct Chunk;
+  struct Piece {
+    std::shared_ptr<const BucketView> view;
+    Offset begin{};
+  };
+
+  // Whether a bucket's log no longer has all that the lake lacks.
+  [[nodiscard]] Result<bool> HasGap(Bucket& bucket, Offset held) const;
+  Status ReadPath(Chunk& chunk);
+  Status ReadTail(Chunk& chunk);
+
+  Node& node_;
+  const Job job_;
+  const Table table_;
+  const RowShape shape_;
+  const Columns added_;  // The columns that follow the table's own.
+  bool every_change_ = false;
+  std::vector<Piece> pieces_;
+
+  // Of the piece that is open.
+  const Piece* piece_ = nullptr;
+  const OffsetSet* hidden_ = nullptr;
+  size_t next_rowset_ = 0;
+  std::optional<RowShape> rowset_shape_;
+  std::unique_ptr<RowsetFormat::Reader> rowset_;
+  OffsetRange tail_;
+};
+
+}  // namespace freshet

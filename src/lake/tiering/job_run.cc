@@ -1,0 +1,61 @@
+#include "lake/tiering/job_run.h"
+
+#include "base/background.h"
+
+namespace freshet {
+
+JobRun::JobRun(Coordinator& coordinator, OpenTables& tables, Job job, std::stop_token stop)
+    : coordinator_(coordinator),
+      tables_(tables),
+      job_(std::move(job)),
+      stop_(std::move(stop)),
+      names_(job_.id),
+      heartbeat_([this](const std::stop_token& done) {
+        while (Sleep(job_.lease / 4, done), !done.stop_requested()) {
+          const auto renewed = coordinator_.Renew(job_.id);
+          if (!renewed && renewed.error().code == Errc::kCancelled) lost_ = true;
+        }
+      }) {}
+
+Result<Head> JobRun::Start() {
+  entry_ = TRY(tables_.Get(job_.table));
+  const std::scoped_lock lock(entry_->mutex);
+  Head head = TRY(entry_->Load());
+  const LakeTable& lake = *entry_->table;
+  keeps_changelog_ = lake.keeps_changelog();
+  space_ = {lake.store(), lake.layout(), job_.buffer_bytes,
+            [this, &lake](const DataFile& file) { return lake.PathFor(file, names_.Next()); },
+            [this]() -> Status {
+              if (lost_ || stop_.stop_requested())
+                return Fail(Errc::kCancelled, "the job has been taken from this worker");
+              return {};
+            }};
+  return head;
+}
+
+Timestamp JobRun::Expiry() const {
+  return table().options.tiering.expire ? SystemClock().Now() - job_.retention : Timestamp();
+}
+
+Result<Head> JobRun::Commit(const Planner& plan) {
+  constexpr int kAttempts = 10;
+  const std::scoped_lock lock(entry_->mutex);
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    Head head = TRY(entry_->Load());
+    const std::optional<Edit> edit = TRY(plan(head));
+    if (!edit) return head;
+    // A sweep spares the files only of jobs that the server knows.
+    TRY(coordinator_.Renew(job_.id));
+    if (TRY(entry_->table->Commit(*edit, names_, Expiry()))) return entry_->Load();
+  }
+  return Fail(Errc::kConflict, "other writers keep changing the lake table at {}",
+              entry_->table->location());
+}
+
+Status JobRun::WithTable(const std::function<Status(LakeTable&)>& work) {
+  const std::scoped_lock lock(entry_->mutex);
+  TRY(entry_->Load());
+  return work(*entry_->table);
+}
+
+}  // namespace freshet

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <mutex>
+
+#include "lake/lake_table.h"
+
+namespace freshet {
+
+using LakeConfigs = std::map<std::string, LakeConfig>;  // By format.
+
+// From Settings::lakes.
+Result<LakeConfigs> ParseLakeConfigs(const std::map<std::string, Properties>& lakes);
+// Writes a file to the warehouse twice, as a commit would, and removes it. An error names the
+// setting.
+Status ProbeWarehouse(const LakeConfig& config, const std::stop_token& stop);
+
+// Keeps lake tables open, so that each load reads only what is new. Thread-safe.
+class OpenTables {
+ public:
+  struct Entry {
+    // Also fails if the lake table has become another table's. It needs `mutex`.
+    Result<Head> Load();
+
+    std::mutex mutex;
+    std::unique_ptr<LakeTable> table;
+    // Only upkeep uses these.
+    Timestamp next_expiry;
+    Timestamp next_sweep;
+  };
+
+  OpenTables(LakeConfigs configs, std::stop_token stop)
+      : configs_(std::move(configs)), stop_(std::move(stop)) {}
+
+  Result<std::shared_ptr<Entry>> Get(const std::shared_ptr<const TableInfo>& table);
+  // One that is not shared.
+  [[nodiscard]] Result<std::unique_ptr<LakeTable>> Open(
+      const std::shared_ptr<const TableInfo>& table) const;
+  [[nodiscard]] const LakeConfigs& configs() const { return configs_; }
+
+ private:
+  const LakeConfigs configs_;
+  const std::stop_token stop_;
+  std::mutex mutex_;
+  std::map<std::string, std::pair<std::shared_ptr<Entry>, Timestamp>>
+      entries_;  // By tiering id, with the last use.
+};
+
+}  // namespace freshet

@@ -1,0 +1,334 @@
+#include "lake/tiering/scheduler.h"
+
+#include <spdlog/spdlog.h>
+
+#include <ranges>
+
+#include "lake/guarded.h"
+#include "lake/store/store.h"
+#include "lake/tiering/change_feed.h"
+
+namespace freshet {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+constexpr Millis kPoll = 50ms;
+// The server's own worker leaves a job this long to a remote one that has just asked.
+constexpr Millis kOfferTime = 250ms;
+constexpr Millis kRemoteMemory = 1s;
+constexpr Millis kFirstRetry = 250ms;
+constexpr Millis kLastRetry = 30s;
+// A conflict is how a race ends, and no fault unless it stays.
+constexpr int kQuietConflicts = 3;
+constexpr uint64_t kJobFixedBytes = 24 << 20;
+
+// Where each bucket's log ends.
+Progress EndsOf(Node& node, const TableInfo& table) {
+  Progress ends;
+  for (const auto& bucket : BucketsOf(node, table).value_or({}) | std::views::keys) {
+    if (const auto log = bucket->Bounds(); log && log->end > Offset{})
+      ends.Set(bucket->id().storage(), log->end);
+  }
+  return ends;
+}
+
+// Of the partitions that still exist.
+int64_t LagOf(Node& node, const TableInfo& table, const Progress& ends, const Progress& tiered) {
+  int64_t lag = 0;
+  for (const auto& [owner, buckets] : ends.ends) {
+    if (table.partitioned() && !node.catalog().GetPartition(PartitionId{owner})) continue;
+    for (const auto& [bucket, end] : std::views::enumerate(buckets))
+      lag += std::max<int64_t>(end - tiered.Of({owner, static_cast<int32_t>(bucket)}), 0);
+  }
+  return lag;
+}
+
+// Whether the lake lacks a column, or may have an earlier partition in the place of one.
+bool IsOutdated(Node& node, const TableInfo& table, const TieringRecord& record) {
+  const Progress& tiered = record.progress;
+  if (tiered.ends.empty()) return false;
+  if (tiered.schema != table.schema_id()) return true;
+  if (!table.partitioned()) return false;
+  const auto partitions = node.catalog().ListPartitions(table, {}).value_or({});
+  const auto known = std::ranges::count_if(partitions, [&](const PartitionInfo& partition) {
+    return tiered.ends.contains(std::to_underlying(partition.id));
+  });
+  return known < std::ssize(partitions) && (record.has_departed || known < std::ssize(tiered.ends));
+}
+
+}  // namespace
+
+Scheduler::State& Scheduler::StateOf(const TableInfo& table) {
+  const auto [found, added] = states_.try_emplace(table.id);
+  if (added) {
+    const TieringRecord record = records_.Of(table);
+    const Timestamp last = record.progress.owner.empty() ? table.modified : record.time;
+    found->second[JobKind::kRound].last_start =
+        steady_clock::now() - std::max(node_.storage().clock.Now() - last, Millis(0));
+  }
+  return found->second;
+}
+
+// A row that just misses one round must be in the lake when the next has ended.
+Scheduler::Time Scheduler::NextRound(const TableInfo& table, const State& state) {
+  const Millis freshness = std::min<Millis>(table.options.tiering.freshness, std::chrono::years(1));
+  const Duty& duty = state.duties[std::to_underlying(JobKind::kRound)];
+  if (duty.wanted) return duty.not_before;
+  return std::max(
+      duty.not_before,
+      duty.last_start + std::max(freshness / 2, freshness * 9 / 10 - 2 * state.round_time));
+}
+
+bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
+  State& state = StateOf(table);
+  Duty& duty = state[kind];
+  // The lake gets a new column before the table does, and a job in between fails.
+  if (duty.setback && duty.last_failure->second.code == Errc::kConflict &&
+      duty.setback->time <= table.modified) {
+    duty.setback.reset();
+    duty.not_before = now;
+  }
+  if (duty.lease && duty.lease->deadline.value_or(now) < now) {
+    spdlog::warn("a worker has stopped answering, so table {} goes to another", table.path);
+    duty.lease.reset();
+    duty.wanted = true;
+  }
+  if (duty.lease || now < (kind == JobKind::kRound ? NextRound(table, state) : duty.not_before))
+    return false;
+  if (duty.wanted) return true;
+  if (kind == JobKind::kUpkeep)
+    return now >= duty.last_start + node_.storage().settings.lake_retention / 2 &&
+           !records_.Of(table).progress.owner.empty();
+  const TieringRecord record = records_.Of(table);
+  if (LagOf(node_, table, EndsOf(node_, table), record.progress) > 0 ||
+      IsOutdated(node_, table, record))
+    return true;
+  duty.not_before = now + std::min<Millis>(table.options.tiering.freshness / 10, 1s);
+  return false;
+}
+
+std::shared_ptr<Scheduler::Lease> Scheduler::Choose(const Claim& claim) {
+  const Time now = steady_clock::now();
+  std::erase_if(states_, [&](const auto& state) { return !node_.catalog().GetTable(state.first); });
+  std::shared_ptr<const TableInfo> chosen;
+  for (const auto& table : node_.catalog().AllTables()) {
+    const TieringOptions& options = table->options.tiering;
+    if (!options.enabled || !std::ranges::contains(claim.formats, options.format) ||
+        !IsDue(*table, claim.kind, now))
+      continue;
+    Duty& duty = StateOf(*table)[claim.kind];
+    if (!claim.remote && now < remote_seen_[options.format] + kRemoteMemory) {
+      if (!duty.offered) duty.offered = now;
+      if (now < *duty.offered + kOfferTime) continue;
+    }
+    if (!chosen || duty.last_start < StateOf(*chosen)[claim.kind].last_start) chosen = table;
+  }
+  if (!chosen) return nullptr;
+
+  const Storage& storage = node_.storage();
+  Duty& duty = StateOf(*chosen)[claim.kind];
+  duty.lease =
+      std::make_shared<Lease>(Job{NewUuid(), claim.kind, chosen, records_.Of(*chosen).progress,
+                                  storage.settings.tiering_lease, storage.settings.lake_retention,
+                                  storage.budget.rowset_buffer()},
+                              now);
+  if (claim.remote) duty.lease->deadline = now + storage.settings.tiering_lease;
+  duty.last_start = now;
+  duty.wanted = false;
+  duty.offered.reset();
+  return duty.lease;
+}
+
+Result<std::optional<Job>> Scheduler::Take(const Claim& claim) {
+  // Whatever stops it also stops the next round's record, which reports it.
+  if (claim.kind == JobKind::kUpkeep) std::ignore = records_.ForgetDropped();
+  std::unique_lock lock(mutex_);
+  if (claim.remote) {
+    for (const std::string_view format : kLakeFormats) {
+      if (std::ranges::contains(claim.formats, format))
+        remote_seen_[std::string(format)] = steady_clock::now();
+    }
+  }
+  const std::shared_ptr<Lease> lease = Choose(claim);
+  if (!lease && !claim.remote) changed_.wait_for(lock, kPoll);
+  if (!lease) return std::nullopt;
+  lock.unlock();
+  if (!claim.remote) lease->borrowed = node_.Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
+  return lease->job;
+}
+
+Result<std::shared_ptr<Scheduler::Lease>> Scheduler::Find(const std::string& job) {
+  for (const auto& [id, state] : states_) {
+    for (const Duty& duty : state.duties) {
+      if (!duty.lease || duty.lease->job.id != job) continue;
+      if (duty.lease->deadline) duty.lease->deadline = steady_clock::now() + duty.lease->job.lease;
+      return duty.lease;
+    }
+  }
+  return Fail(Errc::kCancelled, "the job has been taken from this worker");
+}
+
+Result<std::vector<std::string>> Scheduler::Renew(const std::string& job) {
+  const std::scoped_lock lock(mutex_);
+  const auto was = TRY(Find(job))->job.table;
+  const auto table = node_.catalog().GetTable(was->id);
+  if (!table || !(*table)->options.tiering.enabled ||
+      (*table)->options.tiering.id != was->options.tiering.id)
+    return Fail(Errc::kCancelled, "table {} is no longer tiered", was->path);
+  std::vector<std::string> jobs;
+  for (const Duty& duty : states_.at(was->id).duties) {
+    if (duty.lease) jobs.push_back(duty.lease->job.id);
+  }
+  return jobs;
+}
+
+Status Scheduler::Record(const Job& job, const Outcome& outcome) {
+  const TieringRecord before = records_.Of(*job.table);
+  const bool same = outcome.progress == before.progress;
+  if (job.kind == JobKind::kUpkeep && !same) {
+    // Unless a round has just moved it, the lake is not as it was left.
+    const std::scoped_lock lock(mutex_);
+    if (before.progress == job.recorded && !StateOf(*job.table)[JobKind::kRound].lease)
+      StateOf(*job.table)[JobKind::kRound].wanted = true;
+    return {};
+  }
+  if (!outcome.progress || outcome.progress->owner != job.table->options.tiering.id ||
+      (same && outcome.version <= before.version))
+    return {};
+  const auto departs = [&](int64_t owner) { return !outcome.progress->ends.contains(owner); };
+  return records_.Set(*job.table,
+                      {*outcome.progress, outcome.version, outcome.snapshot,
+                       same ? before.time : node_.storage().clock.Now(),
+                       before.has_departed ||
+                           std::ranges::any_of(before.progress.ends | std::views::keys, departs)});
+}
+
+void Scheduler::NoteFailure(const Lease& lease, const Error& error) {
+  const TableInfo& table = *lease.job.table;
+  State& state = StateOf(table);
+  Duty& duty = state[lease.job.kind];
+  const int earlier = duty.failures_in_a_row++;
+  duty.wanted = true;
+  const bool race = error.code == Errc::kConflict || error.code == Errc::kCancelled;
+  if (race && earlier < kQuietConflicts) {
+    duty.not_before = steady_clock::now() + kPoll * earlier * earlier;
+    return;
+  }
+  const Millis longest = lease.job.kind == JobKind::kRound
+                             ? std::clamp<Millis>(table.options.tiering.freshness, 2s, kLastRetry)
+                             : kLastRetry;
+  duty.not_before =
+      steady_clock::now() + std::min(kFirstRetry * (1 << std::min(earlier, 10)), longest);
+  duty.last_failure = {lease.started, error};
+  ++state.failures;
+  if (!duty.setback || duty.setback->error != error.message)
+    spdlog::warn("tiering table {} failed and will be tried again: {}", table.path, error.message);
+  duty.setback = {error.message, node_.storage().clock.Now()};
+}
+
+Status Scheduler::Finish(const std::string& job, const Result<Outcome>& outcome) {
+  const std::scoped_lock recording(recording_);
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Lease> lease = TRY(Find(job));
+  // No other job may start from the record before this one's.
+  lease->deadline.reset();
+  lock.unlock();
+  const Status status =
+      outcome.and_then([&](const Outcome& left) { return Record(lease->job, left); });
+  lock.lock();
+  changed_.notify_all();
+  if (!node_.catalog().GetTable(lease->job.table->id)) return {};
+  State& state = StateOf(*lease->job.table);
+  Duty& duty = state[lease->job.kind];
+  duty.lease.reset();
+  if (!status) {
+    NoteFailure(*lease, status.error());
+    return {};
+  }
+  duty.failures_in_a_row = 0;
+  duty.setback.reset();
+  if (lease->job.kind == JobKind::kRound) {
+    state.round_time = std::chrono::ceil<Millis>(steady_clock::now() - lease->started);
+    ++state.rounds;
+  }
+  if (lease->job.kind == JobKind::kRound || outcome->more) state[JobKind::kUpkeep].wanted = true;
+  return {};
+}
+
+template <typename Read>
+auto Scheduler::WithFeed(const std::string& job, const Read& read)
+    -> decltype(read(std::declval<ChangeFeed&>())) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Lease> lease = TRY(Find(job));
+  lock.unlock();
+  const std::scoped_lock reading(lease->reading);
+  if (!lease->feed) lease->feed = std::make_shared<ChangeFeed>(node_, lease->job);
+  auto result = Guarded([&] { return read(*lease->feed); });
+  if (!result && result.error().code == Errc::kPartitionMissing)
+    result.error().code = Errc::kConflict;
+  return result;
+}
+
+Result<RoundPlan> Scheduler::Begin(const std::string& job, const Progress& held,
+                                   bool every_change) {
+  return WithFeed(job, [&](ChangeFeed& feed) { return feed.Begin(held, every_change); });
+}
+
+Result<OffsetSet> Scheduler::Open(const std::string& job, size_t piece) {
+  return WithFeed(job, [&](ChangeFeed& feed) { return feed.Open(piece); });
+}
+
+Result<Batch> Scheduler::Next(const std::string& job) {
+  return WithFeed(job, [](ChangeFeed& feed) { return feed.Next(); });
+}
+
+Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
+  const Progress goal = EndsOf(node_, table);
+  const Time asked = steady_clock::now();
+  std::unique_lock lock(mutex_);
+  for (bool first = true; !stop.stop_requested(); first = false) {
+    const auto current = TRY(node_.catalog().GetTable(table.id));
+    if (!current->options.tiering.enabled)
+      return Fail(Errc::kInvalidAlteration, "table {} does not have '{}' = 'true'", table.path,
+                  kTieringProperty);
+    const TieringRecord record = records_.Of(*current);
+    if (LagOf(node_, table, goal, record.progress) == 0 && !IsOutdated(node_, *current, record))
+      return {};
+    Duty& duty = StateOf(*current)[JobKind::kRound];
+    if (duty.last_failure && duty.last_failure->first >= asked)
+      return std::unexpected(duty.last_failure->second);
+    if (!duty.lease && (first || !duty.wanted)) {
+      duty.wanted = true;
+      duty.not_before = {};
+      changed_.notify_all();
+    }
+    changed_.wait_for(lock, kPoll);
+  }
+  return Fail(Errc::kCancelled, "the statement was cancelled");
+}
+
+std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
+  std::vector<TableStatus> statuses;
+  for (const auto& table : node_.catalog().AllTables()) {
+    if (!table->options.tiering.enabled) continue;
+    TableStatus& status = statuses.emplace_back(table, records_.Of(*table));
+    status.lag = LagOf(node_, *table, EndsOf(node_, *table), status.record.progress);
+    const std::scoped_lock lock(mutex_);
+    State& state = StateOf(*table);
+    status.running = state[JobKind::kRound].lease != nullptr;
+    status.rounds = state.rounds;
+    status.failures = state.failures;
+    status.setback =
+        state[JobKind::kRound].setback.or_else([&] { return state[JobKind::kUpkeep].setback; });
+    if (status.lag > 0 && !status.running)
+      status.next_round =
+          node_.storage().clock.Now() +
+          std::max(std::chrono::ceil<Millis>(NextRound(*table, state) - steady_clock::now()),
+                   Millis(0));
+  }
+  return statuses;
+}
+
+}  // namespace freshet

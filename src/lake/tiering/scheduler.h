@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+
+#include "lake/tiering/records.h"
+
+namespace freshet {
+
+class ChangeFeed;
+
+// Decides which table is tiered when, and by which worker. Thread-safe.
+class Scheduler final : public Coordinator {
+ public:
+  struct TableStatus {
+    std::shared_ptr<const TableInfo> table;
+    TieringRecord record;
+    int64_t lag = 0;  // Offsets that the lake lacks.
+    bool running = false;
+    int64_t rounds = 0;
+    int64_t failures = 0;
+    std::optional<Node::Setback> setback;
+    std::optional<Timestamp> next_round;
+  };
+
+  // The arguments outlive it.
+  Scheduler(Node& node, TieringRecords& records) : node_(node), records_(records) {}
+
+  Result<std::optional<Job>> Take(const Claim& claim) override;
+  Result<std::vector<std::string>> Renew(const std::string& job) override;
+  Status Finish(const std::string& job, const Result<Outcome>& outcome) override;
+  Result<RoundPlan> Begin(const std::string& job, const Progress& held, bool every_change) override;
+  Result<OffsetSet> Open(const std::string& job, size_t piece) override;
+  Result<std::shared_ptr<arrow::RecordBatch>> Next(const std::string& job) override;
+
+  // Returns once the lake has all that the table has now, or a round for that has failed.
+  Status TierNow(const TableInfo& table, const std::stop_token& stop);
+  // Of the tables that have tiering on.
+  std::vector<TableStatus> Statuses();
+
+ private:
+  using Time = std::chrono::steady_clock::time_point;
+
+  struct Lease {
+    Job job;
+    Time started;
+    std::optional<Time> deadline;  // The server's own worker has none.
+    std::mutex reading;
+    std::shared_ptr<ChangeFeed> feed;
+    std::shared_ptr<MemoryCharge> borrowed;
+  };
+  // The work of one kind on one table.
+  struct Duty {
+    std::shared_ptr<Lease> lease;
+    Time last_start;
+    Time not_before;
+    std::optional<Time> offered;  // Since when it has been left for a remote worker.
+    bool wanted = false;          // Whether it is due whatever the time.
+    int failures_in_a_row = 0;
+    std::optional<Node::Setback> setback;
+    std::optional<std::pair<Time, Error>> last_failure;  // With the start of that job.
+  };
+  struct State {
+    Duty& operator[](JobKind kind) { return duties[std::to_underlying(kind)]; }
+
+    std::array<Duty, 2> duties;
+    Millis round_time{};
+    int64_t rounds = 0;
+    int64_t failures = 0;
+  };
+
+  // These need `mutex_`.
+  State& StateOf(const TableInfo& table);
+  [[nodiscard]] static Time NextRound(const TableInfo& table, const State& state);
+  bool IsDue(const TableInfo& table, JobKind kind, Time now);
+  std::shared_ptr<Lease> Choose(const Claim& claim);
+  Result<std::shared_ptr<Lease>> Find(const std::string& job);
+  void NoteFailure(const Lease& lease, const Error& error);
+
+  Status Record(const Job& job, const Outcome& outcome);
+  // Runs `read` on a job's feed.
+  template <typename Read>
+  auto WithFeed(const std::string& job, const Read& read)
+      -> decltype(read(std::declval<ChangeFeed&>()));
+
+  Node& node_;
+  TieringRecords& records_;
+  std::mutex recording_;  // Taken before `mutex_`.
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::map<TableId, State> states_;
+  std::map<std::string, Time> remote_seen_;  // When a remote worker last asked for each format.
+};
+
+}  // namespace freshet

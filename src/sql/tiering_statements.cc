@@ -1,0 +1,52 @@
+#include <ranges>
+
+#include "lake/lake.h"
+#include "sql/statements.h"
+
+namespace freshet {
+namespace {
+
+Status ShowTiering(Statement& statement) {
+  const bool one = statement.parser.Accept("FOR") || statement.parser.Accept("FROM");
+  const auto chosen = one ? TRY(statement.ParseTable(Operation::kDescribe)) : nullptr;
+  TRY(statement.parser.End());
+  Listing listing{{"database", "table", "format", "state", Listing::Number("offsets"),
+                   Listing::Number("lag"), Listing::Number("snapshot"), "tiered", "next_round",
+                   "error", "failed"}};
+  for (const Scheduler::TableStatus& status : statement.sql.lake().scheduler().Statuses()) {
+    const TableInfo& table = *status.table;
+    if ((chosen && chosen->id != table.id) ||
+        !statement.Check(Operation::kDescribe, Resource::Table(table.path)))
+      continue;
+    std::optional<Node::Setback> setback = status.setback;
+    if (const Status configured = statement.sql.lake().CheckConfigured(status.table); !configured)
+      setback = {configured.error().message, statement.node.storage().clock.Now()};
+    const char* state = status.lag > 0 ? "waiting" : "current";
+    if (status.running) state = "tiering";
+    if (setback) state = "failing";
+    int64_t offsets = 0;
+    for (const Offset end : status.record.progress.ends | std::views::values | std::views::join)
+      offsets += std::to_underlying(end);
+    const Listing::Cell none;
+    const bool tiered = status.record.snapshot >= 0;
+    listing.rows.push_back({table.path.database, table.path.table, table.options.tiering.format,
+                            state, offsets, status.lag, tiered ? status.record.snapshot : none,
+                            tiered ? Listing::Time(status.record.time) : none,
+                            status.next_round.transform(Listing::Time).value_or(none),
+                            setback ? setback->error : none,
+                            setback ? Listing::Time(setback->time) : none});
+  }
+  return statement.Reply(listing);
+}
+
+}  // namespace
+
+Status TierNow(Statement& statement, const std::shared_ptr<const TableInfo>& table) {
+  TRY(statement.parser.End());
+  if (table->options.tiering.enabled) TRY(statement.sql.lake().CheckConfigured(table));
+  return statement.sql.lake().scheduler().TierNow(*table, statement.stop);
+}
+
+void RegisterTieringStatements(Sql& sql) { sql.Register({"SHOW TIERING", ShowTiering}); }
+
+}  // namespace freshet
