@@ -4,11 +4,12 @@ import argparse
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from bench import report, works
 from bench.client_work import clients
+from bench.lake_works import FORMATS, lake_formats, lake_freshness, lake_job
 from bench.load_works import file_loads, small_loads
 from bench.meter import Meter
 from bench.query_works import tpch
@@ -19,6 +20,12 @@ UNSYNCED = {"server.memory": "1gb", "log.durability": "os", "rowset.enabled": "f
 SYNCED = UNSYNCED | {"log.durability": "sync", "max.bucket.num": "10000"}
 # The last rows must not wait for their rowsets until after the side has been taken for quiet.
 PROMPT = {"rowset.enabled": "true", "rowset.interval": "1s"}
+
+
+def with_lakes(folder: Path, settings: Mapping[str, object]) -> Side:
+    lakes = {f"datalake.{name}.warehouse": folder / "lake" / name for name in FORMATS}
+    return Freshet(folder, {**settings, **lakes})
+
 
 SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
     "Fluss": (Fluss, COMPARED),
@@ -35,6 +42,12 @@ SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
         lambda folder: Freshet(folder, PROMPT | {"server.memory": "4gb"}),
         [file_loads, small_loads, tpch],
     ),
+    "Flink": (lambda folder: Fluss(folder, tiering=True), [lake_job]),
+    "lake": (
+        lambda folder: with_lakes(folder, UNSYNCED | {"datalake.format": "paimon"}),
+        [lake_job, lake_formats],
+    ),
+    "fresh": (lambda folder: with_lakes(folder, {"server.memory": "4gb"}), [lake_freshness]),
 }
 
 

@@ -16,7 +16,7 @@ Figures = dict[str, float]
 QUIET_SHARE = 0.03
 LONGEST_WAIT_SECONDS = 180
 # A generous guess at the page cache that a work fills.
-WRITTEN_BYTES_A_ROW = {"append": 100, "upsert": 1000}
+WRITTEN_BYTES_A_ROW = {"append": 100, "upsert": 1000, "tier": 100}
 
 
 def cpu_seconds(side: Side) -> float:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from bench.lake_works import FORMATS, FRESH_TABLES
+
 # The samples of each figure, by side.
 Results = Mapping[str, Mapping[str, list[float]]]
 
@@ -65,6 +67,12 @@ ROWS = [
     *(
         Row(f"rollup, {kind} table", "ms", "0.05 or less", "warehouse", "no rollup")
         for kind in ("log", "keyed")
+    ),
+    *(Row(f"tier to {name}", CLOCK, "0.7 or more", "lake", "Arrow") for name in FORMATS),
+    *(Row(f"tier {what}", RATE, "3 or more", "lake", "Flink") for what in ("a log", "changes")),
+    *(
+        Row(f"lake delay, p99, {name} {kind}", "s", "under 2", "fresh")
+        for name, kind in FRESH_TABLES
     ),
 ]
 

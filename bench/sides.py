@@ -1,12 +1,14 @@
 """The two servers under test, each as a group of processes on loopback ports."""
 
+import os
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
 from tools import maven
-from tools.java import FLUSS_VERSION, JAVA
+from tools.java import FLINK_VERSIONS, FLUSS_VERSION, JAVA, PAIMON_PLUGIN, TIERING_JOB, flink_jars
+from tools.java import command as java_command
 from tools.server import Server, free_ports
 
 
@@ -15,8 +17,9 @@ class Side(ABC):
 
     port: int
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
         self.pids: list[int] = []
+        self.lake = folder / "lake"  # It has a warehouse for each format that is tiered to.
 
     @abstractmethod
     def launch(self) -> None:
@@ -28,7 +31,7 @@ class Side(ABC):
 
 class Freshet(Side):
     def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
-        super().__init__()
+        super().__init__(folder)
         self.port, http = free_ports(2)
         listeners = {
             "bind.listeners": f"FLUSS://127.0.0.1:{self.port}",
@@ -47,10 +50,13 @@ class Freshet(Side):
 
 
 class Fluss(Side):
-    """ZooKeeper, a coordinator and one tablet server, with their default settings."""
+    """ZooKeeper, a coordinator and one tablet server, with their default settings.
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
+    With `tiering`, also its job that tiers to Paimon.
+    """
+
+    def __init__(self, folder: Path, tiering: bool = False) -> None:
+        super().__init__(folder)
         folder.mkdir(parents=True)
         self.port, tablet_port, zookeeper_port = free_ports(3)
         self._folder = folder
@@ -68,6 +74,11 @@ class Fluss(Side):
             "bind.listeners": f"FLUSS://127.0.0.1:{self.port}",
             "tablet-server.id": 0,
         }
+        lake = {"datalake.format": "paimon", "datalake.paimon.warehouse": self.lake / "paimon"}
+        if tiering:
+            server |= lake
+            (folder / "plugins").mkdir()
+            (folder / "plugins" / "paimon").symlink_to(maven.jars([], PAIMON_PLUGIN))
         for name, settings in {"zookeeper.properties": zookeeper, "server.yaml": server}.items():
             (folder / name).write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
         jars = maven.jars([f"org.apache.fluss:fluss-server:{FLUSS_VERSION}", *maven.LOG4J])
@@ -89,11 +100,25 @@ class Fluss(Side):
                 f"-Dbind.listeners=FLUSS://127.0.0.1:{tablet_port}",
             ],
         ]
+        if tiering:
+            job = Path(__file__).parent / "clients" / "TieringJob.java"
+            flags = lake | {
+                "fluss.bootstrap.servers": f"127.0.0.1:{self.port}",
+                "fluss.tiering.poll.table.interval": "1s",
+            }
+            arguments = [
+                part for name, value in flags.items() for part in (f"--{name}", str(value))
+            ]
+            jars = flink_jars(FLINK_VERSIONS[0], bare=[*PAIMON_PLUGIN, TIERING_JOB])
+            self._commands.append([*java_command([job], jars), *arguments])
 
     def launch(self) -> None:
+        environment = os.environ | {"FLUSS_PLUGINS_DIR": str(self._folder / "plugins")}
         with (self._folder / "server.log").open("a") as log:
             for command in self._commands:
-                process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
+                process = subprocess.Popen(
+                    command, cwd=self._folder, env=environment, stdout=log, stderr=log
+                )
                 self._processes.append(process)
                 self.pids.append(process.pid)
 

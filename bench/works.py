@@ -26,9 +26,10 @@ class Sizes:
     small_loads: int = 20_000
     query_rounds: int = 7
     tpch_scale: float = 1
+    fresh_seconds: int = 60
 
 
-QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200, 50_000, 1, 50_000, 200, 1, 0.01)
+QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200, 50_000, 1, 48_000, 200, 1, 0.01, 1)
 
 
 def start(meter: Meter, _: Sizes) -> Samples:

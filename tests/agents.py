@@ -118,8 +118,8 @@ class Java(Agent):
 
 
 class Flink(Agent):
-    def __init__(self, version, connectors=()):
-        super().__init__(_java(["FlinkAgent"], java.flink_jars(version, connectors)))
+    def __init__(self, version, connectors=(), bare=()):
+        super().__init__(_java(["FlinkAgent"], java.flink_jars(version, connectors, bare)))
 
     def connect(self, address, mode="streaming", settings=None):
         hosts = ["rest.address", "rest.bind-address", "jobmanager.rpc.address"]

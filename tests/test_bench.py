@@ -13,7 +13,7 @@ from tools.server import ROOT
 pytestmark = pytest.mark.release_only
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1500)
 def test_every_figure_is_measured(tmp_path):
     command = [sys.executable, "-m", "bench", "--quick", f"--folder={tmp_path}"]
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)

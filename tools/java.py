@@ -12,6 +12,13 @@ FLUSS_VERSION = "0.9.1-incubating"  # The newest whose server and connectors are
 CLIENT_VERSIONS = ["1.0.0", FLUSS_VERSION]
 FLINK_VERSIONS = ["1.20.3", "2.2.0"]
 DORIS_CONNECTOR = "org.apache.doris:flink-doris-connector-1.20:25.0.0"
+TIERING_JOB = f"org.apache.fluss:fluss-flink-tiering:{FLUSS_VERSION}"
+_LAKE = [
+    f"org.apache.fluss:fluss-lake-paimon:{FLUSS_VERSION}",
+    "org.apache.flink:flink-shaded-hadoop-2-uber:2.8.3-10.0",
+]
+PAIMON_PLUGIN = [*_LAKE, "org.apache.paimon:paimon-bundle:1.3.1"]
+PAIMON_FOR_FLINK = [*_LAKE, "org.apache.paimon:paimon-flink-1.20:1.3.1"]
 FLINK_PARTS = [
     "clients",
     "streaming-java",
@@ -29,10 +36,10 @@ def client_jars(version: str) -> Path:
     return maven.jars([f"org.apache.fluss:fluss-client:{version}", *maven.LOG4J, bitmaps])
 
 
-def flink_jars(version: str, more: Sequence[str] = ()) -> Path:
+def flink_jars(version: str, more: Sequence[str] = (), bare: Sequence[str] = ()) -> Path:
     connector = f"org.apache.fluss:fluss-flink-{version.rpartition('.')[0]}:{FLUSS_VERSION}"
     flink = [f"org.apache.flink:flink-{part}:{version}" for part in FLINK_PARTS]
-    return maven.jars([connector, *more, *flink, *maven.LOG4J])
+    return maven.jars([connector, *more, *flink, *maven.LOG4J], bare)
 
 
 def command(sources: Sequence[Path], jars: Path, options: Sequence[str] = ()) -> list[str]:

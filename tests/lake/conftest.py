@@ -1,0 +1,68 @@
+import itertools
+
+import pytest
+
+from tests.lake.readers import FORMATS, Readers
+from tools import s3
+from tools.server import Server
+from tools.warehouse import Warehouse
+
+_names = itertools.count()
+# What is past goes at once.
+BRISK = {"log.retention.check-interval": "200ms", "rowset.interval": "200ms"}
+
+
+def local_lakes(folder):
+    return {f"datalake.{name}.warehouse": folder / name for name in FORMATS}
+
+
+def s3_lake(lake_format, address, folder):
+    settings = {
+        "warehouse": f"s3://lake/{folder}",
+        "s3.endpoint": f"http://{address}",
+        "s3.access-key": s3.ACCESS_KEY,
+        "s3.secret-key": s3.SECRET_KEY,
+    }
+    return {f"datalake.{lake_format}.{name}": value for name, value in settings.items()}
+
+
+@pytest.fixture(params=FORMATS)
+def lake_format(request):
+    return request.param
+
+
+@pytest.fixture(scope="package")
+def readers():
+    with Readers() as agent:
+        yield agent
+
+
+@pytest.fixture(scope="package")
+def lakes(tmp_path_factory):
+    """The folder of the warehouses of `lake_server`, each under its format's name."""
+    return tmp_path_factory.mktemp("lakes")
+
+
+@pytest.fixture(scope="package")
+def lake_server(tmp_path_factory, lakes):
+    with Server(tmp_path_factory.mktemp("tiering"), local_lakes(lakes) | BRISK) as server:
+        yield server
+
+
+@pytest.fixture
+def db(lake_server):
+    warehouse = Warehouse(lake_server.http, f"db{next(_names)}")
+    warehouse.sql(f"CREATE DATABASE {warehouse.database}")
+    return warehouse
+
+
+@pytest.fixture
+def read(readers, lakes):
+    """A model's lake table, by its format's Python reader."""
+    return lambda model: readers.read(model.format, lakes / model.format, model.path)
+
+
+@pytest.fixture(scope="package")
+def seaweed(tmp_path_factory):
+    with s3.seaweed(tmp_path_factory.mktemp("s3"), "lake") as service:
+        yield service

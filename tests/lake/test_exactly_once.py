@@ -1,0 +1,253 @@
+"""Workers that die, sleep and lose replies, on S3."""
+
+import itertools
+import signal
+import subprocess
+import threading
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from pyarrow.fs import FileSelector
+
+from tests.lake.conftest import s3_lake
+from tests.lake.gate import Gate
+from tests.lake.model import Model
+from tests.lake.readers import s3_options
+from tests.refusals import sql_error
+from tests.waiting import eventually
+from tools.server import BINARY, Server
+from tools.warehouse import Warehouse
+
+_folders = itertools.count()
+# A round starts by itself, and no compaction comes between it and the gate.
+EAGER = {"table.datalake.freshness": "100ms", "table.datalake.auto-compaction": "false"}
+
+
+class Rig:
+    """A server whose tables only the test's workers tier."""
+
+    def __init__(self, stack, tmp_path, seaweed, readers, lake_format):
+        self.stack, self.readers, self.format = stack, readers, lake_format
+        self.address, self.files = seaweed
+        self.folder = f"once{next(_folders)}"
+        self.gate = stack.enter_context(Gate(self.address))
+        self._server = tmp_path
+
+    def start(self, **settings):
+        own = {"lake.tiering.threads": 0, "lake.tiering.lease": "500ms"}
+        lake = s3_lake(self.format, self.address, self.folder)
+        self.server = self.stack.enter_context(Server(self._server, lake | own | settings))
+        self.db = Warehouse(self.server.http)
+        return self
+
+    @contextmanager
+    def worker(self, address=None, status=0):
+        lake = s3_lake(self.format, address or self.address, self.folder)
+        flags = [part for name, value in lake.items() for part in (f"--{name}", value)]
+        flags += [
+            "--datalake.format",
+            self.format,
+            "-Dpipeline.name=mine",
+            "-Dparallelism.default=2",
+        ]
+        command = [BINARY, "tier", "--fluss.bootstrap.servers", self.server.address, *flags]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                assert process.stdout.readline() == "mine is ready\n"
+                yield process
+                process.terminate()
+                assert process.wait(60) == status
+            finally:
+                process.kill()
+
+    def check(self, model):
+        options = s3_options(self.format, self.address)
+        model.check(self.readers.read(self.format, f"s3://lake/{self.folder}", model.path, options))
+        model.check_sql()
+
+    def names(self):
+        found = self.files.get_file_info(FileSelector(f"lake/{self.folder}", recursive=True))
+        return {each.path for each in found if each.is_file}
+
+    def hold_commit(self):
+        """Returns the events that say that a commit waits at the gate, and that let it pass."""
+        waiting, go = threading.Event(), threading.Event()
+
+        def hold(request):
+            if request.commits and not waiting.is_set():
+                waiting.set()
+                go.wait(120)
+
+        self.gate.before = hold
+        return waiting, go
+
+
+@pytest.fixture
+def rig(tmp_path, seaweed, readers, lake_format):
+    with ExitStack() as stack:
+        yield Rig(stack, tmp_path, seaweed, readers, lake_format)
+
+
+def settle(model):
+    eventually(lambda: model.status()["lag"] == 0)
+
+
+@pytest.mark.parametrize("keyed", [True, pytest.param(False, marks=pytest.mark.full)])
+def test_a_kill_after_each_write_of_a_round(rig, keyed):
+    model = Model(rig.start().db, rig.format, keyed=keyed, properties=EAGER)
+    with rig.worker():
+        model.run(1)
+    for step in itertools.count():
+        writes = itertools.count()
+        with rig.worker(rig.gate.address, status=-9) as worker:
+
+            def kill(request, step=step, worker=worker, writes=writes):
+                if (
+                    request.command != "GET"
+                    and "garbage" not in request.path
+                    and next(writes) == step
+                ):
+                    worker.kill()
+                    return True
+
+            rig.gate.after = kill
+            # One transaction, so one round.
+            model.change(deletes=False)
+            eventually(lambda worker=worker: worker.poll() or model.status()["lag"] == 0)
+            survived = worker.poll() is None
+            worker.kill()
+        rig.gate.open()
+        with rig.worker():
+            settle(model)
+            model.run(1)
+        model.check_sql()
+        if survived:
+            break
+    assert step >= 3
+    rig.check(model)
+
+
+@pytest.mark.parametrize("retention", ["30min", "200ms"])
+def test_a_worker_that_wakes_after_another_took_over_adds_nothing(rig, retention):
+    """With the short retention, the snapshot whose place it wanted has expired meanwhile."""
+    model = Model(
+        rig.start(**{"lake.snapshot.retention": retention}).db, rig.format, properties=EAGER
+    )
+    with rig.worker(rig.gate.address) as sleeper:
+        model.run(1)
+        waiting, go = rig.hold_commit()
+        model.change()
+        assert waiting.wait(60)
+        sleeper.send_signal(signal.SIGSTOP)
+        before = rig.names()
+        with rig.worker():
+            model.run(3 if retention == "30min" else 22)
+            if retention != "30min":
+                # Its files are of a failed round.
+                eventually(lambda: len(before - rig.names()) >= 2)
+        answered = threading.Event()
+        rig.gate.after = lambda request: request.commits and answered.set()
+        go.set()
+        assert answered.wait(60)
+        sleeper.send_signal(signal.SIGCONT)
+        model.run(2)
+    rig.check(model)
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_commit_whose_reply_is_lost(rig, answers):
+    """Either the worker can ask what happened, or only the next round can."""
+    model = Model(rig.start().db, rig.format, properties=EAGER)
+    with rig.worker(rig.gate.address):
+        lost = threading.Event()
+
+        def lose(request):
+            if request.commits and not lost.is_set():
+                lost.set()
+                return True
+
+        rig.gate.after = lose
+        rig.gate.before = lambda _: lost.is_set() and not answers
+        model.change()
+        assert lost.wait(60)
+        if not answers:
+            eventually(lambda: model.status()["error"])
+            rig.gate.open()
+        settle(model)
+        model.run(1)
+    rig.check(model)
+
+
+def test_a_table_is_dropped_and_made_again_in_the_middle_of_a_round(rig):
+    db = rig.start().db
+    old = Model(db, rig.format, properties=EAGER)
+    with rig.worker(rig.gate.address):
+        waiting, go = rig.hold_commit()
+        old.change()
+        assert waiting.wait(60)
+        db.sql("DROP TABLE t")
+        new = Model(db, rig.format, properties=EAGER, seed=1)
+        answered = threading.Event()
+        rig.gate.after = lambda request: request.commits and answered.set()
+        go.set()
+        assert answered.wait(60)
+        new.run(2)
+    rig.check(new)
+
+
+def test_writes_go_on_while_the_store_is_down_and_the_server_is_killed(rig):
+    through_gate = s3_lake(rig.format, rig.gate.address, rig.folder)
+    rig.start(**through_gate, **{"lake.tiering.threads": 1})
+    model = Model(rig.db, rig.format, keyed=True, partitioned=True, properties=EAGER)
+    model.run(1)
+    rig.gate.before = lambda _: True
+    for _ in range(3):
+        model.change()
+    with sql_error("no reply from", rig.gate.address):
+        model.tier()
+    status = model.status()
+    assert (status["state"], status["lag"] > 0) == ("failing", True)
+    assert rig.server.metric('freshet_tiering_failing{table="fluss.t"}') == 1
+    model.check(rig.db.arrow("FROM t"))
+
+    killed = threading.Event()
+
+    def kill(request):
+        if request.commits:
+            rig.server.process.kill()
+            killed.set()
+
+    rig.gate.open()
+    rig.gate.after = kill
+    assert killed.wait(60)
+    rig.gate.open()
+    rig.server.kill()
+    rig.server.start()
+    model.run(1)
+    rig.check(model)
+    eventually(lambda: model.status()["error"] is None)
+
+
+@pytest.mark.parametrize("lake_format", ["paimon"])
+def test_a_worker_needs_a_login_and_the_clusters_rights(rig):
+    rig.start(
+        **{
+            "security.protocol.map": "FLUSS:SASL",
+            "security.sasl.plain.credentials": "root:root-secret,guest:guest-secret",
+            "authorizer.enabled": "true",
+            "super.users": "User:root",
+        }
+    )
+    command = [BINARY, "tier", f"--fluss.bootstrap.servers={rig.server.address}"]
+    command += [
+        f"--{name}={value}" for name, value in s3_lake("paimon", rig.address, rig.folder).items()
+    ]
+    for user, cause in [("", "authentication"), ("root", "invalid username"), ("guest", "guest")]:
+        login = [
+            f"--fluss.client.security.sasl.username={user}",
+            "--fluss.client.security.sasl.password=guest-secret",
+        ]
+        ended = subprocess.run([*command, *login], capture_output=True, text=True, timeout=60)
+        assert ended.returncode == 1
+        assert cause in ended.stderr
+        assert "guest-secret" not in ended.stderr
