@@ -140,7 +140,7 @@ def test_every_call_refuses_or_hides_from_a_user_with_no_grants(server):
             assert answer(guest, *call) != answer(admin, *call), call
 
         # Dropping a lease needs one to drop. The others give nothing away.
-        open_to_all = {CALLS["api_versions"][0], CALLS["authenticate"][0], 1025, 1058}
+        open_to_all = {CALLS["api_versions"][0], CALLS["authenticate"][0], 1025, 1042, 1058}
         served = guest.call("api_versions", client_name="", client_version="").apis
         assert {api.key for api in served} == {call[0] for call in refused + hidden} | open_to_all
 

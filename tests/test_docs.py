@@ -85,7 +85,7 @@ def test_every_setting_is_listed_with_a_value_that_the_server_takes(tmp_path):
     rows = table_rows("docs/server.md", "Settings")
     source = "".join(path.read_text() for path in ROOT.glob("src/base/settings_loader.*"))
     known = re.findall(
-        r'(?:\{|Setting = )"([a-z.-]+)"', re.sub(r"(?s)kIgnored =.*?\}\);", "", source)
+        r'(?:  \{|Setting = )"([a-z.-]+)"', re.sub(r"(?s)kIgnored =.*?\}\);", "", source)
     )
     assert set(rows) == set(known)
     server = Server(tmp_path)

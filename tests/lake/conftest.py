@@ -1,4 +1,5 @@
 import itertools
+from contextlib import suppress
 
 import pytest
 
@@ -14,6 +15,15 @@ BRISK = {"log.retention.check-interval": "200ms", "rowset.interval": "200ms"}
 
 def local_lakes(folder):
     return {f"datalake.{name}.warehouse": folder / name for name in FORMATS}
+
+
+def bytes_of(paths):
+    """Of those that the server has not removed."""
+    total = 0
+    for path in paths:
+        with suppress(FileNotFoundError):
+            total += path.stat().st_size
+    return total
 
 
 def s3_lake(lake_format, address, folder):

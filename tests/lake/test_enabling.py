@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.client import Client, refused, upsert
-from tests.lake.conftest import BRISK, local_lakes, s3_lake
+from tests.lake.conftest import BRISK, bytes_of, local_lakes, s3_lake
 from tests.lake.model import ON, Model, options
 from tests.refusals import sql_error
 from tests.waiting import eventually
@@ -50,9 +50,7 @@ def test_rows_from_before_tiering_and_from_while_it_was_off(tmp_path, readers, l
             model.change()
             model.change()
             logs = set(server.data.glob("log/[1-9]*/*/*.log"))
-            eventually(
-                lambda logs=logs: not any(log.exists() and log.stat().st_size for log in logs)
-            )
+            eventually(lambda logs=logs: bytes_of(logs) == 0)
             model.change()
             db.sql("ALTER TABLE t SET ('table.datalake.enabled' = 'true')")
             model.tier()

@@ -7,7 +7,7 @@ import fluss
 import pytest
 
 from tests.client import Client, poll, subscribe
-from tests.lake.conftest import BRISK, local_lakes
+from tests.lake.conftest import BRISK, bytes_of, local_lakes
 from tests.lake.model import ON, Model, options
 from tests.waiting import eventually
 from tools.server import Server
@@ -27,16 +27,11 @@ def db(server):
     return Warehouse(server.http)
 
 
-def local_bytes(server):
-    total = 0
-    for pattern in ("log/[1-9]*/*/*.log", "rowsets/*/*"):
-        for path in server.data.glob(pattern):
-            total += path.stat().st_size if path.exists() else 0
-    return total
-
-
 def release(server):
-    eventually(lambda: local_bytes(server) == 0)
+    def local():
+        return [*server.data.glob("log/[1-9]*/*/*.log"), *server.data.glob("rowsets/*/*")]
+
+    eventually(lambda: bytes_of(local()) == 0)
 
 
 async def records(server, count, offset=fluss.EARLIEST_OFFSET, columns=None):
