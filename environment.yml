@@ -33,6 +33,7 @@ dependencies:
   - simdjson=4.6.11
   - libcurl=8.23.0
   - libedit=3.1.20260512
+  - librdkafka=2.14.1
   # Tests and benchmarks
   - curl=8.23.0
   - seaweedfs=4.18

@@ -11,7 +11,7 @@ Usage: ./x COMMAND
   install PREFIX         Build the C++ client, and install it there
   test [--full]          Run the tests; --full adds sanitizers, fuzzing and many more seeds
   lint [--fix]           Run clang-format, clang-tidy, ruff and mypy
-  bench [OPTION]...      Measure Freshet against Apache Fluss and DuckDB; see ./x bench --help
+  bench [OPTION]...      Measure Freshet against its peers; see ./x bench --help
   fuzz [SECONDS]         Run each fuzzer for that long (60 by default)
   python [ARGUMENT]...   Run the Python that has pyfluss installed
 
@@ -127,7 +127,7 @@ check() {
   shift
   build "$preset"
   ctest --test-dir "$(tree_of "$preset")" --output-on-failure --no-tests=error --parallel "$(nproc)"
-  FRESHET_BUILD=$(tree_of "$preset") python -m pytest "$@"
+  FRESHET_BUILD=$(tree_of "$preset") python -m pytest --numprocesses 2 --dist loadfile "$@"
 }
 
 fuzz() {

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from bench import report, works
 from bench.client_work import clients
-from bench.lake_works import FORMATS, lake_formats, lake_freshness, lake_job
+from bench.lake_works import FORMATS, lake_formats, lake_freshness, lake_job, lake_rounds
 from bench.load_works import file_loads, small_loads
 from bench.meter import Meter
 from bench.query_works import tpch
 from bench.sides import Fluss, Freshet, Side
+from bench.stream_works import rekey_table, rekey_topic, table_delay
 
 COMPARED: list[works.Work] = [works.log, works.few_keys, works.many_keys, works.latency]
 UNSYNCED = {"server.memory": "1gb", "log.durability": "os", "rowset.enabled": "false"}
@@ -47,7 +48,11 @@ SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
         lambda folder: with_lakes(folder, UNSYNCED | {"datalake.format": "paimon"}),
         [lake_job, lake_formats],
     ),
-    "fresh": (lambda folder: with_lakes(folder, {"server.memory": "4gb"}), [lake_freshness]),
+    "fresh": (lambda folder: with_lakes(folder, {"server.memory": "4gb"}), [lake_rounds, lake_freshness]),
+    "streams": (
+        lambda folder: Freshet(folder, {"server.memory": "1gb", "rowset.enabled": "false"}),
+        [rekey_topic, rekey_table, table_delay],
+    ),
 }
 
 

@@ -1,6 +1,7 @@
 """Tiers tables, beside Arrow's own Parquet writer and beside Fluss's tiering job."""
 
 import os
+import statistics
 import time
 from collections import deque
 from pathlib import Path
@@ -92,6 +93,26 @@ def lake_job(meter: Meter, sizes: Sizes) -> Samples:
             raise ValueError(f"the files of {log} lack rows")
         for table in (log, keyed):
             meter.load("drop", table=table)
+
+
+def lake_rounds(meter: Meter, sizes: Sizes) -> Samples:
+    """Each round changes a tenth of a keyed table. A figure is the median of 21 rounds."""
+    db, _ = warehouse_of(meter)
+    for name in FORMATS:
+        db.sql(
+            f"""CREATE TABLE aged (id INT PRIMARY KEY, round INT) WITH (
+                'table.datalake.format' = '{name}', 'table.datalake.enabled' = 'true');
+                INSERT INTO aged SELECT range, 0 FROM range(10000)"""
+        )
+        times = []
+        for number in range(sizes.lake_rounds):
+            db.sql(f"INSERT INTO aged SELECT range, {number} FROM range({number % 10}, 10000, 10)")
+            started = time.monotonic()
+            db.sql("ALTER TABLE aged TIER NOW")
+            times.append((time.monotonic() - started) * 1000)
+        yield f"a late round, {name}", statistics.median(times[-21:])
+        yield f"a late round, {name}, the tenth", statistics.median(times[:21])
+        db.sql("DROP TABLE aged")
 
 
 def _delays(db: Warehouse, bodies: list[bytes], seconds: int) -> list[float]:

@@ -19,14 +19,15 @@ LONGEST_WAIT_SECONDS = 180
 WRITTEN_BYTES_A_ROW = {"append": 100, "upsert": 1000, "tier": 100}
 
 
+def process_cpu_seconds(pid: int) -> float:
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise ProcessLookupError(f"process {pid} has ended")
+    return time.clock_gettime(clock.value)
+
+
 def cpu_seconds(side: Side) -> float:
-    total = 0.0
-    for pid in side.pids:
-        clock = ctypes.c_int()
-        if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
-            raise ProcessLookupError(f"process {pid} has ended")
-        total += time.clock_gettime(clock.value)
-    return total
+    return sum(map(process_cpu_seconds, side.pids))
 
 
 def megabytes(side: Side, field: str = "VmRSS") -> float:

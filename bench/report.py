@@ -74,6 +74,11 @@ ROWS = [
         Row(f"lake delay, p99, {name} {kind}", "s", "under 2", "fresh")
         for name, kind in FRESH_TABLES
     ),
+    *(Row(f"a late round, {name}", "ms", "about 1", "fresh", "the tenth") for name in FORMATS),
+    Row("re-key a topic", RATE, "3 or more", "streams", "Kafka Streams"),
+    Row("memory to re-key", "MB", "0.25 or less", "streams", "Kafka Streams"),
+    Row("re-key a table", RATE, "1 or more", "streams"),
+    Row("table to table, p99", "ms", "under 20", "streams"),
 ]
 
 

@@ -27,9 +27,10 @@ class Sizes:
     query_rounds: int = 7
     tpch_scale: float = 1
     fresh_seconds: int = 60
+    lake_rounds: int = 1010
 
 
-QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200, 50_000, 1, 48_000, 200, 1, 0.01, 1)
+QUICK = Sizes(1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200, 50_000, 1, 48_000, 200, 1, 0.01, 1, 3)
 
 
 def start(meter: Meter, _: Sizes) -> Samples:

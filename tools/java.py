@@ -46,9 +46,11 @@ def command(sources: Sequence[Path], jars: Path, options: Sequence[str] = ()) ->
     """Compiles the sources if they have changed. The first is the main class."""
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
     classes = jars / f"classes-{digest[:16]}"
-    if not classes.exists():
-        partial = tempfile.mkdtemp(dir=jars)
-        checks = ["-proc:none", "-Xlint:all,-classfile,-path,-try,-auxiliaryclass", "-Werror"]
-        subprocess.run(["javac", *checks, "-cp", f"{jars}/*", "-d", partial, *sources], check=True)
-        Path(partial).rename(classes)
+    checks = ["-proc:none", "-Xlint:all,-classfile,-path,-try,-auxiliaryclass", "-Werror"]
+    with maven.locked(jars / "classes.lock"):
+        if not classes.exists():
+            partial = tempfile.mkdtemp(dir=jars)
+            javac = ["javac", *checks, "-cp", f"{jars}/*", "-d", partial]
+            subprocess.run([*javac, *sources], check=True)
+            Path(partial).rename(classes)
     return [*JAVA, *options, "-cp", f"{classes}:{jars}/*", sources[0].stem]

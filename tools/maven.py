@@ -1,10 +1,12 @@
 """Fetches JVM programs with Maven, into the cache outside the checkout."""
 
+import fcntl
 import hashlib
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 LOG4J = [
@@ -13,6 +15,14 @@ LOG4J = [
 ]
 # Fluss's jars hold all that they need, and Hive is given another Hadoop than its own.
 EXCLUDED = {"org.apache.fluss": "*", "org.apache.hive": "org.apache.hadoop"}
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps tests that run side by side from making the same thing at once."""
+    with path.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def _dependency(coordinates: str) -> str:
@@ -53,7 +63,9 @@ def jars(artifacts: Iterable[str], bare: Sequence[str] = ()) -> Path:
     if folder.exists():
         return folder
     folder.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as name:
+    with locked(cache / "maven.lock"), tempfile.TemporaryDirectory(dir=cache) as name:
+        if folder.exists():
+            return folder
         work = Path(name)
         (work / "pom.xml").write_text(pom)
         options = [f"-Dmaven.repo.local={cache}/maven", *_trust_options(work)]

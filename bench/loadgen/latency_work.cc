@@ -45,9 +45,9 @@ Status ReadRows(const Options& options, RemoteTable& table, std::vector<Time>& r
   std::vector<Offset> offsets(options.buckets);
   int64_t count = 0;
   const auto note = [&](int32_t bucket, const BatchHeader& header, std::string_view batch) {
-    const int64_t n = (std::to_underlying(header.base) * options.buckets) + bucket;
-    received.at(n) = std::chrono::steady_clock::now();
-    ++count;
+    for (int64_t offset = std::to_underlying(header.base); Offset{offset} < header.end();
+         ++offset, ++count)
+      received.at((offset * options.buckets) + bucket) = std::chrono::steady_clock::now();
     return header.CheckCrc(batch);
   };
   while (count < options.rows && !abandoned) {
@@ -61,7 +61,8 @@ Status ReadRows(const Options& options, RemoteTable& table, std::vector<Time>& r
 Result<Figures> Latency(const Options& options) {
   const TableDescriptor descriptor = EventTable(false, options.buckets);
   RemoteTable written = TRY(RemoteTable::Open(options.port, options.table, descriptor));
-  RemoteTable read = TRY(RemoteTable::Open(options.port, options.table, descriptor));
+  RemoteTable read = TRY(RemoteTable::Open(
+      options.port, options.copy.empty() ? options.table : options.copy, descriptor));
   std::vector<Time> sent(options.rows);
   std::vector<Time> received(options.rows);
   Figures figures = TRY(Measure([&] {

@@ -43,6 +43,7 @@ int Main(int argc, char** argv) {
   app.add_option("work", work)->required()->check(CLI::IsMember(works));
   app.add_option("--port", options.port)->required();
   app.add_option("--table", options.table)->required();
+  app.add_option("--copy", options.copy);
   app.add_option("--buckets", options.buckets)->check(CLI::PositiveNumber);
   app.add_option("--rows", options.rows)->check(CLI::PositiveNumber);
   app.add_option("--keys", options.keys)->check(CLI::NonNegativeNumber);

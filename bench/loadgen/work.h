@@ -15,6 +15,7 @@ constexpr int32_t kRowsPerBatch = 1000;
 struct Options {
   uint16_t port = 0;
   std::string table;
+  std::string copy;  // A table to subscribe to in its place, into which the server copies it.
   int32_t buckets = 4;
   int64_t rows = 0;  // To write, fetch or look up.
   int64_t keys = 0;  // That the table holds before the work.

@@ -12,6 +12,7 @@
 #include "lake/lake.h"
 #include "server/http_server.h"
 #include "server/rpc_server.h"
+#include "stream/streams.h"
 
 namespace freshet {
 namespace {
@@ -60,11 +61,13 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
   const auto lake = TRY(Lake::Open(*node));
   const auto sql = TRY(Sql::Open(*node, *lake));
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
+  auto streams = TRY(stream::Streams::Open(*sql));
   Service service(*node, *lake);
   const auto rpc = TRY(RpcServer::Bind(service));
   node->StartBackground();
   lake->Start();
-  http->Attach({service, *sql, *loads});
+  streams->Start();
+  http->Attach({service, *sql, *loads, *streams});
   rpc->Start();
   Announce(settings, *rpc, *http);
 
@@ -72,6 +75,7 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
   spdlog::info("stopping");
   lake->Stop();
   http->Detach();
+  streams.reset();
   loads.reset();
   rpc->StopTakingRequests();
   return node->Stop();

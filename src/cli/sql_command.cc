@@ -45,7 +45,7 @@ Status RunScript(HttpClient& client, std::string_view script, const std::string&
 
 // On one line, and without comments, which would then swallow the rest.
 void Remember(std::string_view text, const std::string& history) {
-  for (const char* word : {"secret", "password", "token", "access_key"}) {
+  for (const char* word : {"secret", "password", "token", "access_key", "private key"}) {
     if (boost::icontains(text, word)) return;
   }
   std::string line;

@@ -20,8 +20,6 @@ freshet_module(load PRECOMPILED arrow
     row_sink.cc
     stream_load.cc
     text_blocks.cc
-    text_times.cc
-    text_values.cc
   PUBLIC freshet_sql
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::parquet simdjson::simdjson)
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "load/text_values.h"
+#include "sql/text/text_values.h"
 
 namespace freshet {
 

@@ -1,98 +1,20 @@
 #include "load/json.h"
 
-#include <simdjson.h>
-
 #include <deque>
 #include <ranges>
 
-#include "format/row.h"
-#include "format/slots.h"
+#include "sql/text/json_values.h"
 
 namespace freshet {
 namespace {
 
 namespace ondemand = simdjson::ondemand;
-using Kind = JsonVisitor::Kind;
 using ondemand::json_type;
 
 constexpr size_t kNone = std::string_view::npos;
 static_assert(TextBlocks::kPadding >= simdjson::SIMDJSON_PADDING);
 
-// simdjson throws in this file, as far as the three places that catch it.
-
-std::pair<Kind, std::string_view> ReadScalar(ondemand::value value) {
-  const json_type type = value.type();
-  if (type == json_type::string) return {Kind::kString, value.get_string()};
-  if (type == json_type::null && value.is_null()) return {Kind::kNull, {}};
-  if (type == json_type::unknown) throw simdjson::simdjson_error(simdjson::TAPE_ERROR);
-  return {Kind::kOther, TrimBlanks(value.raw_json().value())};
-}
-
-class NestedReader {
- public:
-  explicit NestedReader(TextRules rules) : rules_(std::move(rules)) {
-    rules_.decimal_separator = '.';
-  }
-
-  Result<Value> Read(const DataType& type, ondemand::value value) {
-    const json_type wanted = type.kind == TypeKind::kArray ? json_type::array : json_type::object;
-    if (!type.nested() || value.type() != wanted) {
-      const auto [kind, text] = ReadScalar(value);
-      if (kind == Kind::kNull) return Value();
-      if (type.nested())
-        return Fail(Errc::kMalformed, "{:?} is not a JSON {}", FirstCharacters(text, 80),
-                    wanted == json_type::array ? "array" : "object");
-      return ConvertText(type, text, rules_, spaces_.emplace_back());
-    }
-    std::string bytes =
-        TRY(type.kind == TypeKind::kRow ? ReadRow(type, value) : ReadList(type, value));
-    return Value::Bytes(spaces_.emplace_back(std::move(bytes)));
-  }
-
- private:
-  static std::string Encode(const DataType& element, std::span<const Value> values) {
-    ArrayWriter array(element, values.size());
-    for (const Value& value : values) array.Add(value);
-    return std::move(array).Finish();
-  }
-
-  Result<std::string> ReadList(const DataType& type, ondemand::value value) {
-    const DataType& element = type.children.back().type;
-    std::vector<Value> keys;
-    std::vector<Value> values;
-    if (type.kind == TypeKind::kArray) {
-      for (const ondemand::value item : value.get_array())
-        values.push_back(TRY(Read(element, item)));
-      return Encode(element, values);
-    }
-    for (ondemand::field member : value.get_object()) {
-      keys.push_back(TRY(ConvertText(type.children[0].type, member.unescaped_key(), rules_,
-                                     spaces_.emplace_back())));
-      values.push_back(TRY(Read(element, member.value())));
-    }
-    return EncodeMap(Encode(type.children[0].type, keys), Encode(element, values));
-  }
-
-  Result<std::string> ReadRow(const DataType& type, ondemand::value value) {
-    std::vector<Value> values(type.children.size());
-    for (ondemand::field member : value.get_object()) {
-      const std::string_view key = member.unescaped_key();
-      auto field = std::ranges::find(type.children, key, &Field::name);
-      if (field == type.children.end())
-        field = std::ranges::find(type.children, LooseName(key),
-                                  [](const Field& child) { return LooseName(child.name); });
-      if (field == type.children.end())
-        return Fail(Errc::kMalformed, "{} has no field {:.80?}", ToString(type), key);
-      values[field - type.children.begin()] = TRY(Read(field->type, member.value()));
-    }
-    std::string bytes;
-    EncodeRow(rules_.nested_format, type.children, values, bytes);
-    return bytes;
-  }
-
-  TextRules rules_;
-  std::deque<std::string> spaces_;
-};
+// simdjson throws in this file, as far as the two places that catch it.
 
 // Finds the values that stand alone or in an outer array, by their brackets.
 struct Scanner {
@@ -192,7 +114,7 @@ class RowReader {
             found.error() == simdjson::INVALID_JSON_POINTER) {
           continue;
         }
-        const auto [kind, value] = ReadScalar(found.value());
+        const auto [kind, value] = ReadJsonScalar(found.value());
         visitor_.Member(index, {}, kind, copies_.emplace_back(value));
       }
       if (paths_.empty()) ReadMembers(document);
@@ -208,7 +130,7 @@ class RowReader {
     for (ondemand::field member : document.get_object()) {
       std::string_view key = member.escaped_key();
       if (key.contains('\\')) key = member.unescaped_key();
-      const auto [kind, value] = ReadScalar(member.value());
+      const auto [kind, value] = ReadJsonScalar(member.value());
       visitor_.Member(index++, key, kind, value);
     }
     if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
@@ -234,20 +156,6 @@ bool LooksLikeLines(std::string_view text) {
 }
 
 }  // namespace
-
-Result<Value> ConvertJson(const DataType& type, std::string_view text, const TextRules& rules,
-                          std::string& space) try {
-  thread_local ondemand::parser parser;
-  const simdjson::padded_string padded(text);
-  ondemand::document document = parser.iterate(padded);
-  NestedReader reader(rules);
-  space = TRY(reader.Read(type, document.get_value())).bytes;
-  if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
-  return Value::Bytes(space);
-} catch (const simdjson::simdjson_error&) {
-  return Fail(Errc::kMalformed, "{:?} is not the JSON of {}", FirstCharacters(text, 80),
-              ToString(type));
-}
 
 Result<JsonDocuments::Block> JsonDocuments::Next(size_t bytes) {
   Block block{.in_array = in_array_};

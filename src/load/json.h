@@ -5,18 +5,14 @@
 #include <span>
 
 #include "load/text_blocks.h"
-#include "load/text_values.h"
+#include "sql/text/text_values.h"
 
 namespace freshet {
-
-// An ARRAY, MAP or ROW from its JSON. The value borrows from `space`.
-Result<Value> ConvertJson(const DataType& type, std::string_view text, const TextRules& rules,
-                          std::string& space);
 
 // Is told of the rows in a block of JSON. What it is given lasts until EndRow().
 class JsonVisitor {
  public:
-  enum class Kind : uint8_t { kNull, kString, kOther };
+  using Kind = JsonKind;
 
   virtual ~JsonVisitor() = default;
   // `line` is how many of the block's lines come before it.

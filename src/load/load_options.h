@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "load/csv.h"
-#include "load/text_values.h"
+#include "sql/text/text_values.h"
 
 namespace freshet {
 

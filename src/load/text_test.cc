@@ -2,7 +2,7 @@
 
 #include "load/csv.h"
 #include "load/json.h"
-#include "load/text_values.h"
+#include "sql/text/text_values.h"
 #include "testing/matchers.h"
 #include "testing/seeds.h"
 

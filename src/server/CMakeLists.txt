@@ -22,5 +22,5 @@ freshet_module(server PRECOMPILED protobuf
     snapshot_calls.cc
     url_text.cc
     write_calls.cc
-  PUBLIC freshet_load freshet_wire
+  PUBLIC freshet_load freshet_stream freshet_wire
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::arrow prometheus-cpp::core)

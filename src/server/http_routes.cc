@@ -71,8 +71,7 @@ class Router {
       const Status health = services_.service.node.CheckHealth();
       exchange_.Reply(health ? 200 : 503, kText, health ? "ok\n" : health.error().message + "\n");
     } else if (Is("GET", "/metrics")) {
-      exchange_.Reply(200, "text/plain; version=0.0.4; charset=utf-8",
-                      RenderMetrics(services_.service));
+      exchange_.Reply(200, "text/plain; version=0.0.4; charset=utf-8", RenderMetrics(services_));
     } else if (Is("GET", "/")) {
       exchange_.Reply(200, kText, kGuide);
     } else if (Is("GET", "/api/bootstrap")) {

@@ -6,10 +6,15 @@
 
 namespace freshet {
 
+namespace stream {
+class Streams;
+}
+
 struct HttpServices {
   Service& service;
   Sql& sql;
   Loads& loads;
+  stream::Streams& streams;
 };
 
 void RouteHttp(const HttpServices& services, HttpExchange& exchange);

@@ -7,6 +7,7 @@
 
 #include "lake/lake.h"
 #include "server/apis.h"
+#include "stream/streams.h"
 
 namespace freshet {
 namespace {
@@ -23,7 +24,8 @@ void Add(MetricFamily& family, auto value,
 
 }  // namespace
 
-std::string RenderMetrics(const Service& service) {
+std::string RenderMetrics(const HttpServices& services) {
+  const Service& service = services.service;
   const Storage& storage = service.node.storage();
   std::deque<MetricFamily> families;
   const auto family = [&](const std::string& name, const char* help) -> MetricFamily& {
@@ -71,6 +73,24 @@ std::string RenderMetrics(const Service& service) {
     Add(rounds, status.rounds, table);
     Add(failures, status.failures, table);
     Add(failing, status.setback ? 1 : 0, table);
+  }
+
+  auto& behind = family("stream_lag_records", "Offsets that a stream query has yet to commit.");
+  auto& records =
+      family("stream_records_total", "Records that a stream query has read, written and skipped.");
+  auto& stuck =
+      family("stream_failing", "1 if a stream query is retrying or has stopped with an error.");
+  for (const auto& each : services.streams.Queries()) {
+    const stream::RunningQuery::Report report = each->MakeReport();
+    if (report.definition.terminated) continue;
+    const prometheus::ClientMetric::Label query{"query", report.definition.id};
+    const prometheus::ClientMetric::Label sink{"sink", format_as(report.definition.sink.path)};
+    if (report.lag) Add(behind, *report.lag, {query, sink});
+    for (const auto& [what, count] : {std::pair("read", report.counts.read),
+                                      {"written", report.counts.written},
+                                      {"skipped", report.counts.skipped}})
+      Add(records, count, {query, sink, {"what", what}});
+    Add(stuck, report.state == stream::RunningQuery::State::kRunning ? 0 : 1, {query, sink});
   }
 
   auto& memory = family("memory_bytes", "Memory in use, by share of server.memory.");

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "server/call.h"
+#include "server/http_routes.h"
 
 namespace freshet {
 
 // The server's figures in Prometheus's text format.
-std::string RenderMetrics(const Service& service);
+std::string RenderMetrics(const HttpServices& services);
 
 }  // namespace freshet

@@ -12,6 +12,7 @@ freshet_module(sql PRECOMPILED duckdb
     duck/rollup_match.cc
     duck/row_expressions.cc
     duck/rowset_scan.cc
+    duck/select_binder.cc
     duck/tail.cc
     duck/tail_scan.cc
     duck/vectors.cc
@@ -26,6 +27,10 @@ freshet_module(sql PRECOMPILED duckdb
     session.cc
     sql.cc
     table_syntax.cc
+    text/json_values.cc
+    text/text_times.cc
+    text/text_values.cc
+    text/value_texts.cc
     tiering_statements.cc
   PUBLIC freshet_lake
   PRIVATE duckdb nlohmann_json::nlohmann_json PkgConfig::arrow simdjson::simdjson)

@@ -136,7 +136,7 @@ void RegisterListings(Sql& sql) {
   sql.Register({"SHOW", [](Statement& statement) -> Status {
                   return statement.parser.Expected(
                       "DATABASES, TABLES, COLUMNS, PARTITIONS, CREATE TABLE, ROWSETS, ROLLUPS, "
-                      "LOAD, QUERIES, VARIABLES or BACKGROUND");
+                      "LOAD, TIERING, SKEW, QUERIES, VARIABLES or BACKGROUND");
                 }});
   sql.Register({"SHOW DATABASES", ShowDatabases});
   sql.Register({"SHOW TABLES", ShowTables});

@@ -23,6 +23,7 @@ class RowExpressions {
     std::optional<DataType> type;  // None if it is there only to be referred to.
     // Whether a name that is both an input's and an earlier expression's means the input.
     bool prefers_inputs = true;
+    bool strict = false;  // Whether it is DuckDB's SQL already, and needs no casts.
   };
 
   // Nested values are in `format`. `zone` is the time zone of the functions.
@@ -35,6 +36,8 @@ class RowExpressions {
   [[nodiscard]] virtual bool GivesText(size_t expression) const = 0;
   // The values have passed CheckValues().
   virtual Status Add(std::span<const Value> row) = 0;
+  // Until then, now() gives the time at which they were compiled.
+  virtual void SetNow(Timestamp now) = 0;
   // Over the rows that have been added since the last call.
   virtual Status Evaluate() = 0;
   // Fails if the expression failed for that row. The value may borrow from `space`.

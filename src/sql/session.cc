@@ -38,6 +38,10 @@ Status SqlSession::Set(std::string_view name, std::string_view value) {
     database = value;
     return {};
   }
+  if (boost::iequals(name, "store")) {
+    store = value;
+    return {};
+  }
   if (boost::iequals(name, "timeout"))
     return ParseDuration(value).transform([&](Millis limit) { timeout = limit; });
   for (const auto& [known, member] : kSwitches) {
@@ -45,12 +49,14 @@ Status SqlSession::Set(std::string_view name, std::string_view value) {
     this->*member = value == "1" || (value != "0" && TRY(ParseBoolean(value)));
     return {};
   }
-  return Fail(Errc::kMalformed, "{:.80?} cannot be set; the variables are database, timeout, {}",
-              name, fmt::join(kSwitches | std::views::keys, ", "));
+  return Fail(Errc::kMalformed,
+              "{:.80?} cannot be set; the variables are database, store, timeout, {}", name,
+              fmt::join(kSwitches | std::views::keys, ", "));
 }
 
 std::map<std::string, std::string> SqlSession::Variables() const {
   std::map<std::string, std::string> variables{{"database", database}};
+  if (!store.empty()) variables["store"] = store;
   if (timeout) variables["timeout"] = fmt::format("{}ms", timeout->count());
   for (const auto& [name, member] : kSwitches)
     variables[std::string(name)] = fmt::to_string(this->*member);

@@ -18,6 +18,7 @@ struct SqlSession {
 
   Identity who;
   std::string database = "fluss";
+  std::string store;  // Of new streams. Empty for none.
   bool show_hidden_columns = false;
   bool use_rollups = true;
   bool guard_formulas = true;

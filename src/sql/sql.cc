@@ -37,7 +37,11 @@ Result<std::shared_ptr<const TableInfo>> Statement::ParseTable(Operation operati
   return FindTable(node, session.who, operation, TRY(parser.Path(session.database)));
 }
 
-Status Statement::Reply(const Listing& listing) { return WriteListing(*this, listing); }
+Status Statement::Reply(const Listing& listing) { return Reply(listing, nullptr); }
+
+Status Statement::Reply(Listing listing, const std::function<Result<bool>(Listing&)>& more) {
+  return WriteListing(*this, listing, more);
+}
 
 Sql::Sql(Node& node, Lake& lake)
     : node_(node),
@@ -88,7 +92,9 @@ Status Sql::RunOne(SqlSession& session, std::string_view text, Output& output) {
   Parser parser(text);
   const Handler* chosen = nullptr;
   for (const Handler& handler : handlers_) {
-    if (parser.Sees(handler.words) && (!chosen || handler.words.size() > chosen->words.size()))
+    Parser after = parser;
+    if (after.Accept(handler.words) && (!chosen || handler.words.size() >= chosen->words.size()) &&
+        (!handler.takes || handler.takes(session, after)))
       chosen = &handler;
   }
   // The statements that have handlers may hold secrets.

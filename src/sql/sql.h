@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "sql/outside_tables.h"
 #include "sql/parser.h"
 #include "sql/rollups.h"
 #include "sql/running_statements.h"
@@ -29,6 +30,8 @@ struct Statement {
   }
   // A handler that writes nothing has a result without columns.
   Status Reply(const Listing& listing);
+  // Sends the rows that `more` adds to the listing as they come, until it returns false.
+  Status Reply(Listing listing, const std::function<Result<bool>(Listing&)>& more);
 
   Sql& sql;
   Node& node;
@@ -42,9 +45,12 @@ struct Statement {
 class Sql {
  public:
   struct Handler {
-    std::string_view words;  // That its statements start with. The longest match wins.
+    std::string_view
+        words;  // That its statements start with. The longest match wins, then the last.
     std::function<Status(Statement&)> run;
     bool endless = false;  // Whether no time limit applies.
+    // If set, it takes only some statements that start so. The parser is after the words.
+    std::function<bool(const SqlSession&, Parser)> takes;
   };
 
   // The arguments outlive it.
@@ -53,6 +59,10 @@ class Sql {
 
   // Call it before the first Run().
   void Register(Handler handler) { handlers_.push_back(std::move(handler)); }
+  // The same, and it outlives the last.
+  void SetOutsideTables(OutsideTables& tables) { outside_ = &tables; }
+  // Null if there is none.
+  [[nodiscard]] OutsideTables* outside() const { return outside_; }
   // Runs the statements in turn, each on its own, until one fails. Writes the last one's result.
   Status Run(SqlSession& session, std::string_view text, Output& output);
   [[nodiscard]] size_t max_text_bytes() const;
@@ -74,6 +84,7 @@ class Sql {
   std::unique_ptr<CompanionMaker> companion_maker_;
   RunningStatements running_;
   std::vector<Handler> handlers_;
+  OutsideTables* outside_ = nullptr;
 };
 
 }  // namespace freshet

@@ -70,47 +70,46 @@ void LogRows::CopyLive(const OffsetSet& hidden, bool with_deletes, ArrowWriter& 
 
 Result<Offset> LogDecoder::Read(OffsetRange offsets, Annotations annotations,
                                 const Visitor& visit) {
-  std::optional<TableFormat> earlier;
-  std::vector<int64_t> row_offsets;
-  std::string signs;
-  ArrowView view{&shape_.layout};
   return bucket_.Visit(offsets, annotations, [&](LogReader& reader) -> Result<bool> {
-    const BatchHeader& header = reader.header();
-    if (header.base < offsets.begin) return true;
-    const TableFormat& format = *TRY(table_.FormatOf(header.schema_id, earlier));
-    Decoded decoded;
-    if (const Status status = decoded.Decode(format, header, TRY(reader.ReadChecked()), shape_);
-        !status) {
-      if (on_set_aside) on_set_aside({header.base, header.end()}, status.error());
-      return true;
-    }
-    // Whatever a client has called the records of a log table, each is a row.
-    if (!bucket_.keyed()) decoded.changes.clear();
-
-    const LogRows rows{header, reader.annotation(), decoded.changes, view};
-    view.nodes.assign(shape_.layout.nodes.size(), {});
-    for (const auto& [position, node] :
-         std::views::zip(shape_.positions, shape_.layout.column_nodes)) {
-      const size_t column = position - RowShape::kFirstColumn;
-      if (position == RowShape::kOffset) {
-        row_offsets.resize(rows.count());
-        std::ranges::iota(row_offsets, std::to_underlying(header.base));
-        view.nodes[node] = {.length = rows.count(),
-                            .values = reinterpret_cast<const char*>(row_offsets.data())};
-      } else if (position == RowShape::kDeleteSign) {
-        signs.resize(rows.count());
-        for (size_t row = 0; row < rows.count(); ++row)
-          signs[row] = rows.ChangeOf(row) == ChangeType::kDelete ? 1 : 0;
-        view.nodes[node] = {.length = rows.count(), .values = signs.data()};
-      } else if (column < format.columns().size() && rows.count() > 0) {
-        const size_t first = format.layout.column_nodes[column];
-        std::ranges::copy(
-            std::span(decoded.view.nodes).subspan(first, format.layout.nodes[first].end - first),
-            &view.nodes[node]);
-      }
-    }
-    return visit(rows);
+    if (reader.header().base < offsets.begin) return true;
+    return Decode(reader.header(), TRY(reader.ReadChecked()), reader.annotation(), visit);
   });
+}
+
+Result<bool> LogDecoder::Decode(const BatchHeader& header, std::string_view batch,
+                                const Annotation& annotation, const Visitor& visit) {
+  const TableFormat& format = *TRY(table_.FormatOf(header.schema_id, earlier_));
+  Decoded decoded;
+  if (const Status status = decoded.Decode(format, header, batch, shape_); !status) {
+    if (on_set_aside) on_set_aside({header.base, header.end()}, status.error());
+    return true;
+  }
+  // Whatever a client has called the records of a log table, each is a row.
+  if (!bucket_.keyed()) decoded.changes.clear();
+
+  const LogRows rows{header, annotation, decoded.changes, view_};
+  view_.nodes.assign(shape_.layout.nodes.size(), {});
+  for (const auto& [position, node] :
+       std::views::zip(shape_.positions, shape_.layout.column_nodes)) {
+    const size_t column = position - RowShape::kFirstColumn;
+    if (position == RowShape::kOffset) {
+      row_offsets_.resize(rows.count());
+      std::ranges::iota(row_offsets_, std::to_underlying(header.base));
+      view_.nodes[node] = {.length = rows.count(),
+                           .values = reinterpret_cast<const char*>(row_offsets_.data())};
+    } else if (position == RowShape::kDeleteSign) {
+      signs_.resize(rows.count());
+      for (size_t row = 0; row < rows.count(); ++row)
+        signs_[row] = rows.ChangeOf(row) == ChangeType::kDelete ? 1 : 0;
+      view_.nodes[node] = {.length = rows.count(), .values = signs_.data()};
+    } else if (column < format.columns().size() && rows.count() > 0) {
+      const size_t first = format.layout.column_nodes[column];
+      std::ranges::copy(
+          std::span(decoded.view.nodes).subspan(first, format.layout.nodes[first].end - first),
+          &view_.nodes[node]);
+    }
+  }
+  return visit(rows);
 }
 
 }  // namespace freshet

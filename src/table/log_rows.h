@@ -35,6 +35,9 @@ class LogDecoder {
   // Visits the batches that start within `offsets`, until `visit` returns false. Returns the offset
   // after the last. `table` has the schema of each.
   Result<Offset> Read(OffsetRange offsets, Annotations annotations, const Visitor& visit);
+  // Visits one whole batch of the bucket, from wherever it was read.
+  Result<bool> Decode(const BatchHeader& header, std::string_view batch,
+                      const Annotation& annotation, const Visitor& visit);
 
   // An append is not decompressed, so it can turn out not to be rows. Those are passed over.
   std::function<void(OffsetRange, const Error&)> on_set_aside;
@@ -43,6 +46,10 @@ class LogDecoder {
   Bucket& bucket_;
   const Table& table_;
   const RowShape& shape_;
+  std::optional<TableFormat> earlier_;
+  std::vector<int64_t> row_offsets_;
+  std::string signs_;
+  ArrowView view_{&shape_.layout};
 };
 
 }  // namespace freshet

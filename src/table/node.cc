@@ -151,14 +151,15 @@ void Node::NoteDrop() {
 void Node::RollPartitions(const TablePath& path) {
   const auto table = catalog().GetTable(path);
   if (!table || !(*table)->options.auto_partition.enabled) return;
-  const auto untiered = [&](PartitionId partition) {
-    return (*table)->options.tiering.enabled &&
-           std::ranges::any_of(buckets_.Of(std::to_underlying(partition)), [](const auto& bucket) {
-             return bucket->tiered() < bucket->Bounds().value_or(OffsetRange()).end;
-           });
+  const auto needed = [&](PartitionId partition) {
+    return std::ranges::any_of(buckets_.Of(std::to_underlying(partition)), [&](const auto& bucket) {
+      const Offset end = bucket->Bounds().value_or(OffsetRange()).end;
+      return ((*table)->options.tiering.enabled && bucket->tiered() < end) ||
+             Unread(bucket->id()) < end;
+    });
   };
   Report(fmt::format("updating the partitions of {}", path),
-         catalog().RollPartitions(**table, untiered));
+         catalog().RollPartitions(**table, needed));
   NoteDrop();
 }
 
@@ -168,12 +169,23 @@ Result<std::unique_ptr<RowCursor>> Node::Capture(Bucket& bucket) {
   return bucket.Capture();
 }
 
+void Node::SetUnread(std::function<Offset(const BucketId&)> unread) {
+  const std::scoped_lock lock(asking_unread_);
+  unread_ = std::move(unread);
+}
+
+Offset Node::Unread(const BucketId& bucket) {
+  const std::scoped_lock lock(asking_unread_);
+  return unread_ ? unread_(bucket) : Offset{INT64_MAX};
+}
+
 void Node::Expire() {
   // A restart looks in the logs for the parts of transactions that it does not know to be finished.
   const Timestamp now = transactions_.Settle();
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
     Offset needed = bucket->id() == kCommitBucket ? transactions_.settled() : Offset{INT64_MAX};
-    if (!IsInternal(bucket->id())) needed = rowset_builder_.Needed(*bucket);
+    if (!IsInternal(bucket->id()))
+      needed = std::min(rowset_builder_.Needed(*bucket), Unread(bucket->id()));
     if (!IsInternal(bucket->id()) && bucket->keyed()) {
       const auto snapshots = snapshots_->Of(bucket->id().storage());
       needed = std::min(needed, snapshots.empty() ? Offset{} : snapshots.front().state.end);

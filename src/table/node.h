@@ -55,6 +55,9 @@ class Node {
   RowsetBuilder& rowset_builder() { return rowset_builder_; }
   [[nodiscard]] const Storage& storage() const { return storage_; }
 
+  // Gives the offset from which a bucket's log is yet to be read by the server itself, and so must
+  // not expire. Once this returns, an earlier function is no longer called.
+  void SetUnread(std::function<Offset(const BucketId&)> unread);
   // Call it after a drop in the catalog. The files go in the background.
   void NoteDrop();
   // Brings a table's automatic partitions up to date. A failure is logged, and tried again later.
@@ -95,6 +98,7 @@ class Node {
   void Wake();
   void MakeRoomForRows();
   void Expire();
+  Offset Unread(const BucketId& bucket);
   void BuildRowsetsUntil(const std::stop_token& stop);
   void TakeSnapshotsUntil(const std::stop_token& stop);
   void Report(const std::string& work, const Status& status);
@@ -113,6 +117,9 @@ class Node {
   std::optional<Ledger> producer_offsets_;
   std::optional<Snapshots> snapshots_;
   std::vector<Error> damage_;
+
+  std::mutex asking_unread_;
+  std::function<Offset(const BucketId&)> unread_;
 
   std::mutex evicting_;
   StorageId last_evicted_;

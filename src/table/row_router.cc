@@ -143,7 +143,9 @@ Status RowRouter::Add(std::span<const Value> row, bool remove) {
                         : std::span(written_)));
   Buckets& buckets = *TRY(FindPartition(row));
   int32_t bucket = turn_;
-  if (!bucket_key_.positions().empty()) {
+  const auto is_null = [&](size_t i) { return row[i].null; };
+  if (!bucket_key_.positions().empty() &&
+      !(spread_null_keys && std::ranges::any_of(bucket_key_.positions(), is_null))) {
     key_.clear();
     TRY(bucket_key_.Encode(row, key_));
     bucket = bucket_key_.BucketOf(key_, *info.descriptor.bucket_count);

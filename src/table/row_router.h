@@ -35,6 +35,8 @@ class RowRouter {
 
   // If not empty, rows of other partitions are refused.
   std::vector<std::string> only_partitions;
+  // Whether a row with a null in its bucket key goes where rows without a key do, or is refused.
+  bool spread_null_keys = false;
 
  private:
   struct Open {

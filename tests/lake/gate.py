@@ -1,4 +1,4 @@
-"""Stands between a worker and S3, to stop the worker at a chosen request."""
+"""Stands between a worker and S3 or a catalog, to stop the worker at a chosen request."""
 
 import http.client
 import threading
@@ -53,4 +53,4 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(content)
             self.close_connection = False
 
-    do_GET = do_PUT = do_DELETE = forward
+    do_GET = do_PUT = do_POST = do_DELETE = forward

@@ -66,6 +66,18 @@ def hive_table(uri, database, table):
     return {"location": found.sd.location, "parameters": found.parameters, "columns": columns}
 
 
+def hive_locks(uri, database, table, agent=None):
+    """Counts them, after it has taken one in the agent's name if there is one."""
+    from hive_metastore.ttypes import LockComponent, LockLevel, LockRequest, LockType, ShowLocksRequest
+    from pyiceberg.catalog.hive import _HiveClient
+
+    with _HiveClient(uri) as client:
+        if agent:
+            part = LockComponent(LockType.EXCLUSIVE, LockLevel.TABLE, database, table)
+            client.lock(LockRequest([part], user=agent, hostname=agent, agentInfo=agent))
+        return len(client.show_locks(ShowLocksRequest(database, table)).locks)
+
+
 def start_spark(settings):
     from pyspark.sql import SparkSession
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.lake import services
 from tests.lake.conftest import s3_lake
+from tests.lake.gate import Gate
 from tests.lake.model import Model
 from tests.lake.readers import FORMATS, Spark, s3_options
 from tests.refusals import sql_error
@@ -121,16 +122,44 @@ def test_hive_has_each_formats_table(tmp_path, readers, version):
 
 @pytest.mark.release_only
 def test_the_rest_catalog(tmp_path, readers):
-    with services.rest_catalog(tmp_path) as uri:
+    def wants_a_token(request):
+        """The servlet gives tokens, but asks for none."""
+        token = request.headers.get("Authorization", "")
+        if "oauth" in request.path or token.endswith(":sub=tierer"):
+            return False
+        request.send_error(401)
+        return True
+
+    with services.rest_catalog(tmp_path) as uri, Gate(uri.removeprefix("http://")) as gate:
+        gate.before = wants_a_token
         settings = {
             "datalake.iceberg.type": "rest",
-            "datalake.iceberg.uri": uri,
+            "datalake.iceberg.uri": f"http://{gate.address}",
+            "datalake.iceberg.credential": "tierer:not-to-be-shown",
             "lake.snapshot.retention": "500ms",
         }
         with Server(tmp_path, settings) as server:
             model = exercise(server, "iceberg")
             model.check(readers.read("iceberg", "", model.path, {"type": "rest", "uri": uri}))
             assert "tiering table" not in server.log
+        settings["datalake.iceberg.credential"] = "stranger:not-to-be-shown"
+        with Server(tmp_path / "other", settings) as server, sql_error("401", "credential"):
+            Model(Warehouse(server.http), "iceberg")
+        assert "not-to-be-shown" not in server.log
+
+
+@pytest.mark.full
+@pytest.mark.release_only
+def test_the_hive_lock_of_a_dead_worker_is_broken(tmp_path, readers):
+    with services.hive(tmp_path, 3) as uri:
+        settings = {"warehouse": tmp_path / "lake", "metastore": "hive", "uri": uri}
+        with Server(tmp_path, {f"datalake.iceberg.{k}": v for k, v in settings.items()}) as server:
+            model = exercise(server, "iceberg", 1)
+            table = {"uri": uri, "database": model.db.database, "table": "t"}
+            assert readers.call("hive_locks", agent="freshet", **table) == 1
+            model.run(1)
+            assert readers.call("hive_locks", **table) == 0
+            model.check(readers.read("iceberg", "", model.path, {"type": "hive", "uri": uri}))
 
 
 @pytest.mark.parametrize("catalog", ["hive", "rest"])

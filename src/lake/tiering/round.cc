@@ -1,6 +1,7 @@
 // One round, for any format: write the new rows as files, then commit them together with the
 // removal of what they supersede.
 
+#include <future>
 #include <ranges>
 
 #include "lake/rows/dead_rows.h"
@@ -11,6 +12,9 @@ namespace freshet {
 namespace {
 
 using Content = DataFile::Content;
+
+// A larger piece is read on one thread while another writes it.
+constexpr int64_t kReadAheadRows = 100'000;
 
 class Round {
  public:
@@ -35,7 +39,13 @@ class Round {
     FileWriter plain(
         space_, {sorted ? Content::kChangelog : Content::kRows, piece.partition, piece.bucket});
     RunWriter runs(space_, {Content::kRows, piece.partition, piece.bucket});
-    while (const Batch batch = TRY(run_.coordinator().Next(run_.job().id))) {
+    const auto ask = [&] {
+      return std::async(
+          piece.end - piece.begin > kReadAheadRows ? std::launch::async : std::launch::deferred,
+          [&] { return run_.coordinator().Next(run_.job().id); });
+    };
+    for (auto next = ask(); const Batch batch = TRY(next.get());) {
+      next = ask();
       TRY(space_.check());
       if (!run_.table().keyed()) {
         TRY(plain.Add(batch));

@@ -205,6 +205,21 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
   if (lake_only && (ref.at_clause || &ref == target))
     return Fail(Errc::kUnsupported, "{} can only be read, and only as it is now", path);
   if (lake_only) path.table.resize(path.table.size() - kLakeSuffix.size());
+  if (OutsideTables* outside = statement_.sql.outside(); outside && !lake_only) {
+    if (std::optional<OutsideRows> rows = TRY(outside->Find(statement_, path))) {
+      if (ref.at_clause || &ref == target)
+        return Fail(Errc::kUnsupported,
+                    "{} is a topic, which can only be added to, and read as it is now", path);
+      const auto info = std::make_shared<TableInfo>(TableInfo{.path = path});
+      info->descriptor.schema.columns = std::move(rows->columns);
+      Source source = SourceOf(std::make_shared<Table>(info), Shown::kPlain);
+      source.lake.push_back(std::make_shared<LakePiece>(std::move(rows->piece)));
+      Substitute(place, ParseSelect(rows->before + query_.Select(std::move(source)) + rows->after));
+      return {};
+    }
+    // The name that the query uses stays its alias.
+    path = outside->TableBehind(path);
+  }
   auto table = FindTable(statement_.node, statement_.session.who, Operation::kRead, path);
   if (const auto rollup = table ? nullptr : TRY(statement_.sql.rollups().Named(path));
       rollup && !statement_.node.catalog().GetTable(path)) {

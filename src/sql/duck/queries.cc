@@ -21,7 +21,8 @@ std::unexpected<Error> Unsupported(std::string_view text) {
   return Fail(Errc::kUnsupported,
               "this {:.40} statement is not supported; there are SELECT, INSERT, UPDATE, DELETE, "
               "EXPLAIN of a SELECT, SHOW, DESCRIBE, "
-              "LOAD LABEL, and CREATE, ALTER and DROP of databases, tables and materialized views",
+              "LOAD LABEL, and CREATE, ALTER and DROP of databases, tables, materialized views, "
+              "stores and streams",
               NextToken(text).text);
 }
 
@@ -95,6 +96,27 @@ Status RunByDuck(Statement& statement, std::string_view text) {
       default:
         return Unsupported(text);
     }
+  });
+}
+
+Status VisitQuery(Statement& statement, std::string_view text, std::span<const Field> fields,
+                  const std::function<Status(std::span<const Value>)>& visit) {
+  const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
+  return Guard([&]() -> Status {
+    auto select = ParseSelect(ToDuckSql(text));
+    Planner planner(statement, *query);
+    TRY(planner.Add(*select->node));
+    TRY(planner.Finish());
+    return query->Run(
+        std::move(select),
+        {[&](const auto& names, const auto&) -> Status {
+           if (names.size() == fields.size()) return {};
+           return Fail(Errc::kMalformed, "{} columns are written, but each row has {} values",
+                       fields.size(), names.size());
+         },
+         [&](duckdb::DataChunk& chunk) {
+           return VisitRows(query->context(), chunk, fields, RowFormat::kCompacted, visit);
+         }});
   });
 }
 

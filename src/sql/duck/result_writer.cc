@@ -326,7 +326,8 @@ Status ResultWriter::Finish() {
   return Step([&] { return End(); });
 }
 
-Status WriteListing(Statement& statement, const Listing& listing) {
+Status WriteListing(Statement& statement, Listing& listing,
+                    const std::function<Result<bool>(Listing&)>& more) {
   const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
   return Guard([&]() -> Status {
     ResultWriter::Columns columns;
@@ -335,20 +336,25 @@ Status WriteListing(Statement& statement, const Listing& listing) {
       columns.types.emplace_back(number ? Id::BIGINT : Id::VARCHAR);
     }
     const auto writer = ResultWriter::Make(statement, query->context(), columns);
-    for (const auto rows : std::views::chunk(listing.rows, STANDARD_VECTOR_SIZE)) {
-      DataChunk chunk;
-      chunk.Initialize(query->context(), columns.types, rows.size());
-      chunk.SetCardinality(rows.size());
-      for (const auto& [row, cells] : std::views::enumerate(rows)) {
-        for (const auto& [i, cell] : std::views::enumerate(cells)) {
-          duckdb::Value value;
-          if (const auto* number = std::get_if<int64_t>(&cell))
-            value = duckdb::Value::BIGINT(*number);
-          if (const auto* text = std::get_if<std::string>(&cell)) value = duckdb::Value(*text);
-          chunk.SetValue(i, row, value);
+    if (more) TRY(statement.output.Flush());
+    for (bool going = true; going; listing.rows.clear()) {
+      going = more && TRY(more(listing));
+      for (const auto rows : std::views::chunk(listing.rows, STANDARD_VECTOR_SIZE)) {
+        DataChunk chunk;
+        chunk.Initialize(query->context(), columns.types, rows.size());
+        chunk.SetCardinality(rows.size());
+        for (const auto& [row, cells] : std::views::enumerate(rows)) {
+          for (const auto& [i, cell] : std::views::enumerate(cells)) {
+            duckdb::Value value;
+            if (const auto* number = std::get_if<int64_t>(&cell))
+              value = duckdb::Value::BIGINT(*number);
+            if (const auto* text = std::get_if<std::string>(&cell)) value = duckdb::Value(*text);
+            chunk.SetValue(i, row, value);
+          }
         }
+        TRY(writer->Write(chunk));
       }
-      TRY(writer->Write(chunk));
+      if (going && !listing.rows.empty()) TRY(writer->Flush());
     }
     return writer->Finish();
   });

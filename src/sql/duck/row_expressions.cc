@@ -11,6 +11,7 @@
 #include <duckdb/planner/expression/bound_reference_expression.hpp>
 #include <duckdb/planner/expression_binder/relation_binder.hpp>
 #include <duckdb/planner/expression_iterator.hpp>
+#include <duckdb/transaction/meta_transaction.hpp>
 #include <ranges>
 
 #include "sql/duck/vectors.h"
@@ -49,7 +50,7 @@ class Compiler {
   Result<unique_ptr<duckdb::Expression>> Compile(const RowExpressions::Expression& expression) {
     auto parsed =
         duckdb::Parser::ParseExpressionList(ToDuckSql(expression.sql, [&](const std::string& name) {
-          return !inputs_.contains(name) && !earlier_.contains(name);
+          return !expression.strict && !inputs_.contains(name) && !earlier_.contains(name);
         }));
     if (parsed.size() != 1) return Fail(Errc::kMalformed, "it is not one expression");
     const DataType type = expression.type.value_or(DataType());
@@ -57,7 +58,7 @@ class Compiler {
     // A DOUBLE would change the last digits of a long number.
     number_ = floating ? LogicalType::DOUBLE : LogicalType::DECIMAL(38, std::max(type.scale, 9));
     nodes_ = 0;
-    TRY(Adapt(parsed[0], expression.prefers_inputs));
+    if (!expression.strict) TRY(Adapt(parsed[0], expression.prefers_inputs));
     auto bound = TRY(Bind(*parsed[0]));
     if (!expression.type) {
       earlier_[expression.name] = std::move(parsed[0]);
@@ -178,6 +179,11 @@ class Evaluator final : public RowExpressions {
   Status Add(std::span<const Value> row) override {
     if (!rows_) rows_ = std::make_shared<ArrowWriter>(layout_, format_, SIZE_MAX);
     return rows_->Add(row).transform([](Fidelity) {});
+  }
+
+  void SetNow(Timestamp now) override {
+    duckdb::MetaTransaction::Get(query_->context()).start_timestamp =
+        duckdb::Timestamp::FromEpochMs(now.time_since_epoch().count());
   }
 
   Status Evaluate() override {

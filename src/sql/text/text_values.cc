@@ -1,4 +1,4 @@
-#include "load/text_values.h"
+#include "sql/text/text_values.h"
 
 #include <bit>
 #include <boost/algorithm/string/predicate.hpp>
@@ -7,7 +7,6 @@
 #include <ranges>
 
 #include "format/decimal.h"
-#include "load/json.h"
 
 namespace freshet {
 namespace {

@@ -14,6 +14,8 @@ namespace freshet {
 
 enum class DateOrder : uint8_t { kUnknown, kDayFirst, kMonthFirst };
 
+enum class JsonKind : uint8_t { kNull, kString, kOther };
+
 struct TextRules {
   // "UTC", "+08:00" or "Europe/Paris".
   Status SetZone(const std::string& name);
@@ -21,6 +23,9 @@ struct TextRules {
   char decimal_separator = 0;  // '.' or ','; 0 takes a point, and a comma only where it is plain.
   DateOrder date_order = DateOrder::kUnknown;
   RowFormat nested_format = RowFormat::kCompacted;
+  // For JSON that programs send each other: bytes are in base64, a timestamp may be milliseconds
+  // since 1970, and members that no field has are passed over.
+  bool from_messages = false;
   std::string zone_name = "UTC";
   const std::chrono::time_zone* zone = nullptr;
   std::chrono::seconds zone_offset{};  // Where there is no `zone`.
@@ -32,6 +37,9 @@ Result<Value> ConvertText(const DataType& type, std::string_view text, const Tex
                           std::string& space);
 // Its part for dates, times and timestamps, of text that is neither padded nor empty.
 Result<Value> ConvertTime(const DataType& type, std::string_view text, const TextRules& rules);
+// Its part for an ARRAY, MAP or ROW.
+Result<Value> ConvertJson(const DataType& type, std::string_view text, const TextRules& rules,
+                          std::string& space);
 
 // Without spaces, no-break spaces, tabs and line ends around it.
 std::string_view TrimBlanks(std::string_view text);

@@ -1,7 +1,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "format/decimal.h"
-#include "load/text_values.h"
+#include "sql/text/text_values.h"
 
 namespace freshet {
 namespace {

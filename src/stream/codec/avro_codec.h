@@ -1,0 +1,24 @@
+#pragma once
+
+#include "stream/codec/avro_schema.h"
+#include "stream/codec/codec.h"
+
+// Single Avro values in Confluent's framing. Fields are matched by name.
+namespace freshet::stream {
+
+using SchemaFinder = std::function<Result<AvroSchemaPtr>(int32_t id)>;
+std::unique_ptr<Decoder> NewAvroDecoder(const Content& content, SchemaFinder find);
+
+// Whether the schema has a place for each field, and needs nothing else.
+bool AvroFits(const AvroSchema& schema, std::span<const Field> fields);
+// The schema fits.
+std::unique_ptr<Encoder> NewAvroEncoder(const Content& content, int32_t id, AvroSchemaPtr schema);
+
+inline bool IsInteger(const DataType& type) {
+  return type.kind >= TypeKind::kTinyInt && type.kind <= TypeKind::kBigInt;
+}
+inline bool HasBytes(const DataType& type) {
+  return type.kind >= TypeKind::kChar && type.kind <= TypeKind::kBytes;
+}
+
+}  // namespace freshet::stream

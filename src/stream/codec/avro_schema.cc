@@ -1,0 +1,221 @@
+#include "stream/codec/avro_schema.h"
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <ranges>
+
+#include "lake/avro.h"
+
+namespace freshet::stream {
+namespace {
+
+using Kind = AvroType::Kind;
+using enum TypeKind;
+
+constexpr int kMaxColumnDepth = 32;
+constexpr int kMaxColumnFields = 20'000;
+constexpr auto kKindNames =
+    std::to_array<std::string_view>({"null", "boolean", "int", "long", "float", "double", "bytes",
+                                     "string", "fixed", "enum", "array", "map", "record", "union"});
+// For the kinds from boolean to enum.
+constexpr std::array kPlainMeanings{kBoolean, kInt,    kBigInt, kFloat, kDouble,
+                                    kBytes,   kString, kBytes,  kString};
+
+struct Logical {
+  std::string_view name;
+  Kind kind;
+  TypeKind meaning;
+  int32_t precision;
+};
+constexpr auto kLogicals =
+    std::to_array<Logical>({{"date", Kind::kInt, kDate, 0},
+                            {"time-millis", Kind::kInt, kTime, 3},
+                            {"time-micros", Kind::kLong, kTime, 6},
+                            {"timestamp-millis", Kind::kLong, kTimestampLtz, 3},
+                            {"timestamp-micros", Kind::kLong, kTimestampLtz, 6},
+                            {"timestamp-nanos", Kind::kLong, kTimestampLtz, 9},
+                            {"local-timestamp-millis", Kind::kLong, kTimestamp, 3},
+                            {"local-timestamp-micros", Kind::kLong, kTimestamp, 6},
+                            {"local-timestamp-nanos", Kind::kLong, kTimestamp, 9}});
+
+// A logical type that is unknown or misplaced counts for nothing.
+void ReadMeaning(const Json& json, AvroType& type) {
+  type.meaning = {kPlainMeanings[std::to_underlying(type.kind) - 1]};
+  const Json& name = Member(json, "logicalType");
+  for (const Logical& logical : kLogicals) {
+    if (name != logical.name || type.kind != logical.kind) continue;
+    type.meaning = {.kind = logical.meaning, .precision = logical.precision};
+    if (logical.precision > 0)
+      type.unit_nanos = std::array{1'000'000, 1000, 1}[logical.precision / 3 - 1];
+  }
+  if (name != "decimal" || type.meaning.kind != kBytes) return;
+  const int32_t scale = json.value("scale", 0);
+  const int32_t precision = std::min(json.value("precision", 0), 38);
+  if (precision > 0 && scale >= 0 && scale <= precision)
+    type.meaning = {.kind = kDecimal, .precision = precision, .scale = scale};
+}
+
+Result<DataType> ColumnType(const AvroType& type, int depth, int& count) {
+  if (depth > kMaxColumnDepth || ++count > kMaxColumnFields)
+    return Fail(Errc::kUnsupported, "its Avro type refers to itself, or is too large");
+  if (type.scalar()) return type.meaning;
+  if (type.kind == Kind::kNull) return DataType{kString};
+  if (type.kind == Kind::kUnion) {
+    auto others = type.children | std::views::filter([](const AvroType* branch) {
+                    return branch->kind != Kind::kNull;
+                  });
+    if (std::ranges::distance(others) == 1) return ColumnType(*others.front(), depth, count);
+    if (std::ranges::all_of(others, &AvroType::scalar)) return DataType{kString};
+    return Fail(Errc::kUnsupported, "no column can hold its Avro union");
+  }
+  DataType nested{
+      std::array{TypeKind::kArray, TypeKind::kMap,
+                 kRow}[std::to_underlying(type.kind) - std::to_underlying(Kind::kArray)]};
+  if (type.kind == Kind::kMap) nested.children.push_back({.type = {kString, false}});
+  for (const auto& [i, child] : std::views::enumerate(type.children)) {
+    const std::string name = type.kind == Kind::kRecord ? type.names[i] : "";
+    Result<DataType> member = ColumnType(*child, depth + 1, count);
+    if (!member && depth == 0)
+      return Fail(member.error().code, "field '{}': {}; list the columns, without it", name,
+                  member.error().message);
+    nested.children.push_back({name, TRY(std::move(member))});
+  }
+  return nested;
+}
+
+Result<Json> SchemaOf(const DataType& type, const std::string& name);
+
+Result<Json> MemberOf(const DataType& type, const std::string& name) {
+  const Json json = TRY(SchemaOf(type, name));
+  return type.nullable ? AvroOptional(json) : json;
+}
+
+// `name` is for a record, and is unlike any other's.
+Result<Json> SchemaOf(const DataType& type, const std::string& name) {
+  static constexpr auto kPlainNames =
+      std::to_array<const char*>({"boolean", "int", "int", "int", "long", "float", "double",
+                                  "string", "string", "bytes", "bytes"});
+  if (type.kind < kDecimal) return kPlainNames[std::to_underlying(type.kind)];
+  if (type.kind == kDecimal)
+    return Json{{"type", "bytes"},
+                {"logicalType", "decimal"},
+                {"precision", type.precision},
+                {"scale", type.scale}};
+  if (!type.nested()) {
+    const Logical& logical = *std::ranges::find_if(kLogicals, [&](const Logical& each) {
+      return each.meaning == type.kind && (each.precision >= type.precision || type.kind == kTime);
+    });
+    return Json{{"type", kKindNames[std::to_underlying(logical.kind)]},
+                {"logicalType", logical.name}};
+  }
+  if (type.kind == TypeKind::kArray) return AvroArray(TRY(MemberOf(type.children[0].type, name)));
+  if (type.kind == TypeKind::kMap) {
+    if (type.children[0].type.nested())
+      return Fail(Errc::kInvalidConfig, "the keys of an Avro map are text, so it cannot be a {}",
+                  ToString(type));
+    const Json values = TRY(MemberOf(type.children[1].type, name));
+    return Json{{"type", "map"}, {"values", values}};
+  }
+  std::vector<Json> fields;
+  for (const Field& field : type.children) {
+    if (!IsAvroName(field.name) || field.name.empty())
+      return Fail(
+          Errc::kInvalidConfig,
+          "{:.200?} is not an Avro name, which has letters, digits and '_', and no digit first",
+          field.name);
+    const Json member = TRY(MemberOf(field.type, name + "." + field.name));
+    fields.push_back(Json::array({field.name, member}));
+  }
+  return AvroRecord(name, fields);
+}
+
+}  // namespace
+
+// It throws at what is no schema.
+class AvroSchemaReader {
+ public:
+  explicit AvroSchemaReader(AvroSchema& schema) : schema_(schema) {}
+
+  const AvroType* Read(const Json& json, std::string space, int depth = 0) {
+    if (++depth > AvroSchema::kMaxDepth) throw std::invalid_argument("it nests too deeply");
+    if (json.is_array()) {
+      AvroType& type = schema_.types_.emplace_back(Kind::kUnion);
+      for (const Json& branch : json) {
+        if (type.children.emplace_back(Read(branch, space, depth))->kind == Kind::kUnion)
+          throw std::invalid_argument("a union holds a union");
+      }
+      return &type;
+    }
+    const Json& kind = json.is_object() ? json.at("type") : json;
+    if (!kind.is_string())
+      return Read(kind.is_structured() ? kind : Json(kind.get<std::string>()), space, depth);
+    const std::string name = kind == "error" ? "record" : kind.get<std::string>();
+    const size_t number = std::ranges::find(kKindNames, name) - kKindNames.begin();
+    if (number >=
+        (json.is_object() ? std::to_underlying(Kind::kUnion) : std::to_underlying(Kind::kFixed))) {
+      for (const std::string& full : {Qualify(name, space), name}) {
+        if (named_.contains(full)) return named_.at(full);
+      }
+      throw std::invalid_argument(fmt::format("the type {:.80?} is not defined", name));
+    }
+    AvroType& type = schema_.types_.emplace_back(static_cast<Kind>(number));
+    if (type.scalar()) ReadMeaning(json, type);
+    if (type.kind == Kind::kFixed || type.kind == Kind::kEnum || type.kind == Kind::kRecord) {
+      const Json& own = Member(json, "namespace");
+      const std::string full =
+          Qualify(json.at("name"), own.is_string() ? own.get<std::string>() : space);
+      named_[full] = &type;
+      space = full.contains('.') ? full.substr(0, full.rfind('.')) : "";
+    }
+    if (type.kind == Kind::kFixed) type.size = json.at("size");
+    if (type.kind == Kind::kEnum) type.names = json.at("symbols");
+    if (type.kind == Kind::kArray || type.kind == Kind::kMap)
+      type.children.push_back(
+          Read(json.at(type.kind == Kind::kArray ? "items" : "values"), space, depth));
+    if (type.kind != Kind::kRecord) return &type;
+    for (const Json& field : json.at("fields")) {
+      type.names.push_back(field.at("name"));
+      type.children.push_back(Read(field.at("type"), space, depth));
+    }
+    return &type;
+  }
+
+ private:
+  static std::string Qualify(const std::string& name, const std::string& space) {
+    return name.contains('.') || space.empty() ? name : space + "." + name;
+  }
+
+  AvroSchema& schema_;
+  std::map<std::string, const AvroType*> named_;
+};
+
+std::string_view AvroType::kind_name() const { return kKindNames[std::to_underlying(kind)]; }
+
+Result<AvroSchemaPtr> AvroSchema::Parse(const std::string& json) try {
+  auto schema = std::make_shared<AvroSchema>();
+  schema->root_ = AvroSchemaReader(*schema).Read(Json::parse(json), "");
+  return schema;
+} catch (const std::exception& error) {
+  return Fail(Errc::kMalformed, "it is not an Avro schema: {:.300}", error.what());
+}
+
+Result<std::vector<Field>> AvroSchema::Columns() const {
+  int count = 0;
+  const DataType type = TRY(ColumnType(root(), 0, count));
+  return type.kind == kRow ? type.children : std::vector<Field>{{"value", type}};
+}
+
+Result<std::string> AvroSchemaFor(std::span<const Field> fields, std::string_view name) {
+  return TRY(SchemaOf({.kind = kRow, .children = {fields.begin(), fields.end()}},
+                      fmt::format("freshet.{}", name)))
+      .dump();
+}
+
+std::optional<size_t> FindField(std::span<const Field> fields, std::string_view name) {
+  auto found = std::ranges::find(fields, name, &Field::name);
+  if (found == fields.end())
+    found = std::ranges::find_if(
+        fields, [&](const Field& field) { return boost::iequals(field.name, name); });
+  return found == fields.end() ? std::nullopt : std::optional<size_t>(found - fields.begin());
+}
+
+}  // namespace freshet::stream

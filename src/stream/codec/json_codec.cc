@@ -1,0 +1,155 @@
+#include <boost/algorithm/string/predicate.hpp>
+
+#include "sql/json_text.h"
+#include "sql/text/json_values.h"
+#include "sql/text/value_texts.h"
+#include "stream/codec/codec.h"
+#include "stream/options.h"
+
+namespace freshet::stream {
+namespace {
+
+namespace ondemand = simdjson::ondemand;
+
+class JsonDecoder final : public Decoder {
+ public:
+  explicit JsonDecoder(const Content& content)
+      : fields_(content.fields),
+        may_be_bare_(content.side == Side::kKey && fields_.size() == 1),
+        reader_({.nested_format = content.nested_format, .from_messages = true}),
+        set_exactly_(fields_.size(), -1) {}
+
+  Status Decode(std::string_view bytes, std::span<Value> values, Arena& arena) override try {
+    // A JSON Schema serializer puts its frame in front.
+    if (bytes.size() > kFrameBytes && SchemaIdOf(bytes) &&
+        (bytes[kFrameBytes] == '{' || bytes[kFrameBytes] == '"'))
+      bytes.remove_prefix(kFrameBytes);
+    reader_.Clear();
+    const std::string_view text = TrimBlanks(bytes);
+    if (may_be_bare_ && !text.starts_with('{') && !text.starts_with('"')) {
+      values[0] = arena.Keep(TRY(reader_.Read(fields_[0].type, JsonKind::kOther, bytes)));
+      return {};
+    }
+    if (padded_.size() < text.size() + simdjson::SIMDJSON_PADDING)
+      padded_.resize(text.size() + simdjson::SIMDJSON_PADDING);
+    text.copy(padded_.data(), text.size());
+    ondemand::document document = parser_.iterate(padded_.data(), text.size(), padded_.size());
+    if (may_be_bare_ && text.starts_with('"')) {
+      values[0] =
+          arena.Keep(TRY(reader_.Read(fields_[0].type, JsonKind::kString, document.get_string())));
+      return {};
+    }
+    if (document.type() != ondemand::json_type::object)
+      return Fail(Errc::kMalformed, "it is not a JSON object");
+    TRY(ReadMembers(document.get_object(), values, arena));
+    if (!document.at_end()) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
+    return {};
+  } catch (const simdjson::simdjson_error& error) {
+    return Fail(Errc::kMalformed, "it is not valid JSON: {}", error.what());
+  }
+
+ private:
+  static constexpr size_t kMaxRemembered = 4096;
+
+  struct Match {
+    std::string key;
+    std::optional<size_t> field;
+    bool exact = false;
+  };
+
+  // Most records have their keys in the order of the one before.
+  const Match& Find(size_t index, std::string_view key) {
+    index = std::min(index, kMaxRemembered);
+    if (index < last_.size() && last_[index].key == key) [[likely]]
+      return last_[index];
+    auto field = std::ranges::find(fields_, key, &Field::name);
+    const bool exact = field != fields_.end();
+    if (!exact)
+      field = std::ranges::find_if(fields_, [&](const Field& each) {
+        return each.name.size() == key.size() && boost::iequals(each.name, key);
+      });
+    if (index == last_.size()) last_.emplace_back();
+    return last_[index] = {std::string(key),
+                           field == fields_.end() ? std::nullopt
+                                                  : std::optional<size_t>(field - fields_.begin()),
+                           exact};
+  }
+
+  Status ReadMembers(ondemand::object object, std::span<Value> values, Arena& arena) {
+    ++count_;
+    size_t index = 0;
+    for (ondemand::field member : object) {
+      std::string_view key = member.escaped_key();
+      if (key.contains('\\')) key = member.unescaped_key();
+      const Match& match = Find(index++, key);
+      if (!match.field || (!match.exact && set_exactly_[*match.field] == count_)) continue;
+      if (match.exact) set_exactly_[*match.field] = count_;
+      const Field& field = fields_[*match.field];
+      ondemand::value given = member.value();
+      if (int64_t number = 0;
+          field.type.kind == TypeKind::kBigInt && given.get(number) == simdjson::SUCCESS) {
+        values[*match.field] = Value::Number(number);
+      } else if (field.type.kind == TypeKind::kString &&
+                 given.type() == ondemand::json_type::string) {
+        values[*match.field] = Value::Bytes(arena.Keep(given.get_string().value()));
+      } else {
+        const Result<Value> value = reader_.Read(field.type, given);
+        if (!value) return InColumn(field, value.error());
+        values[*match.field] = arena.Keep(*value);
+      }
+    }
+    return {};
+  }
+
+  const std::vector<Field> fields_;
+  const bool may_be_bare_;
+  JsonValueReader reader_;
+  ondemand::parser parser_;
+  std::string padded_;
+  std::vector<Match> last_;
+  int64_t count_ = 0;
+  std::vector<int64_t> set_exactly_;  // The last record that spelled each field as it is declared.
+};
+
+class JsonEncoder final : public Encoder {
+ public:
+  explicit JsonEncoder(const Content& content)
+      : fields_(content.fields),
+        bare_(content.side == Side::kKey && content.relation.key_type &&
+              content.relation.key_type->kind != TypeKind::kRow),
+        style_{content.nested_format,
+               boost::iequals(TextOf(content.relation.options, "timestamp.format"), "iso8601")} {
+    for (const Field& field : fields_) {
+      std::string& opening = openings_.emplace_back(openings_.empty() ? "{" : ",");
+      AppendJsonString(field.name, opening);
+      opening += ':';
+    }
+  }
+
+  Status Encode(std::span<const Value> values, std::string& out) override {
+    if (bare_) return AppendJson(fields_[0].type, values[0], style_, out);
+    for (size_t i = 0; i < fields_.size(); ++i) {
+      out += openings_[i];
+      TRY(AppendJson(fields_[i].type, values[i], style_, out));
+    }
+    out += '}';
+    return {};
+  }
+
+ private:
+  const std::vector<Field> fields_;
+  const bool bare_;
+  const TextStyle style_;
+  std::vector<std::string> openings_;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> NewJsonDecoder(const Content& content) {
+  return std::make_unique<JsonDecoder>(content);
+}
+std::unique_ptr<Encoder> NewJsonEncoder(const Content& content) {
+  return std::make_unique<JsonEncoder>(content);
+}
+
+}  // namespace freshet::stream

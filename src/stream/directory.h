@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mutex>
+
+#include "stream/definitions.h"
+#include "table/node.h"
+
+namespace freshet::stream {
+
+// The stores, registries and relations that exist. Thread-safe. A change is durable before it is
+// visible.
+class Directory {
+ public:
+  // The node outlives it.
+  explicit Directory(Node& node) : node_(node) {}
+  Status Load();
+
+  // These take a name in another letter case where only one fits.
+  [[nodiscard]] Result<Peer> FindPeer(Peer::Kind kind, const std::string& name) const;
+  // A relation is gone once its table or its database is.
+  [[nodiscard]] std::optional<Relation> FindRelation(const TablePath& path) const;
+
+  [[nodiscard]] std::vector<Peer> Peers(Peer::Kind kind) const;
+  [[nodiscard]] std::vector<Relation> Relations() const;
+
+  Status Put(const Peer& peer);
+  Status Remove(const Peer& peer);
+  // `with` is stored in the same commit.
+  Status Put(const Relation& relation, std::vector<MetaStore::Change> with = {});
+  Status Remove(const Relation& relation);
+
+ private:
+  [[nodiscard]] std::optional<Relation> Current(Relation relation) const;
+
+  Node& node_;
+  mutable std::mutex mutex_;
+  // By their keys in the store.
+  std::map<std::string, Peer> peers_;
+  std::map<std::string, Relation> relations_;
+};
+
+inline std::string_view format_as(Peer::Kind kind) {
+  return kind == Peer::Kind::kStore ? "store" : "schema registry";
+}
+
+}  // namespace freshet::stream

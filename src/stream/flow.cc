@@ -1,0 +1,197 @@
+#include "stream/flow.h"
+
+#include <ranges>
+
+#include "format/row.h"
+
+namespace freshet::stream {
+namespace {
+
+using enum ChangeType;
+
+constexpr std::array<std::string_view, 5> kChangeNames{"+A", "+I", "-U", "+U", "-D"};
+static_assert(Chunk::kMaxRecords <= RowExpressions::kMaxRows);
+
+}  // namespace
+
+Result<std::unique_ptr<Flow>> Flow::Open(Sql& sql, const Relation& source, Plan plan,
+                                         RowFormat format, Writer& writer, FaultHandler on_fault) {
+  std::unique_ptr<Flow> flow(
+      new Flow(sql, source, std::move(plan), format, writer, std::move(on_fault)));
+  TRY(flow->Compile(sql));
+  return flow;
+}
+
+Status Flow::Compile(Sql& sql) {
+  std::vector<RowExpressions::Expression> compiled;
+  std::set<size_t> read;
+  const auto term = [&](const std::optional<BoundExpression>& expression,
+                        bool of_key = false) -> Term {
+    if (!expression) return {};
+    if (expression->copy) return {.input = expression->copy};
+    read.insert_range(expression->inputs);
+    // A key that is also a column must be the same, even if it is random.
+    const auto same = std::ranges::find_if(compiled, [&](const auto& earlier) {
+      return of_key && earlier.sql == expression->sql &&
+             ToString(*earlier.type) == ToString(expression->field.type);
+    });
+    const size_t number = same - compiled.begin();
+    if (same == compiled.end())
+      compiled.push_back({.sql = expression->sql, .type = expression->field.type, .strict = true});
+    return {.compiled = number, .name = expression->field.name};
+  };
+  if (plan_.filter) filter_.push_back(term(plan_.filter));
+  for (const auto& value : plan_.values) values_.push_back(term(value));
+  for (const BoundExpression& part : plan_.key) key_.push_back(term(part, true));
+  row_.resize(values_.size());
+  key_values_.resize(key_.size());
+  if (compiled.empty()) return {};
+
+  fed_.assign_range(read.empty() ? std::set<size_t>{0} : read);
+  std::vector<Field> inputs;
+  for (const size_t input : fed_)
+    inputs.emplace_back(plan_.inputs.fields[input]).type.nullable = true;
+  expressions_ = TRY(RowExpressions::Compile(sql, std::move(inputs), compiled, format_, "UTC"));
+  return {};
+}
+
+ReadRequest Flow::Request(Positions from) const {
+  return {.from = std::move(from),
+          .format = format_,
+          .more_columns = plan_.inputs.fields.size() - source_.schema.columns.size(),
+          .with_key = plan_.inputs.rowkey.has_value()};
+}
+
+Status Flow::Prepare(Chunk& chunk) {
+  const Inputs& inputs = plan_.inputs;
+  if (!expressions_ && !plan_.time_column && inputs.fields.size() == source_.schema.columns.size())
+    return {};
+  std::vector<Value> fed(fed_.size());
+  std::string meta;
+  for (const auto& [i, record] : std::views::enumerate(chunk.records)) {
+    const std::span<Value> row = chunk.Row(i);
+    if (plan_.time_column && !row[*plan_.time_column].null)
+      record.time = Timestamp(Millis(row[*plan_.time_column].number));
+    if (inputs.rowtime)
+      row[*inputs.rowtime] = Value::Number(record.time.time_since_epoch().count());
+    if (inputs.change)
+      row[*inputs.change] = Value::Bytes(kChangeNames.at(std::to_underlying(record.change)));
+    if (inputs.rowmeta) {
+      meta.clear();
+      EncodeRow(format_, inputs.fields[*inputs.rowmeta].type.children,
+                std::array{Value::Bytes(source_.in_topic() ? source_.topic : source_.path.table),
+                           Value::Number(record.partition.bucket),
+                           Value::Number(format_as(record.offset))},
+                meta);
+      row[*inputs.rowmeta] = Value::Bytes(chunk.arena.Keep(meta));
+    }
+    if (!expressions_) continue;
+    for (auto&& [value, input] : std::views::zip(fed, fed_)) value = row[input];
+    TRY(expressions_->Add(fed));
+  }
+  if (!expressions_) return {};
+  expressions_->SetNow(clock_.Now());
+  return expressions_->Evaluate();
+}
+
+Result<size_t> Flow::Take(Chunk& chunk) {
+  TRY(Prepare(chunk));
+  for (size_t i = 0; i < chunk.size(); ++i, ++counts.read) {
+    const Status status = chunk.faults.contains(i)
+                              ? Fail(Errc::kMalformed, "{}", chunk.faults.at(i))
+                              : Pass(chunk, i);
+    if (status) continue;
+    if (!IsRecordFault(status.error())) return std::unexpected(status.error());
+    if (!TRY(on_fault_(chunk.records[i], status.error().message))) return i;
+    ++counts.skipped;
+  }
+  return chunk.size();
+}
+
+Status Flow::Evaluate(std::span<Term> terms, Chunk& chunk, size_t record, std::span<Value> values) {
+  const std::span<const Value> row = chunk.Row(record);
+  for (size_t i = 0; i < terms.size(); ++i) {
+    Term& term = terms[i];
+    if (!term.compiled) {
+      values[i] = term.input ? row[*term.input] : Value();
+      continue;
+    }
+    const Result<Value> value = expressions_->Get(*term.compiled, record, term.space);
+    if (!value)
+      return Fail(Errc::kMalformed, "{}: {}",
+                  term.name.empty() ? "WHERE" : fmt::format("column '{}'", term.name),
+                  value.error().message);
+    values[i] = *value;
+  }
+  return {};
+}
+
+Result<bool> Flow::Passes(Chunk& chunk, size_t record) {
+  Value truth = Value::Number(1);
+  TRY(Evaluate(filter_, chunk, record, {&truth, 1}));
+  return !truth.null && truth.number != 0;
+}
+
+bool Flow::Overwritten(Chunk& chunk, size_t record) {
+  if (record + 1 == chunk.size() || chunk.records[record + 1].change != kUpdateAfter ||
+      !Passes(chunk, record + 1).value_or(false) || !Evaluate(key_, chunk, record, key_values_))
+    return false;
+  const std::vector<Value> before(std::from_range,
+                                  key_values_ | std::views::transform([&](const Value& value) {
+                                    return chunk.arena.Keep(value);
+                                  }));
+  const auto parts = [](const Value& value) {
+    return std::tie(value.null, value.number, value.nanos, value.bytes);
+  };
+  return Evaluate(key_, chunk, record + 1, key_values_) &&
+         std::ranges::equal(before, key_values_, {}, parts, parts);
+}
+
+Status Flow::Pass(Chunk& chunk, size_t record) {
+  const Record& origin = chunk.records[record];
+  // A query that reads what the change is gets each as a row.
+  const bool as_row = plan_.inputs.change && source_.keyed();
+  const ChangeType change = as_row ? kAppend : origin.change;
+  if (origin.tombstone && !as_row) {
+    if (plan_.key_follows) return Write(chunk, record, true, false);
+    ++counts.skipped;
+    return {};
+  }
+  if (change == kUpdateBefore && !plan_.keyed_sink) return {};
+  if (!filter_.empty() && !TRY(Passes(chunk, record))) {
+    // Without its old image, the row may have been in the sink until now.
+    const bool blind = change == kUpdateAfter &&
+                       (record == 0 || chunk.records[record - 1].change != kUpdateBefore);
+    return blind && plan_.keyed_sink && plan_.key_follows ? Write(chunk, record, true, false)
+                                                          : Status();
+  }
+  if (change == kUpdateBefore && Overwritten(chunk, record)) return {};
+  if (change == kDelete && !plan_.keyed_sink && !plan_.key_follows) {
+    ++counts.skipped;
+    return {};
+  }
+  return Write(chunk, record, change == kUpdateBefore || change == kDelete, true);
+}
+
+Status Flow::Write(Chunk& chunk, size_t record, bool remove, bool whole) {
+  const Record& origin = chunk.records[record];
+  TRY(Evaluate(key_, chunk, record, key_values_));
+  const bool keyless =
+      !(plan_.keeps_key && origin.key) && std::ranges::any_of(key_values_, &Value::null);
+  if (keyless && (plan_.keyed_sink || remove)) {
+    ++counts.skipped;
+    return {};
+  }
+  if (whole) {
+    TRY(Evaluate(values_, chunk, record, row_));
+  } else {
+    std::ranges::fill(row_, Value());
+    for (const auto& [column, value] : std::views::zip(plan_.key_columns, key_values_))
+      row_[column] = value;
+  }
+  TRY(writer_.Add({origin, row_, key_values_, plan_.keeps_key, remove}));
+  ++counts.written;
+  return {};
+}
+
+}  // namespace freshet::stream

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "sql/row_expressions.h"
+#include "stream/plan.h"
+#include "stream/sink.h"
+
+namespace freshet::stream {
+
+// Takes a source's chunks through a plan to a writer. Not thread-safe.
+class Flow {
+ public:
+  // Is told of a record that cannot be read, computed or written. Returns whether to go on.
+  using FaultHandler = std::function<Result<bool>(const Record&, const std::string& cause)>;
+
+  // The relation and the writer outlive it. `format` is that of nested values, in and out.
+  static Result<std::unique_ptr<Flow>> Open(Sql& sql, const Relation& source, Plan plan,
+                                            RowFormat format, Writer& writer,
+                                            FaultHandler on_fault);
+
+  // What it needs of the source.
+  [[nodiscard]] ReadRequest Request(Positions from) const;
+  // As Source::Taker.
+  Result<size_t> Take(Chunk& chunk);
+
+  Counts counts;
+
+ private:
+  // Where a value comes from: an input, a compiled expression, or else it is null.
+  struct Term {
+    std::optional<size_t> input;
+    std::optional<size_t> compiled;
+    std::string name;
+    std::string space;
+  };
+
+  Flow(Sql& sql, const Relation& source, Plan plan, RowFormat format, Writer& writer,
+       FaultHandler on_fault)
+      : clock_(sql.node().storage().clock),
+        source_(source),
+        plan_(std::move(plan)),
+        format_(format),
+        writer_(writer),
+        on_fault_(std::move(on_fault)) {}
+
+  Status Compile(Sql& sql);
+  Status Prepare(Chunk& chunk);
+  Status Pass(Chunk& chunk, size_t record);
+  Status Write(Chunk& chunk, size_t record, bool remove, bool whole);
+  Result<bool> Passes(Chunk& chunk, size_t record);
+  // Whether the record after an old image is a new one that takes its place in the sink.
+  bool Overwritten(Chunk& chunk, size_t record);
+  Status Evaluate(std::span<Term> terms, Chunk& chunk, size_t record, std::span<Value> values);
+
+  const Clock& clock_;
+  const Relation& source_;
+  const Plan plan_;
+  const RowFormat format_;
+  Writer& writer_;
+  const FaultHandler on_fault_;
+
+  std::unique_ptr<RowExpressions> expressions_;
+  std::vector<size_t> fed_;  // The inputs that those read.
+  std::vector<Term> filter_;
+  std::vector<Term> values_;
+  std::vector<Term> key_;
+  std::vector<Value> row_;
+  std::vector<Value> key_values_;
+};
+
+}  // namespace freshet::stream

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "stream/kafka/client.h"
+
+namespace freshet::stream {
+
+// Sends records to the partitions that Kafka's Java producer would choose, each once and in order.
+// Not thread-safe. Its destruction aborts what has not been committed.
+class Producer {
+ public:
+  struct Destination {
+    TopicHandle handle;
+    size_t max_bytes = 0;
+    bool needs_keys = false;
+  };
+  struct Message {
+    std::optional<std::string_view> key;
+    std::optional<std::string_view> value;
+    Timestamp time;
+    const rd_kafka_message_t* headers_of = nullptr;
+    const Properties* more_headers = nullptr;
+  };
+  // Offsets that a group commits with a transaction.
+  struct Consumed {
+    std::string group;
+    std::string topic;
+    Positions positions;
+    std::string note;
+  };
+
+  // With a `transactional_id`, it ends the transaction that an earlier one of that id has left.
+  // `options` are a query's.
+  static Result<std::unique_ptr<Producer>> Open(const Context& context, const std::string& store,
+                                                const std::string& transactional_id,
+                                                const Properties& options);
+  ~Producer();
+
+  // It is destroyed before the producer.
+  Result<Destination> To(const std::string& topic);
+  // One that is too large for the topic is kTooLarge.
+  Status Send(const Destination& to, const Message& message);
+  // Whether anything has been sent since the last commit.
+  [[nodiscard]] bool dirty() const { return dirty_; }
+  // Returns once the brokers have it all. After a failure a transaction may have committed or not.
+  Status Commit(const Consumed* consumed = nullptr);
+
+  KafkaClient& client() { return *client_; }
+
+ private:
+  Producer(std::unique_ptr<KafkaClient> client, bool transactional)
+      : client_(std::move(client)), transactional_(transactional) {}
+  Status Transact(std::string_view doing,
+                  const std::function<rd_kafka_error_t*(int timeout)>& call);
+  Status CheckDelivered();
+
+  std::unique_ptr<KafkaClient> client_;
+  const bool transactional_;
+  bool dirty_ = false;
+};
+
+// The partition of a key that is not null.
+inline int32_t PartitionOfKey(std::string_view key, int32_t partitions) {
+  return rd_kafka_msg_partitioner_murmur2(nullptr, key.begin(), key.size(), partitions, nullptr,
+                                          nullptr);
+}
+
+}  // namespace freshet::stream

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "table/transactions.h"
+
+namespace freshet::stream {
+
+// The next offset to read in each bucket, or each partition of a topic, whose owner is 0. One that
+// is missing is read from its start.
+using Positions = std::map<StorageId, Offset>;
+
+struct Counts {
+  int64_t read = 0;
+  int64_t written = 0;
+  int64_t skipped = 0;  // Those that the sink lacks for another reason than WHERE.
+};
+
+// How far a query has come.
+struct Progress {
+  Positions positions;
+  Counts counts;
+  int64_t sequence = 0;  // Of its last Kafka transaction.
+};
+
+// The marker that holds a query's progress.
+class ProgressMarker {
+ public:
+  struct Saved {
+    Progress confirmed;
+    std::optional<Progress> pending;  // It holds if Kafka has committed its transaction.
+  };
+
+  // The transactions outlive it.
+  ProgressMarker(Transactions& transactions, const std::string& query, Positions start)
+      : transactions_(transactions), key_("stream/" + query), start_(std::move(start)) {}
+
+  [[nodiscard]] Result<Saved> Load() const;
+  // For a transaction that has rows too.
+  [[nodiscard]] Marker Make(const Saved& saved) const;
+  Status Save(const Saved& saved) { return Commit(Make(saved)); }
+  Status Remove() { return Commit({key_}); }
+
+ private:
+  Status Commit(Marker marker);
+
+  Transactions& transactions_;
+  std::string key_;
+  Positions start_;
+};
+
+}  // namespace freshet::stream

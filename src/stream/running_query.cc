@@ -1,0 +1,199 @@
+#include "stream/running_query.h"
+
+#include <spdlog/spdlog.h>
+
+#include "base/background.h"
+#include "stream/faults.h"
+#include "stream/flow.h"
+
+namespace freshet::stream {
+namespace {
+
+using std::chrono::steady_clock;
+
+// How long a transaction gathers records. One for a table ends sooner if no more are at hand.
+constexpr Millis kCommitInterval{100};
+constexpr Millis kIdleWait{200};
+constexpr Millis kFirstPause{100};
+constexpr Millis kLongestPause{5000};
+constexpr std::chrono::seconds kRateWindow{5};
+
+bool MayPass(const Error& error) {
+  using enum Errc;
+  return std::ranges::contains(std::array{kBusy, kConflict, kTimedOut, kDiskFull, kIo, kUnfinished},
+                               error.code);
+}
+
+// Reads for one transaction. Returns whether there was anything.
+Result<bool> Gather(Source& source, Flow& flow, const Faults& faults, bool linger,
+                    const std::stop_token& stop) {
+  const Source::Taker take = [&](Chunk& chunk) { return flow.Take(chunk); };
+  if (!TRY(source.Read(kIdleWait, take))) return false;
+  const auto end = steady_clock::now() + kCommitInterval;
+  for (Millis left = kCommitInterval; left > Millis() && !faults.halted && !stop.stop_requested();
+       left = std::chrono::ceil<Millis>(end - steady_clock::now())) {
+    if (!TRY(source.Read(linger ? left : Millis(), take)) && !linger) break;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string_view format_as(RunningQuery::State state) {
+  return std::array{"RUNNING", "RETRYING", "ERRORED", "TERMINATED"}[std::to_underlying(state)];
+}
+
+Status CheckRight(Node& node, const Identity& who, Operation operation, const Relation& relation) {
+  const auto table =
+      relation.in_topic() ? nullptr : node.catalog().GetTable(relation.table).value_or(nullptr);
+  return node.access().Check(who, operation, Resource::Table(table ? table->path : relation.path));
+}
+
+Status CheckRights(Node& node, const Identity& who, const QueryDefinition& query) {
+  TRY(CheckRight(node, who, Operation::kRead, query.source));
+  return CheckRight(node, who, Operation::kWrite, query.sink);
+}
+
+Result<std::shared_ptr<RunningQuery>> RunningQuery::Load(Sql& sql, const Directory& directory,
+                                                         Borrower borrow,
+                                                         QueryDefinition definition) {
+  const std::shared_ptr<RunningQuery> query(new RunningQuery(sql, directory, std::move(borrow)));
+  const auto saved =
+      ProgressMarker(sql.node().transactions(), definition.id, definition.start).Load();
+  // Damage is for the query to report, and keeps no other from starting.
+  if (!saved && saved.error().code == Errc::kNewerFormat) return std::unexpected(saved.error());
+  query->report_.definition = std::move(definition);
+  if (saved) query->Publish(saved->confirmed, {});
+  return query;
+}
+
+void RunningQuery::Start(QueryDefinition definition) {
+  const std::scoped_lock lock(mutex_);
+  report_.definition = std::move(definition);
+  report_.next_attempt.reset();
+  report_.state = report_.definition.terminated ? State::kTerminated : State::kRunning;
+  if (report_.definition.terminated) return;
+  report_.error.reset();
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+}
+
+void RunningQuery::Stop(bool wait) {
+  thread_.request_stop();
+  if (wait && thread_.joinable()) thread_.join();
+}
+
+QueryDefinition RunningQuery::definition() const {
+  const std::scoped_lock lock(mutex_);
+  return report_.definition;
+}
+
+RunningQuery::Report RunningQuery::MakeReport() const {
+  const std::scoped_lock lock(mutex_);
+  Report report = report_;
+  const Relation& source = report.definition.source;
+  const Result<Positions> ends =
+      source.in_topic() ? ends_ : ExtentsOfTable(sql_.node(), source).transform(&Extents::ends);
+  if (ends && (!source.in_topic() || !ends->empty())) {
+    report.lag = 0;
+    for (const auto& [partition, end] : *ends)
+      *report.lag += std::max<int64_t>(
+          end - (positions_.contains(partition) ? positions_.at(partition) : Offset{}), 0);
+  }
+  if (report.state == State::kRunning && !readings_.empty()) {
+    const auto elapsed = std::max(
+        std::chrono::ceil<Millis>(steady_clock::now() - readings_.front().first), kCommitInterval);
+    report.rate = (report.counts.read - readings_.front().second) * 1000 / elapsed.count();
+  }
+  return report;
+}
+
+Offset RunningQuery::Unread(const BucketId& bucket) const {
+  const std::scoped_lock lock(mutex_);
+  const QueryDefinition& query = report_.definition;
+  if (query.terminated || query.source.in_topic() || query.source.table != bucket.table)
+    return Offset{INT64_MAX};
+  return positions_.contains(bucket.storage()) ? positions_.at(bucket.storage()) : Offset{};
+}
+
+void RunningQuery::Publish(const Progress& progress, Positions ends) {
+  const Time now = steady_clock::now();
+  const std::scoped_lock lock(mutex_);
+  positions_ = progress.positions;
+  ends_ = std::move(ends);
+  report_.counts = progress.counts;
+  if (readings_.empty() || now - readings_.back().first > kIdleWait)
+    readings_.emplace_back(now, progress.counts.read);
+  while (now - readings_.front().first > kRateWindow) readings_.pop_front();
+}
+
+void RunningQuery::Note(State state, const Error& error, std::optional<Timestamp> next_attempt) {
+  const std::scoped_lock lock(mutex_);
+  if (state != report_.state)
+    spdlog::warn("stream query {} is {}: {}", report_.definition.id, state, error.message);
+  report_.state = state;
+  report_.error = {error.message, sql_.node().storage().clock.Now()};
+  report_.next_attempt = next_attempt;
+}
+
+void RunningQuery::Run(const std::stop_token& stop) {
+  const QueryDefinition query = definition();
+  for (Millis pause = kFirstPause; !stop.stop_requested();
+       pause = std::min(pause * 2, kLongestPause)) {
+    const Time began = steady_clock::now();
+    const Status status = Attempt(query, stop);
+    if (stop.stop_requested()) return;
+    if (!MayPass(status.error())) {
+      Note(State::kErrored, status.error());
+      return;
+    }
+    if (steady_clock::now() - began > kLongestPause) pause = kFirstPause;
+    Note(State::kRetrying, status.error(), sql_.node().storage().clock.Now() + pause);
+    Sleep(pause, stop);
+  }
+}
+
+Status RunningQuery::Attempt(const QueryDefinition& query, const std::stop_token& stop) {
+  const Context context{sql_, directory_, stop, true};
+  Plan plan = TRY(Plan::Make(sql_, query));
+  const auto sink = TRY(query.sink.in_topic() ? OpenTopicSink(context, query, plan.KeyFields())
+                                              : OpenTableSink(context, query));
+  Progress progress = TRY(sink->Recover());
+  const auto faults = TRY(Faults::Open(context, query, sink->producer()));
+  const auto flow = TRY(Flow::Open(sql_, query.source, std::move(plan), sink->format(), *sink,
+                                   std::bind_front(&Faults::Handle, faults.get())));
+  flow->counts = progress.counts;
+  ReadRequest request = flow->Request(progress.positions);
+  request.skip_lost = TRY(SkipsLostRecords(query.options));
+  const auto source = TRY(OpenSource(context, query.source, std::move(request)));
+
+  std::shared_ptr<MemoryCharge> borrowed;
+  for (bool first = true; !stop.stop_requested(); first = false) {
+    Publish(progress, source->KnownEnds());
+    TRY(CheckRights(sql_.node(), query.owner, query));
+    const int64_t before = flow->counts.read;
+    const Result<bool> any = Gather(*source, *flow, *faults, query.sink.in_topic(), stop);
+    if (!any) return std::unexpected(faults->halted ? *faults->last : any.error());
+    borrowed = flow->counts.read - before > int64_t{Chunk::kMaxRecords} ? borrow_() : nullptr;
+    if (source->positions() == progress.positions) {
+      TRY(sink->Settle());
+    } else {
+      TRY(source->Secure());
+      TRY(faults->Flush());
+      progress = {source->positions(), flow->counts};
+      TRY(sink->Commit(progress));
+    }
+    if (first) {
+      const std::scoped_lock lock(mutex_);
+      report_.state = State::kRunning;
+      report_.next_attempt.reset();
+    }
+    if (faults->halted) break;
+    if (faults->last) Note(State::kRunning, *std::exchange(faults->last, {}));
+  }
+  Publish(progress, source->KnownEnds());
+  TRY(sink->Settle());
+  if (faults->halted) return std::unexpected(*faults->last);
+  return {};
+}
+
+}  // namespace freshet::stream

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "stream/source.h"
+
+namespace freshet::stream {
+
+// A continuous query, with its thread while it has one. Start() and Stop() are for one thread at a
+// time, and the rest for any.
+class RunningQuery {
+ public:
+  enum class State : uint8_t { kRunning, kRetrying, kErrored, kTerminated };
+
+  struct Report {
+    QueryDefinition definition;
+    State state = State::kTerminated;
+    Counts counts;
+    std::optional<int64_t> lag;  // In offsets. None until a topic has been heard from.
+    int64_t rate = 0;            // Records read a second, lately.
+    std::optional<Node::Setback> error;
+    std::optional<Timestamp> next_attempt;
+  };
+  // Takes memory for queries that have records in hand.
+  using Borrower = std::function<std::shared_ptr<MemoryCharge>()>;
+
+  // The references outlive it.
+  static Result<std::shared_ptr<RunningQuery>> Load(Sql& sql, const Directory& directory,
+                                                    Borrower borrow, QueryDefinition definition);
+
+  // It has no thread. Unless the definition is terminated it gets one.
+  void Start(QueryDefinition definition);
+  // With `wait`, it has committed what it had in hand if it could.
+  void Stop(bool wait);
+
+  [[nodiscard]] QueryDefinition definition() const;
+  [[nodiscard]] Report MakeReport() const;
+  // From where it still needs a bucket's log.
+  [[nodiscard]] Offset Unread(const BucketId& bucket) const;
+
+ private:
+  using Time = std::chrono::steady_clock::time_point;
+
+  RunningQuery(Sql& sql, const Directory& directory, Borrower borrow)
+      : sql_(sql), directory_(directory), borrow_(std::move(borrow)) {}
+  void Run(const std::stop_token& stop);
+  // Returns once stopped, or with what has ended it.
+  Status Attempt(const QueryDefinition& query, const std::stop_token& stop);
+  void Publish(const Progress& progress, Positions ends);
+  void Note(State state, const Error& error, std::optional<Timestamp> next_attempt = {});
+
+  Sql& sql_;
+  const Directory& directory_;
+  const Borrower borrow_;
+
+  mutable std::mutex mutex_;
+  Report report_;
+  Positions positions_;  // As committed.
+  Positions ends_;
+  std::deque<std::pair<Time, int64_t>> readings_;  // Of the records read, over the last seconds.
+  std::jthread thread_;
+};
+
+std::string_view format_as(RunningQuery::State state);
+// Whether the user may read the query's source and write its sink.
+Status CheckRights(Node& node, const Identity& who, const QueryDefinition& query);
+// The same for one relation, and for the table that it may be another name of.
+Status CheckRight(Node& node, const Identity& who, Operation operation, const Relation& relation);
+
+}  // namespace freshet::stream

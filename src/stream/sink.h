@@ -1,0 +1,46 @@
+#pragma once
+
+#include "stream/source.h"
+
+namespace freshet::stream {
+
+class Producer;
+
+// One record as a query writes it.
+struct Outgoing {
+  const Record& origin;
+  std::span<const Value> row;  // A value for each of the sink's columns.
+  std::span<const Value> key;
+  bool keep_key = false;  // Whether the origin's key, if it has one, comes before `key`.
+  bool remove = false;
+};
+
+// Takes a query's records. Not thread-safe.
+class Writer {
+ public:
+  virtual ~Writer() = default;
+  // A record that is refused changes nothing; see IsRecordFault().
+  virtual Status Add(const Outgoing& record) = 0;
+};
+
+// Commits records together with the progress that they stand for. After any other failure than a
+// record's it is of no further use.
+class Sink : public Writer {
+ public:
+  // Finds what has been committed. Call it first.
+  virtual Result<Progress> Recover() = 0;
+  virtual Status Commit(const Progress& progress) = 0;
+  // For when there is nothing to commit.
+  virtual Status Settle() { return {}; }
+  // How its rows' nested values are encoded.
+  [[nodiscard]] virtual RowFormat format() const { return RowFormat::kCompacted; }
+  // What sends records within its transactions, if it writes to Kafka.
+  virtual Producer* producer() { return nullptr; }
+};
+
+// `key` describes Outgoing::key.
+Result<std::unique_ptr<Sink>> OpenTopicSink(const Context& context, const QueryDefinition& query,
+                                            std::vector<Field> key);
+Result<std::unique_ptr<Sink>> OpenTableSink(const Context& context, const QueryDefinition& query);
+
+}  // namespace freshet::stream

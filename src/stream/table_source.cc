@@ -1,0 +1,285 @@
+// Reads a table's logs. What has left them comes first, from the lake or from the rowsets.
+
+#include <condition_variable>
+#include <ranges>
+
+#include "lake/lake.h"
+#include "stream/source.h"
+#include "table/log_rows.h"
+
+namespace freshet::stream {
+namespace {
+
+// What one bucket gives before the next has its turn.
+constexpr int64_t kTurnRows = 16 << 10;
+constexpr size_t kTurnBytes = 4 << 20;
+
+struct Bell {
+  std::mutex mutex;
+  std::condition_variable_any rung;
+  bool pending = false;
+};
+
+class TableSource final : public Source {
+ public:
+  TableSource(Context context, Relation relation, ReadRequest request)
+      : Source(std::move(request)),
+        context_(std::move(context)),
+        relation_(std::move(relation)),
+        shape_(relation_.schema.columns),
+        chunk_(relation_.schema.columns.size() + request_.more_columns) {}
+
+  Result<bool> Read(Millis wait, const Taker& take) override {
+    take_ = &take;
+    if (TRY(ReadNextBucket())) return true;
+    if (wait <= Millis()) return false;
+    // Nothing rings for a bucket that is new.
+    for (const auto& bucket : buckets_) {
+      const Offset position = PositionOf(*bucket);
+      if (position >= TRY(bucket->Bounds()).begin && position < EndOf(*bucket))
+        bucket->Watch(position, watcher_);
+    }
+    std::unique_lock lock(bell_->mutex);
+    bell_->rung.wait_for(lock, context_.stop, wait,
+                         [&] { return std::exchange(bell_->pending, false); });
+    lock.unlock();
+    watcher_ = NewWatcher();
+    return ReadNextBucket();
+  }
+
+  Status Secure() override {
+    std::vector<std::shared_ptr<Bucket>> unsynced;
+    for (const auto& bucket : buckets_) {
+      if (bucket->synced() < PositionOf(*bucket)) unsynced.push_back(bucket);
+    }
+    return unsynced.empty() ? Status() : context_.node().committer().CommitNow(std::move(unsynced));
+  }
+
+ private:
+  [[nodiscard]] std::shared_ptr<Watcher> NewWatcher() const {
+    return std::make_shared<Watcher>([bell = bell_] {
+      const std::scoped_lock lock(bell->mutex);
+      bell->pending = true;
+      bell->rung.notify_one();
+    });
+  }
+
+  [[nodiscard]] Offset PositionOf(const Bucket& bucket) const {
+    const auto found = positions().find(bucket.id().storage());
+    return found == positions().end() ? Offset{} : found->second;
+  }
+
+  [[nodiscard]] Offset EndOf(const Bucket& bucket) const {
+    if (!request_.until) return Offset{INT64_MAX};
+    const auto found = request_.until->find(bucket.id().storage());
+    return found == request_.until->end() ? Offset{} : found->second;
+  }
+
+  Status ListBuckets() {
+    info_ = TRY(TableOf(context_.node(), relation_));
+    buckets_.assign_range(TRY(BucketsOf(context_.node(), *info_)) | std::views::keys);
+    // Partitions come and go.
+    const auto dropped = [&](const auto& entry) {
+      return info_->partitioned() &&
+             !context_.node().catalog().GetPartition(PartitionId{entry.first.owner});
+    };
+    std::erase_if(request_.from, dropped);
+    if (request_.until) std::erase_if(*request_.until, dropped);
+    if (!std::exchange(view_used_, false)) view_.reset();
+    next_ = 0;
+    return {};
+  }
+
+  // Returns false once a whole round has found nothing.
+  Result<bool> ReadNextBucket() {
+    for (bool listed = false; next_ < buckets_.size() || !std::exchange(listed, true);) {
+      if (next_ == buckets_.size()) TRY(ListBuckets());
+      if (buckets_.empty()) break;
+      const std::shared_ptr<Bucket> bucket = buckets_[next_++];
+      Result<bool> moved = ReadBucket(bucket);
+      if (!moved && moved.error().code == Errc::kPartitionMissing) continue;
+      if (!moved && moved.error().code == Errc::kTableMissing)
+        TRY(TableOf(context_.node(), relation_));
+      if (!moved || *moved) return moved;
+    }
+    return false;
+  }
+
+  Result<bool> ReadBucket(const std::shared_ptr<Bucket>& bucket) {
+    const Offset position = PositionOf(*bucket);
+    if (position >= std::min(TRY(bucket->Bounds()).end, EndOf(*bucket))) return false;
+    const auto pin = bucket->Pin();
+    const OffsetRange log = TRY(bucket->Bounds());
+    chunk_.Clear();
+    if (position >= log.begin) {
+      TRY(ReadLog(*bucket, {position, std::min(log.end, EndOf(*bucket))}));
+    } else if (Replay::Earliest(*bucket, log.begin) <= position) {
+      TRY(ReadLake(bucket));
+    } else {
+      TRY(ReadRowsets(*bucket, {position, log.begin}));
+    }
+    return PositionOf(*bucket) > position || halted_;
+  }
+
+  Status ReadLog(Bucket& bucket, OffsetRange offsets) {
+    size_t bytes = 0;
+    return bucket
+        .Visit(offsets, Annotations::kSkip,
+               [&](LogReader& reader) -> Result<bool> {
+                 TRY(ReadBatch(bucket, reader.header(), TRY(reader.ReadChecked())));
+                 bytes += reader.header().size;
+                 return !halted_ && reader.header().end() - offsets.begin < kTurnRows &&
+                        bytes < kTurnBytes;
+               })
+        .and_then([&](Offset end) { return Hand(bucket, end); });
+  }
+
+  Status ReadLake(const std::shared_ptr<Bucket>& bucket) {
+    const ScanResult found = TRY(context_.sql.lake().replay().Read(
+        bucket, PositionOf(*bucket), {.max_bytes = kTurnBytes / 4, .at_least_one = true},
+        watcher_));
+    for (const WholeBatch& batch : TRY(SplitBatches(found.built))) {
+      if (!halted_) TRY(ReadBatch(*bucket, batch.header, batch.bytes));
+    }
+    return Hand(*bucket, found.end);
+  }
+
+  Status ReadBatch(Bucket& bucket, const BatchHeader& header, std::string_view batch) {
+    const auto table = bucket.table();
+    LogDecoder decoder(bucket, *table, shape_);
+    const Offset position = PositionOf(bucket);
+    Record record{bucket.id().storage(), std::max(header.base, position), header.timestamp};
+    decoder.on_set_aside = [&](OffsetRange offsets, const Error& why) {
+      chunk_.faults[chunk_.size()] = fmt::format(
+          "the batch that ends before offset {} cannot be decoded: {}", offsets.end, why.message);
+      chunk_.Add(record);
+    };
+    if (chunk_.size() + 2 > Chunk::kMaxRecords) TRY(Hand(bucket, record.offset));
+    TRY(decoder.Decode(header, batch, {}, [&](const LogRows& rows) -> Result<bool> {
+      for (size_t row = record.offset - header.base; row < rows.count() && !halted_; ++row) {
+        record.offset = header.base + static_cast<int64_t>(row);
+        record.change = rows.ChangeOf(row);
+        if (chunk_.size() + (record.change == ChangeType::kUpdateBefore ? 2 : 1) >
+            Chunk::kMaxRecords)
+          TRY(Hand(bucket, record.offset));
+        Add(record, rows.view, row);
+      }
+      return true;
+    }));
+    // A small batch may stand for very many bytes.
+    return chunk_bytes_ < kTurnBytes ? Status() : Hand(bucket, header.end());
+  }
+
+  // A keyed table's rowsets are not in the order of their offsets, so it can stop only after all.
+  Status ReadRowsets(Bucket& bucket, OffsetRange offsets) {
+    if (!view_)
+      view_ = std::move(TRY(ViewTables(context_.node(), std::array{ViewRequest{info_}})).front());
+    view_used_ = true;
+    const auto found = std::ranges::find(view_->buckets, &bucket,
+                                         [](const auto& view) { return view->bucket.get(); });
+    if (found == view_->buckets.end())
+      return Fail(Errc::kConflict, "table {} has just been changed", relation_.path);
+    const BucketView& view = **found;
+    if (offsets.begin > Offset{} && (bucket.keyed() || offsets.begin < view.first) &&
+        !request_.skip_lost)
+      return Fail(Errc::kOffsetOutOfRange,
+                  "offsets {} to {} of bucket {} of table {} have expired unread; to go on without "
+                  "them, set 'source.data.loss.handling' to IGNORE",
+                  offsets.begin, (bucket.keyed() ? offsets.end : view.first) + -1,
+                  bucket.id().index, relation_.path);
+    const OffsetSet& hidden = *TRY(view.Hidden(false));
+    for (const Rowset& rowset : view.path) {
+      if (rowset.meta.version.end <= offsets.begin || rowset.meta.version.begin >= offsets.end)
+        continue;
+      const RowShape shape(view_->table->format.columns().first(
+          std::min<size_t>(rowset.meta.width, relation_.schema.columns.size())));
+      const auto reader = TRY(rowset.files->Read(shape));
+      Record record{bucket.id().storage(),
+                    {},
+                    rowset.meta.newest,
+                    bucket.keyed() ? ChangeType::kInsert : ChangeType::kAppend};
+      while (const ArrowView* rows = TRY(reader->Next())) {
+        TRY(CheckNotStopped(context_.stop));
+        for (size_t row = 0; row < rows->nodes.front().length && !halted_; ++row) {
+          record.offset = OffsetAt(*rows, row);
+          if (record.offset < offsets.begin || record.offset >= offsets.end ||
+              hidden.Has(record.offset))
+            continue;
+          if (chunk_.size() == Chunk::kMaxRecords || chunk_bytes_ >= kTurnBytes)
+            TRY(Hand(bucket, record.offset));
+          Add(record, *rows, row);
+        }
+      }
+      if (bucket.keyed()) continue;
+      offsets.end = std::min(offsets.end, rowset.meta.version.end);
+      break;
+    }
+    TRY(Hand(bucket, offsets.end));
+    if (halted_ && bucket.keyed())
+      return Fail(Errc::kCancelled, "the table's rows were not all taken");
+    return {};
+  }
+
+  void Add(const Record& record, const ArrowView& view, size_t row) {
+    const std::span<Value> values = chunk_.Add(record);
+    const auto nodes = std::span(view.layout->column_nodes).subspan(RowShape::kFirstColumn);
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      if (view.nodes[nodes[i]].length == 0) continue;
+      values[i] = chunk_.arena.Keep(view.Read(nodes[i], row, request_.format, space_));
+      chunk_bytes_ += values[i].bytes.size();
+    }
+  }
+
+  // Hands over the chunk, whose records are all of those before `end`.
+  Status Hand(const Bucket& bucket, Offset end) {
+    if (halted_) return {};
+    const size_t taken = chunk_.size() == 0 ? 0 : TRY((*take_)(chunk_));
+    halted_ = taken < chunk_.size();
+    request_.from[bucket.id().storage()] = halted_ ? chunk_.records[taken].offset : end;
+    chunk_.Clear();
+    chunk_bytes_ = 0;
+    return {};
+  }
+
+  const Context context_;
+  const Relation relation_;
+  const RowShape shape_;
+  std::shared_ptr<const TableInfo> info_;
+  std::vector<std::shared_ptr<Bucket>> buckets_;
+  size_t next_ = 0;
+  std::optional<TableView> view_;  // Only while rowsets are being read.
+  bool view_used_ = false;
+  const std::shared_ptr<Bell> bell_ = std::make_shared<Bell>();
+  std::shared_ptr<Watcher> watcher_ = NewWatcher();
+
+  const Taker* take_ = nullptr;
+  Chunk chunk_;
+  size_t chunk_bytes_ = 0;
+  std::string space_;
+  bool halted_ = false;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<const TableInfo>> TableOf(Node& node, const Relation& relation) {
+  if (auto table = node.catalog().GetTable(relation.table)) return table;
+  return Fail(Errc::kTableMissing, "the table of {} has been dropped", relation.path);
+}
+
+Result<Extents> ExtentsOfTable(Node& node, const Relation& relation) {
+  Extents extents;
+  for (const auto& bucket :
+       TRY(BucketsOf(node, *TRY(TableOf(node, relation)))) | std::views::keys) {
+    const Result<OffsetRange> log = bucket->Bounds();
+    if (log || log.error().code != Errc::kPartitionMissing)
+      extents[bucket->id().storage()] = TRY(auto(log));
+  }
+  return extents;
+}
+
+Result<std::unique_ptr<Source>> OpenTableSource(const Context& context, const Relation& relation,
+                                                ReadRequest request) {
+  return std::make_unique<TableSource>(context, relation, std::move(request));
+}
+
+}  // namespace freshet::stream
