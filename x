@@ -127,7 +127,8 @@ check() {
   shift
   build "$preset"
   ctest --test-dir "$(tree_of "$preset")" --output-on-failure --no-tests=error --parallel "$(nproc)"
-  FRESHET_BUILD=$(tree_of "$preset") python -m pytest --numprocesses 2 --dist loadfile "$@"
+  FRESHET_BUILD=$(tree_of "$preset") python -m pytest --numprocesses 2 --dist loadfile \
+    --no-loadscope-reorder "$@"
 }
 
 fuzz() {

@@ -48,7 +48,10 @@ SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
         lambda folder: with_lakes(folder, UNSYNCED | {"datalake.format": "paimon"}),
         [lake_job, lake_formats],
     ),
-    "fresh": (lambda folder: with_lakes(folder, {"server.memory": "4gb"}), [lake_rounds, lake_freshness]),
+    "fresh": (
+        lambda folder: with_lakes(folder, {"server.memory": "4gb"}),
+        [lake_rounds, lake_freshness],
+    ),
     "streams": (
         lambda folder: Freshet(folder, {"server.memory": "1gb", "rowset.enabled": "false"}),
         [rekey_topic, rekey_table, table_delay],

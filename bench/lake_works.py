@@ -161,6 +161,7 @@ def lake_freshness(meter: Meter, sizes: Sizes) -> Samples:
                 'bucket.num' = '4', 'table.datalake.format' = '{name}',
                 'table.datalake.enabled' = 'true', 'table.datalake.freshness' = '1s')"""
         )
+        warm_free_memory(sizes.fresh_seconds * FRESH_ROWS_A_SECOND * 700)
         delays = _delays(db, bodies, sizes.fresh_seconds)
         yield f"lake delay, p99, {name} {kind}", delays[len(delays) * 99 // 100]
         db.sql("DROP TABLE fresh")

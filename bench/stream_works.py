@@ -71,7 +71,7 @@ def rekey_table(meter: Meter, sizes: Sizes) -> Samples:
     for _ in range(sizes.load_rounds):
         warm_free_memory(rows * 100)
         before = cpu_seconds(meter.side)
-        _run_query(db, "CREATE STREAM keyed AS SELECT * FROM events PARTITION BY who", rows)
+        _run_query(db, "CREATE STREAM keyed AS SELECT * FROM events PARTITION BY user_id", rows)
         meter.settle()
         yield "re-key a table", rows / (cpu_seconds(meter.side) - before)
         if db.sql(f"{summary} keyed") != db.sql(f"{summary} events"):

@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import pytest
 
@@ -16,6 +17,13 @@ _names = itertools.count()
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow tests")
+
+
+def pytest_configure(config):
+    # Linux shares the cores between sessions first. In one session, another worker's JVMs would
+    # starve a server's threads of low priority.
+    if hasattr(config, "workerinput"):
+        os.setsid()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -40,11 +41,15 @@ struct Listing {
   };
   using Cell = std::variant<std::monostate, int64_t, std::string>;
 
+  using Rows = std::vector<std::vector<Cell>>;
+  // Gives the function that it is called with more rows, which are sent at once.
+  using Feed = std::function<Status(const std::function<Status(const Rows&)>& send)>;
+
   static Column Number(const char* name) { return {name, true}; }
   static Cell Time(Timestamp time);
 
   std::vector<Column> columns;
-  std::vector<std::vector<Cell>> rows;
+  Rows rows;
 };
 
 }  // namespace freshet

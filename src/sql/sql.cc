@@ -37,9 +37,7 @@ Result<std::shared_ptr<const TableInfo>> Statement::ParseTable(Operation operati
   return FindTable(node, session.who, operation, TRY(parser.Path(session.database)));
 }
 
-Status Statement::Reply(const Listing& listing) { return Reply(listing, nullptr); }
-
-Status Statement::Reply(Listing listing, const std::function<Result<bool>(Listing&)>& more) {
+Status Statement::Reply(const Listing& listing, const Listing::Feed& more) {
   return WriteListing(*this, listing, more);
 }
 

@@ -29,9 +29,7 @@ struct Statement {
     return node.access().Check(session.who, operation, resource);
   }
   // A handler that writes nothing has a result without columns.
-  Status Reply(const Listing& listing);
-  // Sends the rows that `more` adds to the listing as they come, until it returns false.
-  Status Reply(Listing listing, const std::function<Result<bool>(Listing&)>& more);
+  Status Reply(const Listing& listing, const Listing::Feed& more = nullptr);
 
   Sql& sql;
   Node& node;

@@ -43,6 +43,8 @@ Status Flow::Compile(Sql& sql) {
   if (plan_.filter) filter_.push_back(term(plan_.filter));
   for (const auto& value : plan_.values) values_.push_back(term(value));
   for (const BoundExpression& part : plan_.key) key_.push_back(term(part, true));
+  copies_row_ = std::ranges::equal(values_, std::views::iota(size_t{0}, values_.size()),
+                                   std::equal_to(), &Term::input);
   row_.resize(values_.size());
   key_values_.resize(key_.size());
   if (compiled.empty()) return {};
@@ -112,10 +114,8 @@ Status Flow::Evaluate(std::span<Term> terms, Chunk& chunk, size_t record, std::s
   const std::span<const Value> row = chunk.Row(record);
   for (size_t i = 0; i < terms.size(); ++i) {
     Term& term = terms[i];
-    if (!term.compiled) {
-      values[i] = term.input ? row[*term.input] : Value();
-      continue;
-    }
+    if (term.input) values[i] = row[*term.input];
+    if (!term.compiled) continue;
     const Result<Value> value = expressions_->Get(*term.compiled, record, term.space);
     if (!value)
       return Fail(Errc::kMalformed, "{}: {}",
@@ -182,14 +182,17 @@ Status Flow::Write(Chunk& chunk, size_t record, bool remove, bool whole) {
     ++counts.skipped;
     return {};
   }
-  if (whole) {
+  std::span<const Value> row = row_;
+  if (whole && copies_row_) {
+    row = chunk.Row(record).first(row_.size());
+  } else if (whole) {
     TRY(Evaluate(values_, chunk, record, row_));
   } else {
     std::ranges::fill(row_, Value());
     for (const auto& [column, value] : std::views::zip(plan_.key_columns, key_values_))
       row_[column] = value;
   }
-  TRY(writer_.Add({origin, row_, key_values_, plan_.keeps_key, remove}));
+  TRY(writer_.Add({origin, row, key_values_, plan_.keeps_key, remove}));
   ++counts.written;
   return {};
 }

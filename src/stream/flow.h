@@ -49,6 +49,7 @@ class Flow {
   Result<bool> Passes(Chunk& chunk, size_t record);
   // Whether the record after an old image is a new one that takes its place in the sink.
   bool Overwritten(Chunk& chunk, size_t record);
+  // It leaves the values of null terms as they are.
   Status Evaluate(std::span<Term> terms, Chunk& chunk, size_t record, std::span<Value> values);
 
   const Clock& clock_;
@@ -62,6 +63,7 @@ class Flow {
   std::vector<size_t> fed_;  // The inputs that those read.
   std::vector<Term> filter_;
   std::vector<Term> values_;
+  bool copies_row_ = false;  // Whether those are the first inputs, in order.
   std::vector<Term> key_;
   std::vector<Value> row_;
   std::vector<Value> key_values_;

@@ -41,6 +41,7 @@ class Sink : public Writer {
 // `key` describes Outgoing::key.
 Result<std::unique_ptr<Sink>> OpenTopicSink(const Context& context, const QueryDefinition& query,
                                             std::vector<Field> key);
+// Fails if the table takes no such writes.
 Result<std::unique_ptr<Sink>> OpenTableSink(const Context& context, const QueryDefinition& query);
 
 }  // namespace freshet::stream

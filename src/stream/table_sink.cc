@@ -15,8 +15,12 @@ class TableSink final : public Sink {
     std::ranges::sort(targets_);
   }
 
-  Result<Progress> Recover() override {
+  Status Open() {
     TRY(Settle());
+    return RowRouter::Make(table_, targets_, MergeMode::kEngine, {}).transform([](const auto&) {});
+  }
+
+  Result<Progress> Recover() override {
     TRY(node_.transactions().CheckFinished());
     return TRY(marker_.Load()).confirmed;
   }
@@ -76,7 +80,9 @@ class TableSink final : public Sink {
 }  // namespace
 
 Result<std::unique_ptr<Sink>> OpenTableSink(const Context& context, const QueryDefinition& query) {
-  return std::make_unique<TableSink>(context.node(), query);
+  auto sink = std::make_unique<TableSink>(context.node(), query);
+  TRY(sink->Open());
+  return sink;
 }
 
 }  // namespace freshet::stream

@@ -13,6 +13,7 @@ namespace {
 // What one bucket gives before the next has its turn.
 constexpr int64_t kTurnRows = 16 << 10;
 constexpr size_t kTurnBytes = 4 << 20;
+constexpr size_t kLargeBatchRows = 256;
 
 struct Bell {
   std::mutex mutex;
@@ -156,17 +157,20 @@ class TableSource final : public Source {
     };
     if (chunk_.size() + 2 > Chunk::kMaxRecords) TRY(Hand(bucket, record.offset));
     TRY(decoder.Decode(header, batch, {}, [&](const LogRows& rows) -> Result<bool> {
+      // Only small batches are worth copying, to gather them.
+      const bool borrow = rows.count() >= kLargeBatchRows;
       for (size_t row = record.offset - header.base; row < rows.count() && !halted_; ++row) {
         record.offset = header.base + static_cast<int64_t>(row);
         record.change = rows.ChangeOf(row);
         if (chunk_.size() + (record.change == ChangeType::kUpdateBefore ? 2 : 1) >
             Chunk::kMaxRecords)
           TRY(Hand(bucket, record.offset));
-        Add(record, rows.view, row);
+        Add(record, rows.view, row, borrow);
       }
+      if (borrow) TRY(Hand(bucket, header.end()));
       return true;
     }));
-    // A small batch may stand for very many bytes.
+    // A few rows may have very many bytes.
     return chunk_bytes_ < kTurnBytes ? Status() : Hand(bucket, header.end());
   }
 
@@ -207,7 +211,7 @@ class TableSource final : public Source {
             continue;
           if (chunk_.size() == Chunk::kMaxRecords || chunk_bytes_ >= kTurnBytes)
             TRY(Hand(bucket, record.offset));
-          Add(record, *rows, row);
+          Add(record, *rows, row, false);
         }
       }
       if (bucket.keyed()) continue;
@@ -220,12 +224,16 @@ class TableSource final : public Source {
     return {};
   }
 
-  void Add(const Record& record, const ArrowView& view, size_t row) {
+  void Add(const Record& record, const ArrowView& view, size_t row, bool borrow) {
     const std::span<Value> values = chunk_.Add(record);
     const auto nodes = std::span(view.layout->column_nodes).subspan(RowShape::kFirstColumn);
     for (size_t i = 0; i < nodes.size(); ++i) {
       if (view.nodes[nodes[i]].length == 0) continue;
-      values[i] = chunk_.arena.Keep(view.Read(nodes[i], row, request_.format, space_));
+      values[i] = view.Read(nodes[i], row, request_.format, space_);
+      if (borrow && !relation_.schema.columns[i].type.nested() &&
+          !IsWideDecimal(relation_.schema.columns[i].type))
+        continue;
+      values[i] = chunk_.arena.Keep(values[i]);
       chunk_bytes_ += values[i].bytes.size();
     }
   }

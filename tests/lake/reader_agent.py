@@ -68,7 +68,13 @@ def hive_table(uri, database, table):
 
 def hive_locks(uri, database, table, agent=None):
     """Counts them, after it has taken one in the agent's name if there is one."""
-    from hive_metastore.ttypes import LockComponent, LockLevel, LockRequest, LockType, ShowLocksRequest
+    from hive_metastore.ttypes import (
+        LockComponent,
+        LockLevel,
+        LockRequest,
+        LockType,
+        ShowLocksRequest,
+    )
     from pyiceberg.catalog.hive import _HiveClient
 
     with _HiveClient(uri) as client:

@@ -79,13 +79,17 @@ def n():
     return f"n{next(_names)}"
 
 
-@pytest.fixture
-def db(stream_server, n):
-    warehouse = Warehouse(stream_server.http, f"of_{n}")
-    warehouse.sql(f"CREATE DATABASE {warehouse.database}")
+def _own_database(server, name):
+    warehouse = Warehouse(server.http, name)
+    warehouse.sql(f"CREATE DATABASE {name}")
     yield warehouse
     for query in warehouse.records("LIST QUERIES"):
         warehouse.sql(f"TERMINATE QUERY {query['id']}; DROP QUERY {query['id']}")
+
+
+@pytest.fixture
+def db(stream_server, n):
+    yield from _own_database(stream_server, f"of_{n}")
 
 
 @pytest.fixture
@@ -105,8 +109,4 @@ def declare(db, topics, n):
 @pytest.fixture
 def tables(shared, n):
     """A database on a server that has no store."""
-    warehouse = Warehouse(shared.http, f"streams_{n}")
-    warehouse.sql(f"CREATE DATABASE {warehouse.database}")
-    yield warehouse
-    for query in warehouse.records("LIST QUERIES"):
-        warehouse.sql(f"TERMINATE QUERY {query['id']}; DROP QUERY {query['id']}")
+    yield from _own_database(shared, f"streams_{n}")

@@ -16,7 +16,10 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, reply = 401, {"error_code": 401, "message": "Unauthorized"}
-        if self.headers.get("Authorization") == "Basic " + base64.b64encode(LOGIN.encode()).decode():
+        if (
+            self.headers.get("Authorization")
+            == "Basic " + base64.b64encode(LOGIN.encode()).decode()
+        ):
             status, reply = self.server.call(self.path.split("?")[0], body)
         text = json.dumps(reply).encode()
         self.send_response(status)

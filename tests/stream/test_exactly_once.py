@@ -44,7 +44,9 @@ def test_no_record_is_lost_or_doubled(tmp_path, kills):
 
         def write(size):
             nonlocal count
-            rows = [{"id": i, "part": i % 3, "uid": f"u{i % 11}"} for i in range(count, count + size)]
+            rows = [
+                {"id": i, "part": i % 3, "uid": f"u{i % 11}"} for i in range(count, count + size)
+            ]
             count += size
             topics.write("topic", *((row, {"partition": row["part"]}) for row in rows))
             db.load("tbl", "\n".join(map(json.dumps, rows)), format="json")

@@ -92,7 +92,9 @@ def test_entities(db, topics, n):
     assert [name, 4, 1] in db.sql("LIST ENTITIES IN STORE events")
     described = db.sql(f'DESCRIBE ENTITY "{name}"', store="events")
     assert described == [[name, "events", 4, 1, 1, "retention.ms=99000"]]
-    assert db.sql(f"PRINT TOPIC {name} IN STORE events WITH ('from_beginning')") == [["k", "0xff00"]]
+    assert db.sql(f"PRINT TOPIC {name} IN STORE events WITH ('from_beginning')") == [
+        ["k", "0xff00"]
+    ]
     refused(db, f"CREATE ENTITY {name} IN STORE events", "^409")
     refused(db, 'CREATE ENTITY "a b" IN STORE events', "not a topic's name")
     refused(db, f"CREATE ENTITY {n} IN STORE events WITH ('kafka.replicas' = 3)", "^400.*eplicat")

@@ -34,7 +34,11 @@ def test_partition_by_gives_the_buckets_that_the_java_client_would(tables, java1
     )
     java1.write(f"{db.database}.twin", db.sql("FROM s WHERE uid IS NOT NULL"))
     ours, theirs = (
-        [(bucket, row) for _, bucket, _, _, row in java1.scan(f"{db.database}.{t}", count) if row[1]]
+        [
+            (bucket, row)
+            for _, bucket, _, _, row in java1.scan(f"{db.database}.{t}", count)
+            if row[1]
+        ]
         for t, count in [("k", 200), ("twin", 190)]
     )
     assert ours == theirs
@@ -89,16 +93,26 @@ def test_a_changelog_keeps_a_filtered_copy_current(tables, options):
     assert len(queries) == 1 or same(db, "FROM d", rekeyed)
 
 
-def test_a_stream_upserts_into_a_keyed_table_and_stops_at_a_bad_row(tables):
+def test_a_stream_upserts_into_a_keyed_table_and_stops_at_a_bad_row(tables, shared):
     db = tables
     db.sql("CREATE STREAM s (id INT, v STRING); CREATE TABLE t (id INT PRIMARY KEY, v INT)")
     db.sql("INSERT INTO s VALUES (1, '1'), (NULL, '2'), (1, '3'), (2, 'x'), (3, '5')")
+    for statement, error in {
+        "INSERT INTO t (v) SELECT v FROM s": "'id' is in the key",
+        "INSERT INTO t SELECT id FROM s": "2 columns .* but the query has 1",
+        "INSERT INTO t SELECT * FROM s PARTITION BY v": "cannot change the key",
+    }.items():
+        with pytest.raises(SqlError, match=error):
+            db.sql(statement)
     query = Query(db, "INSERT INTO t SELECT * FROM s")
     assert f"table {db.database}.s, bucket 0, offset 3: column 'v'" in query.error()
     assert db.sql("FROM t") == [[1, 3]]
     db.sql(f"RESTART QUERY {query.id} WITH ('source.deserialization.error.handling' = IGNORE)")
     query.until(read=5, written=3, skipped=2)
     assert db.sql("FROM t ORDER BY id") == [[1, 3], [3, 5]]
+    labels = f'query="{query.id}",sink="{db.database}.t"'
+    assert shared.metric(f'freshet_stream_records_total{{{labels},what="skipped"}}') == 2
+    assert shared.metric(f"freshet_stream_lag_records{{{labels}}}") == 0
 
 
 SHORT_LOG = {
@@ -180,7 +194,10 @@ def test_a_log_waits_for_a_query_unless_it_is_terminated(tmp_path):
         ("SELECT * FROM missing", "does not exist"),
         ("SELECT * FROM s WITH ('starting.postion' = 'x')", "nearest is 'starting.position'"),
         ("SELECT * FROM s WITH ('starting.position' = 'x')", "earliest"),
-        ("SELECT * FROM s WITH ('source.deserialization.error.handling' = IGNORE_AND_LOG)", "topic"),
+        (
+            "SELECT * FROM s WITH ('source.deserialization.error.handling' = IGNORE_AND_LOG)",
+            "topic",
+        ),
     ],
 )
 def test_a_query_that_is_refused_leaves_nothing(tables, statement, error):

@@ -51,9 +51,7 @@ Result<std::vector<Field>> DescribeQuery(Statement& statement, std::string_view 
 // Gives `visit` each of the query's rows, cast to those types.
 Status VisitQuery(Statement& statement, std::string_view text, std::span<const Field> fields,
                   const std::function<Status(std::span<const Value>)>& visit);
-// As Statement::Reply(). `more` may be null.
-Status WriteListing(Statement& statement, Listing& listing,
-                    const std::function<Result<bool>(Listing&)>& more);
+Status WriteListing(Statement& statement, const Listing& listing, const Listing::Feed& more);
 Status WriteNoResult(Output& output);
 // TAIL table [FROM BEGINNING] [LIMIT rows]
 Status Tail(Statement& statement);

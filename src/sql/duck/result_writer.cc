@@ -326,8 +326,7 @@ Status ResultWriter::Finish() {
   return Step([&] { return End(); });
 }
 
-Status WriteListing(Statement& statement, Listing& listing,
-                    const std::function<Result<bool>(Listing&)>& more) {
+Status WriteListing(Statement& statement, const Listing& listing, const Listing::Feed& more) {
   const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
   return Guard([&]() -> Status {
     ResultWriter::Columns columns;
@@ -336,10 +335,8 @@ Status WriteListing(Statement& statement, Listing& listing,
       columns.types.emplace_back(number ? Id::BIGINT : Id::VARCHAR);
     }
     const auto writer = ResultWriter::Make(statement, query->context(), columns);
-    if (more) TRY(statement.output.Flush());
-    for (bool going = true; going; listing.rows.clear()) {
-      going = more && TRY(more(listing));
-      for (const auto rows : std::views::chunk(listing.rows, STANDARD_VECTOR_SIZE)) {
+    const auto write = [&](const Listing::Rows& all) -> Status {
+      for (const auto rows : std::views::chunk(all, STANDARD_VECTOR_SIZE)) {
         DataChunk chunk;
         chunk.Initialize(query->context(), columns.types, rows.size());
         chunk.SetCardinality(rows.size());
@@ -354,7 +351,14 @@ Status WriteListing(Statement& statement, Listing& listing,
         }
         TRY(writer->Write(chunk));
       }
-      if (going && !listing.rows.empty()) TRY(writer->Flush());
+      return {};
+    };
+    TRY(write(listing.rows));
+    if (more) {
+      TRY(statement.output.Flush());
+      TRY(more([&](const Listing::Rows& rows) {
+        return write(rows).and_then([&] { return writer->Flush(); });
+      }));
     }
     return writer->Finish();
   });

@@ -101,6 +101,7 @@ Status Insert(Streams& streams, Statement& statement) {
     draft.query.targets.push_back(sink.schema.columns[column].name);
   TRY(draft.Prepare(streams, statement));
   TRY(ShapeOf(streams.ContextOf(statement), sink));
+  if (!sink.in_topic()) TRY(OpenTableSink(streams.ContextOf(statement), draft.query));
   TRY(draft.Launch(streams, statement));
   return ReplyWithQuery(statement, draft.query);
 }

@@ -61,23 +61,27 @@ Status Print(Streams& streams, Statement& statement) {
   const auto source = TRY(OpenSource(context, entity, std::move(request)));
   RecordText texts(context, entity);
 
-  auto last_heard = steady_clock::now();
-  return statement.Reply({{"key", "value"}}, [&](Listing& listing) -> Result<bool> {
-    TRY(CheckNotStopped(statement.stop));
-    if (!entity.path.table.empty())
-      TRY(CheckRight(statement.node, statement.session.who, Operation::kRead, entity));
-    const Result<bool> any = source->Read(Millis(200), [&](Chunk& chunk) -> Result<size_t> {
-      for (size_t i = 0; i < chunk.size(); ++i) {
-        if (left == 0) return i;
-        if (chunk.records[i].change == ChangeType::kUpdateBefore) continue;
-        listing.rows.push_back(TRY(LineOf(entity, texts, chunk, i)));
-        --left;
+  return statement.Reply({{"key", "value"}}, [&](const auto& send) -> Status {
+    const Source::Taker take = [&](Chunk& chunk) -> Result<size_t> {
+      Listing::Rows lines;
+      size_t taken = 0;
+      for (; taken < chunk.size() && std::ssize(lines) < left; ++taken) {
+        if (chunk.records[taken].change != ChangeType::kUpdateBefore)
+          lines.push_back(TRY(LineOf(entity, texts, chunk, taken)));
       }
-      return chunk.size();
-    });
-    if (left == 0) return false;
-    if (TRY(auto(any))) last_heard = steady_clock::now();
-    return !until_quiet || steady_clock::now() - last_heard < kQuietTime;
+      left -= std::ssize(lines);
+      return send(lines).transform([&] { return taken; });
+    };
+    for (auto heard = steady_clock::now();
+         left > 0 && (!until_quiet || steady_clock::now() - heard < kQuietTime);) {
+      TRY(CheckNotStopped(statement.stop));
+      TRY(entity.path.table.empty()
+              ? statement.Check(Operation::kRead, Resource::Cluster())
+              : CheckRight(statement.node, statement.session.who, Operation::kRead, entity));
+      const Result<bool> any = source->Read(Millis(200), take);
+      if (left > 0 && TRY(auto(any))) heard = steady_clock::now();
+    }
+    return {};
   });
 }
 
