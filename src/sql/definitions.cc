@@ -87,7 +87,7 @@ Status CreateTable(Statement& statement) {
   TRY(parser.End());
   TRY(statement.Check(Operation::kCreate, Resource::Database(path.database)));
   if (const OutsideTables* outside = statement.sql.outside();
-      outside && outside->Has(path) && !catalog.GetTable(path))
+      outside != nullptr && outside->Has(path) && !catalog.GetTable(path))
     return Fail(Errc::kTableExists, "{} is the name of a stream", path);
   if (table.schema.columns.empty()) {
     if (query.empty()) return parser.Expected("columns in brackets, or AS and a query");

@@ -48,7 +48,8 @@ std::string ToDuckSpelling(std::string_view sql, std::span<const Field> inputs) 
   const DataType* type = nullptr;  // Of what has just been named.
   for (Parser parser(sql); parser.next().kind != Token::Kind::kEnd;) {
     const char* start = parser.next().text.begin();
-    const bool member = type && type->kind == kRow && (parser.Sees("- >") || parser.Sees("."));
+    const bool member =
+        type != nullptr && type->kind == kRow && (parser.Sees("- >") || parser.Sees("."));
     if (member && (parser.Accept("- >") || parser.Accept("."))) {
       out.append(copied, start).push_back('.');
       copied = parser.next().text.begin();

@@ -57,7 +57,7 @@ Status CheckRights(Node& node, const Identity& who, const QueryDefinition& query
 Result<std::shared_ptr<RunningQuery>> RunningQuery::Load(Sql& sql, const Directory& directory,
                                                          Borrower borrow,
                                                          QueryDefinition definition) {
-  const std::shared_ptr<RunningQuery> query(new RunningQuery(sql, directory, std::move(borrow)));
+  std::shared_ptr<RunningQuery> query(new RunningQuery(sql, directory, std::move(borrow)));
   const auto saved =
       ProgressMarker(sql.node().transactions(), definition.id, definition.start).Load();
   // Damage is for the query to report, and keeps no other from starting.

@@ -94,7 +94,8 @@ class Binder final : public SelectBinder {
       bound.inputs.insert(*input);
     } else if (const auto earlier = earlier_.find(parts[0]);
                earlier != earlier_.end() && parts.size() == 1) {
-      if ((copied_bytes_ += earlier->second.sql.size()) > kMaxTextBytes)
+      copied_bytes_ += earlier->second.sql.size();
+      if (copied_bytes_ > kMaxTextBytes)
         Throw({Errc::kTooLarge, "the expressions that refer to earlier ones are too long"});
       bound.inputs.insert_range(earlier->second.inputs);
       std::string argument = place->GetAlias();

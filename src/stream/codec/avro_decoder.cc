@@ -94,9 +94,8 @@ class AvroDecoder final : public Decoder {
                   AvroSchema::kMaxDepth);
     const AvroType& type = *TRY(Choose(given));
     if (type.kind == Kind::kNull) return Value();
-    const TypeKind shape = type.kind == Kind::kRecord ? TypeKind::kRow
-                           : type.kind == Kind::kMap  ? TypeKind::kMap
-                                                      : TypeKind::kArray;
+    TypeKind shape = type.kind == Kind::kMap ? TypeKind::kMap : TypeKind::kArray;
+    if (type.kind == Kind::kRecord) shape = TypeKind::kRow;
     if (wanted && (type.scalar() ? wanted->nested() : wanted->kind != shape))
       return Fail(Errc::kMalformed, "an Avro {} is not a {}", type.kind_name(), ToString(*wanted));
     if (type.scalar()) {

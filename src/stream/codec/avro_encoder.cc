@@ -19,7 +19,7 @@ std::optional<size_t> BranchOf(const AvroType& type, const DataType* given) {
     return given ? branch->scalar() && branch->meaning.kind == given->kind && Fits(*branch, *given)
                  : branch->kind == Kind::kNull;
   });
-  if (given && found == type.children.end())
+  if (given != nullptr && found == type.children.end())
     found = std::ranges::find_if(type.children,
                                  [&](const AvroType* branch) { return Fits(*branch, *given); });
   return found == type.children.end() ? std::nullopt

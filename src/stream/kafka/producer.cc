@@ -42,7 +42,8 @@ Headers HeadersOf(const Producer::Message& message, size_t& bytes) {
 
 // No bytes are not a null pointer.
 char* StartOf(std::optional<std::string_view> bytes) {
-  return bytes ? const_cast<char*>(bytes->empty() ? "" : bytes->begin()) : nullptr;
+  if (!bytes) return nullptr;
+  return const_cast<char*>(bytes->empty() ? "" : bytes->begin());
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ class TopicSource final : public Source {
       chunk_.Add({.partition = {0, message->partition},
                   .offset = Offset{message->offset},
                   .time = Timestamp(Millis(rd_kafka_message_timestamp(message, nullptr))),
-                  .tombstone = !message->payload,
+                  .tombstone = message->payload == nullptr,
                   .key = BytesOf(message->key, message->key_len),
                   .value = BytesOf(message->payload, message->len),
                   .message = message});

@@ -68,7 +68,7 @@ Status NewRelation::Place(const Relation* source) {
   const bool single = relation.key_type && relation.key_type->kind != TypeKind::kRow;
   relation.key_format =
       TRY(FormatOf(options_, "key.format", single ? Format::kPrimitive : relation.value_format));
-  if (source && source->options.contains("timestamp.format"))
+  if (source != nullptr && source->options.contains("timestamp.format"))
     relation.options.try_emplace("timestamp.format", source->options.at("timestamp.format"));
   TRY(ChoiceOf(relation.options, "timestamp.format", {"sql", "iso8601"}));
   TRY(HandlingOf(relation.options));
@@ -87,7 +87,7 @@ Status NewRelation::Place(const Relation* source) {
       other != options_.end() && other->first.starts_with("table."))
     return Fail(Errc::kInvalidConfig, "'{}' is for a stream that is a table, and has no store",
                 other->first);
-  if (!source && !Given("value.format"))
+  if (source == nullptr && !Given("value.format"))
     return Fail(Errc::kInvalidConfig,
                 "a stream in a store needs 'value.format': json, avro or primitive");
   // It gives its users what the store's login may do with the topic.

@@ -41,7 +41,8 @@ class Tally final : public Writer {
     } else if (const auto known = keys.find(*key); known != keys.end()) {
       ++known->second.count;
       if (known->second.partition != partition) known->second.partition.reset();
-    } else if ((key_bytes_ += key->size() + sizeof(Key)) < kMaxKeyBytes) {
+    } else if (key_bytes_ < kMaxKeyBytes) {
+      key_bytes_ += key->size() + sizeof(Key);
       keys.emplace(*std::move(key), Key{1, partition});
     }
     return {};

@@ -16,9 +16,12 @@ constexpr std::string_view kDeletedColumn = "__deleted";
 
 class TopicScan {
  public:
-  TopicScan(const Context& context, const Relation& relation, std::span<const Field> all,
+  TopicScan(const Context& context, Relation relation, std::span<const Field> all,
             const ArrowLayout& wanted)
-      : stop_(context.stop), relation_(relation), wanted_(wanted), row_(wanted.columns.size()) {
+      : stop_(context.stop),
+        relation_(std::move(relation)),
+        wanted_(wanted),
+        row_(wanted.columns.size()) {
     for (const Field& column : wanted.columns)
       places_.push_back(std::ranges::find(all, column.name, &Field::name) - all.begin());
   }
@@ -32,7 +35,7 @@ class TopicScan {
   }
 
   Result<std::shared_ptr<const ArrowWriter>> operator()() {
-    const auto rows = std::make_shared<ArrowWriter>(wanted_, RowFormat::kCompacted, SIZE_MAX);
+    auto rows = std::make_shared<ArrowWriter>(wanted_, RowFormat::kCompacted, SIZE_MAX);
     while (rows->rows() == 0) {
       if (source_->done()) return nullptr;
       TRY(CheckNotStopped(stop_));
