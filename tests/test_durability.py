@@ -174,7 +174,8 @@ def test_a_restart_reads_no_more_when_more_is_held(tmp_path):
         with open(f"/proc/{server.process.pid}/io") as counters:
             return int(counters.readline().split()[1])
 
-    with Server(tmp_path, {"log.segment.file-size": "8mb"}) as server:
+    # The building of rowsets goes on after a restart, and its reads are not the restart's.
+    with Server(tmp_path, {"log.segment.file-size": "8mb", "rowset.enabled": "false"}) as server:
         with Wire(server.address) as wire:
             log, keyed = wire.create(), wire.create(key=["id"])
         empty = bytes_read_by_restart()
