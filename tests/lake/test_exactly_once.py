@@ -123,7 +123,8 @@ def test_a_kill_after_each_write_of_a_round(rig, keyed):
         model.check_sql()
         if survived:
             break
-    assert step >= 3
+    # The least is a file and a commit, and a keyed round has a file for each bucket.
+    assert step >= (3 if keyed else 2)
     rig.check(model)
 
 
