@@ -3,6 +3,7 @@
 #include "sql/json_text.h"
 #include "sql/text/json_values.h"
 #include "sql/text/value_texts.h"
+#include "stream/codec/avro_schema.h"
 #include "stream/codec/codec.h"
 #include "stream/options.h"
 
@@ -62,17 +63,9 @@ class JsonDecoder final : public Decoder {
     index = std::min(index, kMaxRemembered);
     if (index < last_.size() && last_[index].key == key) [[likely]]
       return last_[index];
-    auto field = std::ranges::find(fields_, key, &Field::name);
-    const bool exact = field != fields_.end();
-    if (!exact)
-      field = std::ranges::find_if(fields_, [&](const Field& each) {
-        return each.name.size() == key.size() && boost::iequals(each.name, key);
-      });
+    const std::optional<size_t> field = FindField(fields_, key);
     if (index == last_.size()) last_.emplace_back();
-    return last_[index] = {std::string(key),
-                           field == fields_.end() ? std::nullopt
-                                                  : std::optional<size_t>(field - fields_.begin()),
-                           exact};
+    return last_[index] = {std::string(key), field, field && fields_[*field].name == key};
   }
 
   Status ReadMembers(ondemand::object object, std::span<Value> values, Arena& arena) {

@@ -100,8 +100,11 @@ Status Insert(Streams& streams, Statement& statement) {
   for (const size_t column : std::span(targets).first(head.columns.size()))
     draft.query.targets.push_back(sink.schema.columns[column].name);
   TRY(draft.Prepare(streams, statement));
-  TRY(ShapeOf(streams.ContextOf(statement), sink));
-  if (!sink.in_topic()) TRY(OpenTableSink(streams.ContextOf(statement), draft.query));
+  if (sink.in_topic()) {
+    TRY(ShapeOf(streams.ContextOf(statement), sink));
+  } else {
+    TRY(OpenTableSink(streams.ContextOf(statement), draft.query));
+  }
   TRY(draft.Launch(streams, statement));
   return ReplyWithQuery(statement, draft.query);
 }
