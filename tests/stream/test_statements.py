@@ -1,5 +1,6 @@
 """Stores, entities, relations and queries, PRINT and SHOW SKEW."""
 
+import itertools
 import json
 import shlex
 from collections import Counter
@@ -134,6 +135,38 @@ def test_the_life_of_a_query(db, topics, declare, n):
     db.sql(f"TERMINATE QUERY {other.id}; DROP STREAM {n}_out; DROP STREAM IF EXISTS {n}_out")
     assert topics.partitions(f"{n}_out") == 1
     refused(db, f"RESTART QUERY {other.id}", "has been dropped")
+
+
+def test_a_changelog_and_its_store_are_listed_described_and_dropped(db, broker, n):
+    create_store(db, broker.address, n)
+    there = f"WITH ('store' = '{n}', 'value.format' = 'json')"
+    db.sql(f"CREATE CHANGELOG {n} (id INT, PRIMARY KEY (id)) {there}")
+    assert [n, "KAFKA", broker.address] in db.sql("LIST STORES")
+    assert db.sql("LIST CHANGELOGS") == [[n, "changelog", n, n, "json", "json", "id"]]
+    assert db.sql("LIST STREAMS") == []
+    assert db.sql(f"DESCRIBE CHANGELOG {n}") == [["id", "INT", "YES", "PRIMARY", ""]]
+    db.sql(f"DROP CHANGELOG {n}; DROP STORE {n}")
+    assert db.sql("LIST RELATIONS") == []
+    refused(db, f"DESCRIBE STORE {n}", "^404")
+
+
+def test_inserts_between_a_topic_and_a_table_show_their_rate_and_lag(db, topics, declare, n):
+    declare("id INT")
+    db.sql("CREATE TABLE t (id INT PRIMARY KEY)")
+    db.sql(f"CREATE STREAM {n}_out (id INT) WITH ('store' = 'events', 'value.format' = 'json')")
+    inward = Query(db, "INSERT INTO t SELECT * FROM s")
+    outward = Query(db, f"INSERT INTO {n}_out SELECT * FROM t")
+    ids = itertools.count()
+
+    def has_a_rate():
+        topics.write(n, *({"id": next(ids)} for _ in range(100)))
+        return inward.status()["rate"] > 0
+
+    eventually(has_a_rate)
+    count = next(ids)
+    assert topics.values(f"{n}_out", count) == [{"id": i} for i in range(count)]
+    db.sql(f"TERMINATE QUERY {outward.id}; INSERT INTO t VALUES (-1), (-2)")
+    assert (outward.status()["lag"], outward.status()["rate"]) == (2, 0)
 
 
 def test_a_stream_takes_only_its_own_table_with_it(tables):
