@@ -17,7 +17,7 @@ include(cmake/Modules.cmake)
 enable_testing()
 
 foreach(module
-    base format wire kafka log keys rowset catalog table testing lake sql load stream cdc server cli)
+    base format wire kafka log keys rowset catalog table testing cluster lake sql load stream cdc server cli)
   add_subdirectory(src/${module})
 endforeach()
 add_subdirectory(client)

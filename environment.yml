@@ -37,8 +37,11 @@ dependencies:
   - libiconv=1.18
   - libpq=18.6
   - mariadb-connector-c=3.4.8
+  - libgrpc=1.78.1
+  - openssl=3.6.5
   # Tests and benchmarks
   - curl=8.23.0
+  - etcd=3.4.16
   - seaweedfs=4.18
   - gtest=1.17.0
   - openjdk=17.0.18

@@ -3,7 +3,7 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 foreach(package
-    CLI11 Crc32c flatbuffers fmt GTest mimalloc nlohmann_json prometheus-cpp Protobuf roaring RocksDB
+    CLI11 Crc32c flatbuffers fmt gRPC GTest mimalloc nlohmann_json prometheus-cpp Protobuf roaring RocksDB
     simdjson spdlog utf8_range yaml-cpp)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
@@ -16,6 +16,7 @@ pkg_check_modules(thrift REQUIRED IMPORTED_TARGET thrift)
 pkg_check_modules(rdkafka REQUIRED IMPORTED_TARGET rdkafka)
 pkg_check_modules(pq REQUIRED IMPORTED_TARGET libpq)
 pkg_check_modules(mariadb REQUIRED IMPORTED_TARGET libmariadb)
+pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl)
 pkg_check_modules(edit REQUIRED IMPORTED_TARGET libedit)
 
 find_path(DUCKDB_HEADERS duckdb.hpp PATH_SUFFIXES duckdb-source REQUIRED)

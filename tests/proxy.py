@@ -1,4 +1,4 @@
-"""Stands between a client and the server, to lose replies."""
+"""Stands between a client and a server, to lose replies or hold all up."""
 
 import contextlib
 import socket
@@ -13,6 +13,9 @@ class Proxy:
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.target = None
         self.mute = False
+        self.seen = None  # A bytearray gets all that passes.
+        self._flowing = threading.Event()
+        self._flowing.set()
         self._sockets = []
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -22,6 +25,15 @@ class Proxy:
     def __exit__(self, *_):
         self._sockets.append(self._listener)
         self.cut()
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """What is sent meanwhile arrives afterwards, unless its connection is cut."""
+        self._flowing.clear()
+        try:
+            yield
+        finally:
+            self._flowing.set()
 
     def cut(self):
         """Ends every connection."""
@@ -41,11 +53,15 @@ class Proxy:
                     continue
                 self._sockets += [client, server]
                 for ends in [(client, server, False), (server, client, True)]:
+                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()
 
     def _copy(self, source, sink, replies):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
+                self._flowing.wait()
+                if self.seen is not None:
+                    self.seen += data
                 if not (replies and self.mute):
                     sink.sendall(data)
         with contextlib.suppress(OSError):

@@ -103,6 +103,8 @@ def test_every_call_refuses_or_hides_from_a_user_with_no_grants(server):
             (1039, "AclList", {"acls": [grant]}),
             (1044, "AlterTableRequest", path | missing),
             *((key, "Empty", {}) for key in (1045, 1046, 1062)),
+            *((key, "ServerTagRequest", {"tag": 1}) for key in (1047, 1048)),
+            *((key, "Empty", {}) for key in (1049, 1050, 1051)),
             (1053, "ProducerRequest", {"producer": "q", "tables": held}),
             (1055, "ProducerRequest", {"producer": "p"}),
             (1056, "AcquireLeaseRequest", {"lease": "l", "duration_ms": 1, "tables": held}),

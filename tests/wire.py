@@ -28,6 +28,8 @@ CALLS = {
     "init_writer": (1026, "InitWriterRequest", "InitWriterResponse"),
     "create_partition": (1036, "CreatePartitionRequest", "Empty"),
     "authenticate": (1038, "AuthenticateRequest", "AuthenticateResponse"),
+    "add_tag": (1047, "ServerTagRequest", "Empty"),
+    "remove_tag": (1048, "ServerTagRequest", "Empty"),
     "register_producer": (1053, "ProducerRequest", "RegisterProducerResponse"),
     "scan": (1061, "ScanKvRequest", "ScanKvResponse"),
 }

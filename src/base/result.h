@@ -61,6 +61,15 @@ enum class Errc : uint8_t {
   kLakeSnapshotMissing,
   kLakeNotConfigured,
   kLakeTableExists,
+  // The cluster.
+  kNotLeader,
+  kTooFewReplicas,
+  kTooFewReplicasAfterWrite,
+  kServerMissing,
+  kTagExists,
+  kTagMissing,
+  kRebalanceRefused,
+  kNoRebalance,
   // Storage.
   kFileMissing,
   kDiskFull,

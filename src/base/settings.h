@@ -39,8 +39,18 @@ enum class Durability : uint8_t {
 
 constexpr std::array<std::string_view, 4> kLakeFormats{"paimon", "iceberg", "delta", "hudi"};
 
+struct EtcdSettings {
+  std::vector<Address> endpoints;  // cluster.etcd.endpoints
+  bool tls = false;                // Whether they are given with https.
+  std::string ca_file;             // cluster.etcd.ssl.ca-file
+  std::string certificate_file;    // cluster.etcd.ssl.cert-file
+  std::string key_file;            // cluster.etcd.ssl.key-file
+};
+
 // The server's settings, with their defaults. Each comment gives the name that users write.
 struct Settings {
+  [[nodiscard]] bool clustered() const { return !etcd.endpoints.empty(); }
+
   std::string data_dir = "./freshet-data";  // data.dir
   int32_t server_id = 0;                    // tablet-server.id
   // server.memory. LoadSettings() defaults it to a quarter of the memory that the process may use.
@@ -55,6 +65,15 @@ struct Settings {
   std::set<std::string> super_users;                 // super.users
   uint64_t max_request_bytes = uint64_t{100} << 20;  // netty.server.max-request-size
   Millis max_idle_time = std::chrono::minutes(10);   // netty.connection.max-idle-time
+
+  EtcdSettings etcd;
+  std::string cluster_name = "default";               // cluster.name
+  bool cluster_tls = false;                           // cluster.ssl.enabled
+  Millis cluster_lease = std::chrono::seconds(3);     // cluster.lease
+  std::string rack;                                   // tablet-server.rack
+  int32_t default_replication_factor = 1;             // default.replication.factor
+  int32_t min_in_sync = 1;                            // log.replica.min-in-sync-replicas-number
+  Millis max_replica_lag = std::chrono::seconds(10);  // log.replica.max-lag-time
 
   int32_t default_bucket_count = 1;                           // default.bucket.number
   int32_t max_bucket_count = 4096;                            // max.bucket.num

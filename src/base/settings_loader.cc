@@ -45,6 +45,48 @@ Status Duration(Text text, Settings& settings) {
   return Fail(Errc::kInvalidConfig, "expected a duration above zero");
 }
 
+template <auto kMember>
+Status Flag(Text text, Settings& settings) {
+  settings.*kMember = TRY(ParseBoolean(text));
+  return {};
+}
+
+template <auto kMember>
+Status Word(Text text, Settings& settings) {
+  settings.*kMember = text;
+  return {};
+}
+
+template <auto kMember>
+Status EtcdFile(Text text, Settings& settings) {
+  settings.etcd.*kMember = text;
+  if (settings.etcd.tls) return {};
+  return Fail(Errc::kInvalidConfig, "it needs cluster.etcd.endpoints with https://");
+}
+
+// A count of servers.
+template <auto kMember>
+Status Replicas(Text text, Settings& settings) {
+  TRY(Integer<kMember, 1>(text, settings));
+  if (settings.*kMember == 1 || settings.clustered()) return {};
+  return Fail(Errc::kInvalidConfig,
+              "expected 1: there is one server, as cluster.etcd.endpoints is not set");
+}
+
+Status EtcdEndpoints(Text text, Settings& settings) {
+  settings.etcd.tls = boost::istarts_with(text, "https://");
+  for (const auto part : std::views::split(text, ',')) {
+    std::string endpoint = boost::trim_copy(std::string(std::from_range, part));
+    if (boost::istarts_with(endpoint, "https://") != settings.etcd.tls)
+      return Fail(Errc::kInvalidConfig, "either all endpoints have https:// or none has");
+    if (settings.etcd.tls || boost::istarts_with(endpoint, "http://"))
+      endpoint.erase(0, endpoint.find("//") + 2);
+    if (endpoint.ends_with('/')) endpoint.pop_back();
+    settings.etcd.endpoints.push_back(TRY(ParseAddress(endpoint)));
+  }
+  return {};
+}
+
 Status Ratio(Text text, Settings& settings) {
   double& ratio = settings.disk_write_limit_ratio;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), ratio);
@@ -70,12 +112,26 @@ constexpr auto kInternalSetting = "internal.listener.name";
 
 // Applied in this order.
 constexpr auto kKnown = std::to_array<Known>({
-    {"data.dir",
-     [](Text text, Settings& settings) -> Status {
-       settings.data_dir = text;
-       return {};
-     }},
+    {"data.dir", Word<&Settings::data_dir>},
     {"tablet-server.id", Integer<&Settings::server_id, 0>},
+    {"tablet-server.rack", Word<&Settings::rack>},
+    {"cluster.etcd.endpoints", EtcdEndpoints},
+    {"cluster.etcd.ssl.ca-file", EtcdFile<&EtcdSettings::ca_file>},
+    {"cluster.etcd.ssl.cert-file", EtcdFile<&EtcdSettings::certificate_file>},
+    {"cluster.etcd.ssl.key-file", EtcdFile<&EtcdSettings::key_file>},
+    {"cluster.name",
+     [](Text text, Settings& settings) -> Status {
+       settings.cluster_name = text;
+       if (!text.contains('/')) return {};
+       return Fail(Errc::kInvalidConfig, "a name cannot have a slash");
+     }},
+    {"cluster.ssl.enabled", Flag<&Settings::cluster_tls>},
+    {"cluster.lease",
+     [](Text text, Settings& settings) -> Status {
+       settings.cluster_lease = TRY(ParseDuration(text));
+       if (settings.cluster_lease >= std::chrono::seconds(2) && settings.cluster_lease <= std::chrono::minutes(5)) return {};
+       return Fail(Errc::kInvalidConfig, "expected 2 seconds to 5 minutes, not '{}'", text);
+     }},
     {"server.memory", Size<&Settings::memory_bytes, kMinMemory>},
     {"server.data-disk.write-limit-ratio", Ratio, kChangeable},
     {"server.writer-id.expiration-time", Duration<&Settings::writer_expiration>},
@@ -99,11 +155,7 @@ constexpr auto kKnown = std::to_array<Known>({
      [](Text text, Settings& settings) { return AddCredentials(text, settings.users); }, kChangeable},
     {kJaasSetting,
      [](Text text, Settings& settings) { return AddJaasUsers(text, settings.users); }},
-    {"authorizer.enabled",
-     [](Text text, Settings& settings) -> Status {
-       settings.authorize = TRY(ParseBoolean(text));
-       return {};
-     }},
+    {"authorizer.enabled", Flag<&Settings::authorize>},
     {"authorizer.type", [](Text text, Settings&) { return Only(text, "default", "it is the only one"); }},
     {"super.users", [](Text text, Settings& settings) { return AddSuperUsers(text, settings.super_users); }},
     {kInternalSetting, [](Text text, Settings& settings) { return Trust(text, settings.listeners); }},
@@ -111,13 +163,12 @@ constexpr auto kKnown = std::to_array<Known>({
     {"netty.server.max-request-size", Size<&Settings::max_request_bytes, 64 * kKb, 1024 * kMb>},
     {"netty.connection.max-idle-time", Duration<&Settings::max_idle_time>},
     {"default.bucket.number", Integer<&Settings::default_bucket_count, 1>},
-    {"default.replication.factor",
-     [](Text text, Settings&) { return Only(text, "1", "there is one server"); }},
+    {"default.replication.factor", Replicas<&Settings::default_replication_factor>},
     {"max.bucket.num", Integer<&Settings::max_bucket_count, 1>},
     {"max.partition.num", Integer<&Settings::max_partition_count, 1>},
     {"auto-partition.check.interval", Duration<&Settings::auto_partition_interval>},
-    {"log.replica.min-in-sync-replicas-number",
-     [](Text text, Settings&) { return Only(text, "1", "there is one server"); }, kChangeable},
+    {"log.replica.min-in-sync-replicas-number", Replicas<&Settings::min_in_sync>, kChangeable},
+    {"log.replica.max-lag-time", Duration<&Settings::max_replica_lag>},
     {"log.durability",
      [](Text text, Settings& settings) -> Status {
        settings.durability = boost::iequals(text, "os") ? Durability::kOs : Durability::kSync;
@@ -137,11 +188,7 @@ constexpr auto kKnown = std::to_array<Known>({
     {"kv.snapshot.interval", Duration<&Settings::snapshot_interval>, kChangeable},
     {"kv.snapshot.num-retained", Integer<&Settings::retained_snapshots, 1>},
     {"kv.rocksdb.shared-rate-limiter.bytes-per-sec", Size<&Settings::compaction_rate, kMb>, kChangeable},
-    {"rowset.enabled",
-     [](Text text, Settings& settings) -> Status {
-       settings.build_rowsets = TRY(ParseBoolean(text));
-       return {};
-     }},
+    {"rowset.enabled", Flag<&Settings::build_rowsets>},
     {"rowset.interval", Duration<&Settings::rowset_interval>},
     {"rowset.base-compaction.interval", Duration<&Settings::base_compaction_interval>},
     {"sql.timeout", Duration<&Settings::query_timeout>},
@@ -159,11 +206,7 @@ constexpr auto kKnown = std::to_array<Known>({
        settings.lake_format = kLakeFormats[TRY(ParseChoice(text, {"paimon", "iceberg", "delta", "hudi"}))];
        return {};
      }},
-    {"datalake.enabled",
-     [](Text text, Settings& settings) -> Status {
-       settings.lake_enabled = TRY(ParseBoolean(text));
-       return {};
-     }},
+    {"datalake.enabled", Flag<&Settings::lake_enabled>},
     {"lake.tiering.threads", Integer<&Settings::tiering_threads, 0, 64>},
     {"lake.tiering.lease", Duration<&Settings::tiering_lease>},
     {"lake.snapshot.retention", Duration<&Settings::lake_retention>},
@@ -243,6 +286,23 @@ void ChooseSnapshots(LoadedSettings& loaded) {
       "for their snapshots");
 }
 
+Status CheckCluster(Settings& settings) {
+  if (!settings.clustered()) return {};
+  if (!settings.texts.contains("tablet-server.id"))
+    return Fail(Errc::kInvalidConfig, "a node of a cluster needs a tablet-server.id of its own");
+  for (const Listener& listener : settings.listeners) {
+    if (!listener.advertised && (listener.bind.host == "0.0.0.0" || listener.bind.host == "::"))
+      return Fail(Errc::kInvalidConfig,
+                  "the listener {} is on every interface, so in a cluster it needs an entry in "
+                  "advertised.listeners",
+                  listener.name);
+  }
+  if (!settings.lakes.empty())
+    return Fail(Errc::kInvalidConfig, "a cluster cannot tier to a lake; only a single node can");
+  settings.build_rowsets = settings.take_snapshots = false;
+  return {};
+}
+
 // Takes a setting of one lake format, and returns whether it was one.
 bool AddLakeSetting(const std::string& name, const std::string& text, Settings& settings) {
   return std::ranges::any_of(kLakeFormats, [&](Text format) {
@@ -277,6 +337,7 @@ Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_
     settings.lake_format = settings.lakes.begin()->first;
   ChooseTrusted(loaded);
   ChooseSnapshots(loaded);
+  TRY(CheckCluster(settings));
   if (settings.default_bucket_count > settings.max_bucket_count) {
     return Fail(Errc::kInvalidConfig, "default.bucket.number is above max.bucket.num");
   }

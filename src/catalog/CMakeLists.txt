@@ -9,6 +9,7 @@ freshet_module(catalog
     lake_choice.cc
     ledger.cc
     rocks_meta_store.cc
+    shared_store.cc
     table_options.cc
     validation.cc
   PUBLIC freshet_format

@@ -47,15 +47,26 @@ bool IsPassword(const Settings& settings, const std::string& user, std::string_v
 }
 
 Status AccessControl::Load() {
-  for (const auto& [key, value] : TRY(store_.Scan(kPrefix))) {
-    TRY(ReadValue("an ACL", kGrantVersion, value, [&](ByteReader& in) {
+  following_ =
+      TRY(store_.Follow(std::string(kPrefix), std::bind_front(&AccessControl::Absorb, this)));
+  return {};
+}
+
+Status AccessControl::Absorb(std::span<const MetaStore::Change> changes) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, value] : changes) {
+    TRY(ReadValue("an ACL", kGrantVersion, key.substr(kPrefix.size()), [&](ByteReader& in) {
       Grant grant{.resource = {static_cast<Resource::Kind>(in.Get<uint8_t>())},
                   .operation = static_cast<Operation>(in.Get<uint8_t>())};
       for (std::string* text :
            {&grant.resource.name, &grant.principal_name, &grant.principal_type, &grant.host}) {
         *text = in.Sized();
       }
-      grants_.insert(std::move(grant));
+      if (value) {
+        grants_.insert(std::move(grant));
+      } else {
+        grants_.erase(grant);
+      }
     }));
   }
   return {};
@@ -104,27 +115,19 @@ Result<std::vector<Grant>> AccessControl::List(const Identity& who) const {
 
 Status AccessControl::Change(const Identity& who, std::span<const Grant> grants, bool add) {
   TRY(CheckEnabled());
-  const std::scoped_lock changing(changing_);
-  std::vector<MetaStore::Change> changes;
-  for (const Grant& grant : grants) {
-    TRY(Check(who, Operation::kAll, grant.resource.Enclosing()));
-    const std::string value = Encode(grant);
-    if (add && (value.size() > kMaxGrantSize || grants_.size() + changes.size() >= kMaxGrants)) {
-      return Fail(Errc::kTooLarge, "there may be {} ACLs, of {} bytes each", kMaxGrants,
-                  kMaxGrantSize);
+  for (const Grant& grant : grants) TRY(Check(who, Operation::kAll, grant.resource.Enclosing()));
+  return store_.Update([&](SharedStore::Changes& changes) -> Status {
+    const std::shared_lock lock(mutex_);
+    for (const Grant& grant : grants) {
+      const std::string value = Encode(grant);
+      if (add && (value.size() > kMaxGrantSize || grants_.size() + changes.size() >= kMaxGrants)) {
+        return Fail(Errc::kTooLarge, "there may be {} ACLs, of {} bytes each", kMaxGrants,
+                    kMaxGrantSize);
+      }
+      changes.push_back({std::string(kPrefix) + value, add ? std::optional(value) : std::nullopt});
     }
-    changes.push_back({std::string(kPrefix) + value, add ? std::optional(value) : std::nullopt});
-  }
-  TRY(store_.Commit(changes));
-  const std::scoped_lock lock(mutex_);
-  for (const Grant& grant : grants) {
-    if (add) {
-      grants_.insert(grant);
-    } else {
-      grants_.erase(grant);
-    }
-  }
-  return {};
+    return {};
+  });
 }
 
 }  // namespace freshet

@@ -9,7 +9,7 @@
 
 #include "base/settings.h"
 #include "catalog/entries.h"
-#include "catalog/meta_store.h"
+#include "catalog/shared_store.h"
 
 namespace freshet {
 
@@ -60,7 +60,8 @@ bool IsPassword(const Settings& settings, const std::string& user, std::string_v
 class AccessControl {
  public:
   // The arguments outlive it.
-  AccessControl(MetaStore& store, const Settings& settings) : store_(store), settings_(settings) {}
+  AccessControl(SharedStore& store, const Settings& settings)
+      : store_(store), settings_(settings) {}
   Status Load();
 
   [[nodiscard]] bool Unrestricted(const Identity& who) const;
@@ -78,14 +79,15 @@ class AccessControl {
   }
 
  private:
+  Status Absorb(std::span<const MetaStore::Change> changes);
   Status CheckEnabled() const;
   Status Change(const Identity& who, std::span<const Grant> grants, bool add);
 
-  MetaStore& store_;
+  SharedStore& store_;
   const Settings& settings_;
-  std::mutex changing_;
   mutable std::shared_mutex mutex_;
   std::set<Grant> grants_;
+  SharedStore::Following following_;
 };
 
 }  // namespace freshet

@@ -18,10 +18,10 @@ constexpr auto kAlterable = std::to_array<std::string_view>(
     {kKeepRowsProperty, kHistoryProperty, "table.log.ttl", "table.log.local-ttl",
      "table.log.tiered.local-segments", "table.auto-partition.enabled",
      "table.auto-partition.num-retention", "table.auto-partition.num-precreate",
-     "table.statistics.columns", "table.kv.standby-replica.enabled", kTieringProperty,
-     kLakeFormatProperty, kTieringIdProperty, "table.datalake.auto-expire-snapshot",
-     "table.datalake.freshness", "table.datalake.auto-compaction",
-     "table.datalake.historical-partition.enabled"});
+     "table.replication.factor", "table.statistics.columns", "table.kv.standby-replica.enabled",
+     kTieringProperty, kLakeFormatProperty, kTieringIdProperty,
+     "table.datalake.auto-expire-snapshot", "table.datalake.freshness",
+     "table.datalake.auto-compaction", "table.datalake.historical-partition.enabled"});
 
 Status AddColumns(const Alteration& alteration, TableInfo& table) {
   Schema& schema = table.descriptor.schema;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 #include <ranges>
 
 #include "base/units.h"
@@ -17,6 +18,7 @@ constexpr int64_t kCatalogVersion = 1;
 constexpr int64_t kWriterIdsReservedAtOnce = 10'000;
 constexpr auto kDefaultDatabase = "fluss";
 
+constexpr auto kCatalogPrefix = "catalog/";
 constexpr auto kVersionKey = "catalog/version";
 constexpr auto kNextIdKey = "catalog/next_id";
 constexpr auto kNextWriterKey = "catalog/next_writer";
@@ -32,9 +34,9 @@ Result<int64_t> ParseCounter(std::string_view text) {
   return value ? value : Fail(Errc::kDamaged, "the catalog holds a damaged counter");
 }
 
-Result<int64_t> ReadCounter(MetaStore& store, std::string_view key, int64_t initial) {
-  const auto found = TRY(store.Scan(key));
-  return found.empty() ? initial : ParseCounter(found.front().second);
+template <typename Id>
+Result<Id> IdOfKey(std::string_view key) {
+  return Id{TRY(ParseCounter(key.substr(key.rfind('/') + 1)))};
 }
 
 // The spec's values in the order of the partition key, with none for a column that it leaves out.
@@ -79,51 +81,77 @@ std::unexpected<Error> NotPartitioned(const TablePath& path) {
 
 }  // namespace
 
-Result<std::unique_ptr<Catalog>> Catalog::Open(MetaStore& store, const Clock& clock,
+Result<std::unique_ptr<Catalog>> Catalog::Open(SharedStore& store, const Clock& clock,
                                                const Settings& settings) {
-  const int64_t version = TRY(ReadCounter(store, kVersionKey, 0));
-  TRY(CheckFormatVersion("the catalog", version, kCatalogVersion));
-  if (version == 0) {
+  std::unique_ptr<Catalog> catalog(new Catalog(store, clock, settings));
+  catalog->following_ =
+      TRY(store.Follow(kCatalogPrefix, std::bind_front(&Catalog::Absorb, catalog.get())));
+  if (catalog->GetDatabase(kDefaultDatabase)) return catalog;
+  TRY(catalog->Update([&](Changes& changes) {
     const DatabaseInfo first{
         .name = kDefaultDatabase, .created = clock.Now(), .modified = clock.Now()};
-    TRY(store.Commit({{kVersionKey, fmt::to_string(kCatalogVersion)},
-                      {Key(kDatabases, first.name), Encode(first)}}));
-  }
-  std::unique_ptr<Catalog> catalog(new Catalog(store, clock, settings));
-  TRY(catalog->Load());
+    if (catalog->databases_.empty())
+      changes = {{kVersionKey, fmt::to_string(kCatalogVersion)},
+                 {Key(kDatabases, first.name), Encode(first)}};
+    return Status();
+  }));
   return catalog;
 }
 
-Status Catalog::Load() {
-  next_id_ = TRY(ReadCounter(store_, kNextIdKey, 1));
-  next_writer_ = writers_reserved_ = TRY(ReadCounter(store_, kNextWriterKey, 0));
-  for (const auto& [key, value] : TRY(store_.Scan(kDatabases))) {
-    const DatabaseInfo info = TRY(DecodeDatabase(value));
-    databases_[info.name].info = info;
+Status Catalog::Update(const std::function<Status(Changes&)>& plan, SharedStore::Reach reach) {
+  return store_.Update(
+      [&](Changes& changes) {
+        const std::shared_lock lock(mutex_);
+        return plan(changes);
+      },
+      reach);
+}
+
+Status Catalog::Absorb(std::span<const MetaStore::Change> changes) {
+  const auto under = [&](std::string_view prefix, bool present) {
+    return changes | std::views::filter([=](const MetaStore::Change& change) {
+             return change.key.starts_with(prefix) && change.value.has_value() == present;
+           });
+  };
+  for (const auto& [key, value] : under(kVersionKey, true))
+    TRY(CheckFormatVersion("the catalog", TRY(ParseCounter(*value)), kCatalogVersion));
+
+  const std::scoped_lock lock(mutex_);
+  // A name that has gone may have come again.
+  for (const auto& [key, value] : under(kPartitions, false)) Remove(TRY(IdOfKey<PartitionId>(key)));
+  for (const auto& [key, value] : under(kTables, false)) Remove(TRY(IdOfKey<TableId>(key)));
+  for (const auto& [key, value] : under(kDatabases, false))
+    databases_.erase(key.substr(std::strlen(kDatabases)));
+
+  for (const auto& [key, value] : under(kDatabases, true)) {
+    DatabaseInfo info = TRY(DecodeDatabase(*value));
+    Database& database = databases_[info.name];
+    info.table_count = database.info.table_count;
+    database.info = std::move(info);
   }
-  for (const auto& [key, value] : TRY(store_.Scan(kTables))) Add(TRY(DecodeTable(value)));
-  for (const auto& [key, value] : TRY(store_.Scan(kPartitions))) Add(TRY(DecodePartition(value)));
-  for (const auto& [key, value] : TRY(store_.Scan(kAutoIncrements))) {
-    const TableId id{TRY(ParseCounter(key.substr(key.rfind('/') + 1)))};
-    tables_.at(id).next_auto_increment = TRY(ParseCounter(value));
-  }
+  for (const auto& [key, value] : under(kTables, true)) Add(TRY(DecodeTable(*value)));
+  for (const auto& [key, value] : under(kPartitions, true)) Add(TRY(DecodePartition(*value)));
+  for (const auto& [key, value] : under(kAutoIncrements, true))
+    tables_.at(TRY(IdOfKey<TableId>(key))).next_auto_increment = TRY(ParseCounter(*value));
+  for (const auto& [key, value] : under(kNextIdKey, true)) next_id_ = TRY(ParseCounter(*value));
+  for (const auto& [key, value] : under(kNextWriterKey, true))
+    unreserved_writer_ = TRY(ParseCounter(*value));
   return {};
 }
 
 Status Catalog::CreateDatabase(const std::string& name, DatabaseDescriptor descriptor,
                                IfExists if_exists) {
   TRY(CheckName("database name", name, Errc::kInvalidDatabase));
-  const std::scoped_lock changing(changing_);
-  if (databases_.contains(name)) {
-    if (if_exists == IfExists::kIgnore) return {};
-    return Fail(Errc::kDatabaseExists, "database {} already exists", name);
-  }
   const Timestamp now = clock_.Now();
-  DatabaseInfo info{name, std::move(descriptor), now, now};
-  TRY(store_.Commit({{Key(kDatabases, name), Encode(info)}}));
-  const std::scoped_lock lock(mutex_);
-  databases_[name].info = std::move(info);
-  return {};
+  const DatabaseInfo info{name, std::move(descriptor), now, now};
+  return Update([&](Changes& changes) -> Status {
+    if (!databases_.contains(name)) {
+      changes = {{Key(kDatabases, name), Encode(info)}};
+    } else if (if_exists == IfExists::kFail) {
+      return Fail(Errc::kDatabaseExists, "database {} already exists", name);
+    }
+    return {};
+  });
 }
 
 Status Catalog::DropDatabase(const std::string& name, IfMissing if_missing,
@@ -131,35 +159,30 @@ Status Catalog::DropDatabase(const std::string& name, IfMissing if_missing,
   if (name == kDefaultDatabase) {
     return Fail(Errc::kInvalidDatabase, "the default database '{}' cannot be dropped", name);
   }
-  const std::scoped_lock changing(changing_);
-  if (if_missing == IfMissing::kIgnore && !databases_.contains(name)) return {};
-  const auto ids =
-      TRY(FindDatabase(name))->tables | std::views::values | std::ranges::to<std::vector>();
-  if (!ids.empty() && if_not_empty == IfNotEmpty::kFail) {
-    return Fail(Errc::kDatabaseNotEmpty, "database {} is not empty", name);
-  }
-  Changes changes = {{Key(kDatabases, name)}};
-  for (const TableId id : ids) ListRemovals(tables_.at(id), changes);
-  TRY(store_.Commit(changes));
-  const std::scoped_lock lock(mutex_);
-  for (const TableId id : ids) Remove(id);
-  databases_.erase(name);
-  return {};
+  return Update([&](Changes& changes) -> Status {
+    if (if_missing == IfMissing::kIgnore && !databases_.contains(name)) return {};
+    const auto& tables = TRY(FindDatabase(name))->tables;
+    if (!tables.empty() && if_not_empty == IfNotEmpty::kFail) {
+      return Fail(Errc::kDatabaseNotEmpty, "database {} is not empty", name);
+    }
+    changes = {{Key(kDatabases, name)}};
+    for (const TableId id : tables | std::views::values) ListRemovals(tables_.at(id), changes);
+    return {};
+  });
 }
 
-Status Catalog::AlterDatabase(const std::string& name, const PropertyChanges& changes,
+Status Catalog::AlterDatabase(const std::string& name, const PropertyChanges& properties,
                               const std::optional<std::string>& comment, IfMissing if_missing) {
-  const std::scoped_lock changing(changing_);
-  if (if_missing == IfMissing::kIgnore && !databases_.contains(name)) return {};
-  DatabaseInfo info = TRY(FindDatabase(name))->info;
-  TRY(Apply(changes, info.descriptor.custom_properties));
-  TRY(CheckText(comment.value_or("")));
-  if (comment) info.descriptor.comment = comment->empty() ? std::nullopt : comment;
-  info.modified = clock_.Now();
-  TRY(store_.Commit({{Key(kDatabases, name), Encode(info)}}));
-  const std::scoped_lock lock(mutex_);
-  databases_[name].info = std::move(info);
-  return {};
+  return Update([&](Changes& changes) -> Status {
+    if (if_missing == IfMissing::kIgnore && !databases_.contains(name)) return {};
+    DatabaseInfo info = TRY(FindDatabase(name))->info;
+    TRY(Apply(properties, info.descriptor.custom_properties));
+    TRY(CheckText(comment.value_or("")));
+    if (comment) info.descriptor.comment = comment->empty() ? std::nullopt : comment;
+    info.modified = clock_.Now();
+    changes = {{Key(kDatabases, name), Encode(info)}};
+    return {};
+  });
 }
 
 Result<DatabaseInfo> Catalog::GetDatabase(const std::string& name) const {
@@ -178,61 +201,66 @@ Status Catalog::PassLakeGate(TableInfo& table) {
   return lake_gate_ ? lake_gate_(table) : Fail(Errc::kLakeNotConfigured, "this server has no lake");
 }
 
+Status Catalog::CheckReplicas(const TableOptions& options) const {
+  const int32_t servers = store_.CountServers();
+  if (options.replication_factor <= servers) return {};
+  return Fail(Errc::kInvalidReplicationFactor, "{} replicas need as many servers, but there {}",
+              options.replication_factor, servers == 1 ? "is one" : fmt::format("are {}", servers));
+}
+
 Status Catalog::CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists) {
   TRY(CheckName("database name", path.database, Errc::kInvalidDatabase));
   TRY(CheckName("table name", path.table, Errc::kInvalidTable));
   TRY(ChooseLakeFormat(settings_, descriptor));
   const TableOptions options = TRY(CompleteTable(descriptor, settings_));
-  const std::scoped_lock defining(defining_);
-  TRY(GetDatabase(path.database));
-  if (GetTable(path)) {
-    if (if_exists == IfExists::kIgnore) return {};
-    return Fail(Errc::kTableExists, "table {} already exists", path);
-  }
+  TRY(CheckReplicas(options));
   const Timestamp now = clock_.Now();
   TableInfo table{TableId{}, path, std::move(descriptor), options, {}, now, now};
+  const auto is_new = [&]() -> Result<bool> {
+    if (!TRY(FindDatabase(path.database))->tables.contains(path.table)) return true;
+    if (if_exists == IfExists::kIgnore) return false;
+    return Fail(Errc::kTableExists, "table {} already exists", path);
+  };
+  const std::scoped_lock defining(defining_);
+  if (const std::shared_lock lock(mutex_); !TRY(is_new())) return {};
   TRY(PassLakeGate(table));
-  const std::scoped_lock changing(changing_);
-  TRY(FindDatabase(path.database));
-  table.id = TableId{next_id_};
-  TRY(store_.Commit(
-      {{Key(kTables, table.id), Encode(table)}, {kNextIdKey, fmt::to_string(next_id_ + 1)}}));
-  const std::scoped_lock lock(mutex_);
-  ++next_id_;
-  Add(std::move(table));
-  return {};
+  return Update([&](Changes& changes) -> Status {
+    if (!TRY(is_new())) return {};
+    table.id = TableId{next_id_};
+    changes = {{Key(kTables, table.id), Encode(table)}, {kNextIdKey, fmt::to_string(next_id_ + 1)}};
+    return {};
+  });
 }
 
 Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
                            IfMissing if_missing) {
   const std::scoped_lock defining(defining_);
-  const auto before = GetTable(path);
-  if (if_missing == IfMissing::kIgnore && !before) return {};
-  const auto table = std::make_shared<TableInfo>(*TRY(before));
-  TRY(Apply(alteration, settings_, *table));
-  const TieringOptions& was = (*before)->options.tiering;
-  if (!was.enabled || was.id != table->options.tiering.id || !alteration.columns.empty())
-    TRY(PassLakeGate(*table));
-  const std::scoped_lock changing(changing_);
-  TRY(FindTable(path));
-  table->modified = clock_.Now();
-  TRY(store_.Commit({{Key(kTables, table->id), Encode(*table)}}));
-  const std::scoped_lock lock(mutex_);
-  tables_.at(table->id).info = table;
-  ++alterations_;
+  for (bool overtaken = true; overtaken;) {
+    if (if_missing == IfMissing::kIgnore && !GetTable(path)) return {};
+    const auto before = TRY(GetTable(path));
+    TableInfo table = *before;
+    TRY(Apply(alteration, settings_, table));
+    if (table.options.replication_factor > before->options.replication_factor)
+      TRY(CheckReplicas(table.options));
+    const TieringOptions& was = before->options.tiering;
+    if (!was.enabled || was.id != table.options.tiering.id || !alteration.columns.empty())
+      TRY(PassLakeGate(table));
+    table.modified = clock_.Now();
+    TRY(Update([&](Changes& changes) -> Status {
+      overtaken = TRY(FindTable(path))->info != before;
+      if (!overtaken) changes = {{Key(kTables, table.id), Encode(table)}};
+      return {};
+    }));
+  }
   return {};
 }
 
 Status Catalog::DropTable(const TablePath& path, IfMissing if_missing) {
-  const std::scoped_lock changing(changing_);
-  if (if_missing == IfMissing::kIgnore && !FindTable(path)) return {};
-  const Table* table = TRY(FindTable(path));
-  Changes changes;
-  ListRemovals(*table, changes);
-  TRY(store_.Commit(changes));
-  const std::scoped_lock lock(mutex_);
-  Remove(table->info->id);
-  return {};
+  return Update([&](Changes& changes) -> Status {
+    if (if_missing == IfMissing::kFail || FindTable(path))
+      ListRemovals(*TRY(FindTable(path)), changes);
+    return {};
+  });
 }
 
 Result<std::shared_ptr<const TableInfo>> Catalog::GetTable(const TablePath& path) const {
@@ -242,8 +270,7 @@ Result<std::shared_ptr<const TableInfo>> Catalog::GetTable(const TablePath& path
 
 Result<std::shared_ptr<const TableInfo>> Catalog::GetTable(TableId id) const {
   const std::shared_lock lock(mutex_);
-  if (const auto found = tables_.find(id); found != tables_.end()) return found->second.info;
-  return Fail(Errc::kTableMissing, "the table with id {} does not exist", id);
+  return TRY(FindTable(id))->info;
 }
 
 Result<std::vector<std::string>> Catalog::ListTables(const std::string& database) const {
@@ -259,51 +286,42 @@ std::vector<std::shared_ptr<const TableInfo>> Catalog::AllTables() const {
 
 Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec,
                                 IfExists if_exists) {
-  const std::scoped_lock changing(changing_);
-  const Table* table = TRY(FindPartitioned(path));
-  PartitionInfo partition = TRY(Describe(*table->info, spec));
-  if (table->partitions.contains(partition.name)) {
-    if (if_exists == IfExists::kIgnore) return {};
-    return Fail(Errc::kPartitionExists, "partition '{}' of table {} already exists", partition.name,
-                path);
-  }
-  const AutoPartition& by_time = table->info->options.auto_partition;
-  if (by_time.enabled) {
-    TRY(by_time.CheckValue(partition.values[by_time.Position(table->info->descriptor)],
-                           clock_.Now()));
-  }
-  if (std::cmp_greater_equal(table->partitions.size(), settings_.max_partition_count)) {
-    return Fail(Errc::kTooManyPartitions, "table {} has reached max.partition.num, which is {}",
-                path, settings_.max_partition_count);
-  }
-  partition.id = PartitionId{next_id_};
-  TRY(store_.Commit({{Key(kPartitions, partition.id), Encode(partition)},
-                     {kNextIdKey, fmt::to_string(next_id_ + 1)}}));
-  const std::scoped_lock lock(mutex_);
-  ++next_id_;
-  Add(std::move(partition));
-  return {};
+  return Update([&](Changes& changes) -> Status {
+    const Table* table = TRY(FindPartitioned(path));
+    PartitionInfo partition = TRY(Describe(*table->info, spec));
+    if (table->partitions.contains(partition.name)) {
+      if (if_exists == IfExists::kIgnore) return {};
+      return Fail(Errc::kPartitionExists, "partition '{}' of table {} already exists",
+                  partition.name, path);
+    }
+    const AutoPartition& by_time = table->info->options.auto_partition;
+    if (by_time.enabled) {
+      TRY(by_time.CheckValue(partition.values[by_time.Position(table->info->descriptor)],
+                             clock_.Now()));
+    }
+    if (std::cmp_greater_equal(table->partitions.size(), settings_.max_partition_count)) {
+      return Fail(Errc::kTooManyPartitions, "table {} has reached max.partition.num, which is {}",
+                  path, settings_.max_partition_count);
+    }
+    partition.id = PartitionId{next_id_};
+    changes = {{Key(kPartitions, partition.id), Encode(partition)},
+               {kNextIdKey, fmt::to_string(next_id_ + 1)}};
+    return {};
+  });
 }
 
 Status Catalog::DropPartition(const TablePath& path, const PartitionSpec& spec,
                               IfMissing if_missing) {
-  const std::scoped_lock changing(changing_);
-  const TableInfo& table = *TRY(FindPartitioned(path))->info;
-  const std::string name = TRY(Describe(table, spec)).name;
-  const auto& siblings = tables_.at(table.id).partitions;
-  const auto found = siblings.find(name);
-  if (found == siblings.end()) {
-    return if_missing == IfMissing::kIgnore ? Status() : NoSuchPartition(path, name);
-  }
-  return RemovePartition(PartitionInfo(partitions_.at(found->second)));
-}
-
-Status Catalog::RemovePartition(const PartitionInfo& partition) {
-  TRY(store_.Commit({{Key(kPartitions, partition.id)}}));
-  const std::scoped_lock lock(mutex_);
-  partitions_.erase(partition.id);
-  tables_.at(partition.table).partitions.erase(partition.name);
-  return {};
+  return Update([&](Changes& changes) -> Status {
+    const Table& table = *TRY(FindPartitioned(path));
+    const std::string name = TRY(Describe(*table.info, spec)).name;
+    if (const auto found = table.partitions.find(name); found != table.partitions.end()) {
+      changes = {{Key(kPartitions, found->second)}};
+    } else if (if_missing == IfMissing::kFail) {
+      return NoSuchPartition(path, name);
+    }
+    return {};
+  });
 }
 
 Result<PartitionInfo> Catalog::GetPartition(const TablePath& path, const std::string& name) const {
@@ -346,14 +364,29 @@ Status Catalog::RollPartitions(const TableInfo& table,
     const std::string& value = partition.values[by_time.Position(table.descriptor)];
     // One from before the table had automatic partitions may not be a time at all.
     if (value >= oldest || !by_time.IsTime(value) || needed(partition.id)) continue;
-    const std::scoped_lock changing(changing_);
-    if (partitions_.contains(partition.id)) TRY(RemovePartition(partition));
+    TRY(Update([&](Changes& changes) {
+      if (partitions_.contains(partition.id)) changes = {{Key(kPartitions, partition.id)}};
+      return Status();
+    }));
   }
   for (const std::string& value : by_time.Upcoming(clock_.Now())) {
+    if (GetPartition(table.path, value)) continue;
     TRY(CreatePartition(table.path, {{table.descriptor.partition_key.front(), value}},
                         IfExists::kIgnore));
   }
   return {};
+}
+
+std::vector<Catalog::Owner> Catalog::AllOwners() const {
+  const std::shared_lock lock(mutex_);
+  std::vector<Owner> owners;
+  for (const auto& [id, table] : tables_) {
+    if (!table.info->partitioned())
+      owners.emplace_back(table.info, std::nullopt, *table.info->descriptor.bucket_count);
+    for (const PartitionId partition : table.partitions | std::views::values)
+      owners.emplace_back(table.info, partition, partitions_.at(partition).bucket_count);
+  }
+  return owners;
 }
 
 bool Catalog::WasIssued(int64_t id) const {
@@ -363,20 +396,34 @@ bool Catalog::WasIssued(int64_t id) const {
 
 Result<int64_t> Catalog::NewWriterId() {
   const std::scoped_lock lock(writers_mutex_);
-  if (next_writer_ == writers_reserved_) {
-    const int64_t reserved = next_writer_ + kWriterIdsReservedAtOnce;
-    TRY(store_.Commit({{kNextWriterKey, fmt::to_string(reserved)}}));
-    writers_reserved_ = reserved;
+  if (next_writer_ == writers_end_) {
+    int64_t first = 0;
+    const auto reserve = [&](Changes& changes) {
+      first = unreserved_writer_;
+      changes = {{kNextWriterKey, fmt::to_string(first + kWriterIdsReservedAtOnce)}};
+      return Status();
+    };
+    TRY(Update(reserve, SharedStore::Reach::kThisNode));
+    next_writer_ = first;
+    writers_end_ = first + kWriterIdsReservedAtOnce;
   }
   return next_writer_++;
 }
 
 Result<int64_t> Catalog::ReserveAutoIncrement(TableId table, int64_t count) {
-  const std::scoped_lock changing(changing_);
-  TRY(GetTable(table));
-  int64_t& next = tables_.at(table).next_auto_increment;
-  TRY(store_.Commit({{Key(kAutoIncrements, table), fmt::to_string(next + count)}}));
-  return std::exchange(next, next + count);
+  int64_t first = 0;
+  const auto reserve = [&](Changes& changes) -> Status {
+    first = TRY(FindTable(table))->next_auto_increment;
+    changes = {{Key(kAutoIncrements, table), fmt::to_string(first + count)}};
+    return {};
+  };
+  TRY(Update(reserve, SharedStore::Reach::kThisNode));
+  return first;
+}
+
+Result<const Catalog::Table*> Catalog::FindTable(TableId id) const {
+  if (const auto found = tables_.find(id); found != tables_.end()) return &found->second;
+  return Fail(Errc::kTableMissing, "the table with id {} does not exist", id);
 }
 
 Result<const Catalog::Database*> Catalog::FindDatabase(const std::string& name) const {
@@ -407,9 +454,13 @@ void Catalog::ListRemovals(const Table& table, Changes& changes) {
 void Catalog::Add(TableInfo table) {
   const TableId id = table.id;
   Database& database = databases_.at(table.path.database);
-  database.tables[table.path.table] = id;
-  ++database.info.table_count;
+  const bool added = database.tables.try_emplace(table.path.table, id).second;
   tables_[id].info = std::make_shared<const TableInfo>(std::move(table));
+  if (added) {
+    ++database.info.table_count;
+  } else {
+    ++alterations_;
+  }
 }
 
 void Catalog::Add(PartitionInfo partition) {
@@ -418,9 +469,15 @@ void Catalog::Add(PartitionInfo partition) {
   partitions_[id] = std::move(partition);
 }
 
+void Catalog::Remove(PartitionId id) {
+  if (const auto gone = partitions_.extract(id))
+    tables_.at(gone.mapped().table).partitions.erase(gone.mapped().name);
+}
+
 void Catalog::Remove(TableId id) {
-  const Table table = std::move(tables_.extract(id).mapped());
-  for (const auto& [name, partition] : table.partitions) partitions_.erase(partition);
+  const auto gone = tables_.extract(id);
+  if (!gone) return;
+  const Table& table = gone.mapped();
   Database& database = databases_.at(table.info->path.database);
   database.tables.erase(table.info->path.table);
   --database.info.table_count;

@@ -16,7 +16,7 @@
 #include "base/settings.h"
 #include "catalog/alteration.h"
 #include "catalog/entries.h"
-#include "catalog/meta_store.h"
+#include "catalog/shared_store.h"
 
 namespace freshet {
 
@@ -34,14 +34,23 @@ class Catalog {
   // It is called for one table at a time, before the change is stored.
   using LakeGate = std::function<Status(TableInfo&)>;
 
+  // What has buckets: a partition, or a table that has none.
+  struct Owner {
+    [[nodiscard]] BucketId bucket(int32_t index) const { return {table->id, partition, index}; }
+
+    std::shared_ptr<const TableInfo> table;
+    std::optional<PartitionId> partition;
+    int32_t bucket_count = 0;
+  };
+
   // Loads the catalog, or starts one with the database "fluss". The arguments outlive it.
-  static Result<std::unique_ptr<Catalog>> Open(MetaStore& store, const Clock& clock,
+  static Result<std::unique_ptr<Catalog>> Open(SharedStore& store, const Clock& clock,
                                                const Settings& settings);
 
   Status CreateDatabase(const std::string& name, DatabaseDescriptor descriptor, IfExists if_exists);
   Status DropDatabase(const std::string& name, IfMissing if_missing, IfNotEmpty if_not_empty);
   // An empty comment removes it.
-  Status AlterDatabase(const std::string& name, const PropertyChanges& changes,
+  Status AlterDatabase(const std::string& name, const PropertyChanges& properties,
                        const std::optional<std::string>& comment, IfMissing if_missing);
   Result<DatabaseInfo> GetDatabase(const std::string& name) const;
   std::vector<DatabaseInfo> ListDatabases() const;
@@ -69,6 +78,7 @@ class Catalog {
   // `needed`.
   Status RollPartitions(const TableInfo& table, const std::function<bool(PartitionId)>& needed);
 
+  std::vector<Owner> AllOwners() const;
   // Whether this catalog ever gave `id` to a table or partition, since dropped or not.
   bool WasIssued(int64_t id) const;
   // An id that no writer has had. Touches the disk once in many calls.
@@ -77,7 +87,7 @@ class Catalog {
   Result<int64_t> ReserveAutoIncrement(TableId table, int64_t count);
 
  private:
-  using Changes = std::vector<MetaStore::Change>;
+  using Changes = SharedStore::Changes;
 
   struct Database {
     DatabaseInfo info;
@@ -86,45 +96,50 @@ class Catalog {
   struct Table {
     std::shared_ptr<const TableInfo> info;
     std::map<std::string, PartitionId> partitions;
-    int64_t next_auto_increment = 1;  // Guarded by `changing_` alone.
+    int64_t next_auto_increment = 1;
   };
 
-  Catalog(MetaStore& store, const Clock& clock, const Settings& settings)
+  Catalog(SharedStore& store, const Clock& clock, const Settings& settings)
       : store_(store), clock_(clock), settings_(settings) {}
-  Status Load();
+  // Calls `plan` with `mutex_` shared.
+  Status Update(const std::function<Status(Changes&)>& plan,
+                SharedStore::Reach reach = SharedStore::Reach::kAllNodes);
+  Status Absorb(std::span<const MetaStore::Change> changes);
   Status PassLakeGate(TableInfo& table);
+  Status CheckReplicas(const TableOptions& options) const;
 
-  // These need either lock.
+  // These need `mutex_`.
   Result<const Database*> FindDatabase(const std::string& name) const;
   Result<const Table*> FindTable(const TablePath& path) const;
+  Result<const Table*> FindTable(TableId id) const;
   Result<const Table*> FindPartitioned(const TablePath& path) const;
   static void ListRemovals(const Table& table, Changes& changes);
-  // It needs `changing_`.
-  Status RemovePartition(const PartitionInfo& partition);
-  // These need both.
   void Add(TableInfo table);
   void Add(PartitionInfo partition);
   void Remove(TableId id);
+  void Remove(PartitionId id);
 
-  MetaStore& store_;
+  SharedStore& store_;
   const Clock& clock_;
   const Settings& settings_;
 
   LakeGate lake_gate_;
-  // Held to make or alter a table, which may wait for a lake. It is taken before `changing_`.
+  // Held to make or alter a table, which may wait for a lake.
   std::mutex defining_;
-  // Held for the whole of a change, and taken before `mutex_`, which is held only to publish it.
-  std::mutex changing_;
   mutable std::shared_mutex mutex_;
   std::map<std::string, Database> databases_;
   std::map<TableId, Table> tables_;
   std::map<PartitionId, PartitionInfo> partitions_;
   int64_t next_id_ = 1;
+  int64_t unreserved_writer_ = 0;
   std::atomic<int64_t> alterations_ = 0;
 
+  // The ids that this node has reserved.
   std::mutex writers_mutex_;
   int64_t next_writer_ = 0;
-  int64_t writers_reserved_ = 0;
+  int64_t writers_end_ = 0;
+
+  SharedStore::Following following_;
 };
 
 }  // namespace freshet

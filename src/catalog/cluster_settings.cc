@@ -41,13 +41,21 @@ Status Apply(const ClusterSettings::Change& change, const Properties& initial,
 }  // namespace
 
 Status ClusterSettings::Load() {
-  for (const auto& [key, value] : TRY(store_.Scan(kKey))) {
-    TRY(ReadValue("the cluster's settings", kSettingsVersion, value, [&](ByteReader& in) {
-      while (!in.rest().empty()) {
-        const std::string name(in.Sized());
-        changed_[name] = in.Sized();
-      }
-    }));
+  following_ = TRY(store_.Follow(kKey, std::bind_front(&ClusterSettings::Absorb, this)));
+  return {};
+}
+
+Status ClusterSettings::Absorb(std::span<const MetaStore::Change> changes) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, value] : changes) {
+    changed_.clear();
+    TRY(ReadValue("the cluster's settings", kSettingsVersion, value.value_or(""),
+                  [&](ByteReader& in) {
+                    while (!in.rest().empty()) {
+                      const std::string name(in.Sized());
+                      changed_[name] = in.Sized();
+                    }
+                  }));
     live_.Set(TRY(ChangeSettings(live_.initial(), changed_)));
   }
   return {};
@@ -66,23 +74,23 @@ std::vector<ClusterSettings::Shown> ClusterSettings::Describe() const {
 }
 
 Status ClusterSettings::Alter(std::span<const Change> changes) {
-  const std::scoped_lock lock(mutex_);
-  Properties changed = changed_;
-  const auto apply_all = [&]() -> Result<Settings> {
-    for (const Change& change : changes) TRY(Apply(change, live_.initial().texts, changed));
-    return ChangeSettings(live_.initial(), changed);
-  };
-  Result<Settings> settings = apply_all();
-  if (!settings) return Fail(Errc::kInvalidClusterSetting, "{}", settings.error().message);
-  std::string value = NewValue(kSettingsVersion);
-  for (const auto& [name, text] : changed) {
-    PutSized(value, name);
-    PutSized(value, text);
-  }
-  TRY(store_.Commit({{kKey, value}}));
-  changed_ = std::move(changed);
-  live_.Set(*std::move(settings));
-  return {};
+  return store_.Update([&](SharedStore::Changes& stored) -> Status {
+    const std::scoped_lock lock(mutex_);
+    Properties changed = changed_;
+    const auto apply_all = [&]() -> Result<Settings> {
+      for (const Change& change : changes) TRY(Apply(change, live_.initial().texts, changed));
+      return ChangeSettings(live_.initial(), changed);
+    };
+    const Result<Settings> settings = apply_all();
+    if (!settings) return Fail(Errc::kInvalidClusterSetting, "{}", settings.error().message);
+    std::string value = NewValue(kSettingsVersion);
+    for (const auto& [name, text] : changed) {
+      PutSized(value, name);
+      PutSized(value, text);
+    }
+    stored = {{kKey, value}};
+    return {};
+  });
 }
 
 }  // namespace freshet

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/live_settings.h"
-#include "catalog/meta_store.h"
+#include "catalog/shared_store.h"
 #include "format/types.h"
 
 namespace freshet {
@@ -30,7 +30,7 @@ class ClusterSettings {
   };
 
   // The arguments outlive it.
-  ClusterSettings(MetaStore& store, LiveSettings& live) : store_(store), live_(live) {}
+  ClusterSettings(SharedStore& store, LiveSettings& live) : store_(store), live_(live) {}
   Status Load();
 
   [[nodiscard]] std::vector<Shown> Describe() const;
@@ -38,10 +38,13 @@ class ClusterSettings {
   Status Alter(std::span<const Change> changes);
 
  private:
-  MetaStore& store_;
+  Status Absorb(std::span<const MetaStore::Change> changes);
+
+  SharedStore& store_;
   LiveSettings& live_;
   mutable std::mutex mutex_;
   Properties changed_;
+  SharedStore::Following following_;
 };
 
 }  // namespace freshet

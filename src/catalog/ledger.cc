@@ -25,9 +25,18 @@ std::string EncodeEntry(const Ledger::Entry& entry) {
 }  // namespace
 
 Status Ledger::Load() {
-  for (const auto& [key, value] : TRY(store_.Scan(Key("")))) {
-    Entry& entry = entries_[key.substr(Key("").size())];
-    TRY(ReadValue(key, kLedgerVersion, value, [&](ByteReader& in) {
+  following_ = TRY(store_.Follow(Key(""), std::bind_front(&Ledger::Absorb, this)));
+  return {};
+}
+
+Status Ledger::Absorb(std::span<const MetaStore::Change> changes) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, value] : changes) {
+    const std::string name = key.substr(Key("").size());
+    entries_.erase(name);
+    if (!value) continue;
+    Entry& entry = entries_[name];
+    TRY(ReadValue(key, kLedgerVersion, *value, [&](ByteReader& in) {
       entry.expiry = in.Get<Timestamp>();
       while (!in.rest().empty()) {
         BucketId bucket{in.Get<TableId>(), in.Get<PartitionId>(), in.Get<int32_t>()};
@@ -61,38 +70,38 @@ std::vector<std::pair<BucketId, int64_t>> Ledger::AllNumbers() const {
 
 Status Ledger::Update(const std::string& name,
                       const std::function<Status(std::optional<Entry>&)>& change) {
+  return store_.Update([&](SharedStore::Changes& changes) -> Status {
+    const std::scoped_lock lock(mutex_);
+    const auto found = entries_.find(name);
+    const bool known = found != entries_.end();
+    std::optional<Entry> entry;
+    if (known && found->second.expiry > clock_.Now()) entry = found->second;
+    TRY(change(entry));
+    if (!known && !entry) return {};
+    if (!known && (entries_.size() >= kMaxEntries || name.size() > kMaxEntryNameSize)) {
+      return Fail(Errc::kTooLarge,
+                  "there may be {} entries of the kind '{}', with names of {} bytes", kMaxEntries,
+                  kind_, kMaxEntryNameSize);
+    }
+    changes = {{Key(name), entry.transform(EncodeEntry)}};
+    return {};
+  });
+}
+
+SharedStore::Changes Ledger::ListExpired() const {
   const std::scoped_lock lock(mutex_);
-  const auto found = entries_.find(name);
-  const bool known = found != entries_.end();
-  std::optional<Entry> entry;
-  if (known && found->second.expiry > clock_.Now()) entry = found->second;
-  TRY(change(entry));
-  if (!known && !entry) return {};
-  if (!known && (entries_.size() >= kMaxEntries || name.size() > kMaxEntryNameSize)) {
-    return Fail(Errc::kTooLarge, "there may be {} entries of the kind '{}', with names of {} bytes",
-                kMaxEntries, kind_, kMaxEntryNameSize);
+  SharedStore::Changes changes;
+  for (const auto& [name, entry] : entries_) {
+    if (entry.expiry <= clock_.Now()) changes.push_back({Key(name)});
   }
-  TRY(store_.Commit({{Key(name), entry.transform(EncodeEntry)}}));
-  if (entry) {
-    entries_[name] = *std::move(entry);
-  } else {
-    entries_.erase(found);
-  }
-  return {};
+  return changes;
 }
 
 Status Ledger::RemoveExpired() {
-  const std::scoped_lock lock(mutex_);
-  const auto expired = [now = clock_.Now()](const auto& named) {
-    return named.second.expiry <= now;
-  };
-  std::vector<MetaStore::Change> changes;
-  for (const auto& named : entries_) {
-    if (expired(named)) changes.push_back({Key(named.first)});
-  }
-  if (!changes.empty()) TRY(store_.Commit(changes));
-  std::erase_if(entries_, expired);
-  return {};
+  if (ListExpired().empty()) return {};
+  return store_.Update(
+      [&](SharedStore::Changes& changes) { return changes = ListExpired(), Status(); },
+      SharedStore::Reach::kThisNode);
 }
 
 }  // namespace freshet

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/ids.h"
-#include "catalog/meta_store.h"
+#include "catalog/shared_store.h"
 
 namespace freshet {
 
@@ -23,13 +23,14 @@ class Ledger {
   };
 
   // `kind` names its entries, in the store and in errors. `store` and `clock` outlive it.
-  Ledger(MetaStore& store, const Clock& clock, std::string kind)
+  Ledger(SharedStore& store, const Clock& clock, std::string kind)
       : store_(store), clock_(clock), kind_(std::move(kind)) {}
   Status Load();
 
   [[nodiscard]] std::optional<Entry> Find(const std::string& name) const;
   [[nodiscard]] std::vector<std::pair<BucketId, int64_t>> AllNumbers() const;
-  // Lets `change` make, change or remove an entry, with no other change in between.
+  // Lets `change` make, change or remove an entry, with no other change in between. It may be
+  // called again.
   Status Update(const std::string& name,
                 const std::function<Status(std::optional<Entry>&)>& change);
   Status RemoveExpired();
@@ -42,12 +43,16 @@ class Ledger {
     return fmt::format("ledger/{}/{}", kind_, name);
   }
 
-  MetaStore& store_;
+  Status Absorb(std::span<const MetaStore::Change> changes);
+  [[nodiscard]] SharedStore::Changes ListExpired() const;
+
+  SharedStore& store_;
   const Clock& clock_;
   const std::string kind_;
 
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
+  SharedStore::Following following_;
 };
 
 }  // namespace freshet

@@ -135,10 +135,8 @@ const std::map<Text, Parser>& Parsers() {
          return Integer(text, -kMaxInt, kMaxInt, options.auto_partition.retention);
        }},
       {"table.replication.factor",
-       [](Text text, TableOptions&) -> Status {
-         if (TRY(ParseInteger(text, 1, kMaxInt)) == 1) return {};
-         return Fail(Errc::kInvalidReplicationFactor, "{} replicas need more than the one server",
-                     text);
+       [](Text text, TableOptions& options) {
+         return Integer(text, 1, kMaxInt, options.replication_factor);
        }},
 
       {"table.statistics.columns", AnyText},

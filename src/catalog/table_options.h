@@ -36,6 +36,7 @@ struct TableOptions : Encodings {
   std::string version_column;
   std::string sequence_column;  // Empty if writes apply in the order of their arrival.
   AutoPartition auto_partition;
+  int32_t replication_factor = 1;
   bool keep_rows = false;                     // Whether a log table's rows outlive its log.
   Millis history = std::chrono::minutes(30);  // How far back a query can read.
   TieringOptions tiering;

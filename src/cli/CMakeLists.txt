@@ -1,6 +1,6 @@
 add_executable(freshet
-  allocator.cc http_client.cc load_command.cc machine.cc main.cc pipeline_command.cc
-  pipeline_file.cc rpc_client.cc serve.cc sql_command.cc tier_command.cc)
+  allocator.cc cluster_command.cc http_client.cc load_command.cc machine.cc main.cc
+  pipeline_command.cc pipeline_file.cc rpc_client.cc serve.cc sql_command.cc tier_command.cc)
 target_include_directories(freshet PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/..")
 target_compile_definitions(freshet PRIVATE FRESHET_VERSION="${PROJECT_VERSION}")
 if(FRESHET_SANITIZE)

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/cluster_command.h"
 #include "cli/load_command.h"
 #include "cli/pipeline_command.h"
 #include "cli/serve.h"
@@ -22,6 +23,7 @@ class Commands {
     AddTail();
     AddPipeline();
     AddTier();
+    AddCluster();
   }
 
   Status status;
@@ -168,6 +170,36 @@ class Commands {
     command.callback([this, &command] { status = RunTierCommand(command.remaining()); });
   }
 
+  void AddCluster() {
+    CLI::App& group =
+        *app_.add_subcommand("cluster", "Show and change where a cluster has its buckets");
+    group.require_subcommand(1)->fallthrough();
+    AddServerOptions(group);
+    group.add_flag("--json", json_, "Print the state as JSON, with every bucket");
+    // A star in `path` is the server.
+    const auto add = [&](const char* name, const char* help, ClusterOptions options) {
+      CLI::App& command = *group.add_subcommand(name, help)->fallthrough();
+      const size_t star = options.path.find('*');
+      if (star != std::string::npos)
+        command.add_option("id", server_id_, "Its tablet-server.id")->required();
+      command.callback([this, star, options = std::move(options)]() mutable {
+        if (star != std::string::npos) options.path.replace(star, 1, std::to_string(server_id_));
+        options.json = json_;
+        status = RunClusterCommand(server_, options);
+      });
+    };
+    add("status", "Show the servers, and the buckets that are not well", {});
+    add("rebalance", "Even out replicas and leaders, and wait until they have moved",
+        {.method = "POST", .path = "/rebalance", .await_rebalance = true});
+    add("drain", "Move all replicas off a server, and wait until they have gone",
+        {.method = "POST", .path = "/servers/*/drain", .await_rebalance = true});
+    add("restore", "Let a drained server have replicas again", {"POST", "/servers/*/restore"});
+    add("forget", "Remove a server that is drained and stopped", {"DELETE", "/servers/*"});
+    add("accept-loss",
+        "Elect stale replicas for buckets without a leader. Their newest rows are lost for good",
+        {"POST", "/accept-loss"});
+  }
+
   CLI::App& app_;
   std::string config_;
   std::vector<std::string> overrides_;
@@ -177,6 +209,8 @@ class Commands {
   LoadCommandOptions load_;
   TailOptions tail_;
   PipelineOptions pipeline_;
+  bool json_ = false;
+  int32_t server_id_ = 0;
 };
 
 }  // namespace

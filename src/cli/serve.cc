@@ -10,6 +10,7 @@
 #include "cdc/pipelines.h"
 #include "cli/allocator.h"
 #include "cli/machine.h"
+#include "cluster/cluster.h"
 #include "lake/lake.h"
 #include "server/http_server.h"
 #include "server/rpc_server.h"
@@ -60,15 +61,25 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
   const auto http = TRY(HttpServer::Start(settings));
   // A command that knows only bootstrap.servers asks for it.
   settings.texts["http.listener"] = format_as(http->address());
-  const auto node = TRY(Node::Open(settings, SystemDisk(), env, clock));
+  const auto interrupted = [&] {
+    constexpr timespec kNoWait{};
+    return sigtimedwait(&stop_signals, nullptr, &kNoWait) > 0;
+  };
+  const auto cluster =
+      settings.clustered()
+          ? TRY(cluster::Cluster::Open(settings, SystemDisk(), env, clock, interrupted))
+          : nullptr;
+  const auto single = cluster ? nullptr : TRY(Node::Open(settings, SystemDisk(), env, clock));
+  Node* const node = cluster ? &cluster->node() : single.get();
   const auto lake = TRY(Lake::Open(*node));
   const auto sql = TRY(Sql::Open(*node, *lake));
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
   auto streams = TRY(stream::Streams::Open(*sql));
   auto pipelines = TRY(cdc::Pipelines::Open(*sql));
-  Service service(*node, *lake);
+  Service service(*node, *lake, cluster.get());
   const auto rpc = TRY(RpcServer::Bind(service));
   node->StartBackground();
+  if (cluster) TRY(cluster->Join(rpc->addresses()));
   lake->Start();
   streams->Start();
   pipelines->Start();
@@ -78,12 +89,14 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
 
   WatchMemoryUntil(stop_signals, settings.memory_bytes);
   spdlog::info("stopping");
+  if (cluster) cluster->HandOver();
   lake->Stop();
   http->Detach();
   pipelines.reset();
   streams.reset();
   loads.reset();
   rpc->StopTakingRequests();
+  if (cluster) cluster->Leave();
   return node->Stop();
 }
 

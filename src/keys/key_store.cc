@@ -22,7 +22,7 @@ constexpr uint32_t kFormatVersion = 1;
 constexpr auto kIncomingFile = "/incoming.tmp";
 constexpr uint64_t kMaxBytesPerGet = 16 << 20;
 
-enum class Tag : uint8_t { kEnd, kRow };
+enum class Tag : uint8_t { kEnd, kRow, kAfter };
 
 std::string Prefix(StorageId bucket, Tag tag) {
   std::string prefix;
@@ -270,8 +270,14 @@ Status KeyStore::Load(StorageId bucket, State state,
 }
 
 Status KeyStore::Drop(int64_t owner) {
-  const std::string begin = Prefix({owner, 0}, Tag::kEnd);
-  const std::string end = Prefix({owner + 1, 0}, Tag::kEnd);
+  return DropRange(Prefix({owner, 0}, Tag::kEnd), Prefix({owner + 1, 0}, Tag::kEnd));
+}
+
+Status KeyStore::Drop(StorageId bucket) {
+  return DropRange(Prefix(bucket, Tag::kEnd), Prefix(bucket, Tag::kAfter));
+}
+
+Status KeyStore::DropRange(const std::string& begin, const std::string& end) {
   const rocksdb::Slice begin_slice(begin);
   const rocksdb::Slice end_slice(end);
   {

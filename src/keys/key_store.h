@@ -77,6 +77,7 @@ class KeyStore {
   Status Load(StorageId bucket, State state, const std::function<Status(const RowSink&)>& fill);
   // Removes the rows of all of an owner's buckets.
   Status Drop(int64_t owner);
+  Status Drop(StorageId bucket);
 
   [[nodiscard]] uint64_t cache_usage() const;
   void LimitCompaction(uint64_t bytes_per_second);
@@ -86,6 +87,7 @@ class KeyStore {
   class Writer;
 
   KeyStore(std::unique_ptr<rocksdb::DB> db, std::string directory);
+  Status DropRange(const std::string& begin, const std::string& end);
   Status Ingest(const std::function<Status(Writer&)>& fill);
 
   std::unique_ptr<rocksdb::DB> db_;

@@ -4,8 +4,10 @@ freshet_module(log
     batch_cursor.cc
     bucket_log.cc
     journal.cc
+    lineage.cc
     log_files.cc
     log_recovery.cc
+    log_replica.cc
     segment.cc
     writer_states.cc
   PUBLIC freshet_format)

@@ -26,34 +26,49 @@ std::string EncodeAnnexRecord(const BatchHeader& batch, const Annotation& annota
   return record;
 }
 
-Result<Annotation> AnnexReader::Next(const BatchHeader& batch) {
-  const auto damaged = [&] {
-    return Fail(Errc::kDamaged, "{} has no sound record for offset {} at byte {}",
-                files_.Path(rest_.file), batch.base, rest_.begin);
-  };
-  if (rest_.begin + kPrefixSize > rest_.end) return damaged();
-  std::array<char, kPrefixSize> prefix{};
-  TRY(files_.Read(rest_.file, rest_.begin, prefix));
-  const auto size = Load<uint32_t>(prefix.data());
-  if (rest_.begin + kPrefixSize + size > rest_.end) return damaged();
-  record_.clear();
-  TRY(files_.Read(rest_.file, rest_.begin + kPrefixSize, {Extend(record_, size), size}));
-
-  ByteReader in(record_);
-  if (Crc32c(record_) != Load<uint32_t>(&prefix[4]) || in.Get<Offset>() != batch.base ||
-      in.Get<uint32_t>() != batch.crc) {
-    return damaged();
-  }
+std::optional<Annotation> DecodeAnnexRecord(const BatchHeader& batch, ByteReader& records) {
+  const auto size = records.Get<uint32_t>();
+  const auto crc = records.Get<uint32_t>();
+  ByteReader in(records.Take(size));
+  if (Crc32c(in.rest()) != crc || in.Get<Offset>() != batch.base || in.Get<uint32_t>() != batch.crc)
+    return std::nullopt;
   Annotation annotation;
   annotation.transaction = static_cast<int64_t>(in.Varint());
   annotation.part = static_cast<int32_t>(in.Varint());
   for (uint64_t count = in.Varint(); count > 0 && in.ok(); --count) {
     annotation.superseded.push_back(batch.end() + -static_cast<int64_t>(in.Varint()));
   }
-  if (!in.ok()) return damaged();
+  if (!in.ok()) return std::nullopt;
   annotation.keys = in.rest();
-  rest_.begin += kPrefixSize + size;
   return annotation;
+}
+
+// 0 if it would end beyond the limit.
+Result<uint64_t> AnnexReader::NextSize() {
+  if (rest_.begin + kPrefixSize > rest_.end) return 0;
+  std::array<char, sizeof(uint32_t)> prefix{};
+  TRY(files_.Read(rest_.file, rest_.begin, prefix));
+  const uint64_t size = kPrefixSize + Load<uint32_t>(prefix.data());
+  return rest_.begin + size > rest_.end ? 0 : size;
+}
+
+Status AnnexReader::Skip() {
+  rest_.begin += TRY(NextSize());
+  return {};
+}
+
+Result<Annotation> AnnexReader::Next(const BatchHeader& batch) {
+  const uint64_t size = TRY(NextSize());
+  record_.clear();
+  if (size > 0) TRY(files_.Read(rest_.file, rest_.begin, {Extend(record_, size), size}));
+  ByteReader in(record_);
+  std::optional<Annotation> annotation = DecodeAnnexRecord(batch, in);
+  if (!annotation) {
+    return Fail(Errc::kDamaged, "{} has no sound record for offset {} at byte {}",
+                files_.Path(rest_.file), batch.base, rest_.begin);
+  }
+  rest_.begin += size;
+  return *std::move(annotation);
 }
 
 }  // namespace freshet

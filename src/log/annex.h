@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/bytes.h"
 #include "format/batch.h"
 #include "log/log_files.h"
 
@@ -25,6 +27,9 @@ struct Annotation {
 // The record of a batch that has been given its offsets.
 std::string EncodeAnnexRecord(const BatchHeader& batch, const Annotation& annotation);
 
+// Takes the next record, if it is whole and belongs to `batch`.
+std::optional<Annotation> DecodeAnnexRecord(const BatchHeader& batch, ByteReader& records);
+
 // Reads the records from a position of an annex up to a limit.
 class AnnexReader {
  public:
@@ -32,9 +37,13 @@ class AnnexReader {
 
   // Fails with kDamaged unless the next record is whole and belongs to `batch`.
   Result<Annotation> Next(const BatchHeader& batch);
+  // Moves past the next record without checking it.
+  Status Skip();
   [[nodiscard]] uint64_t position() const { return rest_.begin; }
 
  private:
+  Result<uint64_t> NextSize();
+
   LogFiles& files_;
   Extent rest_;
   std::string record_;

@@ -47,10 +47,6 @@ Result<OffsetRange> BucketLog::Append(BatchHeader header, std::string_view batch
   return OffsetRange{header.base, header.end()};
 }
 
-int32_t BucketLog::LeaderEpochAt(Offset offset) const {
-  return segments_[SegmentOf(offset)].traits().leader_epoch;
-}
-
 LogChanges BucketLog::ChangesSince(const LogMark& mark) const {
   LogChanges changes{.end = EndMark()};
   for (size_t i = SegmentOf(std::max(mark.segment, start())); i < segments_.size(); ++i) {
@@ -99,15 +95,19 @@ Result<Offset> BucketLog::FindTime(Timestamp time) {
   return std::min(TRY(segment->FindTime(time)), committed());
 }
 
-Result<LogReader> BucketLog::OpenReader(Offset offset, Annotations annotations) {
-  if (offset >= start() && offset < end())
-    return segments_[SegmentOf(offset)].OpenReader(offset, annotations);
+Status BucketLog::CheckHolds(Offset offset) const {
+  if (offset >= start() && offset < end()) return {};
   return Fail(Errc::kOffsetOutOfRange, "offset {} is outside the log, which runs from {} to {}",
               offset, start(), end());
 }
 
+Result<LogReader> BucketLog::OpenReader(Offset offset, Annotations annotations) {
+  TRY(CheckHolds(offset));
+  return segments_[SegmentOf(offset)].OpenReader(offset, annotations);
+}
+
 Result<Offset> BucketLog::Replay(Offset offset, uint64_t max_bytes, const Segment::Visitor& visit) {
-  return segments_[SegmentOf(offset)].Replay(offset, max_bytes, visit);
+  return segments_[SegmentOf(offset)].Replay({offset, committed()}, max_bytes, visit);
 }
 
 void BucketLog::Expire(Timestamp now, Millis ttl, Offset needed) {

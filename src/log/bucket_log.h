@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "log/lineage.h"
 #include "log/segment.h"
 #include "log/writer_states.h"
 
@@ -57,14 +58,15 @@ class BucketLog {
                              const Annotation* annotation = nullptr);
   // Later batches belong to this epoch.
   void SetLeaderEpoch(int32_t epoch) { leader_epoch_ = epoch; }
-  // The epoch in which the batch that holds `offset` was written.
-  [[nodiscard]] int32_t LeaderEpochAt(Offset offset) const;
+  [[nodiscard]] Lineage lineage() const;
 
   [[nodiscard]] LogChanges Unsynced() const;
   // `changes` are durable: in the log's own files if `in_place`, or else in the journal.
   void MarkSynced(const LogChanges& changes, bool in_place);
   // Shows readers the batches before `mark`.
   void Commit(const LogMark& mark);
+  // The same for an offset between two batches, which may be an earlier one.
+  Status SetCommitted(Offset offset);
   [[nodiscard]] LogMark EndMark() const;
 
   // Committed batches from the one that holds `offset`: at least one, and as many more of the same
@@ -74,7 +76,21 @@ class BucketLog {
   Result<Offset> FindTime(Timestamp time);
   // These are for an offset from the start to before the end, and keep to its segment.
   Result<LogReader> OpenReader(Offset offset, Annotations annotations);
+  // It ends at the committed offset.
   Result<Offset> Replay(Offset offset, uint64_t max_bytes, const Segment::Visitor& visit);
+
+  // As Segment::Ship(), whether they are committed or not.
+  Result<Shipment> Ship(Offset offset, uint64_t max_bytes);
+  // Appends what another log has shipped. A failure may leave some of it.
+  Status Receive(int32_t epoch, std::string_view batches, std::string_view annex);
+  // Takes back the batches from `offset` on, none of which is committed. Before the next append
+  // come a checkpoint, TrimFiles() and a sync of what that returns.
+  Status Truncate(Offset offset);
+  Result<LogChanges> TrimFiles();
+  // Has a log without batches start where another does, with that one's WritersAtStart(). Before
+  // the first append comes a checkpoint.
+  void StartAt(Offset offset, std::string_view writers);
+  [[nodiscard]] std::string WritersAtStart() const;
 
   // Drops the committed segments whose last batch is more than `ttl` old, up to `needed` at most.
   void Expire(Timestamp now, Millis ttl, Offset needed = Offset{INT64_MAX});
@@ -89,6 +105,7 @@ class BucketLog {
  private:
   // The segment that holds `offset`, which is not before the start.
   [[nodiscard]] size_t SegmentOf(Offset offset) const;
+  [[nodiscard]] Status CheckHolds(Offset offset) const;
   [[nodiscard]] LogChanges ChangesSince(const LogMark& mark) const;
   void Roll(Segment::Traits traits);
   [[nodiscard]] std::string Encode() const;

@@ -76,8 +76,9 @@ TEST_F(BucketLogTest, KeepsEpochsAndAnnotations) {
   Append({}, &annotation);
   for (const std::string& state : {std::string(), Checkpoint()}) {
     BucketLog reopened = Reopened(state);
-    EXPECT_EQ(reopened.LeaderEpochAt(Offset{2}), 0);
-    EXPECT_EQ(reopened.LeaderEpochAt(Offset{3}), 4);
+    EXPECT_THAT(reopened.lineage().runs,
+                testing::ElementsAre(testing::FieldsAre(0, Offset{3}),
+                                     testing::FieldsAre(4, reopened.end())));
     std::vector<Annotation> found;
     Must(reopened.Replay(Offset{3}, 1, [&](const auto&, auto, const Annotation& one) {
       found.push_back(one);

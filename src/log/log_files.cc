@@ -96,6 +96,15 @@ Result<std::vector<FileId>> LogFiles::ListFiles(StorageId log) {
   return files;
 }
 
+Status LogFiles::RemoveLog(StorageId log) {
+  {
+    const std::scoped_lock lock(mutex_);
+    for (Generation* open : {&recent_, &older_})
+      std::erase_if(*open, [&](const auto& entry) { return entry.first.log == log; });
+  }
+  return disk_.Remove(Directory(log));
+}
+
 Status LogFiles::RemoveLogs(int64_t owner) {
   for (const StorageId log : TRY(ListLogs(owner))) TRY(disk_.Remove(Directory(log)));
   // An open file would keep its space.

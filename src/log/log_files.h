@@ -48,6 +48,7 @@ class LogFiles {
   Result<std::vector<int64_t>> ListOwners();
   Result<std::vector<StorageId>> ListLogs(int64_t owner);
   Result<std::vector<FileId>> ListFiles(StorageId log);
+  Status RemoveLog(StorageId log);
   // Removes the owner's logs, but leaves it listed.
   Status RemoveLogs(int64_t owner);
   Status RemoveOwner(int64_t owner);

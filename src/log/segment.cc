@@ -199,13 +199,65 @@ Result<LogReader> Segment::OpenReader(Offset offset, Annotations annotations) {
   return LogReader(TRY(CursorAt(near, end_.position)), std::move(annex), offset);
 }
 
-Result<Offset> Segment::Replay(Offset offset, uint64_t max_bytes, const Visitor& visit) {
+Result<Offset> Segment::Replay(OffsetRange offsets, uint64_t max_bytes, const Visitor& visit) {
+  Offset offset = offsets.begin;
   LogReader reader = TRY(OpenReader(offset, Annotations::kRead));
-  for (uint64_t seen = 0; seen < max_bytes && TRY(reader.Next()); seen += reader.header().size) {
+  for (uint64_t seen = 0; seen < max_bytes && offset < offsets.end && TRY(reader.Next());
+       seen += reader.header().size) {
     TRY(visit(reader.header(), TRY(reader.ReadChecked()), reader.annotation()));
     offset = reader.header().end();
   }
   return offset;
+}
+
+Result<SegmentPoint> Segment::PointFrom(Offset offset) {
+  if (offset >= end_.offset) return end_;
+  SegmentPoint point = TRY(Search([&](const auto& near) { return near.offset <= offset; }));
+  if (point.offset == offset) return point;
+  BatchCursor cursor = TRY(CursorAt(point, end_.position));
+  AnnexReader annex(*files_, {file(FileKind::kAnnex), point.annex_position, end_.annex_position});
+  while (point.offset < offset && TRY(cursor.Next())) {
+    TRY(annex.Skip());
+    const BatchHeader& header = cursor.header();
+    point = {header.end(), header.timestamp, point.position + header.size, annex.position()};
+  }
+  return point;
+}
+
+Result<Shipment> Segment::Ship(Offset offset, uint64_t max_bytes) {
+  const SegmentPoint from = TRY(PointFrom(offset));
+  SegmentPoint to = end_;
+  if (const uint64_t bound = from.position + max_bytes; bound < to.position) {
+    to = TRY(Search([&](const auto& point) { return point.position <= bound; }));
+    if (to.offset <= from.offset) to = TRY(PointFrom(from.offset + 1));
+  }
+  const auto slice = [&](FileKind kind, uint64_t begin, uint64_t end) -> Result<LogSlice> {
+    if (begin == end) return LogSlice();
+    return LogSlice{
+        TRY(files_->Open(file(kind))), {file(kind), begin, end}, {from.offset, to.offset}};
+  };
+  return Shipment{traits_.leader_epoch, TRY(slice(FileKind::kLog, from.position, to.position)),
+                  TRY(slice(FileKind::kAnnex, from.annex_position, to.annex_position))};
+}
+
+Status Segment::Rewind(Offset offset) {
+  if (offset == base_) {
+    *this = Segment(*files_, log_, base_, Timestamp(), traits_);
+    return {};
+  }
+  const SegmentPoint end = TRY(PointFrom(offset));
+  uint64_t kept = stored_points_;
+  for (SegmentPoint point; kept > 0; --kept) {
+    const Status read = files_->Read(file(FileKind::kIndex), (kept - 1) * kPointSize,
+                                     {reinterpret_cast<char*>(&point), kPointSize});
+    if (read && point.position < end.position) break;
+  }
+  stored_points_ = kept;
+  std::erase_if(recent_points_, [&](const auto& point) { return point.position >= end.position; });
+  for (uint64_t* position : {&last_indexed_, &inherited_, &checked_begin_, &checked_end_})
+    *position = std::min(*position, end.position);
+  end_ = end;
+  return {};
 }
 
 Result<uint64_t> Segment::WriteIndex() {

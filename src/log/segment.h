@@ -21,6 +21,13 @@ struct SegmentPoint {
   uint64_t annex_position = 0;
 };
 
+// Batches as a follower is sent them, with their records of the annex if there is one.
+struct Shipment {
+  int32_t epoch = 0;  // In which they were written.
+  LogSlice batches;
+  LogSlice annex;
+};
+
 // One run of a log's batches: a file of them, a sparse index, and perhaps an annex. Its files are
 // made by its first append. Not thread-safe.
 class Segment {
@@ -53,9 +60,16 @@ class Segment {
   // The offset of the first batch stamped at or after `time`, or else the end.
   Result<Offset> FindTime(Timestamp time);
   Result<LogReader> OpenReader(Offset offset, Annotations annotations);
-  // Visits checked batches from the one that holds `offset` until `max_bytes` have been seen.
-  // Returns the offset after the last.
-  Result<Offset> Replay(Offset offset, uint64_t max_bytes, const Visitor& visit);
+  // Visits checked batches from the one that holds the first offset, until the last or until
+  // `max_bytes` have been seen. Returns the offset after them.
+  Result<Offset> Replay(OffsetRange offsets, uint64_t max_bytes, const Visitor& visit);
+
+  // The first place at or after `offset`.
+  Result<SegmentPoint> PointFrom(Offset offset);
+  // The batches from `offset`, where one starts: at least one, and about `max_bytes` at most.
+  Result<Shipment> Ship(Offset offset, uint64_t max_bytes);
+  // Forgets the batches from `offset` on. Settle() then cuts the files.
+  Status Rewind(Offset offset);
 
   // Writes the index entries that are only in memory, and returns how many the index has.
   Result<uint64_t> WriteIndex();

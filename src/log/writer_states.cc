@@ -35,6 +35,17 @@ void WriterStates::Record(const BatchHeader& batch) {
   if (writers_.size() > kMaxWriters) ForgetQuietest();
 }
 
+void WriterStates::Truncate(Offset offset) {
+  for (auto next = writers_.begin(); next != writers_.end();) {
+    auto& batches = next->second.batches;
+    const int32_t oldest = batches.front().sequence;
+    while (!batches.empty() && batches.back().offsets.begin >= offset) batches.pop_back();
+    // The batch before those was acknowledged, or the last of them would not have been sent.
+    if (batches.empty() && oldest > 0) batches.push_back({oldest - 1, {offset + -1, offset}});
+    next = batches.empty() ? writers_.erase(next) : std::next(next);
+  }
+}
+
 void WriterStates::ForgetQuietest() {
   std::vector<Offset> ends;
   ends.reserve(writers_.size());

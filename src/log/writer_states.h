@@ -20,6 +20,8 @@ class WriterStates {
   // The offsets that the batch already has, or none if it is next in its sequence.
   [[nodiscard]] Result<std::optional<OffsetRange>> Check(WriterSequence from) const;
   void Record(const BatchHeader& batch);
+  // Takes back the batches from `offset` on.
+  void Truncate(Offset offset);
   // Forgets the writers whose last batch is older than `time`. Returns whether there were any.
   bool ExpireBefore(Timestamp time);
 

@@ -4,8 +4,10 @@ freshet_module(server PRECOMPILED protobuf
     alter_calls.cc
     apis.cc
     catalog_calls.cc
+    cluster_calls.cc
     connection.cc
     fetch_call.cc
+    http_cluster.cc
     http_exchange.cc
     http_pipelines.cc
     http_routes.cc
@@ -23,5 +25,5 @@ freshet_module(server PRECOMPILED protobuf
     snapshot_calls.cc
     url_text.cc
     write_calls.cc
-  PUBLIC freshet_cdc freshet_load freshet_stream freshet_wire
+  PUBLIC freshet_cdc freshet_cluster freshet_load freshet_stream freshet_wire
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::arrow prometheus-cpp::core)

@@ -92,6 +92,11 @@ constexpr auto kApis = std::to_array<Api>({
     {kAlterSettings, "alter_cluster_configs", 0, Blocking<calls::AlterSettings>},
     {kDescribeSettings, "describe_cluster_configs", 0, Inline<calls::DescribeSettings>},
     {kHealth, "get_cluster_health", 0, Inline<calls::Health>},
+    {kAddServerTag, "add_server_tag", 0, Blocking<calls::AddServerTag>},
+    {kRemoveServerTag, "remove_server_tag", 0, Blocking<calls::RemoveServerTag>},
+    {kRebalance, "rebalance", 0, Blocking<calls::StartRebalance>},
+    {kRebalanceProgress, "list_rebalance_progress", 0, Inline<calls::RebalanceProgress>},
+    {kCancelRebalance, "cancel_rebalance", 0, Blocking<calls::CancelRebalance>},
     {kCreateAcls, "create_acls", 0, Blocking<calls::CreateAcls>},
     {kListAcls, "list_acls", 0, Inline<calls::ListAcls>},
     {kDropAcls, "drop_acls", 0, Blocking<calls::DropAcls>},
@@ -113,9 +118,10 @@ Status Admit(const Call& call, const Api& api) {
 
 std::span<const Api> Apis() { return kApis; }
 
-Service::Service(Node& node, Lake& lake)
+Service::Service(Node& node, Lake& lake, cluster::Cluster* cluster)
     : node(node),
       lake(lake),
+      cluster(cluster),
       requests(node.storage().budget.network() / 2),
       replies(node.storage().budget.network() / 2) {
   for (const Api& api : kApis) counts.try_emplace(api.key);

@@ -14,6 +14,9 @@
 namespace freshet {
 
 class Lake;
+namespace cluster {
+class Cluster;
+}
 
 // What all connections share. Thread-safe.
 struct Service {
@@ -22,14 +25,19 @@ struct Service {
     std::atomic<uint64_t> errors = 0;  // Of whole requests, and of single buckets.
   };
 
-  Service(Node& node, Lake& lake);
+  Service(Node& node, Lake& lake, cluster::Cluster* cluster);
 
   [[nodiscard]] const Settings& settings() const { return node.storage().settings; }
   [[nodiscard]] uint64_t max_reply_bytes() const { return node.storage().budget.largest_item(); }
+  [[nodiscard]] Result<cluster::Cluster*> FindCluster() const {
+    if (cluster) return cluster;
+    return Fail(Errc::kUnsupported, "this is a single node, as cluster.etcd.endpoints is not set");
+  }
 
   Node& node;
   Lake& lake;
-  MemoryPool requests;  // Frames being received, and fetches that wait.
+  cluster::Cluster* const cluster;  // Null on a single node.
+  MemoryPool requests;              // Frames being received, and fetches that wait.
   MemoryPool replies;
   // One connection at a time may receive beyond `requests`, so that some frame always completes.
   std::atomic<bool> overdraft_taken = false;
@@ -56,7 +64,8 @@ class Session {
   virtual void RunBlocking(Task task) = 0;
   virtual void Send(int32_t request_id, Reply reply) = 0;
 
-  Address advertised;  // Where this client reaches the server.
+  std::string listener;  // Its name.
+  Address advertised;    // Where this client reaches the server.
   bool sasl = false;
   bool authenticated = false;
   Identity identity;  // A blocking task may read it too.

@@ -18,7 +18,16 @@ Status GetSecurityToken(const Call& call, const pb::Empty& request,
 // metadata_calls.cc
 Status GetMetadata(const Call& call, const pb::MetadataRequest& request,
                    pb::MetadataResponse& response);
+
+// cluster_calls.cc
 Status Health(const Call& call, const pb::Empty& request, pb::HealthResponse& response);
+Status AddServerTag(const Call& call, const pb::ServerTagRequest& request, pb::Empty& response);
+Status RemoveServerTag(const Call& call, const pb::ServerTagRequest& request, pb::Empty& response);
+Status StartRebalance(const Call& call, const pb::RebalanceRequest& request,
+                      pb::RebalanceId& response);
+Status RebalanceProgress(const Call& call, const pb::RebalanceId& request,
+                         pb::RebalanceProgress& response);
+Status CancelRebalance(const Call& call, const pb::RebalanceId& request, pb::Empty& response);
 
 // catalog_calls.cc
 Status CreateDatabase(const Call& call, const pb::CreateDatabaseRequest& request,

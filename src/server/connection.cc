@@ -9,6 +9,7 @@
 #include <deque>
 
 #include "base/bytes.h"
+#include "cluster/cluster.h"
 #include "server/apis.h"
 #include "server/calls.h"
 
@@ -210,6 +211,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
         continue;
       }
       if (bytes.size() < header->frame_size) return Need::kBytes;
+      if (header->key == ApiKey::kPeer && service_.cluster) return HandToCluster();
       if (!HasMemoryFor(header->key)) return Need::kMemory;
       const std::string_view body =
           bytes.substr(RequestHeader::kSize, header->frame_size - RequestHeader::kSize);
@@ -219,6 +221,15 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
       Dispatch({&service_, shared_from_this(), *header}, body);
       bytes.remove_prefix(header->frame_size);
     }
+  }
+
+  // The other side sends nothing more until the cluster has answered, and then proves who it is.
+  Need HandToCluster() {
+    boost::system::error_code error;
+    if (socket_.non_blocking(false, error)) return Need::kClose;
+    const int descriptor = socket_.release(error);
+    if (!error) service_.cluster->AcceptPeer(descriptor);
+    return Need::kClose;
   }
 
   [[nodiscard]] Status CheckSize(const RequestHeader& header) const {
@@ -397,6 +408,7 @@ void ServeConnection(tcp::socket socket, const Listener& listener, Service& serv
     return;
 
   const auto connection = std::make_shared<Connection>(std::move(socket), service, blocking);
+  connection->listener = listener.name;
   connection->sasl = listener.sasl;
   connection->identity = {.host = remote.address().to_string(), .trusted = listener.trusted};
   connection->authenticated = !listener.sasl;

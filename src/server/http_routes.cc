@@ -6,7 +6,9 @@
 #include <boost/asio/ip/address.hpp>
 #include <ranges>
 
+#include "cluster/cluster.h"
 #include "load/stream_load.h"
+#include "server/http_cluster.h"
 #include "server/http_pipelines.h"
 #include "server/metrics.h"
 #include "server/url_text.h"
@@ -68,12 +70,31 @@ class Router {
   void Route() {
     Loads& loads = services_.loads;
     if (Is("GET", "/healthz")) {
-      const Status health = services_.service.node.CheckHealth();
+      Status health = services_.service.node.CheckHealth();
+      if (health && services_.service.cluster) health = services_.service.cluster->CheckMember();
       exchange_.Reply(health ? 200 : 503, kText, health ? "ok\n" : health.error().message + "\n");
     } else if (Is("GET", "/metrics")) {
       exchange_.Reply(200, "text/plain; version=0.0.4; charset=utf-8", RenderMetrics(services_));
     } else if (Is("GET", "/")) {
       exchange_.Reply(200, kText, kGuide);
+    } else if (Is("GET", "/v1/cluster")) {
+      Administer(&ClusterRoutes::Show);
+    } else if (Is("POST", "/v1/cluster/rebalance")) {
+      Administer(&ClusterRoutes::Rebalance);
+    } else if (Is("POST", "/v1/cluster/accept-loss")) {
+      Administer(&ClusterRoutes::AcceptLoss);
+    } else if (Is("POST", "/v1/cluster/servers/*/drain")) {
+      Administer(&ClusterRoutes::Drain, request_.path.database);
+    } else if (Is("POST", "/v1/cluster/servers/*/restore")) {
+      Administer(&ClusterRoutes::Restore, request_.path.database);
+    } else if (Is("DELETE", "/v1/cluster/servers/*")) {
+      Administer(&ClusterRoutes::Forget, request_.path.database);
+    } else if (services_.service.cluster && (path_.starts_with("/api/") || path_ == "/v1/sql" ||
+                                             path_.starts_with("/v1/pipelines"))) {
+      ReplyWithError(
+          exchange_,
+          {Errc::kUnsupported,
+           "a cluster serves Fluss's protocol; SQL, loads and pipelines need a single node"});
     } else if (Is("GET", "/api/bootstrap")) {
       exchange_.Reply(200, kJsonType, R"({"msg":"success","code":0,"data":{},"count":0})");
     } else if (Is("GET", "/api/_load_error_log")) {
@@ -130,10 +151,16 @@ class Router {
       "PUT  /api/{database}/_stream_load_2pc\n"
       "GET  /api/{database}/{table}/_schema\n"
       "GET  /api/{database}/get_load_state?label=\n"
+      "GET  /v1/cluster\n"
+      "POST /v1/cluster/rebalance\n"
+      "POST /v1/cluster/accept-loss\n"
+      "POST /v1/cluster/servers/{id}/drain\n"
+      "POST /v1/cluster/servers/{id}/restore\n"
+      "DELETE /v1/cluster/servers/{id}\n"
       "GET  /healthz\n"
       "GET  /metrics\n";
 
-  // The stars of `pattern` are the database and the table, or a pipeline.
+  // The stars of `pattern` are the database and the table, or else a pipeline or a server.
   bool Is(const std::string& method, std::string_view pattern) {
     std::vector<std::string> names;
     const auto matches = [&](auto wanted, auto part) {
@@ -166,8 +193,15 @@ class Router {
   }
 
   void Pipeline(auto route, const auto&... arguments) {
+    Serve(PipelineRoutes(services_.pipelines, request_.who, exchange_), route, arguments...);
+  }
+
+  void Administer(auto route, const auto&... arguments) {
+    Serve(ClusterRoutes(services_.service, request_.who, exchange_), route, arguments...);
+  }
+
+  void Serve(auto routes, auto route, const auto&... arguments) {
     if (!LogIn()) return;
-    PipelineRoutes routes(services_.pipelines, request_.who, exchange_);
     if (const Status status = (routes.*route)(arguments...); !status)
       ReplyWithError(exchange_, status.error());
   }

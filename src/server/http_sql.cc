@@ -39,6 +39,7 @@ std::pair<int, const char*> StatusOf(Errc code) {
     case kTableMissing:
     case kPartitionMissing:
     case kLakeSnapshotMissing:
+    case kServerMissing:
     case kFileMissing:
       return {404, "NOT_FOUND"};
     case kDatabaseExists:
@@ -48,6 +49,7 @@ std::pair<int, const char*> StatusOf(Errc code) {
     case kInUse:
       return {409, "ALREADY_EXISTS"};
     case kConflict:
+    case kRebalanceRefused:
       return {409, "CONFLICT"};
     case kTooLarge:
       return {413, "TOO_LARGE"};

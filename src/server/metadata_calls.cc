@@ -1,6 +1,7 @@
 #include <set>
 
 #include "catalog/lake_choice.h"
+#include "cluster/cluster.h"
 #include "server/calls.h"
 
 namespace freshet::calls {
@@ -14,12 +15,28 @@ class MetadataBuilder {
   MetadataBuilder(const Call& call, pb::MetadataResponse& response)
       : settings_(call.service->settings()),
         max_buckets_(call.service->max_reply_bytes() / kBytesPerBucket),
+        layout_(call.service->cluster ? call.service->cluster->layout() : nullptr),
         response_(response) {}
 
-  void Describe(pb::ServerNode& node, const Address& address) const {
-    node.set_id(settings_.server_id);
-    node.set_host(address.host);
-    node.set_port(address.port);
+  // Any node can coordinate, so each names itself.
+  void AddServers(const Session& session) {
+    const auto describe = [&](pb::ServerNode& node, int32_t id, const Address& address) {
+      node.set_id(id);
+      node.set_host(address.host);
+      node.set_port(address.port);
+      if (!layout_) return;
+      if (const auto server = layout_->servers.find(id);
+          server != layout_->servers.end() && !server->second.rack.empty())
+        node.set_rack(server->second.rack);
+    };
+    describe(*response_.mutable_coordinator(), settings_.server_id, session.advertised);
+    describe(*response_.add_tablet_servers(), settings_.server_id, session.advertised);
+    if (!layout_) return;
+    for (const auto& [id, member] : layout_->members) {
+      const auto address = member.listeners.find(session.listener);
+      if (id != settings_.server_id && address != member.listeners.end())
+        describe(*response_.add_tablet_servers(), id, address->second);
+    }
   }
 
   Status Add(const TableInfo& table) {
@@ -32,7 +49,8 @@ class MetadataBuilder {
     entry.set_table_json(ToJson(ShownToClients(table, settings_)));
     entry.set_created_time(table.created.time_since_epoch().count());
     entry.set_modified_time(table.modified.time_since_epoch().count());
-    return AddBuckets(entry, table.partitioned() ? 0 : *table.descriptor.bucket_count);
+    return AddBuckets(entry, entry.table_id(),
+                      table.partitioned() ? 0 : *table.descriptor.bucket_count);
   }
 
   Status Add(const PartitionInfo& partition) {
@@ -42,22 +60,29 @@ class MetadataBuilder {
     entry.set_name(partition.name);
     entry.set_partition_id(std::to_underlying(partition.id));
     entry.set_bucket_count(partition.bucket_count);
-    return AddBuckets(entry, partition.bucket_count);
+    return AddBuckets(entry, entry.partition_id(), partition.bucket_count);
   }
 
  private:
-  Status AddBuckets(auto& owner, int32_t count) {
+  Status AddBuckets(auto& owner, int64_t owner_id, int32_t count) {
     bucket_count_ += count;
     if (bucket_count_ > max_buckets_) {
       return Fail(Errc::kTooLarge, "one reply describes {} buckets at most", max_buckets_);
     }
+    const cluster::ServerId self = settings_.server_id;
+    const cluster::Placement alone{.replicas = {self}, .in_sync = {self}, .leader = self};
     for (int32_t i = 0; i < count; ++i) {
       pb::BucketMetadata& bucket = *owner.add_buckets();
       bucket.set_bucket_id(i);
-      bucket.set_leader_id(settings_.server_id);
-      bucket.set_leader_epoch(0);
-      bucket.add_replicas(settings_.server_id);
-      bucket.add_in_sync_replicas(settings_.server_id);
+      const cluster::Placement* placement =
+          layout_ ? layout_->FindPlacement({owner_id, i}) : &alone;
+      if (!placement) continue;
+      if (!layout_ || layout_->LeaderOf(*placement) != cluster::kNobody)
+        bucket.set_leader_id(placement->leader);
+      bucket.set_leader_epoch(placement->epoch);
+      bucket.mutable_replicas()->Assign(placement->replicas.begin(), placement->replicas.end());
+      bucket.mutable_in_sync_replicas()->Assign(placement->in_sync.begin(),
+                                                placement->in_sync.end());
     }
     return {};
   }
@@ -65,6 +90,7 @@ class MetadataBuilder {
   const Settings& settings_;
   uint64_t max_buckets_;
   uint64_t bucket_count_ = 0;
+  std::shared_ptr<const cluster::Layout> layout_;  // Null on a single node.
   pb::MetadataResponse& response_;
   std::set<int64_t> owners_;
 };
@@ -75,8 +101,7 @@ Status GetMetadata(const Call& call, const pb::MetadataRequest& request,
                    pb::MetadataResponse& response) {
   const Catalog& catalog = call.node().catalog();
   MetadataBuilder builder(call, response);
-  builder.Describe(*response.mutable_coordinator(), call.session->advertised);
-  builder.Describe(*response.add_tablet_servers(), call.session->advertised);
+  builder.AddServers(*call.session);
   // What the client may not see is left out.
   for (const pb::TablePath& path : request.tables()) {
     const TablePath table{path.database(), path.table()};
@@ -93,30 +118,6 @@ Status GetMetadata(const Call& call, const pb::MetadataRequest& request,
     const PartitionInfo partition = TRY(catalog.GetPartition(PartitionId{id}));
     if (call.Check(Operation::kDescribe, partition.table)) TRY(builder.Add(partition));
   }
-  return {};
-}
-
-Status Health(const Call& call, const pb::Empty& /*request*/, pb::HealthResponse& response) {
-  constexpr int32_t kGreen = 0;
-  constexpr int32_t kRed = 2;
-  TRY(call.Check(Operation::kDescribe, Resource::Cluster()));
-  const Catalog& catalog = call.node().catalog();
-  int32_t all = 0;
-  for (const auto& table : catalog.AllTables()) {
-    if (!table->partitioned()) {
-      all += *table->descriptor.bucket_count;
-      continue;
-    }
-    for (const PartitionInfo& partition : TRY(catalog.ListPartitions(*table, {})))
-      all += partition.bucket_count;
-  }
-  int32_t online = all;
-  for (const auto& bucket : call.node().buckets().All()) online -= bucket->CheckOnline() ? 0 : 1;
-  response.set_replicas(all);
-  response.set_leaders(all);
-  response.set_in_sync_replicas(online);
-  response.set_active_leaders(online);
-  response.set_status(call.node().CheckHealth() ? kGreen : kRed);
   return {};
 }
 

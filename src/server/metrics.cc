@@ -6,6 +6,8 @@
 #include <deque>
 
 #include "cdc/pipelines.h"
+#include "cluster/cluster.h"
+#include "cluster/health.h"
 #include "lake/lake.h"
 #include "server/apis.h"
 #include "stream/streams.h"
@@ -56,6 +58,15 @@ std::string RenderMetrics(const HttpServices& services) {
   Add(family("rowset_cpu_seconds_total", "CPU time spent on building and compacting rowsets."),
       static_cast<double>(storage.counters.rowset_cpu_nanos) / 1e9);
   Add(family("open_log_files", "Log files that are open."), storage.files.open_count());
+
+  const auto layout = service.cluster ? service.cluster->layout() : nullptr;
+  const cluster::Health health =
+      layout ? cluster::HealthOf(*layout) : cluster::HealthOfSingle(service.node);
+  Add(family("cluster_members", "Servers that hold a lease."), layout ? layout->members.size() : 1);
+  Add(family("cluster_leaderless_buckets", "Buckets that nobody leads."),
+      health.buckets - health.led_buckets);
+  Add(family("cluster_lagging_replicas", "Replicas that are not in sync."),
+      health.replicas - health.in_sync_replicas);
 
   auto& lag = family("tiering_lag_rows", "Offsets of a table that the lake lacks.");
   auto& snapshot = family("tiering_snapshot", "The lake table's newest snapshot, or -1.");

@@ -2,6 +2,7 @@
 #include "server/calls.h"
 #include "table/log_scan.h"
 #include "table/missing_rows.h"
+#include "table/receipt.h"
 #include "wire/write_request.h"
 
 namespace freshet::calls {
@@ -132,24 +133,26 @@ Status Lookup(const Call& call, std::string_view body) {
     call.Answer(ReadKeys(call, request));
     return {};
   }
-  std::vector<std::shared_ptr<Bucket>> buckets;
+  Receipt receipt(call.node().storage(), call.node().committer(), Receipt::Acks::kInSyncReplicas);
   Status inserted;
   for (const auto& part : request.buckets()) {
     inserted = inserted.and_then([&]() -> Status {
       TRY(call.Check(Operation::kRead, TableId{request.table_id()}));
       const auto bucket =
           TRY(FindBucket(call, Operation::kWrite, request.table_id(), part, part.bucket_id()));
-      return InsertMissingRows(call.node().catalog(), *buckets.emplace_back(bucket), KeysOf(part));
+      TRY(receipt.Write(bucket, [&](Bucket& to) {
+        return InsertMissingRows(call.node().catalog(), to, KeysOf(part));
+      }));
+      return {};
     });
   }
-  call.node().committer().AfterCommit(
-      std::move(buckets),
-      [call, inserted, &request, arena = std::move(arena)](const Status& committed) mutable {
-        call.session->Defer(
-            [call, status = inserted ? committed : inserted, &request, arena = std::move(arena)] {
-              call.Answer(status ? ReadKeys(call, request) : Reply(status.error()));
-            });
-      });
+  std::move(receipt).Then([call, inserted, &request,
+                           arena = std::move(arena)](std::span<const Status> outcomes) mutable {
+    for (const Status& outcome : outcomes) inserted = inserted ? outcome : inserted;
+    call.session->Defer([call, status = inserted, &request, arena = std::move(arena)] {
+      call.Answer(status ? ReadKeys(call, request) : Reply(status.error()));
+    });
+  });
   return {};
 }
 

@@ -39,8 +39,9 @@ Status Describe(const Call& call, const TableInfo& table,
       entry.set_log_offset(std::to_underlying(snapshot.state.end));
     }
     if (!all.empty() || which == Which::kAll) continue;
-    // A reader that is offered none takes the changelog for the whole table.
-    if (TRY(TRY(call.node().buckets().Find(bucket))->Bounds()).begin > Offset{}) {
+    // A reader that is offered none takes the changelog for the whole table, as a cluster's is.
+    if (!call.service->cluster &&
+        TRY(TRY(call.node().buckets().Find(bucket))->Bounds()).begin > Offset{}) {
       return Fail(Errc::kSnapshotMissing,
                   "bucket {} of {} has lost its snapshots, and its early changelog has expired",
                   bucket.index, table.path);

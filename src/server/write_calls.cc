@@ -1,4 +1,5 @@
 #include "server/calls.h"
+#include "table/receipt.h"
 #include "wire/write_request.h"
 
 namespace freshet::calls {
@@ -32,15 +33,22 @@ Status Write(const Call& call, std::string_view body) {
   }
   const Status allowed = call.Check(Operation::kWrite, request.table);
   const bool keyed = call.header.key == ApiKey::kPutKv;
-  std::vector<std::shared_ptr<Bucket>> buckets;
+  Node& node = call.node();
+  // Even with no acks the reply waits for the leader's disk.
+  Receipt receipt(node.storage(), node.committer(),
+                  request.acks < 0 ? Receipt::Acks::kInSyncReplicas : Receipt::Acks::kLeader);
   const auto write = [&](const WriteRequest::Bucket& part) -> Result<Offset> {
     TRY(allowed);
-    Bucket& bucket = *buckets.emplace_back(TRY(call.node().buckets().Find(
-        {request.table, part.partition, part.index}, part.routing_bucket_count)));
-    if (!keyed) return TRY(bucket.Append(part.records)).begin;
-    const Result<OffsetRange> offsets = bucket.Put(
-        part.records, {request.target_columns, static_cast<MergeMode>(request.merge_mode)});
-    call.node().ManageRows();
+    const Result<OffsetRange> offsets = receipt.Write(
+        TRY(node.buckets().Find({request.table, part.partition, part.index},
+                                part.routing_bucket_count)),
+        [&](Bucket& bucket) {
+          return keyed ? bucket.Put(part.records, {request.target_columns,
+                                                   static_cast<MergeMode>(request.merge_mode)})
+                       : bucket.Append(part.records);
+        });
+    if (!keyed) return TRY(offsets).begin;
+    node.ManageRows();
     return TRY(offsets).end;
   };
 
@@ -59,13 +67,15 @@ Status Write(const Call& call, std::string_view body) {
     }
   }
 
-  // Whatever `acks` says, the reply waits for the commit.
-  call.node().committer().AfterCommit(
-      std::move(buckets), [call, response = std::move(response)](const Status& committed) mutable {
+  std::move(receipt).Then(
+      [call, response = std::move(response)](std::span<const Status> outcomes) mutable {
+        auto next = outcomes.begin();
         for (auto& answer : *response.mutable_buckets()) {
-          if (committed || answer.has_error_code()) continue;
-          answer.clear_offset();
-          FailBucket(call, answer, committed.error());
+          if (answer.has_error_code()) continue;
+          if (const Status& outcome = *next++; !outcome) {
+            answer.clear_offset();
+            FailBucket(call, answer, outcome.error());
+          }
         }
         call.session->Post(
             [call, reply = Reply(response)]() mutable { call.Answer(std::move(reply)); });

@@ -2,6 +2,7 @@ freshet_module(table
   SOURCES
     bucket.cc
     bucket_map.cc
+    bucket_replica.cc
     changelog.cc
     checkpointer.cc
     commit_record.cc
@@ -12,6 +13,7 @@ freshet_module(table
     markers.cc
     missing_rows.cc
     node.cc
+    receipt.cc
     recovery.cc
     row_merger.cc
     row_router.cc
@@ -25,4 +27,4 @@ freshet_module(table
     write_gate.cc
   PUBLIC freshet_catalog freshet_keys freshet_log freshet_rowset)
 
-freshet_tests(table SOURCES crash_test.cc node_test.cc stored_formats_test.cc)
+freshet_tests(table SOURCES crash_test.cc node_test.cc replica_test.cc stored_formats_test.cc)

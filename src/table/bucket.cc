@@ -23,6 +23,7 @@ Bucket::Bucket(Storage& storage, std::shared_ptr<CurrentTable> table, BucketId i
       keyed_(table_->Get()->info->keyed()),
       log_(storage.files, id.storage(), storage.settings.segment_bytes) {
   if (keyed_) MakeViews(std::nullopt, std::nullopt);
+  if (storage.settings.clustered() && !IsInternal(id)) replica_.role = Replica::Role::kFollower;
 }
 
 void Bucket::MakeViews(std::optional<KeyStore::State> rows,
@@ -39,8 +40,17 @@ Result<Bucket::Lock> Bucket::LockOnline() const {
   return lock;
 }
 
+Result<Bucket::Lock> Bucket::LockServing() const {
+  Lock lock(mutex_);
+  // A leader that is offline hands over if it can.
+  if (offline_ && replica_.role != Replica::Role::kFollower && !replica_.resigning)
+    return std::unexpected(*offline_);
+  if (offline_ || !IsServing()) return NotLeader();
+  return lock;
+}
+
 Result<Bucket::Lock> Bucket::LockKeyed() const {
-  if (keyed_) return LockOnline();
+  if (keyed_) return LockServing();
   return Fail(Errc::kNoPrimaryKey, "table {} has no primary key", table()->info->path);
 }
 
@@ -72,7 +82,7 @@ Result<OffsetRange> Bucket::Append(std::string_view batches) {
   } while (!rest.empty());
   TRY(storage_.gate.Admit(batches.size()));
 
-  Lock lock = TRY(LockOnline());
+  Lock lock = TRY(LockServing());
   const auto append_all = [&]() -> Result<OffsetRange> {
     std::optional<OffsetRange> all;
     for (const BatchHeader& header : headers) {
@@ -104,7 +114,7 @@ Result<OffsetRange> Bucket::Put(std::string_view batch, const WriteMode& mode) {
 }
 
 Status Bucket::Apply(std::string_view batch, const WriteMode& mode, const Origin& origin) {
-  Lock lock = TRY(LockOnline());
+  Lock lock = TRY(LockServing());
   if (keyed_) {
     KvBatchReader reader = TRY(KvBatchReader::Open(batch));
     TRY(WriteKeys(reader, mode, origin));
@@ -162,9 +172,13 @@ Result<OffsetRange> Bucket::WriteKeys(KvBatchReader& batch, const WriteMode& mod
 Result<OffsetRange> Bucket::Write(const BatchHeader& header, std::string_view batch, Timestamp now,
                                   const Annotation* annotation) {
   const OffsetRange offsets = TRY(log_.Append(header, batch, now, annotation));
-  if (!IsInternal(id_)) storage_.counters.rows += header.record_count;
-  storage_.counters.uncheckpointed_bytes += batch.size() * (keyed_ ? kChangelogReplayCost : 1);
+  Count(header.record_count, batch.size());
   return offsets;
+}
+
+void Bucket::Count(int64_t rows, uint64_t bytes) {
+  if (!IsInternal(id_)) storage_.counters.rows += rows;
+  storage_.counters.uncheckpointed_bytes += bytes * (keyed_ ? kChangelogReplayCost : 1);
 }
 
 Result<int64_t> Bucket::NextAutoIncrement() {
@@ -177,12 +191,13 @@ Result<int64_t> Bucket::NextAutoIncrement() {
 }
 
 void Bucket::FinishWrite(Lock lock) {
+  if (replica_.on_write) replica_.on_write();
   if (storage_.settings.durability == Durability::kOs) CommitTo(log_.EndMark(), std::move(lock));
 }
 
 LogChanges Bucket::Unsynced() const {
   const Lock lock(mutex_);
-  return log_.Unsynced();
+  return offline_ ? LogChanges() : log_.Unsynced();
 }
 
 void Bucket::Commit(const LogChanges& changes, bool in_place) {
@@ -193,6 +208,10 @@ void Bucket::Commit(const LogChanges& changes, bool in_place) {
 
 void Bucket::CommitTo(const LogMark& mark, Lock lock) {
   if (mark.point.offset <= log_.committed()) return;
+  if (replica_.role != Replica::Role::kAlone) {
+    Advance(std::move(lock));
+    return;
+  }
   keys_.ForEach([&](KeyIndex& index) { index.Commit(mark.point.offset); });
   log_.Commit(mark);
   WakeWatchers(std::move(lock));
@@ -297,9 +316,9 @@ Result<int64_t> Bucket::CountRows() const {
   return keyed_ ? keys_.rows->row_count() : log_.committed() - log_.start();
 }
 
-Result<std::optional<Bucket::Checkpoint>> Bucket::BeginCheckpoint() {
+Result<std::optional<Bucket::Checkpoint>> Bucket::BeginCheckpoint(bool with_keys) {
   const Lock lock(mutex_);
-  const bool keys_changed = keyed_ && keys_.rows->changed();
+  const bool keys_changed = with_keys && keyed_ && keys_.rows->changed();
   if (offline_ || (!log_.changed() && !keys_changed)) return std::nullopt;
   Checkpoint checkpoint{TRY(log_.BeginCheckpoint())};
   if (keys_changed)
@@ -320,7 +339,10 @@ Status Bucket::RecoverLog(std::string_view state, Offset synced) {
     MakeViews(rows, TRY(storage_.keys->StateOf(TombstonesOf(id_.storage()))));
     synced = std::max(synced, keys_.rows->committed());
   }
-  return log_.Recover(state, synced);
+  TRY(log_.Recover(state, synced));
+  if (replica_.role == Replica::Role::kAlone) return {};
+  // Only a leader can tell how much more is committed.
+  return log_.SetCommitted(std::max(log_.start(), keyed_ ? keys_.rows->committed() : Offset{}));
 }
 
 Result<bool> Bucket::ReplayKeys() {
@@ -328,7 +350,7 @@ Result<bool> Bucket::ReplayKeys() {
   if (offline_ || !keyed_) return true;
   // Markers expire with their log, so they need no snapshot.
   if (IsInternal(id_)) keys_.rows->Commit(log_.start());
-  if (keys_.rows->committed() == log_.end()) return true;
+  if (keys_.rows->committed() == log_.committed()) return true;
   if (keys_.rows->committed() < log_.start()) {
     return Fail(Errc::kDamaged,
                 "the key store has its rows up to offset {}, its log starts at {}, and no snapshot "
@@ -366,7 +388,13 @@ size_t Bucket::EvictRows(size_t count) {
 void Bucket::TakeOffline(Error reason) {
   Lock lock(mutex_);
   offline_ = std::move(reason);
-  WakeWatchers(std::move(lock));
+  Advance(std::move(lock));
+}
+
+Status Bucket::RemoveFiles() {
+  TRY(storage_.files.RemoveLog(id_.storage()));
+  TRY(storage_.keys->Drop(TombstonesOf(id_.storage())));
+  return storage_.keys->Drop(id_.storage());
 }
 
 }  // namespace freshet

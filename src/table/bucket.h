@@ -11,6 +11,7 @@
 #include "keys/key_index.h"
 #include "log/bucket_log.h"
 #include "table/changelog.h"
+#include "table/replica.h"
 #include "table/storage.h"
 #include "table/table.h"
 
@@ -21,8 +22,8 @@ using Watcher = std::function<void()>;
 
 // One log, and for a primary-key table the index of its rows. Thread-safe.
 //
-// A write that succeeds is in the log, but may not be acknowledged before Committer::AfterCommit().
-// Reads see committed rows only.
+// A write that succeeds is in the log, but may be acknowledged only by way of a Receipt. Reads see
+// committed rows only. In a cluster, writes and lookups fail with kNotLeader but at the leader.
 class Bucket {
  public:
   // Gets each key's value in turn, empty if it has none. Called under the bucket's lock.
@@ -37,6 +38,31 @@ class Bucket {
     int64_t transaction = 0;
     int32_t part = 0;
     Timestamp time;
+  };
+  struct Progress {
+    Offset start{};
+    Offset committed{};
+    Offset end{};
+    bool leading = false;  // And no longer just elected.
+    bool unfit = false;
+  };
+  // What a follower compares its log with.
+  struct History {
+    Lineage lineage;
+    std::string writers;
+  };
+  enum class Match : uint8_t {
+    kPrefix,
+    kDiverged,  // If it may, it has cut its log in memory. See Checkpointer::Cut().
+    kHopeless,  // It must be erased.
+  };
+  enum class MayCut : uint8_t { kNo, kYes };
+  // A shipment that has arrived, or only the leader's committed offset.
+  struct Delivery {
+    int32_t epoch = 0;
+    std::string_view batches;
+    std::string_view annex;
+    Offset committed{};
   };
   // What it stands for lasts while any copy of it does.
   using Hold = std::shared_ptr<const void>;
@@ -88,12 +114,36 @@ class Bucket {
   // The rows that have a key, or those of a log that have not expired.
   Result<int64_t> CountRows() const;
 
+  // Returns the epoch, if it leads with that many replicas in sync.
+  Result<int32_t> CheckServing(int32_t min_in_sync = 0) const;
+  // Tells the waiter, on any thread, once its offset is committed or the epoch is over.
+  void AfterReplication(int32_t epoch, Replica::Waiter waiter);
+  [[nodiscard]] Progress progress() const;
+
+  // These two ignore an epoch that is past. `on_write` must not block.
+  void Lead(int32_t epoch, std::shared_ptr<const Lease> lease, std::function<void()> on_write);
+  void Follow(int32_t epoch);
+  // For a leader. One that has resigned serves nothing new, but still commits.
+  void Resign();
+  void SetReplicated(int32_t epoch, Offset offset, int32_t in_sync);
+  Result<History> Describe(int32_t epoch) const;
+  Result<Shipment> Ship(int32_t epoch, Offset from, uint64_t max_bytes);
+  // For a follower, which receives nothing in an epoch before it has matched its leader.
+  Result<Match> MatchLeader(int32_t epoch, const History& leader, MayCut may_cut);
+  Result<LogChanges> TrimFiles();
+  void EndCutting();
+  Status Receive(int32_t epoch, const Delivery& delivery);
+  // How much of the log it can answer for.
+  Result<Offset> Acknowledge(int32_t epoch) const;
+  // Until it leads, a replica applies committed batches to its keys by this. True once all are.
+  bool CatchUpKeys();
+
   // For the committer.
   LogChanges Unsynced() const;
   void Commit(const LogChanges& changes, bool in_place);
 
   // For the checkpointer. There is no checkpoint if nothing has changed.
-  Result<std::optional<Checkpoint>> BeginCheckpoint();
+  Result<std::optional<Checkpoint>> BeginCheckpoint(bool with_keys);
   void EndCheckpoint(const Checkpoint& checkpoint, bool keys_stored, bool log_stored);
 
   // For recovery: the log first, then the keys in steps until ReplayKeys() returns true.
@@ -105,6 +155,8 @@ class Bucket {
   size_t EvictRows(size_t count);
   // From now on every read and write fails with `reason`, and no file is touched.
   void TakeOffline(Error reason);
+  // Removes the log and the stored rows of a bucket that is offline.
+  Status RemoveFiles();
   // Fails with the reason once offline.
   Status CheckOnline() const;
 
@@ -112,7 +164,14 @@ class Bucket {
   using Lock = std::unique_lock<std::mutex>;
 
   Result<Lock> LockOnline() const;
+  Result<Lock> LockServing() const;
   Result<Lock> LockKeyed() const;
+  Result<Lock> LockAs(bool leader, int32_t epoch) const;
+  [[nodiscard]] bool IsServing() const;
+  [[nodiscard]] std::unexpected<Error> NotLeader() const;
+  void Count(int64_t rows, uint64_t bytes);
+  // Commits what is durable and replicated, and tells whoever waits.
+  void Advance(Lock lock);
   Result<OffsetRange> Write(const BatchHeader& header, std::string_view batch, Timestamp now,
                             const Annotation* annotation);
   Result<OffsetRange> WriteKeys(KvBatchReader& batch, const WriteMode& mode, const Origin& origin);
@@ -133,6 +192,7 @@ class Bucket {
   std::optional<Error> offline_;
   BucketLog log_;
   KeyViews keys_;
+  Replica replica_;
   std::weak_ptr<const void> fence_;
   std::vector<std::weak_ptr<const std::atomic<Offset>>> pins_;
   std::vector<std::weak_ptr<Watcher>> watchers_;

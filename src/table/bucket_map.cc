@@ -20,7 +20,7 @@ std::shared_ptr<const TableInfo> DescribeInternal(const BucketId& id, const Sett
 }  // namespace
 
 Result<std::shared_ptr<Bucket>> BucketMap::FindAny(const BucketId& id) {
-  if (!IsInternal(id)) return Find(id);
+  if (!IsInternal(id)) return TRY(FindOrMake(id)).bucket;
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Bucket>& bucket = buckets_[id.storage()].bucket;
   if (!bucket) {
@@ -34,7 +34,14 @@ Result<std::shared_ptr<Bucket>> BucketMap::FindAny(const BucketId& id) {
 
 Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
                                                 std::optional<int32_t> routed_by) {
+  const bool clustered = storage_.settings.clustered();
+  if (clustered && !FindMade(id)) {
+    TRY(CountBuckets(id));
+    return Fail(Errc::kNotLeader, "server {} has no replica of the bucket",
+                storage_.settings.server_id);
+  }
   Entry entry = TRY(FindOrMake(id));
+  if (clustered) TRY(entry.bucket->CheckServing());
   if (routed_by && routed_by != entry.bucket_count) {
     return Fail(Errc::kBucketMissing, "the request was routed over {} buckets, but there are {}",
                 *routed_by, entry.bucket_count);
@@ -42,13 +49,21 @@ Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
   return std::move(entry.bucket);
 }
 
+std::optional<BucketMap::Entry> BucketMap::FindMade(const BucketId& id) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = buckets_.find(id.storage());
+  if (found == buckets_.end() || found->second.bucket->id() != id || IsInternal(id))
+    return std::nullopt;
+  return found->second;
+}
+
+void BucketMap::Forget(StorageId id) {
+  const std::scoped_lock lock(mutex_);
+  buckets_.erase(id);
+}
+
 Result<BucketMap::Entry> BucketMap::FindOrMake(const BucketId& id) {
-  {
-    const std::shared_lock lock(mutex_);
-    const auto found = buckets_.find(id.storage());
-    if (found != buckets_.end() && found->second.bucket->id() == id && !IsInternal(id))
-      return found->second;
-  }
+  if (std::optional<Entry> made = FindMade(id)) return *std::move(made);
   // The catalog is asked under the lock, so that ForgetDropped() cannot miss a new bucket.
   const std::scoped_lock lock(mutex_);
   const int32_t count = TRY(CountBuckets(id));

@@ -17,11 +17,12 @@ class BucketMap {
   explicit BucketMap(Storage& storage) : storage_(storage) {}
 
   // `routed_by` is the bucket count that the caller used, if it said. Fails with kTableMissing,
-  // kPartitionMissing, or kBucketMissing for a wrong count, and kMalformed for an impossible
-  // bucket.
+  // kPartitionMissing, or kBucketMissing for a wrong count, kMalformed for an impossible
+  // bucket, and kNotLeader.
   Result<std::shared_ptr<Bucket>> Find(const BucketId& id,
                                        std::optional<int32_t> routed_by = std::nullopt);
-  // The same, and also for the node's own buckets, which no client may reach.
+  // The same whether it leads or not, and also for the node's own buckets, which no client may
+  // reach.
   Result<std::shared_ptr<Bucket>> FindAny(const BucketId& id);
   // The bucket with these files, if the catalog has it.
   [[nodiscard]] std::optional<BucketId> Identify(StorageId id) const;
@@ -34,6 +35,8 @@ class BucketMap {
   [[nodiscard]] std::shared_ptr<Bucket> After(StorageId id) const;
   // Takes the buckets that have left the catalog offline, and forgets them.
   void ForgetDropped();
+  // The next to ask for it gets a new one.
+  void Forget(StorageId id);
 
  private:
   struct Entry {
@@ -41,6 +44,7 @@ class BucketMap {
     int32_t bucket_count = 0;
   };
 
+  [[nodiscard]] std::optional<Entry> FindMade(const BucketId& id) const;
   Result<Entry> FindOrMake(const BucketId& id);
   [[nodiscard]] Result<int32_t> CountBuckets(const BucketId& id) const;
 

@@ -1,9 +1,9 @@
 #include "table/checkpointer.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/bytes.h"
-#include "table/committer.h"
 
 namespace freshet {
 namespace {
@@ -55,13 +55,52 @@ void Checkpointer::Keep(StorageId id, const Record& record) {
 
 Status Checkpointer::Run() {
   const std::scoped_lock lock(running_);
+  return Store(true);
+}
+
+Status Checkpointer::Cut(const std::function<Buckets()>& change) {
+  const std::scoped_lock lock(running_);
+  std::unique_lock paused = committer_.Pause();
+  const Buckets cut = change();
+  paused.unlock();
+  if (cut.empty()) return {};
+  const auto finish = [&]() -> Status {
+    // Until this is stored, the journal and the last checkpoint need the bytes that are to go.
+    TRY(Store(false));
+    for (const std::shared_ptr<Bucket>& bucket : cut) {
+      const LogChanges changes = TRY(bucket->TrimFiles());
+      TRY(SyncInPlace(storage_, std::array{BucketChanges{bucket.get(), &changes}}));
+      bucket->EndCutting();
+    }
+    return {};
+  };
+  return finish().transform_error([&](const Error& error) { return storage_.gate.Close(error); });
+}
+
+Status Checkpointer::Erase(const Buckets& replicas) {
+  const std::scoped_lock lock(running_);
+  committer_.Pause().unlock();
+  for (const std::shared_ptr<Bucket>& replica : replicas) {
+    TRY(replica->RemoveFiles());
+    const std::string key = Encode(replica->id().storage(), {}, {}).key;
+    std::erase_if(kept_, [&](const MetaStore::Change& kept) { return kept.key == key; });
+    kept_.push_back({key});
+  }
+  // Neither their files nor the journal's copies may come back among those of their successors.
+  TRY(storage_.disk.SyncEverything(storage_.settings.data_dir));
+  TRY(Store(false));
+  for (const std::shared_ptr<Bucket>& replica : replicas) buckets_.Forget(replica->id().storage());
+  return {};
+}
+
+Status Checkpointer::Store(bool with_keys) {
   TRY(storage_.gate.CheckOpen());
   // All that the older files hold was appended before now, so the parts below cover it.
   const uint64_t first_journal = storage_.journal.Rotate();
-  const uint64_t covered_bytes = storage_.counters.uncheckpointed_bytes;
+  const uint64_t covered_bytes = with_keys ? storage_.counters.uncheckpointed_bytes.load() : 0;
 
   std::vector<Part> parts;
-  const Status keys_stored = StoreKeys(parts);
+  const Status keys_stored = StoreKeys(parts, with_keys);
   const Status stored = keys_stored.and_then([&] { return StoreLogs(parts, first_journal); });
   for (const Part& part : parts) {
     part.bucket->EndCheckpoint(part.checkpoint, keys_stored.has_value(), stored.has_value());
@@ -77,9 +116,9 @@ Status Checkpointer::Run() {
   return storage_.journal.RemoveBefore(first_journal);
 }
 
-Status Checkpointer::StoreKeys(std::vector<Part>& parts) {
+Status Checkpointer::StoreKeys(std::vector<Part>& parts, bool with_keys) {
   for (std::shared_ptr<Bucket>& bucket : buckets_.All()) {
-    if (auto checkpoint = TRY(bucket->BeginCheckpoint())) {
+    if (auto checkpoint = TRY(bucket->BeginCheckpoint(with_keys))) {
       parts.push_back({std::move(bucket), *std::move(checkpoint)});
     }
   }

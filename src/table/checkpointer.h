@@ -5,11 +5,12 @@
 #include <string>
 
 #include "table/bucket_map.h"
+#include "table/committer.h"
 
 namespace freshet {
 
 // Stores where every log ends, with its writers and keys, so that a restart replays only what came
-// after. Buckets stay in use meanwhile. Run() and RemoveDropped() are thread-safe.
+// after. Buckets stay in use meanwhile. Once recovery is over, it is thread-safe.
 class Checkpointer {
  public:
   struct Record {
@@ -22,7 +23,10 @@ class Checkpointer {
     std::map<StorageId, Record> buckets;
   };
 
-  Checkpointer(Storage& storage, BucketMap& buckets) : storage_(storage), buckets_(buckets) {}
+  using Buckets = std::vector<std::shared_ptr<Bucket>>;
+
+  Checkpointer(Storage& storage, BucketMap& buckets, Committer& committer)
+      : storage_(storage), buckets_(buckets), committer_(committer) {}
 
   Result<Stored> Load();
   // Adds a record to the next checkpoint, for a bucket that is offline.
@@ -31,6 +35,11 @@ class Checkpointer {
   Status Run();
   // Removes all that is stored for the tables and partitions that have been dropped.
   Status RemoveDropped();
+  // Lets `change` cut logs in memory, and then cuts those that it returns on the disk.
+  Status Cut(const std::function<Buckets()>& change);
+  // Removes all that is stored of replicas that are offline, and forgets them. What a crash leaves
+  // of one is a prefix of it, or is found damaged.
+  Status Erase(const Buckets& replicas);
 
  private:
   struct Part {
@@ -38,11 +47,14 @@ class Checkpointer {
     Bucket::Checkpoint checkpoint;
   };
 
-  Status StoreKeys(std::vector<Part>& parts);
+  // It needs `running_`.
+  Status Store(bool with_keys);
+  Status StoreKeys(std::vector<Part>& parts, bool with_keys);
   Status StoreLogs(const std::vector<Part>& parts, uint64_t first_journal);
 
   Storage& storage_;
   BucketMap& buckets_;
+  Committer& committer_;
   std::mutex running_;
   std::vector<MetaStore::Change> kept_;
 };

@@ -20,12 +20,16 @@ class Committer {
 
   explicit Committer(Storage& storage) : storage_(storage) {}
 
-  // Calls `done`, on any thread, once all that the buckets hold now is committed or cannot be.
+  // Calls `done`, on any thread, once all that the buckets hold now is durable or cannot be. On a
+  // single node it is then committed.
   void AfterCommit(std::vector<std::shared_ptr<Bucket>> buckets, Callback done);
 
   // Syncs and commits all that the buckets hold now, on this thread and whatever log.durability
   // says, together with what is waiting.
   Status CommitNow(std::vector<std::shared_ptr<Bucket>> buckets);
+
+  // While it is held, no group is under way.
+  std::unique_lock<std::mutex> Pause() { return std::unique_lock(committing_); }
 
   // Commits what is waiting.
   void CommitGroup();

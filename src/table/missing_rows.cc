@@ -9,15 +9,15 @@
 
 namespace freshet {
 
-Status InsertMissingRows(const Catalog& catalog, Bucket& bucket,
-                         std::span<const std::string_view> keys) {
+Result<OffsetRange> InsertMissingRows(const Catalog& catalog, Bucket& bucket,
+                                      std::span<const std::string_view> keys) {
   std::vector<std::string_view> missing;
   TRY(bucket.Lookup(keys, [&, next = keys.begin()](std::string_view value) mutable {
     if (value.empty()) missing.push_back(*next);
     ++next;
     return Status();
   }));
-  if (missing.empty()) return {};
+  if (missing.empty()) return OffsetRange();
 
   const std::shared_ptr<const Table> table = bucket.table();
   const TableFormat& format = table->format;
@@ -41,8 +41,7 @@ Status InsertMissingRows(const Catalog& catalog, Bucket& bucket,
     EncodeRow(format.kv_format, format.columns(), values, row);
     batch.Add({key, row});
   }
-  TRY(bucket.Put(std::move(batch).Finish({}), {.merge = MergeMode::kKeyOnly}));
-  return {};
+  return bucket.Put(std::move(batch).Finish({}), {.merge = MergeMode::kKeyOnly});
 }
 
 }  // namespace freshet

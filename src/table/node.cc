@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <filesystem>
+#include <ranges>
 
 #include "base/background.h"
 #include "table/recovery.h"
@@ -48,13 +49,10 @@ Status SyncFolders(Disk& disk, const std::string& data_dir) {
 
 }  // namespace
 
-Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
-                                         const Clock& clock) {
-  std::unique_ptr<Node> node(new Node(settings, disk, clock));
-  Storage& storage = node->storage_;
+Result<std::shared_ptr<File>> Node::LockFolder(const Settings& settings, Disk& disk) {
   const std::string& root = settings.data_dir;
   TRY(disk.CreateDirectories(root));
-  storage.lock = TRY(disk.Lock(root + "/lock").transform_error([&](Error error) {
+  std::shared_ptr<File> lock = TRY(disk.Lock(root + "/lock").transform_error([&](Error error) {
     if (error.code == Errc::kInUse) error.message = root + " is in use by another Freshet server";
     return error;
   }));
@@ -62,15 +60,26 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
     TRY(disk.CreateDirectories(root + folder));
   }
   TRY(SyncFolders(disk, root));
+  return lock;
+}
 
+Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
+                                         const Clock& clock, std::shared_ptr<SharedStore> shared) {
+  std::unique_ptr<Node> node(new Node(settings, disk, clock));
+  Storage& storage = node->storage_;
+  const std::string& root = settings.data_dir;
+  storage.lock = TRY(LockFolder(settings, disk));
   storage.meta = TRY(OpenRocksMetaStore(env, root + "/meta"));
-  storage.catalog = TRY(Catalog::Open(*storage.meta, clock, settings));
+  if (!shared && !TRY(storage.meta->Scan(kClusterKey)).empty())
+    return Fail(Errc::kInvalidConfig, "{} belongs to a cluster; set cluster.etcd.endpoints", root);
+  storage.shared = shared ? std::move(shared) : ShareWithNobody(*storage.meta);
+  storage.catalog = TRY(Catalog::Open(*storage.shared, clock, settings));
   storage.keys = TRY(KeyStore::Open(env, root + "/keys", storage.budget.blocks()));
-  TRY(node->access_.emplace(*storage.meta, settings).Load());
-  TRY(node->cluster_settings_.emplace(*storage.meta, storage.live).Load());
-  TRY(node->producer_offsets_.emplace(*storage.meta, clock, "producer").Load());
+  TRY(node->access_.emplace(*storage.shared, settings).Load());
+  TRY(node->cluster_settings_.emplace(*storage.shared, storage.live).Load());
+  TRY(node->producer_offsets_.emplace(*storage.shared, clock, "producer").Load());
   TRY(node->snapshots_.emplace(storage, node->buckets_).Load());
-  node->damage_ =
+  node->damaged_ =
       TRY(RecoverBuckets(storage, node->buckets_, node->checkpointer_, *node->snapshots_));
   TRY(node->rowsets_.Load());
   TRY(node->transactions_.Recover());
@@ -148,6 +157,28 @@ void Node::NoteDrop() {
   Wake();
 }
 
+void Node::Erase(std::shared_ptr<Bucket> replica, Error why) {
+  const std::scoped_lock lock(erasing_);
+  const StorageId id = replica->id().storage();
+  // It may have gone since the caller found it.
+  if (to_erase_.contains(id) || buckets_.FindAny(replica->id()) != replica) return;
+  replica->TakeOffline(std::move(why));
+  to_erase_[id] = std::move(replica);
+  Wake();
+}
+
+void Node::EraseReplicas() {
+  std::unique_lock lock(erasing_);
+  const Checkpointer::Buckets replicas(std::from_range, to_erase_ | std::views::values);
+  lock.unlock();
+  if (replicas.empty()) return;
+  const Status erased = checkpointer_.Erase(replicas);
+  Report("erasing replicas", erased);
+  if (!erased) return;
+  lock.lock();
+  for (const std::shared_ptr<Bucket>& replica : replicas) to_erase_.erase(replica->id().storage());
+}
+
 void Node::RollPartitions(const TablePath& path) {
   const auto table = catalog().GetTable(path);
   if (!table || !(*table)->options.auto_partition.enabled) return;
@@ -190,6 +221,8 @@ void Node::Expire() {
       const auto snapshots = snapshots_->Of(bucket->id().storage());
       needed = std::min(needed, snapshots.empty() ? Offset{} : snapshots.front().state.end);
     }
+    // A new replica is made from the log alone.
+    if (storage_.settings.clustered() && bucket->table()->info->outlives_log()) needed = {};
     bucket->Expire(now, needed);
   }
   Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
@@ -243,7 +276,9 @@ std::map<std::string, Node::Setback> Node::Setbacks() {
 
 Status Node::CheckHealth() {
   TRY(storage_.gate.Admit(0));
-  if (!damage_.empty()) return std::unexpected(damage_.front());
+  for (const std::shared_ptr<Bucket>& bucket : damaged_) {
+    if (buckets_.FindAny(bucket->id()) == bucket) TRY(bucket->CheckOnline());
+  }
   return {};
 }
 
@@ -266,6 +301,7 @@ void Node::Maintain() {
     if (!removed) drops_pending_ = true;
     Report("removing dropped tables", removed);
   }
+  EraseReplicas();
   Report("finishing transactions", transactions_.Finish());
   if (HasPassed(settings.retention_check_interval, last_expiry_, now)) {
     Expire();

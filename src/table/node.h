@@ -32,12 +32,18 @@ class Node {
 
   enum class Borrowers : uint8_t { kLoads, kStreams, kPipelines };
 
+  // The key in the meta store by which a data folder belongs to a cluster.
+  static constexpr auto kClusterKey = "cluster";
   static constexpr auto kRowsetWork = "building rowsets";
 
   // Locks the data folder and recovers what it holds. The arguments outlive the node; `env` is
-  // RocksDB's view of `disk`.
+  // RocksDB's view of `disk`. A node of a cluster is given the cluster's store.
   static Result<std::unique_ptr<Node>> Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
-                                            const Clock& clock);
+                                            const Clock& clock,
+                                            std::shared_ptr<SharedStore> shared = nullptr);
+
+  // Makes the data folder, which is locked while the file is open.
+  static Result<std::shared_ptr<File>> LockFolder(const Settings& settings, Disk& disk);
 
   void StartBackground();
   // Commits the writes that are waiting, ends the threads and stores a checkpoint. Without it the
@@ -46,6 +52,7 @@ class Node {
 
   Catalog& catalog() { return *storage_.catalog; }
   BucketMap& buckets() { return buckets_; }
+  Checkpointer& checkpointer() { return checkpointer_; }
   Committer& committer() { return committer_; }
   AccessControl& access() { return *access_; }
   ClusterSettings& cluster_settings() { return *cluster_settings_; }
@@ -62,12 +69,16 @@ class Node {
   void SetUnread(std::function<Offset(const BucketId&)> unread);
   // Call it after a drop in the catalog. The files go in the background.
   void NoteDrop();
+  // Takes a replica offline. Once it has gone, in the background, there can be a new one.
+  void Erase(std::shared_ptr<Bucket> replica, Error why);
   // Brings a table's automatic partitions up to date. A failure is logged, and tried again later.
   void RollPartitions(const TablePath& path);
   // Whether upserts should wait for a checkpoint to free memory. They need not wait to be refused.
   bool RowsOverloaded();
   // Call it after work on keys, with no lock held. It keeps rows within their share of memory.
   void ManageRows();
+  // The same for a thread that may wait for a checkpoint.
+  void MakeRoomForRows();
   // Counts `bytes` against the memory of rows, and evicts rows to make up for them.
   std::unique_ptr<MemoryCharge> Borrow(uint64_t bytes);
   // The same for all who ask at one time, and for as long as any of them holds it.
@@ -91,7 +102,7 @@ class Node {
       : storage_(settings, disk, clock),
         buckets_(storage_),
         committer_(storage_),
-        checkpointer_(storage_, buckets_),
+        checkpointer_(storage_, buckets_, committer_),
         cursors_(clock, storage_.rows.all.limit() / 8),
         transactions_(storage_, buckets_, committer_, [this] { MakeRoomForRows(); }),
         rowsets_(storage_, buckets_),
@@ -100,8 +111,8 @@ class Node {
 
   [[nodiscard]] bool RowsNeedCheckpoint() const;
   void Wake();
-  void MakeRoomForRows();
   void Expire();
+  void EraseReplicas();
   Offset Unread(const BucketId& bucket);
   void BuildRowsetsUntil(const std::stop_token& stop);
   void TakeSnapshotsUntil(const std::stop_token& stop);
@@ -120,7 +131,7 @@ class Node {
   std::optional<ClusterSettings> cluster_settings_;
   std::optional<Ledger> producer_offsets_;
   std::optional<Snapshots> snapshots_;
-  std::vector<Error> damage_;
+  Checkpointer::Buckets damaged_;
 
   std::mutex asking_unread_;
   std::function<Offset(const BucketId&)> unread_;
@@ -130,6 +141,9 @@ class Node {
 
   std::mutex evicting_;
   StorageId last_evicted_;
+
+  std::mutex erasing_;
+  std::map<StorageId, std::shared_ptr<Bucket>> to_erase_;
 
   std::atomic<bool> drops_pending_ = true;
   // Only Maintain() uses these.

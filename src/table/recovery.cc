@@ -6,8 +6,8 @@
 
 namespace freshet {
 
-Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
-                                          Checkpointer& checkpointer, Snapshots& snapshots) {
+Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& buckets,
+                                             Checkpointer& checkpointer, Snapshots& snapshots) {
   Checkpointer::Stored stored = TRY(checkpointer.Load());
   const Journal::Floors floors =
       TRY(storage.journal.Replay(stored.first_journal, storage.files,
@@ -26,28 +26,29 @@ Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
     for (const StorageId id : TRY(storage.files.ListLogs(owner))) stored.buckets.try_emplace(id);
   }
 
-  std::vector<Error> damage;
-  const auto set_aside = [&](Bucket& bucket, const Error& error) -> Status {
+  Checkpointer::Buckets damaged;
+  const auto set_aside = [&](const std::shared_ptr<Bucket>& bucket, const Error& error) -> Status {
     if (error.code != Errc::kDamaged && error.code != Errc::kFileMissing) {
       return std::unexpected(error);
     }
-    damage.push_back(Fail(Errc::kDamaged, "bucket {} of table {} is offline: {}", bucket.id().index,
-                          bucket.table()->info->path, error.message)
-                         .error());
-    spdlog::error("{}", damage.back().message);
-    bucket.TakeOffline(damage.back());
-    const StorageId id = bucket.id().storage();
+    const Error why = Fail(Errc::kDamaged, "bucket {} of table {} is offline: {}",
+                           bucket->id().index, bucket->table()->info->path, error.message)
+                          .error();
+    spdlog::error("{}", why.message);
+    damaged.emplace_back(bucket)->TakeOffline(why);
+    const StorageId id = bucket->id().storage();
     checkpointer.Keep(id, stored.buckets.at(id));
     return {};
   };
   for (const auto& [id, record] : stored.buckets) {
     const std::optional<BucketId> known = buckets.Identify(id);
-    if (!known) continue;
-    Bucket& bucket = *TRY(buckets.FindAny(*known));
+    const std::shared_ptr<Bucket> bucket =
+        known ? buckets.FindAny(*known).value_or(nullptr) : nullptr;
+    if (!bucket) continue;
     // The log may yet have all of the rows.
     if (const Status restored = snapshots.RestoreIfLost(id); !restored)
       spdlog::warn("{}", restored.error().message);
-    if (const Status status = bucket.RecoverLog(record.log_state, record.synced); !status) {
+    if (const Status status = bucket->RecoverLog(record.log_state, record.synced); !status) {
       TRY(set_aside(bucket, status.error()));
     }
   }
@@ -58,13 +59,13 @@ Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
   for (const std::shared_ptr<Bucket>& bucket : all) {
     for (Result<bool> done = false; !done.value_or(true);) {
       done = bucket->ReplayKeys();
-      if (!done) TRY(set_aside(*bucket, done.error()));
+      if (!done) TRY(set_aside(bucket, done.error()));
       if (storage.rows.unstored.HasRoomFor(storage.rows.unstored.limit() / 4)) continue;
       TRY(checkpointer.Run());
       for (const std::shared_ptr<Bucket>& each : all) each->EvictRows(SIZE_MAX);
     }
   }
-  return damage;
+  return damaged;
 }
 
 }  // namespace freshet

@@ -9,8 +9,8 @@ namespace freshet {
 
 // Opens every bucket that has been written: loads the last checkpoint, puts the journal's bytes
 // back into the logs, and replays what follows the checkpoint. A damaged bucket goes offline with
-// its files as they are, and the others are served; returns why each such bucket did.
-Result<std::vector<Error>> RecoverBuckets(Storage& storage, BucketMap& buckets,
-                                          Checkpointer& checkpointer, Snapshots& snapshots);
+// its files as they are, and the others are served; returns those that did.
+Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& buckets,
+                                             Checkpointer& checkpointer, Snapshots& snapshots);
 
 }  // namespace freshet

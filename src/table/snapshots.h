@@ -23,7 +23,7 @@ class Snapshots {
 
   // The arguments outlive it.
   Snapshots(Storage& storage, BucketMap& buckets)
-      : storage_(storage), buckets_(buckets), leases_(*storage.meta, storage.clock, "lease") {}
+      : storage_(storage), buckets_(buckets), leases_(*storage.shared, storage.clock, "lease") {}
   Status Load();
 
   // Oldest first.

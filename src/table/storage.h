@@ -49,6 +49,7 @@ struct Storage {
   LogFiles files;
   Journal journal;
   std::unique_ptr<MetaStore> meta;
+  std::shared_ptr<SharedStore> shared;
   std::unique_ptr<Catalog> catalog;
   std::unique_ptr<KeyStore> keys;
   // Held to sync logs' own files. The kernel reports a lost write to only one of two syncs that

@@ -15,6 +15,7 @@ int32_t FlussErrorCode(Errc code) {
     case kTableMissing:             return 7;
     case kTableExists:              return 8;
     case kSchemaMissing:            return 9;
+    case kNotLeader:                return 12;
     case kTooLarge:                 return 13;
     case kChecksumMismatch:         return 14;
     case kInvalidTable:             return 15;
@@ -25,6 +26,8 @@ int32_t FlussErrorCode(Errc code) {
     case kNoPrimaryKey:             return 20;
     case kBucketMissing:            return 21;
     case kIo: case kBusy:           return 26;
+    case kTooFewReplicasAfterWrite: return 28;
+    case kTooFewReplicas:           return 29;
     case kOutOfOrderSequence:       return 31;
     case kInvalidProjection:        return 34;
     case kInvalidTargetColumns:     return 35;
@@ -45,6 +48,11 @@ int32_t FlussErrorCode(Errc code) {
     case kLakeTableExists:          return 54;
     case kInvalidAlteration:        return 56;
     case kDeletesDisabled:          return 57;
+    case kServerMissing:            return 58;
+    case kTagExists:                return 59;
+    case kTagMissing:               return 60;
+    case kRebalanceRefused:         return 61;
+    case kNoRebalance:              return 62;
     case kInvalidProducerId:        return 63;
     case kInvalidClusterSetting:    return 64;
     case kCursorMissing:            return 67;

@@ -46,6 +46,11 @@ enum class ApiKey : int16_t {
   kAlterTable = 1044,
   kDescribeSettings = 1045,
   kAlterSettings = 1046,
+  kAddServerTag = 1047,
+  kRemoveServerTag = 1048,
+  kRebalance = 1049,
+  kRebalanceProgress = 1050,
+  kCancelRebalance = 1051,
   kRegisterProducer = 1053,
   kGetProducer = 1054,
   kDeleteProducer = 1055,
@@ -61,6 +66,8 @@ enum class ApiKey : int16_t {
   // Freshet's own, for its tiering workers.
   kTierCall = 20000,
   kTierRenew = 20001,
+  // And for another node of the cluster, which takes over the connection.
+  kPeer = 20002,
 };
 
 constexpr size_t kFrameLengthSize = 4;

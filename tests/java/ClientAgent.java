@@ -25,6 +25,7 @@ import org.roaringbitmap.longlong.Roaring64Bitmap;
 final class ClientAgent extends Agent {
   private Connection connection;
   private Table held;
+  private final Map<String, Table> kept = new HashMap<>();
 
   public static void main(String[] arguments) throws Exception {
     new ClientAgent().serve();
@@ -33,6 +34,7 @@ final class ClientAgent extends Agent {
   void connect(JsonNode request) throws Exception {
     if (connection != null) connection.close();
     connection = null;
+    kept.clear();
     Configuration settings = new Configuration();
     request.get("settings").fields().forEachRemaining(each -> settings.setString(each.getKey(), each.getValue().asText()));
     connection = ConnectionFactory.createConnection(settings);
@@ -53,6 +55,11 @@ final class ClientAgent extends Agent {
   /** Later calls can name the table "held", to use it with the schema that it has now. */
   void hold(JsonNode request) {
     held = table(request);
+  }
+
+  /** Later calls use the table as it is opened now, as an application would, and do not ask for it again. */
+  void keep(JsonNode request) {
+    kept.put(request.get("table").asText(), table(request));
   }
 
   void write(JsonNode request) throws Exception {
@@ -163,7 +170,9 @@ final class ClientAgent extends Agent {
   }
 
   private Table table(JsonNode request) {
-    return request.get("table").asText().equals("held") ? held : connection.getTable(Calls.path(request.get("table")));
+    String name = request.get("table").asText();
+    if (kept.containsKey(name)) return kept.get(name);
+    return name.equals("held") ? held : connection.getTable(Calls.path(request.get("table")));
   }
 
   private static RowType type(Table table) {

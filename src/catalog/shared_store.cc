@@ -1,0 +1,55 @@
+#include "catalog/shared_store.h"
+
+#include <list>
+#include <mutex>
+#include <ranges>
+
+namespace freshet {
+namespace {
+
+class UnsharedStore final : public SharedStore {
+ public:
+  explicit UnsharedStore(MetaStore& store) : store_(store) {}
+
+  Result<Following> Follow(std::string prefix, Follower follower) override {
+    const std::scoped_lock lock(mutex_);
+    Changes present;
+    for (auto& [key, value] : TRY(store_.Scan(prefix)))
+      present.emplace_back(std::move(key), std::move(value));
+    TRY(follower(present));
+    const auto entry = followers_.emplace(followers_.end(), std::move(prefix), std::move(follower));
+    return Following(this, [this, entry](const void*) {
+      const std::scoped_lock leaving(mutex_);
+      followers_.erase(entry);
+    });
+  }
+
+  Status Update(const std::function<Status(Changes&)>& plan, Reach /*reach*/) override {
+    const std::scoped_lock lock(mutex_);
+    Changes changes;
+    TRY(plan(changes));
+    if (changes.empty()) return {};
+    TRY(store_.Commit(changes));
+    for (const auto& [prefix, follower] : followers_) {
+      const auto followed = [&](const auto& change) { return change.key.starts_with(prefix); };
+      const Changes own(std::from_range, changes | std::views::filter(followed));
+      if (!own.empty()) TRY(follower(own));
+    }
+    return {};
+  }
+
+  [[nodiscard]] int32_t CountServers() const override { return 1; }
+
+ private:
+  MetaStore& store_;
+  std::mutex mutex_;
+  std::list<std::pair<std::string, Follower>> followers_;
+};
+
+}  // namespace
+
+std::unique_ptr<SharedStore> ShareWithNobody(MetaStore& store) {
+  return std::make_unique<UnsharedStore>(store);
+}
+
+}  // namespace freshet

@@ -1,0 +1,74 @@
+#include "cli/cluster_command.h"
+
+#include <nlohmann/json.hpp>
+#include <ranges>
+#include <thread>
+
+namespace freshet {
+namespace {
+
+using nlohmann::ordered_json;
+
+constexpr int64_t kMaxShownBuckets = 20;
+
+Result<ordered_json> AskCluster(const ServerOptions& server, const std::string& method,
+                                const std::string& path) {
+  std::string reply;
+  TRY(HttpClient(server).Send(method, "/v1/cluster" + path, "",
+                              [&](std::string_view bytes) { return reply += bytes, Status(); }));
+  return ordered_json::parse(reply);
+}
+
+std::string Plain(const ordered_json& value) {
+  if (value.is_null() || value == "") return "-";
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string RebalanceLine(const ordered_json& rebalance) {
+  return fmt::format("The last rebalance is {}: {} of {} buckets have moved\n",
+                     Plain(rebalance["state"]), Plain(rebalance["done"]),
+                     Plain(rebalance["moves"]));
+}
+
+std::string Summary(const ordered_json& state) {
+  std::string text = fmt::format("Cluster {} is {}, with {} buckets\n\n", Plain(state["name"]),
+                                 Plain(state["health"]), state["buckets"].size());
+  static constexpr std::string_view kLine = "{:<7} {:<8} {:<22} {:<10} {:>8} {:>8} {:>8}  {}\n";
+  text += fmt::format(kLine, "SERVER", "STATE", "ADDRESS", "RACK", "REPLICAS", "IN SYNC", "LEADERS",
+                      "TAG");
+  for (const ordered_json& one : state["servers"])
+    text += fmt::format(kLine, Plain(one["id"]), Plain(one["state"]), Plain(one["address"]),
+                        Plain(one["rack"]), Plain(one["replicas"]), Plain(one["in_sync"]),
+                        Plain(one["leaders"]), Plain(one["tag"]));
+  int64_t ailing = 0;
+  for (const ordered_json& bucket : state["buckets"]) {
+    const bool led = !bucket["leader"].is_null();
+    if ((led && bucket["in_sync"].size() == bucket["replicas"].size()) ||
+        ++ailing > kMaxShownBuckets)
+      continue;
+    text += fmt::format("{}Bucket {} of {}{} {}has {} in sync, of {}\n", ailing == 1 ? "\n" : "",
+                        Plain(bucket["bucket"]), Plain(bucket["table"]),
+                        bucket["partition"].is_null() ? "" : "/" + Plain(bucket["partition"]),
+                        led ? "" : "has no leader, and ", Plain(bucket["in_sync"]),
+                        Plain(bucket["replicas"]));
+  }
+  if (ailing > kMaxShownBuckets) text += fmt::format("And {} more\n", ailing - kMaxShownBuckets);
+  return state["rebalance"].is_null() ? text : text + "\n" + RebalanceLine(state["rebalance"]);
+}
+
+}  // namespace
+
+Status RunClusterCommand(const ServerOptions& server, const ClusterOptions& options) {
+  ordered_json state = TRY(AskCluster(server, options.method, options.path));
+  for (std::string told; options.await_rebalance && state["rebalance"]["state"] == "RUNNING";) {
+    if (std::exchange(told, RebalanceLine(state["rebalance"])) != told)
+      fmt::print(stderr, "{}", told);
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    state = TRY(AskCluster(server, "GET", ""));
+  }
+  TRY(Print(options.json ? state.dump(2) + "\n" : Summary(state)));
+  if (!options.await_rebalance || state["rebalance"]["state"] == "COMPLETED") return {};
+  return Fail(Errc::kCancelled, "the rebalance was cancelled");
+}
+
+}  // namespace freshet

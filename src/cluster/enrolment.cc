@@ -1,0 +1,222 @@
+#include "cluster/enrolment.h"
+
+#include <spdlog/spdlog.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+#include <ranges>
+
+#include "catalog/stored_value.h"
+#include "cluster/etcd/store.h"
+#include "table/node.h"
+
+namespace freshet::cluster {
+namespace {
+
+constexpr uint32_t kEnrolmentVersion = 1;
+// Of all that the cluster keeps in etcd, but for the shared store's values, which have their own.
+constexpr int64_t kClusterVersion = 1;
+constexpr auto kFoundingKey = "cluster";
+// The definitions of what runs only on a single node.
+constexpr std::array kSingleNodePrefixes{"stream/", "pipeline/", "tiering/"};
+
+std::string RandomName() {
+  std::random_device random;
+  std::string name;
+  for (int i = 0; i < 8; ++i) name += fmt::format("{:08x}", random());
+  return name;
+}
+
+// What a data folder knows of itself.
+struct Enrolment {
+  [[nodiscard]] MetaStore::Change Encode() const {
+    std::string value = NewValue(kEnrolmentVersion);
+    Put<ServerId>(value, server);
+    PutSized(value, disk);
+    PutSized(value, founder);
+    return {Node::kClusterKey, value};
+  }
+
+  ServerId server = 0;
+  std::string disk;
+  std::string founder;  // The disk that founded its cluster. Empty until etcd has said.
+};
+
+class Enroller {
+ public:
+  Enroller(const Settings& settings, Disk& disk, rocksdb::Env& env, const Clock& clock,
+           Mirror& mirror, const CurrentLayout& layout)
+      : settings_(settings),
+        disk_(disk),
+        env_(env),
+        clock_(clock),
+        mirror_(mirror),
+        layout_(layout) {}
+
+  Result<std::string> Run() {
+    if (!TRY(OpenFolder())) {
+      meta_.reset();
+      lock_.reset();
+      TRY(RecoverAlone());
+      TRY(OpenFolder());
+      own_ = {settings_.server_id, RandomName()};
+    }
+    if (own_.server != settings_.server_id)
+      return Fail(Errc::kInvalidConfig, "{} is the data of server {}, but tablet-server.id is {}",
+                  settings_.data_dir, own_.server, settings_.server_id);
+    if (own_.founder.empty()) TRY(FoundOrJoin());
+    const nlohmann::json founding = TRY(ReadFounding());
+    if (founding.value("founder", "") != own_.founder)
+      return Fail(Errc::kInvalidConfig,
+                  "{} belongs to a cluster that this etcd does not have under the name '{}'; check "
+                  "cluster.etcd.endpoints and cluster.name, or restore etcd",
+                  settings_.data_dir, settings_.cluster_name);
+    TRY(Register());
+    return founding.value("secret", "");
+  }
+
+ private:
+  // Returns whether it is enrolled.
+  Result<bool> OpenFolder() {
+    lock_ = TRY(Node::LockFolder(settings_, disk_));
+    meta_ = TRY(OpenRocksMetaStore(env_, settings_.data_dir + "/meta"));
+    const auto found = TRY(meta_->Scan(Node::kClusterKey));
+    if (found.empty()) return false;
+    TRY(ReadValue("the folder's place in its cluster", kEnrolmentVersion, found.front().second,
+                  [&](ByteReader& in) {
+                    own_ = {in.Get<ServerId>(), std::string(in.Sized()), std::string(in.Sized())};
+                  }));
+    return true;
+  }
+
+  // A single node that has crashed may have transactions to finish.
+  Status RecoverAlone() {
+    Settings alone = settings_;
+    alone.etcd = {};
+    const auto node = TRY(Node::Open(alone, disk_, env_, clock_));
+    for (const std::shared_ptr<Bucket>& bucket : node->buckets().All()) {
+      const std::shared_ptr<const TableInfo> table = bucket->table()->info;
+      if (!IsInternal(bucket->id()) && table->outlives_log() &&
+          TRY(bucket->Bounds()).begin > Offset{})
+        return Fail(Errc::kUnsupported,
+                    "table {} has rows from before its log, which a cluster cannot replicate",
+                    table->path);
+    }
+    return node->Stop();
+  }
+
+  // Empty if there is no cluster.
+  [[nodiscard]] Result<nlohmann::json> ReadFounding() const {
+    const auto founding =
+        nlohmann::json::parse(mirror_.Find(kFoundingKey).value.value_or("{}"), nullptr, false);
+    if (!founding.is_object())
+      return Fail(Errc::kDamaged, "etcd's key {} is damaged", kFoundingKey);
+    TRY(CheckFormatVersion("the cluster in etcd", founding.value("version", 0), kClusterVersion));
+    return founding;
+  }
+
+  Status FoundOrJoin() {
+    const auto store = ShareWithNobody(*meta_);
+    const auto catalog = TRY(Catalog::Open(*store, clock_, settings_));
+    std::vector<MetaStore::Change> shared;
+    for (const char* prefix : SharedStore::kPrefixes) {
+      for (auto& [key, value] : TRY(meta_->Scan(prefix)))
+        shared.emplace_back(std::move(key), std::move(value));
+    }
+    if (TRY(ReadFounding()).empty()) TRY(Found(*catalog, shared));
+    own_.founder = TRY(ReadFounding()).value("founder", "");
+    if (own_.founder != own_.disk && catalog->WasIssued(1)) {
+      TRY(meta_->Commit({{Node::kClusterKey}}));
+      return Fail(
+          Errc::kInvalidConfig,
+          "{} has tables of its own, so it can only be the first node of a new cluster; start it "
+          "before the others, or give it an empty data.dir",
+          settings_.data_dir);
+    }
+    for (MetaStore::Change& change : shared) change.value.reset();
+    shared.push_back(own_.Encode());
+    return meta_->Commit(shared);
+  }
+
+  Status Found(const Catalog& catalog, std::span<const MetaStore::Change> shared) {
+    for (const char* prefix : kSingleNodePrefixes) {
+      if (!TRY(meta_->Scan(prefix)).empty())
+        return Fail(
+            Errc::kUnsupported,
+            "{} has stream definitions, pipelines or tiered tables, which a cluster cannot run",
+            settings_.data_dir);
+    }
+    const nlohmann::json founding{
+        {"version", kClusterVersion}, {"founder", own_.disk}, {"secret", RandomName()}};
+    Etcd::Transaction transaction = Replace(own_.server, Server{own_.disk, settings_.rack});
+    transaction.conditions = {{kFoundingKey}};
+    transaction.changes.emplace_back(kFoundingKey, founding.dump());
+    for (const auto& [key, value] : shared)
+      transaction.changes.emplace_back(std::string(EtcdStore::kPrefix) + key, value);
+    for (const Catalog::Owner& owner : catalog.AllOwners()) {
+      for (int32_t i = 0; i < owner.bucket_count; ++i)
+        transaction.changes.append_range(
+            Replace(Placement{owner.bucket(i), {own_.server}, {own_.server}}).changes);
+    }
+    // From here on the folder must not be used alone, as etcd may have its catalog.
+    TRY(meta_->Commit({own_.Encode()}));
+    const Result<bool> founded = mirror_.Commit({&transaction, 1});
+    if (!founded && founded.error().code == Errc::kTooLarge)
+      TRY(meta_->Commit({{Node::kClusterKey}}));
+    if (TRY(founded)) spdlog::info("founded the cluster '{}'", settings_.cluster_name);
+    return mirror_.Await(TRY(mirror_.etcd().Get(kFoundingKey)).modified);
+  }
+
+  // A server that comes with another disk has lost its replicas, and must not be elected for them.
+  Status Register() {
+    const auto deadline =
+        std::chrono::steady_clock::now() + settings_.cluster_lease + std::chrono::seconds(5);
+    for (;; std::this_thread::sleep_for(Millis(20))) {
+      const auto layout = layout_.Get();
+      // After kill -9, that is this server's own last session.
+      if (const Member* other = layout->FindMember(own_.server)) {
+        if (std::chrono::steady_clock::now() < deadline) continue;
+        return Fail(Errc::kInUse, "tablet-server.id {} is in use by the server at {}", own_.server,
+                    other->peer);
+      }
+      Server server =
+          layout->servers.contains(own_.server) ? layout->servers.at(own_.server) : Server();
+      if (server.disk == own_.disk && server.rack == settings_.rack) return {};
+      std::vector<Etcd::Transaction> transactions;
+      for (const auto& placement : layout->placements | std::views::values) {
+        if (server.disk == own_.disk || !std::ranges::contains(placement->in_sync, own_.server))
+          continue;
+        Placement without = *placement;
+        std::erase(without.in_sync, own_.server);
+        transactions.push_back(Replace(without));
+      }
+      if (transactions.empty()) {
+        server.disk = own_.disk;
+        server.rack = settings_.rack;
+        transactions.push_back(Replace(own_.server, server));
+      }
+      for (Etcd::Transaction& one : transactions)
+        one.conditions.push_back(StillMember(own_.server, 0));
+      TRY(mirror_.Commit(transactions));
+    }
+  }
+
+  const Settings& settings_;
+  Disk& disk_;
+  rocksdb::Env& env_;
+  const Clock& clock_;
+  Mirror& mirror_;
+  const CurrentLayout& layout_;
+  std::shared_ptr<File> lock_;
+  std::unique_ptr<MetaStore> meta_;
+  Enrolment own_;
+};
+
+}  // namespace
+
+Result<std::string> Enrol(const Settings& settings, Disk& disk, rocksdb::Env& env,
+                          const Clock& clock, Mirror& mirror, const CurrentLayout& layout) {
+  return Enroller(settings, disk, env, clock, mirror, layout).Run();
+}
+
+}  // namespace freshet::cluster

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "base/disk.h"
+#include "cluster/layout.h"
+
+namespace freshet::cluster {
+
+// Makes a data folder that of a server of the cluster, unless it is already. If etcd has no
+// cluster, it founds one with whatever the folder holds. Returns the secret that the cluster's
+// nodes share.
+Result<std::string> Enrol(const Settings& settings, Disk& disk, rocksdb::Env& env,
+                          const Clock& clock, Mirror& mirror, const CurrentLayout& layout);
+
+}  // namespace freshet::cluster

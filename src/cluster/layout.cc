@@ -1,0 +1,157 @@
+#include "cluster/layout.h"
+
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+namespace freshet {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, host, port)
+
+// As [table, index] or [table, index, partition].
+void to_json(nlohmann::json& json, const BucketId& id) {
+  json = {id.table, id.index};
+  if (id.partition) json.emplace_back(*id.partition);
+}
+
+void from_json(const nlohmann::json& json, BucketId& id) {
+  id = {json.at(0), std::nullopt, json.at(1)};
+  if (json.size() > 2) id.partition = json.at(2).get<PartitionId>();
+}
+
+namespace cluster {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Server, disk, rack, tag)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, listeners, peer, leaving)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, bucket, replicas, in_sync, wanted, leader, session,
+                                   epoch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Move, bucket, from, to)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rebalance, id, state, moves)
+
+namespace {
+
+constexpr std::string_view kLayoutPrefix = "layout/";
+constexpr std::string_view kServerPrefix = "layout/server/";
+constexpr std::string_view kMemberPrefix = "layout/member/";
+constexpr std::string_view kBucketPrefix = "layout/bucket/";
+constexpr auto kRebalanceKey = "layout/rebalance";
+
+Etcd::Transaction ReplaceRecord(const std::string& key, const auto& record) {
+  const std::string text =
+      nlohmann::json(record).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  return {{{.key = key, .revision = record.revision}}, {{key, text}}};
+}
+
+template <typename Record>
+Record ParseRecord(const Etcd::Entry& entry) {
+  Record record = nlohmann::json::parse(*entry.value);
+  if constexpr (std::is_same_v<Record, Member>) {
+    record.session = entry.created;
+  } else {
+    record.revision = entry.modified;
+  }
+  return record;
+}
+
+// It throws if the entry is not what Freshet writes.
+void ApplyEntry(const Etcd::Entry& entry, Layout& layout) {
+  const auto last_number = [&] { return std::stoi(entry.key.substr(entry.key.rfind('/') + 1)); };
+  if (entry.key.starts_with(kBucketPrefix)) {
+    const StorageId id{std::stoll(entry.key.substr(kBucketPrefix.size())), last_number()};
+    layout.placements.erase(id);
+    if (entry.value)
+      layout.placements[id] = std::make_shared<Placement>(ParseRecord<Placement>(entry));
+  } else if (entry.key.starts_with(kMemberPrefix)) {
+    layout.members.erase(last_number());
+    if (entry.value) layout.members[last_number()] = ParseRecord<Member>(entry);
+  } else if (entry.key.starts_with(kServerPrefix)) {
+    layout.servers.erase(last_number());
+    if (entry.value) layout.servers[last_number()] = ParseRecord<Server>(entry);
+  } else if (entry.key == kRebalanceKey) {
+    layout.rebalance =
+        entry.value ? std::make_shared<Rebalance>(ParseRecord<Rebalance>(entry)) : nullptr;
+  }
+}
+
+}  // namespace
+
+const Member* Layout::FindMember(ServerId id) const {
+  const auto found = members.find(id);
+  return found == members.end() ? nullptr : &found->second;
+}
+
+const Placement* Layout::FindPlacement(StorageId id) const {
+  const auto found = placements.find(id);
+  return found == placements.end() ? nullptr : found->second.get();
+}
+
+ServerId Layout::LeaderOf(const Placement& placement) const {
+  const Member* member = FindMember(placement.leader);
+  return member && member->session == placement.session ? placement.leader : kNobody;
+}
+
+bool Layout::IsAvailable(ServerId id) const {
+  const Member* member = FindMember(id);
+  const auto server = servers.find(id);
+  return member && !member->leaving && server != servers.end() && server->second.tag == Tag::kNone;
+}
+
+ServerId Layout::coordinator() const {
+  const auto oldest =
+      std::ranges::min_element(members, {}, [](const auto& one) { return one.second.session; });
+  return oldest == members.end() ? kNobody : oldest->first;
+}
+
+bool Layout::IsDone(const Move& move) const {
+  const Placement* placement = FindPlacement(move.bucket.storage());
+  return !placement || (placement->wanted.empty() && placement->replicas == move.to);
+}
+
+std::string KeyOfServer(ServerId id) { return fmt::format("{}{}", kServerPrefix, id); }
+std::string KeyOfMember(ServerId id) { return fmt::format("{}{}", kMemberPrefix, id); }
+std::string KeyOfBucket(StorageId id) {
+  return fmt::format("{}{}/{}", kBucketPrefix, id.owner, id.bucket);
+}
+
+Etcd::Transaction Replace(ServerId id, const Server& server) {
+  return ReplaceRecord(KeyOfServer(id), server);
+}
+
+Etcd::Transaction Replace(const Placement& placement) {
+  return ReplaceRecord(KeyOfBucket(placement.bucket.storage()), placement);
+}
+
+Etcd::Transaction Replace(const Rebalance& rebalance) {
+  return ReplaceRecord(kRebalanceKey, rebalance);
+}
+
+Etcd::Transaction Replace(ServerId id, const Member& member, int64_t lease) {
+  return {
+      {StillMember(id, member.session)}, {{KeyOfMember(id), nlohmann::json(member).dump()}}, lease};
+}
+
+Etcd::Condition StillMember(ServerId id, int64_t session) {
+  return {KeyOfMember(id), Etcd::Condition::Field::kCreated, session};
+}
+
+Status CurrentLayout::Follow(Mirror& mirror) {
+  following_ =
+      TRY(mirror.Follow(std::string(kLayoutPrefix), std::bind_front(&CurrentLayout::Absorb, this)));
+  return {};
+}
+
+Status CurrentLayout::Absorb(std::span<const Etcd::Entry> entries) {
+  auto next = std::make_shared<Layout>(*Get());
+  for (const Etcd::Entry& entry : entries) {
+    try {
+      ApplyEntry(entry, *next);
+    } catch (const std::exception& error) {
+      return Fail(Errc::kDamaged, "etcd's key {} is damaged: {}", entry.key, error.what());
+    }
+  }
+  const std::scoped_lock lock(mutex_);
+  layout_ = std::move(next);
+  return {};
+}
+
+}  // namespace cluster
+}  // namespace freshet

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "cluster/layout.h"
+#include "table/replica.h"
+
+namespace freshet::cluster {
+
+// Keeps this node a member: renews its lease, and begins a new session if that has expired.
+// Thread-safe.
+class Membership {
+ public:
+  struct Session {
+    int64_t id = 0;  // 0 between two.
+    std::shared_ptr<Lease> lease = std::make_shared<Lease>();
+  };
+
+  // The references outlive it.
+  Membership(const Settings& settings, Mirror& mirror, Member member);
+  // Ends the session, so that the others need not wait for its lease to expire.
+  ~Membership();
+
+  [[nodiscard]] Session session() const;
+  // Fails with the reason unless its lease is valid.
+  [[nodiscard]] Status Check() const;
+  // Has the others take over its buckets.
+  Status AnnounceLeaving();
+
+ private:
+  void Run(const std::stop_token& stop);
+  Status Begin();
+  Status Renew();
+
+  const Settings& settings_;
+  Mirror& mirror_;
+  mutable std::mutex mutex_;
+  Member member_;
+  Session session_;
+  int64_t lease_id_ = 0;
+  std::string trouble_ = "it has not joined yet";
+  std::jthread thread_;
+};
+
+}  // namespace freshet::cluster

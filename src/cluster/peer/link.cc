@@ -1,0 +1,120 @@
+#include "cluster/peer/link.h"
+
+#include <spdlog/spdlog.h>
+
+#include "base/background.h"
+#include "cluster/peer/reign.h"
+#include "peer/peer.pb.h"
+
+namespace freshet::cluster {
+namespace {
+
+// Each part holds a file or two open.
+constexpr size_t kMaxParts = 256;
+constexpr uint64_t kMaxShippedBytes = 16 << 20;
+constexpr uint64_t kMaxPartBytes = 4 << 20;
+constexpr Millis kReconnectPause{100};
+
+void Describe(const Reign::Order& order, pb::Request::Part& part) {
+  part.set_committed(std::to_underlying(order.committed));
+  part.set_batches_epoch(order.shipment.epoch);
+  part.set_batches_size(order.shipment.batches.size());
+  part.set_annex_size(order.shipment.annex.size());
+  if (!order.probe) return;
+  pb::Request::Probe& probe = *part.mutable_probe();
+  probe.set_start(std::to_underlying(order.probe->lineage.start));
+  for (const auto& [epoch, end] : order.probe->lineage.runs) {
+    auto& run = *probe.add_runs();
+    run.set_epoch(epoch);
+    run.set_end(std::to_underlying(end));
+  }
+  probe.set_writers(order.probe->writers);
+  probe.set_may_erase(order.may_erase);
+}
+
+}  // namespace
+
+void Link::Notify(const std::weak_ptr<Reign>& reign) {
+  const std::scoped_lock lock(mutex_);
+  if (!queued_.insert(reign).second) return;
+  queue_.push_back(reign);
+  notified_.notify_one();
+}
+
+void Link::Run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (notified_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
+    std::vector<std::shared_ptr<Reign>> reigns;
+    for (; !queue_.empty() && reigns.size() < kMaxParts; queue_.pop_front()) {
+      queued_.erase(queue_.front());
+      if (auto reign = queue_.front().lock()) reigns.push_back(std::move(reign));
+    }
+    lock.unlock();
+    Exchange(reigns, stop);
+    reigns.clear();
+    lock.lock();
+  }
+}
+
+Status Link::Connect(const Member& member, const std::stop_token& stop) {
+  if (channel_ && session_ == member.session) return {};
+  channel_.reset();
+  channel_ = TRY(Channel::Connect(to_, member.peer, context_.credentials, stop));
+  session_ = member.session;
+  return {};
+}
+
+void Link::Exchange(std::span<const std::shared_ptr<Reign>> reigns, const std::stop_token& stop) {
+  const auto layout = context_.layout.Get();
+  const Member* member = layout->FindMember(to_);
+  if (!member) return;
+  std::vector<std::pair<Reign*, Reign::Order>> orders;
+  pb::Response response;
+  const auto exchange = [&]() -> Status {
+    TRY(Connect(*member, stop));
+    pb::Request request;
+    std::vector<LogSlice> slices;
+    const uint64_t share = std::min(kMaxShippedBytes / reigns.size(), kMaxPartBytes);
+    for (const std::shared_ptr<Reign>& reign : reigns) {
+      std::optional<Reign::Order> order = reign->Next(to_, session_, share);
+      if (!order) continue;
+      pb::Request::Part& part = *request.add_parts();
+      part.set_owner(reign->bucket().id().storage().owner);
+      part.set_bucket(reign->bucket().id().index);
+      part.set_epoch(reign->epoch());
+      Describe(*order, part);
+      for (const LogSlice& slice : {order->shipment.batches, order->shipment.annex}) {
+        if (slice.size() > 0) slices.push_back(slice);
+      }
+      orders.emplace_back(reign.get(), *std::move(order));
+    }
+    if (orders.empty()) return {};
+    // Only now, so that it covers the schemas of those batches.
+    request.set_revision(context_.mirror.newest());
+    TRY(channel_->Send(request, slices));
+    TRY(channel_->Receive(response));
+    if (std::ssize(orders) == response.parts_size()) return {};
+    return Fail(Errc::kBusy, "it is behind etcd");
+  };
+  if (reigns.empty()) return;
+  const Status status = exchange();
+  if (std::exchange(failing_, !status) != failing_ && failing_ && !stop.stop_requested())
+    spdlog::warn("cannot replicate to server {} at {}: {}", to_, member->peer,
+                 status.error().message);
+  if (!status) {
+    channel_.reset();
+    for (const auto& reign : orders | std::views::keys)
+      reign->Missed(to_, status.error().message, false);
+    Sleep(kReconnectPause, stop);
+    return;
+  }
+  for (const auto& [sent, part] : std::views::zip(orders, response.parts())) {
+    if (part.error().empty()) {
+      sent.first->Heard(to_, sent.second, Offset{part.end()});
+    } else {
+      sent.first->Missed(to_, part.error(), part.lasting());
+    }
+  }
+}
+
+}  // namespace freshet::cluster

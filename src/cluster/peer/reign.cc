@@ -1,0 +1,220 @@
+#include "cluster/peer/reign.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "cluster/coordinator.h"
+
+namespace freshet::cluster {
+namespace {
+
+using std::chrono::steady_clock;
+using std::ranges::contains;
+
+// A follower that had everything this recently will soon have it again.
+constexpr Millis kCloseBehind{500};
+constexpr Millis kLongestDraining{300};
+constexpr Millis kRetryPause{50};
+constexpr Millis kLastingPause{1000};
+
+}  // namespace
+
+std::shared_ptr<Reign> Reign::Begin(const Context& context, std::shared_ptr<Bucket> bucket,
+                                    int32_t epoch, std::shared_ptr<const Lease> lease,
+                                    std::function<void()> wake) {
+  std::shared_ptr<Reign> reign(new Reign(context, std::move(bucket), epoch, std::move(wake)));
+  // End() takes the bucket's lock, under which this is called.
+  reign->bucket_->Lead(epoch, std::move(lease), [raw = reign.get()] { raw->NotifyLinks(); });
+  return reign;
+}
+
+void Reign::NotifyLinks() {
+  const std::scoped_lock lock(notifying_);
+  for (Link* link : links_) link->Notify(weak_from_this());
+}
+
+bool Reign::IsFit() const {
+  return !bucket_->progress().unfit && context_.node.storage().gate.CheckOpen();
+}
+
+void Reign::Adopt(const Placement& placement, const Links& links) {
+  // Whatever was proposed for an earlier revision can no longer be stored.
+  if (std::exchange(revision_, placement.revision) == placement.revision) return;
+  in_sync_ = static_cast<int32_t>(placement.in_sync.size());
+  std::erase_if(followers_,
+                [&](const auto& entry) { return !contains(placement.replicas, entry.first); });
+  for (const ServerId id : placement.replicas) {
+    if (id == context_.self()) continue;
+    Follower& follower = followers_[id];
+    follower.link = &links(id);
+    const bool counted = std::exchange(follower.counts, contains(placement.in_sync, id));
+    if (follower.counts && !counted) follower.caught_up = steady_clock::now();
+    if (counted && !follower.counts) follower.caught_up = {};
+  }
+  const std::scoped_lock lock(notifying_);
+  links_.assign_range(followers_ | std::views::values | std::views::transform(&Follower::link));
+}
+
+void Reign::Publish() {
+  Offset replicated{INT64_MAX};
+  for (const Follower& follower : followers_ | std::views::values) {
+    if (follower.counts) replicated = std::min(replicated, follower.end);
+  }
+  bucket_->SetReplicated(epoch_, replicated, in_sync_);
+}
+
+Servers Reign::ChooseInSync(const Layout& layout, const Placement& placement) {
+  const auto now = steady_clock::now();
+  Servers chosen = placement.in_sync;
+  for (auto& [id, follower] : followers_) {
+    const Member* member = layout.FindMember(id);
+    if (!member || member->session != follower.session) follower.matched = false;
+    if (follower.matched && follower.end >= bucket_->progress().end) follower.caught_up = now;
+    if (!member || member->leaving || follower.failing ||
+        now - follower.caught_up > context_.settings().max_replica_lag) {
+      std::erase(chosen, id);
+    } else if (!contains(chosen, id) && follower.matched &&
+               now - follower.caught_up < kCloseBehind) {
+      // Commits wait for it from here on, so that it can catch up with them.
+      follower.counts = true;
+      Publish();
+      const Bucket::Progress progress = bucket_->progress();
+      if (follower.end >= (progress.leading ? progress.committed : progress.end))
+        chosen.push_back(id);
+    }
+  }
+  return chosen;
+}
+
+ServerId Reign::ChooseLeader(const Layout& layout, const Placement& next) const {
+  const ServerId self = context_.self();
+  const Member* member = layout.FindMember(self);
+  const bool fit = IsFit();
+  const bool able = member && !member->leaving && contains(next.replicas, self) && fit;
+  auto candidates = next.replicas | std::views::filter([&](ServerId id) {
+                      if (id == self) return able;
+                      if (!fit)
+                        return contains(next.in_sync, id) && layout.FindMember(id) != nullptr;
+                      const Follower& follower = followers_.at(id);
+                      return follower.counts && follower.matched && contains(next.in_sync, id) &&
+                             steady_clock::now() - follower.caught_up < kCloseBehind;
+                    });
+  if (candidates.empty()) return self;
+  return std::ranges::min(candidates, {}, [&](ServerId id) { return !layout.IsAvailable(id); });
+}
+
+std::optional<Etcd::Transaction> Reign::Tend(const Layout& layout, const Placement& placement,
+                                             const Links& links) {
+  const std::scoped_lock lock(mutex_);
+  Adopt(placement, links);
+  Publish();
+  Placement next = placement;
+  // If this replica is at fault, the others only seem to lag.
+  if (IsFit()) next.in_sync = ChooseInSync(layout, placement);
+
+  const auto now = steady_clock::now();
+  const Bucket::Progress progress = bucket_->progress();
+  // One that counts and has fallen behind is let go by any new revision.
+  bool stuck = false;
+  for (const auto& [id, follower] : followers_) {
+    if (now >= follower.next_try && layout.FindMember(id) &&
+        (!follower.matched || follower.end < progress.end || follower.told < progress.committed))
+      follower.link->Notify(weak_from_this());
+    stuck = stuck || (follower.counts && !contains(next.in_sync, id) &&
+                      (!follower.matched || now - follower.caught_up >= kCloseBehind));
+  }
+
+  const ServerId self = context_.self();
+  const auto arrived = [&](ServerId id) {
+    return contains(placement.in_sync, id) && contains(next.in_sync, id);
+  };
+  if (!next.wanted.empty() && std::ranges::all_of(next.wanted, arrived)) {
+    Placement moved = next;
+    moved.in_sync = moved.replicas = std::exchange(moved.wanted, {});
+    if (contains(moved.replicas, ChooseLeader(layout, moved))) next = std::move(moved);
+  }
+  const ServerId leader = ChooseLeader(layout, next);
+  std::optional<Etcd::Transaction> change;
+  if (leader != self || resigned_) {
+    // Once it has resigned, only a new epoch lets it serve again, as etcd may yet store the
+    // handover.
+    bucket_->Resign();
+    if (!resigned_) resigned_ = now;
+    const Bucket::Progress last = bucket_->progress();
+    if (last.committed < last.end && now - *resigned_ < kLongestDraining) return std::nullopt;
+    const Member* member = layout.FindMember(self);
+    if (!member) return std::nullopt;
+    if (leader != self && (member->leaving || !IsFit())) std::erase(next.in_sync, self);
+    change = Elect(layout, next, leader);
+  } else if (next != placement || stuck) {
+    change = Replace(next);
+  }
+  for (const ServerId id : next.in_sync) {
+    if (change && id != leader && !contains(placement.in_sync, id))
+      change->conditions.push_back(StillMember(id, followers_.at(id).session));
+  }
+  return change;
+}
+
+std::optional<Reign::Order> Reign::Next(ServerId to, int64_t session, uint64_t max_bytes) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = followers_.find(to);
+  if (found == followers_.end() || steady_clock::now() < found->second.next_try)
+    return std::nullopt;
+  Follower& follower = found->second;
+  Order order{.time = steady_clock::now()};
+  const Bucket::Progress progress = bucket_->progress();
+  order.committed = progress.committed;
+  order.end = progress.end;
+  if (std::exchange(follower.session, session) != session || follower.end < progress.start)
+    follower.matched = false;
+  const auto fill = [&]() -> Status {
+    if (!follower.matched) {
+      order.probe = TRY(bucket_->Describe(epoch_));
+      order.may_erase = !follower.counts;
+    } else if (follower.end < progress.end) {
+      order.shipment = TRY(bucket_->Ship(epoch_, follower.end, max_bytes));
+    }
+    return {};
+  };
+  if (!fill()) {
+    follower.next_try = order.time + kRetryPause;
+    return std::nullopt;
+  }
+  if (follower.matched && follower.end >= progress.end && follower.told >= progress.committed)
+    return std::nullopt;
+  return order;
+}
+
+void Reign::Heard(ServerId from, const Order& order, Offset end) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = followers_.find(from);
+  if (found == followers_.end()) return;
+  Follower& follower = found->second;
+  follower.matched = true;
+  follower.failing = follower.failing && order.probe && end < order.end;
+  follower.end = end;
+  follower.told = order.probe ? Offset{} : order.committed;
+  if (end >= order.end) follower.caught_up = std::max(follower.caught_up, order.time);
+  Publish();
+  const Bucket::Progress progress = bucket_->progress();
+  if (end < progress.end) follower.link->Notify(weak_from_this());
+  if (!progress.leading || resigned_ || order.probe) wake_();
+}
+
+void Reign::Missed(ServerId from, const std::string& why, bool lasting) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = followers_.find(from);
+  if (found == followers_.end()) return;
+  Follower& follower = found->second;
+  follower.matched = false;
+  follower.next_try = steady_clock::now() + (lasting ? kLastingPause : kRetryPause);
+  if (!lasting || std::exchange(follower.failing, true)) return;
+  spdlog::warn("server {} cannot follow bucket {} of table {}: {}", from, bucket_->id().index,
+               bucket_->table()->info->path, why);
+  wake_();
+}
+
+}  // namespace freshet::cluster

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "cluster/peer/link.h"
+
+namespace freshet::cluster {
+
+// This node's leading of one bucket for one epoch: how far each follower is, which of them a commit
+// waits for, and what etcd should say of that. Thread-safe.
+//
+// A commit waits for all that etcd may have as in sync. So a follower counts from before it is
+// proposed, and until etcd is known to have dropped it.
+class Reign : public std::enable_shared_from_this<Reign> {
+ public:
+  // What to send to a follower.
+  struct Order {
+    std::optional<Bucket::History> probe;
+    bool may_erase = false;
+    Shipment shipment;
+    Offset committed{};
+    Offset end{};  // Of the log, at that time.
+    Lease::Time time;
+  };
+  using Links = std::function<Link&(ServerId)>;
+
+  // The bucket follows again once it is gone. `wake` asks for a call of Tend(), and must not block.
+  static std::shared_ptr<Reign> Begin(const Context& context, std::shared_ptr<Bucket> bucket,
+                                      int32_t epoch, std::shared_ptr<const Lease> lease,
+                                      std::function<void()> wake);
+  void End() { bucket_->Follow(epoch_); }
+
+  [[nodiscard]] Bucket& bucket() const { return *bucket_; }
+  [[nodiscard]] int32_t epoch() const { return epoch_; }
+
+  // Takes in etcd's word, has the links do what is overdue, and returns what etcd should be told.
+  std::optional<Etcd::Transaction> Tend(const Layout& layout, const Placement& placement,
+                                        const Links& links);
+
+  // For a link, which then gives the follower's answer.
+  std::optional<Order> Next(ServerId to, int64_t session, uint64_t max_bytes);
+  void Heard(ServerId from, const Order& order, Offset end);
+  void Missed(ServerId from, const std::string& why, bool lasting);
+
+ private:
+  struct Follower {
+    Link* link = nullptr;
+    int64_t session = 0;
+    bool matched = false;  // Whether `end` is its answer in that session, with no failure since.
+    bool counts = false;
+    bool failing = false;
+    Offset end{};
+    Offset told{};          // The committed offset.
+    Lease::Time caught_up;  // It has all that the log had then.
+    Lease::Time next_try;
+  };
+
+  Reign(const Context& context, std::shared_ptr<Bucket> bucket, int32_t epoch,
+        std::function<void()> wake)
+      : context_(context), bucket_(std::move(bucket)), epoch_(epoch), wake_(std::move(wake)) {}
+
+  void NotifyLinks();
+  [[nodiscard]] bool IsFit() const;
+  // These need `mutex_`.
+  void Adopt(const Placement& placement, const Links& links);
+  void Publish();
+  [[nodiscard]] Servers ChooseInSync(const Layout& layout, const Placement& placement);
+  [[nodiscard]] ServerId ChooseLeader(const Layout& layout, const Placement& next) const;
+
+  const Context& context_;
+  const std::shared_ptr<Bucket> bucket_;
+  const int32_t epoch_;
+  const std::function<void()> wake_;
+
+  std::mutex mutex_;  // Taken before the bucket's lock.
+  int64_t revision_ = 0;
+  int32_t in_sync_ = 1;
+  std::map<ServerId, Follower> followers_;
+  std::optional<Lease::Time> resigned_;
+
+  std::mutex notifying_;  // Taken under the bucket's lock.
+  std::vector<Link*> links_;
+};
+
+}  // namespace freshet::cluster

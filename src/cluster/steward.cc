@@ -1,0 +1,125 @@
+#include "cluster/steward.h"
+
+#include <ranges>
+
+#include "cluster/coordinator.h"
+
+namespace freshet::cluster {
+namespace {
+
+constexpr Millis kStewardTick{100};
+constexpr Millis kWarmingSlice{20};
+constexpr Millis kLongestSettling{1000};
+
+}  // namespace
+
+Result<std::unique_ptr<Steward>> Steward::Start(const Context& context) {
+  std::unique_ptr<Steward> steward(new Steward(context));
+  steward->following_ =
+      TRY(context.mirror.Follow("", [raw = steward.get()](auto) { return raw->Wake(), Status(); }));
+  steward->thread_ = std::jthread(std::bind_front(&Steward::Run, steward.get()));
+  return steward;
+}
+
+Steward::~Steward() {
+  thread_ = {};
+  for (const auto& reign : reigns_ | std::views::values) reign->End();
+}
+
+void Steward::Wake() {
+  const std::scoped_lock lock(mutex_);
+  woken_ = true;
+  changed_.notify_all();
+}
+
+void Steward::Settle(int64_t revision) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, kLongestSettling, [&] { return settled_ >= revision; });
+}
+
+void Steward::Run(const std::stop_token& stop) {
+  const Reign::Links links = [&](ServerId id) -> Link& {
+    return links_.try_emplace(id, context_, id).first->second;
+  };
+  // The catalog's last change, and the layout, for which the coordinator had nothing left to do.
+  std::pair<int64_t, std::shared_ptr<const Layout>> coordinated;
+  int64_t noted = 0;
+  while (!stop.stop_requested()) {
+    const int64_t revision = context_.mirror.newest();
+    const auto layout = context_.layout.Get();
+    const Membership::Session session = context_.membership.session();
+    if (std::exchange(noted, revision) != revision) context_.node.NoteDrop();
+    AssignRoles(*layout, session);
+
+    std::vector<Etcd::Transaction> changes;
+    for (const auto& [id, reign] : reigns_) {
+      if (auto change = reign->Tend(*layout, *layout->FindPlacement(id), links))
+        changes.push_back(*std::move(change));
+    }
+    const bool busy = WarmUp();
+    EraseStrays(*layout);
+    {
+      const std::scoped_lock lock(mutex_);
+      settled_ = revision;
+      changed_.notify_all();
+    }
+    // One request may change a key only once, so the coordinator's go by themselves.
+    if (session.lease->valid()) {
+      if (layout->coordinator() == context_.self() && coordinated != std::pair(revision, layout)) {
+        const std::vector<Etcd::Transaction> own = Coordinate(*layout, context_.node.catalog());
+        if (own.empty()) coordinated = {revision, layout};
+        std::ignore = context_.mirror.Commit(own);
+      }
+      // What fails is proposed again.
+      std::ignore = context_.mirror.Commit(changes);
+    }
+    std::unique_lock lock(mutex_);
+    if (!busy)
+      changed_.wait_for(lock, stop, kStewardTick, [&] { return std::exchange(woken_, false); });
+  }
+}
+
+void Steward::AssignRoles(const Layout& layout, const Membership::Session& session) {
+  const auto is_ours = [&](const Placement& placement) {
+    return placement.leader == context_.self() && placement.session == session.id &&
+           session.id != 0;
+  };
+  std::erase_if(reigns_, [&](const auto& entry) {
+    const Placement* placement = layout.FindPlacement(entry.first);
+    if (placement && is_ours(*placement) && placement->epoch == entry.second->epoch()) return false;
+    entry.second->End();
+    return true;
+  });
+  for (const auto& [id, placement] : layout.placements) {
+    if (!is_ours(*placement) || reigns_.contains(id)) continue;
+    if (const auto bucket = context_.node.buckets().FindAny(placement->bucket))
+      reigns_[id] =
+          Reign::Begin(context_, *bucket, placement->epoch, session.lease, [this] { Wake(); });
+  }
+}
+
+bool Steward::WarmUp() {
+  const auto end = std::chrono::steady_clock::now() + kWarmingSlice;
+  for (const auto& reign : reigns_ | std::views::values) {
+    if (!reign->bucket().keyed() || reign->bucket().progress().leading) continue;
+    while (!reign->bucket().CatchUpKeys()) {
+      context_.node.MakeRoomForRows();
+      if (std::chrono::steady_clock::now() >= end) return true;
+    }
+  }
+  return false;
+}
+
+void Steward::EraseStrays(const Layout& layout) {
+  const auto is_stray = [&](const Layout& in, const Bucket& bucket) {
+    const Placement* placement = in.FindPlacement(bucket.id().storage());
+    return placement && !std::ranges::contains(placement->replicas, context_.self());
+  };
+  for (const std::shared_ptr<Bucket>& bucket : context_.node.buckets().All()) {
+    // It may have been made for a newer layout than that one.
+    if (is_stray(layout, *bucket) && is_stray(*context_.layout.Get(), *bucket))
+      context_.node.Erase(bucket, {Errc::kNotLeader, "the bucket has moved to other servers"});
+  }
+}
+
+}  // namespace freshet::cluster

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "cluster/peer/reign.h"
+
+namespace freshet::cluster {
+
+// The thread that has this node's buckets lead or follow as etcd says, and tells etcd what its
+// leaders and, if it is that, the coordinator want. Thread-safe.
+class Steward {
+ public:
+  static Result<std::unique_ptr<Steward>> Start(const Context& context);
+  ~Steward();
+
+  // Waits a while for the buckets to have the roles of that revision.
+  void Settle(int64_t revision);
+
+ private:
+  explicit Steward(const Context& context) : context_(context) {}
+
+  void Wake();
+  void Run(const std::stop_token& stop);
+  void AssignRoles(const Layout& layout, const Membership::Session& session);
+  void EraseStrays(const Layout& layout);
+  // Returns whether there is more to do.
+  bool WarmUp();
+
+  const Context& context_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool woken_ = false;
+  int64_t settled_ = 0;
+
+  // Only the thread uses these.
+  std::map<StorageId, std::shared_ptr<Reign>> reigns_;
+  std::map<ServerId, Link> links_;
+
+  Mirror::Following following_;
+  std::jthread thread_;
+};
+
+}  // namespace freshet::cluster

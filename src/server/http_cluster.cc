@@ -1,0 +1,129 @@
+#include "server/http_cluster.h"
+
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "base/units.h"
+#include "cluster/cluster.h"
+#include "cluster/health.h"
+
+namespace freshet {
+namespace {
+
+using nlohmann::ordered_json;
+
+const std::set kAllGoals{cluster::Goal::kReplicas, cluster::Goal::kLeaders, cluster::Goal::kRacks};
+
+Result<cluster::ServerId> ParseServerId(const std::string& text) {
+  return static_cast<cluster::ServerId>(TRY(ParseInteger(text, 0, INT32_MAX)));
+}
+
+ordered_json ServersJson(const cluster::Layout& layout) {
+  std::map<cluster::ServerId, int64_t> replicas;
+  std::map<cluster::ServerId, int64_t> in_sync;
+  std::map<cluster::ServerId, int64_t> leaders;
+  for (const auto& placement : layout.placements | std::views::values) {
+    for (const cluster::ServerId id : placement->replicas) ++replicas[id];
+    for (const cluster::ServerId id : placement->in_sync) ++in_sync[id];
+    ++leaders[layout.LeaderOf(*placement)];
+  }
+  ordered_json servers = ordered_json::array();
+  for (const auto& [id, server] : layout.servers) {
+    const cluster::Member* member = layout.FindMember(id);
+    const std::array<ordered_json, 3> tags{nullptr, "PERMANENT_OFFLINE", "TEMPORARY_OFFLINE"};
+    const char* running = member && member->leaving ? "LEAVING" : "UP";
+    servers.push_back({{"id", id},
+                       {"state", member ? running : "DOWN"},
+                       {"address", member ? ordered_json(format_as(member->peer)) : nullptr},
+                       {"rack", server.rack},
+                       {"tag", tags.at(std::to_underlying(server.tag) + 1)},
+                       {"replicas", replicas[id]},
+                       {"in_sync", in_sync[id]},
+                       {"leaders", leaders[id]}});
+  }
+  return servers;
+}
+
+ordered_json RebalanceJson(const cluster::Layout& layout) {
+  using enum cluster::Rebalance::State;
+  if (!layout.rebalance) return nullptr;
+  const auto& [id, state, moves, revision] = *layout.rebalance;
+  const char* ended = state == kCompleted ? "COMPLETED" : "CANCELLED";
+  return {{"id", id},
+          {"state", state == kRunning ? "RUNNING" : ended},
+          {"moves", moves.size()},
+          {"done", std::ranges::count_if(moves, [&](const auto& move) {
+             return state == kCompleted || layout.IsDone(move);
+           })}};
+}
+
+}  // namespace
+
+Result<cluster::Cluster*> ClusterRoutes::Find(Operation operation) {
+  TRY(service_.node.access().Check(who_, operation, Resource::Cluster()));
+  return service_.FindCluster();
+}
+
+Status ClusterRoutes::Show() {
+  const cluster::Cluster& own = *TRY(Find(Operation::kDescribe));
+  // Without a lease its copy may be of any age.
+  TRY(own.CheckMember());
+  const auto layout = own.layout();
+  ordered_json buckets = ordered_json::array();
+  const Catalog& catalog = service_.node.catalog();
+  for (const auto& placement : layout->placements | std::views::values) {
+    const auto table = catalog.GetTable(placement->bucket.table);
+    if (!table) continue;
+    const auto partition =
+        catalog.GetPartition(placement->bucket.partition.value_or(PartitionId{}));
+    const cluster::ServerId leader = layout->LeaderOf(*placement);
+    buckets.push_back({{"table", format_as((*table)->path)},
+                       {"partition", partition ? ordered_json(partition->name) : nullptr},
+                       {"bucket", placement->bucket.index},
+                       {"leader", leader == cluster::kNobody ? nullptr : ordered_json(leader)},
+                       {"epoch", placement->epoch},
+                       {"replicas", placement->replicas},
+                       {"in_sync", placement->in_sync}});
+  }
+  const ordered_json state{
+      {"name", service_.settings().cluster_name},
+      {"health",
+       std::array{"GREEN", "YELLOW", "RED"}[std::to_underlying(cluster::HealthOf(*layout).colour)]},
+      {"coordinator", layout->coordinator()},
+      {"servers", ServersJson(*layout)},
+      {"rebalance", RebalanceJson(*layout)},
+      {"buckets", std::move(buckets)}};
+  exchange_.Reply(200, kJsonType,
+                  state.dump(-1, ' ', false, ordered_json::error_handler_t::replace));
+  return {};
+}
+
+Status ClusterRoutes::Rebalance() {
+  TRY(TRY(Find(Operation::kWrite))->administration().StartRebalance(kAllGoals));
+  return Show();
+}
+
+Status ClusterRoutes::Drain(const std::string& server) {
+  cluster::Administration& administration = TRY(Find(Operation::kAlter))->administration();
+  TRY(administration.Drain(TRY(ParseServerId(server)), kAllGoals));
+  return Show();
+}
+
+Status ClusterRoutes::Restore(const std::string& server) {
+  cluster::Administration& administration = TRY(Find(Operation::kAlter))->administration();
+  TRY(administration.RemoveTag({TRY(ParseServerId(server))}, std::nullopt));
+  return Show();
+}
+
+Status ClusterRoutes::Forget(const std::string& server) {
+  cluster::Administration& administration = TRY(Find(Operation::kAlter))->administration();
+  TRY(administration.ForgetServer(TRY(ParseServerId(server))));
+  return Show();
+}
+
+Status ClusterRoutes::AcceptLoss() {
+  TRY(TRY(Find(Operation::kAlter))->administration().ElectUnclean());
+  return Show();
+}
+
+}  // namespace freshet

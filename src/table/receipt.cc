@@ -1,0 +1,41 @@
+#include "table/receipt.h"
+
+#include <ranges>
+
+namespace freshet {
+
+Receipt::Receipt(const Storage& storage, Committer& committer, Acks acks)
+    : committer_(committer),
+      clustered_(storage.settings.clustered()),
+      min_in_sync_(clustered_ && acks == Acks::kInSyncReplicas ? storage.live.Get()->min_in_sync
+                                                               : 0) {}
+
+void Receipt::Then(Callback done) && {
+  struct Pending {
+    std::vector<Status> outcomes;
+    Callback done;
+    std::atomic<size_t> left;
+  };
+  committer_.AfterCommit(std::move(buckets_), [written = std::move(written_),
+                                               done = std::move(done), clustered = clustered_,
+                                               min_in_sync =
+                                                   min_in_sync_](const Status& durable) mutable {
+    std::vector<Status> outcomes(written.size(), durable);
+    if (!clustered || !durable || written.empty()) {
+      done(outcomes);
+      return;
+    }
+    const auto pending =
+        std::make_shared<Pending>(std::move(outcomes), std::move(done), written.size());
+    for (const auto& [i, one] : std::views::enumerate(written)) {
+      one.bucket->AfterReplication(one.epoch, {min_in_sync > 0 ? one.end : Offset{}, min_in_sync,
+                                               [pending, i](const Status& outcome) {
+                                                 pending->outcomes[i] = outcome;
+                                                 if (--pending->left == 0)
+                                                   pending->done(pending->outcomes);
+                                               }});
+    }
+  });
+}
+
+}  // namespace freshet

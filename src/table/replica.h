@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "base/ids.h"
+#include "base/result.h"
+
+namespace freshet {
+
+// Until when no other node can have been given this one's buckets. Thread-safe.
+class Lease {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  [[nodiscard]] bool valid() const { return std::chrono::steady_clock::now() < until_.load(); }
+  void Set(Time until) { until_ = until; }
+
+ private:
+  std::atomic<Time> until_{Time::min()};
+};
+
+// What a bucket is to the other replicas of it.
+struct Replica {
+  enum class Role : uint8_t {
+    kAlone,  // The node is in no cluster.
+    kFollower,
+    // It cannot tell how much of its log an earlier leader has acknowledged, so it serves nothing
+    // until it has committed all of it.
+    kElected,
+    kLeader,
+  };
+  struct Waiter {
+    Offset end{};
+    int32_t min_in_sync = 0;
+    std::move_only_function<void(const Status&)> done;
+  };
+
+  Role role = Role::kAlone;
+  int32_t epoch = 0;
+  // Up to here all replicas that count have the log, so it is committed once it is durable here.
+  Offset replicated{};
+  // Why it cannot be trusted with more. It must be erased.
+  std::optional<Error> unfit;
+
+  // Of a leader.
+  std::shared_ptr<const Lease> lease;
+  std::function<void()> on_write;
+  int32_t in_sync = 1;
+  bool resigning = false;
+  std::deque<Waiter> waiters;
+
+  // Of a follower: whether its log is known to be a prefix of the leader's, and whether it is still
+  // being cut to one.
+  bool matched = false;
+  bool cutting = false;
+};
+
+}  // namespace freshet

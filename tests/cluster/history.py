@@ -1,0 +1,154 @@
+"""Bare clients that note all that they are told, and the checker of what they have noted.
+
+Each writer has one key, and counts its score up from 1, a batch for each. So its rows in a log must
+be exactly 1, 2, 3 and so on, and a lookup's score says how recent it is.
+"""
+
+import contextlib
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tests.batches import kv_batch, log_batch, read_log, varint
+from tests.wire import RETRIED, Wire, WireError, checked
+
+UPDATE_BEFORE = 2
+PATIENCE = 2
+
+
+@dataclass
+class History:
+    """Of one bucket."""
+
+    acknowledged: dict = field(default_factory=lambda: defaultdict(int))  # The last, by key.
+    offsets: list = field(default_factory=list)  # Of appends: offset, key, score.
+    shown: dict = field(default_factory=lambda: defaultdict(int))  # The most, by key.
+    lookups: list = field(default_factory=list)  # Key, the least that it may have, what it had.
+    fetched: list = field(default_factory=list)  # Offset, key, score.
+
+    def violations(self, log):
+        """`log` is the bucket's at the end, as the offset, key and score of each new row."""
+        scores = defaultdict(list)
+        for _, key, score in log:
+            scores[key].append(score)
+        for key, found in scores.items():
+            if len(set(found)) < len(found):
+                yield f"doubled: a row of key {key}"
+            if found != sorted(found):
+                yield f"reordered: the rows of key {key}"
+        for key, last in self.acknowledged.items():
+            if missing := set(range(1, last + 1)) - set(scores[key]):
+                yield f"lost: {len(missing)} rows of key {key}, from {min(missing)}"
+        for what, rows in {"acknowledged": self.offsets, "fetched": self.fetched}.items():
+            if moved := set(rows) - set(log):
+                yield f"lost: {min(moved)} was {what}, and is not there"
+        for key, least, found in self.lookups:
+            if found < least:
+                yield f"stale: key {key} had {found} after {least}"
+
+
+def new_rows(records):
+    return [(at, row["id"], row["score"]) for at, kind, row in records if kind != UPDATE_BEFORE]
+
+
+def score_of(value):
+    """Of a stored row whose key is below 128, and whose name is empty."""
+    return sum((byte & 127) << 7 * i for i, byte in enumerate(value[5:]))
+
+
+class Bucket:
+    """Clients of one bucket."""
+
+    def __init__(self, cluster, table, index, keyed):
+        self.cluster, self.table, self.index, self.keyed = cluster, table, index, keyed
+        self.history = History()
+
+    def _attempts(self, step, addresses, stop):
+        """Calls `step` with a connection until stopped. A failure leads to the next address."""
+        for address in addresses:
+            if stop.is_set():
+                return
+            try:
+                with Wire(address) as wire:
+                    wire.socket.settimeout(PATIENCE)
+                    while not stop.is_set():
+                        step(wire)
+            except WireError as error:
+                assert error.code in RETRIED, error
+            except OSError:
+                pass
+            time.sleep(0.03)
+
+    def _everywhere(self):
+        while True:
+            yield from [node.address for node in self.cluster.nodes if node.listeners]
+
+    def write(self, key, writer, stop):
+        def step(wire):
+            score = self.history.acknowledged[key] + 1
+            rows = [{"id": key, "name": "", "score": score}]
+            if self.keyed:
+                wire.put(self.table, {self.index: kv_batch(rows, writer, score - 1)})
+            else:
+                offset = wire.produce(self.table, {self.index: log_batch(rows, writer, score - 1)})
+                self.history.offsets.append((offset, key, score))
+            self.history.acknowledged[key] = score
+            time.sleep(0.01)
+
+        self._attempts(step, self._everywhere(), stop)
+
+    def read(self, node, keys, stop):
+        """It asks only that node, which is where a deposed leader would show."""
+        history, seen = self.history, [0]
+
+        def look_up(wire):
+            least = [max(history.acknowledged[key], history.shown[key]) for key in keys]
+            for key, before, found in zip(keys, least, self.scores(wire, keys), strict=True):
+                history.lookups.append((key, before, found))
+                history.shown[key] = max(history.shown[key], found)
+            time.sleep(0.02)
+
+        def fetch(wire):
+            reply = wire.fetch(self.table, seen[0], wait_ms=100, bucket=self.index)
+            if rows := new_rows(read_log(reply.records)):
+                history.fetched += rows
+                seen[0] = rows[-1][0] + 1
+            time.sleep(0.02)
+
+        self._attempts(look_up if self.keyed else fetch, iter(lambda: node.address, None), stop)
+
+    def scores(self, wire, keys):
+        part = {"bucket_id": self.index, "keys": [varint(key) for key in keys]}
+        reply = wire.call("lookup", table_id=self.table, buckets=[part])
+        return [score_of(entry.value) for entry in checked(reply.buckets[0]).values]
+
+
+@contextlib.contextmanager
+def working(buckets, keys):
+    """Runs a writer for each key of each bucket, and a reader for each node."""
+    stop, failures, threads = threading.Event(), [], []
+
+    def start(work, *arguments):
+        def guarded():
+            try:
+                work(*arguments, stop)
+            except Exception as error:
+                failures.append(error)
+
+        threads.append(threading.Thread(target=guarded))
+        threads[-1].start()
+
+    try:
+        for bucket in buckets:
+            with Wire(bucket.cluster.any.address) as wire:
+                for key in keys:
+                    start(bucket.write, key, wire.new_writer())
+            for node in bucket.cluster.nodes:
+                start(bucket.read, node, keys)
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+    assert not failures

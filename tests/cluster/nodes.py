@@ -1,0 +1,117 @@
+"""Real nodes, whose links to each other and to etcd pass through proxies."""
+
+import contextlib
+import json
+import subprocess
+
+from tests.proxy import Proxy
+from tests.waiting import eventually
+from tests.wire import Wire
+from tools.server import BINARY, Server, free_ports
+from tools.warehouse import SqlError, Warehouse
+
+THREE = {"table.replication.factor": "3"}
+
+
+class Node(Server):
+    def __init__(self, cluster, number, settings):
+        self.id = number
+        self.inbound, self.to_etcd = Proxy(), Proxy()
+        client, peer, http = (f"127.0.0.1:{port}" for port in free_ports(3))
+        self.inbound.target, self.to_etcd.target = peer, cluster.etcd.address
+        own = {
+            "cluster.etcd.endpoints": cluster.etcd.url.replace(
+                cluster.etcd.address, self.to_etcd.address
+            ),
+            "cluster.name": cluster.folder.name,
+            "tablet-server.id": number,
+            "bind.listeners": f"CLIENT://{client},PEER://{peer}",
+            "advertised.listeners": f"PEER://{self.inbound.address}",
+            "internal.listener.name": "PEER",
+            "http.listener": http,
+        }
+        super().__init__(cluster.folder / f"node{number}", own | settings)
+
+    @property
+    def running(self):
+        return hasattr(self, "process") and self.process.poll() is None
+
+    def stored_log(self, table, bucket=0):
+        """The batches in the bucket's files."""
+        files = sorted((self.data / "log" / str(table) / str(bucket)).glob("*.log"))
+        return b"".join(path.read_bytes()[32:] for path in files)
+
+
+class Cluster:
+    def __init__(self, folder, etcd, settings=None):
+        self.folder, self.etcd, self.settings = folder, etcd, settings or {}
+        self.nodes = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        with contextlib.ExitStack() as ending:
+            for node in self.nodes:
+                ending.push(node.inbound)
+                ending.push(node.to_etcd)
+                if failure and hasattr(node, "process"):
+                    print(f"Server {node.id}:\n{node.log[-3000:]}")
+                if node.running:
+                    ending.callback(node.kill if failure else node.stop)
+
+    def __getitem__(self, number):
+        return self.nodes[number]
+
+    def new(self, settings=None):
+        """It is not started."""
+        self.nodes.append(Node(self, len(self.nodes), self.settings | (settings or {})))
+        return self.nodes[-1]
+
+    def grow(self, count, settings=None):
+        for _ in range(count):
+            self.new(settings).start()
+        return self
+
+    @property
+    def any(self):
+        return next(node for node in self.nodes if node.running)
+
+    @property
+    def bootstrap(self):
+        return ",".join(node.address for node in self.nodes if node.running)
+
+    def state(self):
+        return json.loads(Warehouse(self.any.http).call("GET", "/v1/cluster"))
+
+    def buckets(self, table="t"):
+        return [each for each in self.state()["buckets"] if each["table"] == f"fluss.{table}"]
+
+    def leader(self, table="t", bucket=0):
+        return self[self.buckets(table)[bucket]["leader"]]
+
+    def until(self, condition):
+        def holds():
+            with contextlib.suppress(SqlError):
+                return condition(self.state())
+
+        eventually(holds)
+
+    def settle(self):
+        """Waits until all replicas are in sync, and the first of each leads."""
+        self.until(
+            lambda state: (
+                state["health"] == "GREEN"
+                and all(each["leader"] == each["replicas"][0] for each in state["buckets"])
+            )
+        )
+
+    def create(self, name="t", properties=THREE, **options):
+        with Wire(self.any.address) as wire:
+            return wire.create(name, properties=properties, **options)
+
+    def command(self, *arguments, status=0):
+        command = [BINARY, "cluster", "--server", self.any.http, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else done.stdout

@@ -1,0 +1,221 @@
+"""Seeded faults under load. FRESHET_FAULT_SECONDS and FRESHET_FAULT_SEED choose another run."""
+
+import contextlib
+import os
+import random
+import shutil
+import signal
+import time
+
+import pytest
+
+from tests.batches import read_log
+from tests.cluster.history import Bucket, History, new_rows, working
+from tests.cluster.nodes import Cluster
+from tests.waiting import eventually
+from tests.wire import Wire, WireError
+from tools.etcd import Etcd
+
+KEYS = [1, 2]
+SETTINGS = {
+    "cluster.lease": "2s",
+    "log.replica.min-in-sync-replicas-number": 2,
+    "log.replica.max-lag-time": "2s",
+    "log.segment.file-size": "64kb",
+    "log.checkpoint.size": "256kb",
+}
+
+
+@contextlib.contextmanager
+def killed(cluster, node):
+    node.kill()
+    yield
+    node.start()
+
+
+@contextlib.contextmanager
+def stopped(cluster, node):
+    node.stop()
+    yield
+    node.start()
+
+
+@contextlib.contextmanager
+def wiped(cluster, node):
+    # Until a wiped disk has been refilled, each write has one copy less.
+    cluster.until(lambda state: state["health"] == "GREEN")
+    with killed(cluster, node):
+        shutil.rmtree(node.data)
+        yield
+
+
+@contextlib.contextmanager
+def paused(cluster, node):
+    node.process.send_signal(signal.SIGSTOP)
+    yield
+    node.process.send_signal(signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def unreachable(cluster, node):
+    with node.inbound.frozen():
+        yield
+
+
+@contextlib.contextmanager
+def without_etcd(cluster, node):
+    with node.to_etcd.frozen():
+        yield
+
+
+@contextlib.contextmanager
+def isolated(cluster, node):
+    with unreachable(cluster, node), without_etcd(cluster, node):
+        yield
+
+
+@contextlib.contextmanager
+def deaf_to_etcd(cluster, node):
+    """What it asks for is done, but it is not told."""
+    node.to_etcd.mute = True
+    yield
+    node.to_etcd.cut()
+    node.to_etcd.mute = False
+
+
+@contextlib.contextmanager
+def killed_ahead(cluster, node):
+    """It dies with writes that the others have not been sent."""
+    others = [other.inbound for other in cluster.nodes if other is not node]
+    with others[0].frozen(), others[1].frozen():
+        time.sleep(0.3)
+        node.kill()
+        for proxy in others:
+            proxy.cut()
+    yield
+    node.start()
+
+
+@contextlib.contextmanager
+def all_killed(cluster, _):
+    for node in cluster.nodes:
+        node.kill()
+    yield
+    for node in cluster.nodes:
+        node.start()
+
+
+@contextlib.contextmanager
+def etcd_killed(cluster, _):
+    cluster.etcd.kill()
+    yield
+    cluster.etcd.start()
+
+
+FAULTS = [
+    killed_ahead,
+    isolated,
+    wiped,
+    paused,
+    etcd_killed,
+    deaf_to_etcd,
+    unreachable,
+    without_etcd,
+    killed,
+    stopped,
+    all_killed,
+]
+
+
+def await_writes(buckets):
+    before = [sum(bucket.history.acknowledged.values()) for bucket in buckets]
+    eventually(
+        lambda: all(
+            sum(bucket.history.acknowledged.values()) > count + 3
+            for bucket, count in zip(buckets, before, strict=True)
+        )
+    )
+
+
+def scores_at(node, bucket):
+    with Wire(node.address) as wire, contextlib.suppress(WireError):
+        return bucket.scores(wire, KEYS)
+
+
+def check(cluster, buckets):
+    """Compares the replicas' files, and has each node lead in turn to show its keys."""
+    cluster.settle()
+    scores = {}
+    for bucket in buckets:
+
+        def logs(bucket=bucket):
+            return {node.stored_log(bucket.table, bucket.index) for node in cluster.nodes}
+
+        eventually(lambda: len(logs()) == 1)
+        log = new_rows(read_log(logs().pop()))
+        assert list(bucket.history.violations(log))[:5] == []
+        last = {key: score for _, key, score in log}
+        if bucket.keyed:
+            assert bucket.history.lookups
+            scores[bucket] = [last[key] for key in KEYS]
+    with Wire(cluster.any.address) as wire:
+        for node in cluster.nodes:
+            others = {"servers": [each.id for each in cluster.nodes if each is not node], "tag": 1}
+            wire.call("add_tag", **others)
+            for bucket, expected in scores.items():
+                eventually(lambda at=(node, bucket), wanted=expected: scores_at(*at) == wanted)
+            wire.call("remove_tag", **others)
+
+
+def run(folder, seed, faults):
+    """`faults` gives, for the generator, each fault with how long it lasts."""
+    generator = random.Random(seed)
+    with Etcd(folder / "etcd") as etcd, Cluster(folder, etcd, SETTINGS) as cluster:
+        cluster.grow(3)
+        tables = {False: cluster.create("log", buckets=3)}
+        tables[True] = cluster.create("keyed", key=["id"], buckets=3)
+        buckets = [Bucket(cluster, tables[keyed], i, keyed) for keyed in tables for i in range(3)]
+        with working(buckets, KEYS):
+            await_writes(buckets)
+            for fault, seconds in faults(generator):
+                node = generator.choice(cluster.nodes)
+                print(f"{time.strftime('%X')} {fault.__name__} {node.id} for {seconds:.1f} s")
+                with fault(cluster, node):
+                    time.sleep(seconds)
+                if generator.random() < 0.6:
+                    await_writes(buckets)
+            await_writes(buckets)
+        check(cluster, buckets)
+        print(sum(sum(each.history.acknowledged.values()) for each in buckets), "writes")
+
+
+def test_nothing_acknowledged_is_lost_or_stale(tmp_path):
+    run(tmp_path, 1, lambda _: [(fault, 3.2) for fault in FAULTS[:5]])
+
+
+@pytest.mark.full
+@pytest.mark.timeout(0)
+def test_the_same_under_random_faults(tmp_path):
+    def faults(generator):
+        end = time.monotonic() + float(os.environ.get("FRESHET_FAULT_SECONDS", 300))
+        while time.monotonic() < end:
+            yield generator.choice(FAULTS), generator.uniform(0, 5)
+
+    run(tmp_path, int(os.environ.get("FRESHET_FAULT_SEED", 2)), faults)
+
+
+@pytest.mark.parametrize(
+    ("scores", "history", "verdict"),
+    [
+        ([1, 2, 3], History({7: 2}, lookups=[(7, 2, 3)], fetched=[(1, 7, 2)]), []),
+        ([1, 3], History({7: 3}), ["lost"]),
+        ([1, 2, 2], History({7: 2}), ["doubled"]),
+        ([2, 1], History({7: 2}), ["reordered"]),
+        ([1, 2], History({7: 2}, lookups=[(7, 2, 1)]), ["stale"]),
+        ([1], History({7: 1}, fetched=[(1, 7, 2)]), ["lost"]),
+        ([1], History({7: 1}, offsets=[(5, 7, 1)]), ["lost"]),
+    ],
+)
+def test_the_checker_finds_each_kind_of_violation(scores, history, verdict):
+    log = [(offset, 7, score) for offset, score in enumerate(scores)]
+    assert [text.partition(":")[0] for text in history.violations(log)] == verdict
