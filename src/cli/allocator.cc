@@ -4,6 +4,7 @@
 #ifdef FRESHET_SANITIZED
 
 void freshet::ReleaseFreedMemory() {}
+void freshet::KeepFreedMemory() {}
 
 #else
 
@@ -30,6 +31,18 @@ int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-void freshet::ReleaseFreedMemory() { mi_collect(true); }
+void freshet::ReleaseFreedMemory() {
+  // It collects only what it has put off, and by itself only whole huge pages of that.
+  KeepFreedMemory();
+  mi_option_set(mi_option_minimal_purge_size, 64);
+  mi_collect(true);
+  mi_option_set(mi_option_purge_delay, 0);
+}
+
+void freshet::KeepFreedMemory() {
+  static const int64_t kDelay = mi_option_get(mi_option_purge_delay);
+  mi_option_set(mi_option_purge_delay, kDelay);
+  mi_option_set(mi_option_minimal_purge_size, 0);
+}
 
 #endif

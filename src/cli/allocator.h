@@ -2,7 +2,10 @@
 
 namespace freshet {
 
-// Gives the system back the freed memory that the allocator keeps for reuse.
+// Gives the system back the freed memory that the allocator keeps for reuse, and from now on
+// whatever is freed.
 void ReleaseFreedMemory();
+// Has it keep freed memory for a moment again.
+void KeepFreedMemory();
 
 }  // namespace freshet

@@ -43,8 +43,14 @@ void Announce(const Settings& settings, const RpcServer& rpc, const HttpServer& 
 void WatchMemoryUntil(const sigset_t& signals, uint64_t limit_bytes) {
   constexpr timespec kInterval{.tv_nsec = 50'000'000};
   const uint64_t margin = std::max<uint64_t>(limit_bytes / 5, 64 << 20);
-  while (sigtimedwait(&signals, nullptr, &kInterval) < 0) {
-    if (ResidentMemory() + margin > limit_bytes) ReleaseFreedMemory();
+  constexpr int kCalmIntervals = 200;
+  for (int64_t calm = kCalmIntervals; sigtimedwait(&signals, nullptr, &kInterval) < 0;) {
+    if (ResidentMemory() + margin > limit_bytes) {
+      ReleaseFreedMemory();
+      calm = 0;
+    } else if (++calm == kCalmIntervals) {
+      KeepFreedMemory();
+    }
   }
 }
 
