@@ -85,7 +85,8 @@ Result<BatchHeader> CheckBatch(const TableFormat& format, std::string_view bytes
 }
 
 Status ReadRecords(const TableFormat& format, const BatchHeader& header, std::string_view batch,
-                   const std::function<Status(ChangeType, std::string_view row)>& visit) {
+                   const std::function<Status(ChangeType, std::string_view row)>& visit,
+                   OldImages old_images) {
   if (header.record_count == 0) return {};
   const std::string_view records = batch.substr(header.records_position());
   if (format.log_format != LogFormat::kArrow) {
@@ -101,10 +102,11 @@ Status ReadRecords(const TableFormat& format, const BatchHeader& header, std::st
   std::string row;
   for (int32_t i = 0; i < header.record_count; ++i) {
     row.clear();
-    reader.view().ReadRow(i, format.kv_format, row);
-    TRY(visit(
-        header.append_only ? ChangeType::kAppend : static_cast<ChangeType>(arrow.change_types[i]),
-        row));
+    const ChangeType change =
+        header.append_only ? ChangeType::kAppend : static_cast<ChangeType>(arrow.change_types[i]);
+    if (change != ChangeType::kUpdateBefore || old_images == OldImages::kRead)
+      reader.view().ReadRow(i, format.kv_format, row);
+    TRY(visit(change, row));
   }
   return {};
 }

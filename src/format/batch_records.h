@@ -34,9 +34,13 @@ struct ArrowRecords {
 // `records` are what follows the header and statistics of a batch in Arrow's format.
 Result<ArrowRecords> SplitArrowRecords(const BatchHeader& header, std::string_view records);
 
+// Whether the rows of kUpdateBefore are wanted, or may be left empty.
+enum class OldImages : uint8_t { kRead, kSkip };
+
 // Gives `visit` each record of a whole batch, with its row in the table's KV format.
 Status ReadRecords(const TableFormat& format, const BatchHeader& header, std::string_view batch,
-                   const std::function<Status(ChangeType, std::string_view row)>& visit);
+                   const std::function<Status(ChangeType, std::string_view row)>& visit,
+                   OldImages old_images = OldImages::kRead);
 
 // Builds a batch from rows in the table's KV format. The format outlives it.
 class BatchBuilder {

@@ -1,6 +1,8 @@
 #include "keys/key_index.h"
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 #include <utility>
 
 namespace freshet {
@@ -113,10 +115,14 @@ Result<std::unique_ptr<RowCursor>> KeyIndex::Capture() {
 }
 
 void KeyIndex::Put(std::string_view key, std::string_view value, Offset offset, bool replaces) {
+  Replay(key, value, offset, replaces);
+  InsertOrRepoint(latest_pending_, pending_.back().get());
+}
+
+void KeyIndex::Replay(std::string_view key, std::string_view value, Offset offset, bool replaces) {
   KeyEntry* entry = pending_.emplace_back(KeyEntry::Make(key, value, offset, kPending)).get();
   entry->row_change_ = static_cast<int8_t>((value.empty() ? 0 : 1) - (replaces ? 1 : 0));
   unstored_bytes_ += entry->footprint();
-  InsertOrRepoint(latest_pending_, entry);
   if (pending_.size() % kLoadSize == 1) Account();
 }
 
@@ -133,15 +139,31 @@ void KeyIndex::Truncate(Offset offset) {
 void KeyIndex::Commit(Offset offset) {
   committed_ = std::max(committed_, offset);
   const bool all = pending_.empty() || pending_.back()->offset() < offset;
-  if (all) latest_pending_ = Lookup(std::min(pending_.size(), 8 * kLoadSize));
-  for (; !pending_.empty() && pending_.front()->offset() < offset; pending_.pop_front()) {
-    if (!all) {
+  const bool replayed = latest_pending_.empty();
+  if (all && !replayed) latest_pending_ = Lookup(std::min(pending_.size(), 8 * kLoadSize));
+  for (size_t i = 0; !pending_.empty() && pending_.front()->offset() < offset;
+       pending_.pop_front()) {
+    if (replayed && i++ % kLoadSize == 0) PrefetchReplaced();
+    if (!all && !replayed) {
       const auto latest = latest_pending_.find(pending_.front().get());
       if (*latest == pending_.front().get()) latest_pending_.erase(latest);
     }
     Apply(std::move(pending_.front()));
   }
   Account();
+}
+
+// No Load() has come before. In loops of their own, the cache misses overlap.
+void KeyIndex::PrefetchReplaced() {
+  std::array<const KeyEntry*, kLoadSize> replaced{};
+  for (const auto& [entry, old] : std::views::zip(pending_, replaced)) {
+    if (const auto found = rows_.find(entry.get()); found != rows_.end())
+      (old = *found)->Prefetch();
+  }
+  for (const KeyEntry* old : replaced) {
+    if (old && old->state_ == kClean) __builtin_prefetch(&clean_[old->slot_]);
+    if (old && old->state_ == kDirty) __builtin_prefetch(&dirty_[old->slot_]);
+  }
 }
 
 void KeyIndex::Apply(KeyEntry::Ptr entry) {

@@ -52,6 +52,8 @@ class KeyIndex {
   // Adds an uncommitted row, or a deletion if `value` is empty. Offsets rise from call to call.
   // `replaces` says that the key had a row.
   void Put(std::string_view key, std::string_view value, Offset offset, bool replaces);
+  // The same for one that the next call will commit, so that nothing looks for it meanwhile.
+  void Replay(std::string_view key, std::string_view value, Offset offset, bool replaces);
   // Takes back the uncommitted writes from `offset` onward.
   void Truncate(Offset offset);
   // Commits the writes before `offset`.
@@ -89,6 +91,7 @@ class KeyIndex {
 
   static void Enlist(Entries& list, KeyEntry::Ptr entry, KeyEntry::State state);
   KeyEntry::Ptr TakeClean(const KeyEntry& entry);
+  void PrefetchReplaced();
   void Apply(KeyEntry::Ptr entry);
   void Account();
 

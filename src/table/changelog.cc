@@ -184,22 +184,26 @@ Status ReplayChangelog(const Table& table, const BatchHeader& header, std::strin
   ByteReader keys(annotation.keys);
   std::string value;
   int64_t count = 0;
-  TRY(ReadRecords(format, header, batch, [&](ChangeType change, std::string_view row) -> Status {
-    const Offset offset = header.base + count++;
-    if (change == ChangeType::kUpdateBefore) return {};
-    const uint64_t size_and_flag = keys.Varint();
-    const std::string_view key = keys.Take(size_and_flag / 2);
-    if (size_and_flag % 2 == 1) row = keys.Sized();
-    if (!keys.ok()) return Fail(Errc::kDamaged, "the changelog has no key for offset {}", offset);
-    value.clear();
-    if (change != ChangeType::kDelete) PutValue(value, header.schema_id, row);
-    views.rows->Put(key, value, offset, replacing-- > 0);
-    return {};
-  }));
+  TRY(ReadRecords(
+      format, header, batch,
+      [&](ChangeType change, std::string_view row) -> Status {
+        const Offset offset = header.base + count++;
+        if (change == ChangeType::kUpdateBefore) return {};
+        const uint64_t size_and_flag = keys.Varint();
+        const std::string_view key = keys.Take(size_and_flag / 2);
+        if (size_and_flag % 2 == 1) row = keys.Sized();
+        if (!keys.ok())
+          return Fail(Errc::kDamaged, "the changelog has no key for offset {}", offset);
+        value.clear();
+        if (change != ChangeType::kDelete) PutValue(value, header.schema_id, row);
+        views.rows->Replay(key, value, offset, replacing-- > 0);
+        return {};
+      },
+      OldImages::kSkip));
   while (views.tombstones && !keys.rest().empty()) {
     const std::string_view key = keys.Sized();
     const std::string_view sequence = keys.Sized();
-    views.tombstones->Put(key, sequence, header.base, !sequence.empty());
+    views.tombstones->Replay(key, sequence, header.base, !sequence.empty());
   }
   views.ForEach([&](KeyIndex& index) { index.Commit(header.end()); });
   return {};
