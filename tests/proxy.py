@@ -16,15 +16,16 @@ class Proxy:
         self.seen = None  # A bytearray gets all that passes.
         self._flowing = threading.Event()
         self._flowing.set()
-        self._sockets = []
+        self._sockets = set()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self._sockets.append(self._listener)
-        self.cut()
+        with self._listener:
+            self._sockets.add(self._listener)
+            self.cut()
 
     @contextlib.contextmanager
     def frozen(self):
@@ -37,26 +38,31 @@ class Proxy:
 
     def cut(self):
         """Ends every connection."""
-        while self._sockets:
-            with self._sockets.pop() as each, contextlib.suppress(OSError):
+        for each in self._sockets.copy():
+            with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
                 client = self._listener.accept()[0]
-                host, _, port = self.target.rpartition(":")
-                try:
-                    server = socket.create_connection((host, int(port)))
-                except ConnectionError:
-                    client.close()
-                    continue
-                self._sockets += [client, server]
-                for ends in [(client, server, False), (server, client, True)]:
-                    ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+                threading.Thread(target=self._serve, args=[client], daemon=True).start()
+
+    def _serve(self, client):
+        host, _, port = self.target.rpartition(":")
+        with client, contextlib.suppress(OSError), socket.create_connection((host, port)) as server:
+            ends = {client, server}
+            for end in ends:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._sockets |= ends
+            replies = threading.Thread(target=self._copy, args=(server, client, True), daemon=True)
+            replies.start()
+            self._copy(client, server, False)
+            replies.join()
+            self._sockets -= ends
 
     def _copy(self, source, sink, replies):
+        how = socket.SHUT_RDWR
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 self._flowing.wait()
@@ -64,5 +70,6 @@ class Proxy:
                     self.seen += data
                 if not (replies and self.mute):
                     sink.sendall(data)
+            how = socket.SHUT_WR
         with contextlib.suppress(OSError):
-            sink.shutdown(socket.SHUT_RDWR)
+            sink.shutdown(how)

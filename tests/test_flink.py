@@ -3,8 +3,10 @@
 import pytest
 
 from tests.agents import Flink
+from tests.cluster.nodes import Cluster
 from tests.test_snapshots import BRISK
 from tests.waiting import eventually
+from tools.etcd import Etcd
 from tools.java import FLINK_VERSIONS
 from tools.server import Server
 
@@ -115,3 +117,25 @@ def test_a_sum_is_exact_after_a_restart_from_a_checkpoint(flink, server, native,
         )
         flink.call("cancel")
         assert native.find("fluss.totals", 1) == [[1, total]]
+
+
+def test_it_reads_and_writes_three_nodes_through_a_failover(agent, native, tmp_path):
+    settings = BRISK | {"default.replication.factor": 3, "default.bucket.number": 3}
+    with Etcd(tmp_path / "etcd") as etcd, Cluster(tmp_path, etcd, settings) as cluster:
+        flink = agent.connect(cluster.grow(3).bootstrap)
+        flink.sql(f"CREATE TABLE t {KEYED} WITH ('table.log.ttl' = '1s')")
+        flink.sql(f"CREATE TABLE counts {KEYED}")
+        native.connect(cluster.bootstrap).write("fluss.t", [[n, "old"] for n in range(100)])
+        eventually(lambda: not list(tmp_path.glob("node*/data/log/1/*/*00000.log")))
+
+        def counted(each):
+            counts = [[n, str(each)] for n in range(10)]
+            eventually(lambda: cluster.any.db.sql("FROM counts ORDER BY id") == counts)
+
+        grouped = "SELECT id % 10, CAST(COUNT(*) AS STRING) FROM t GROUP BY id % 10"
+        flink.call("start", sql=f"INSERT INTO counts {grouped}")
+        counted(10)
+        cluster[1].kill()
+        native.write("fluss.t", [[n, "new"] for n in range(200)])
+        counted(20)
+        flink.call("cancel")

@@ -22,9 +22,12 @@ class SqlError(Exception):
 class Warehouse:
     """Each call has a connection of its own, so threads may share it."""
 
-    def __init__(self, address: str, database: str = "fluss", login: str = "") -> None:
+    def __init__(
+        self, address: str, database: str = "fluss", login: str = "", patience: float | None = None
+    ) -> None:
         self.address = address
         self.database = database
+        self.patience = patience
         self.headers = {}
         if login:
             self.headers["Authorization"] = "Basic " + base64.b64encode(login.encode()).decode()
@@ -34,7 +37,9 @@ class Warehouse:
         self, method: str, path: str, body: Body = b"", headers: Mapping[str, object] | None = None
     ) -> Iterator[http.client.HTTPResponse]:
         fields = self.headers | {name: str(value) for name, value in (headers or {}).items()}
-        with closing(http.client.HTTPConnection(self.address, blocksize=1 << 20)) as connection:
+        with closing(
+            http.client.HTTPConnection(self.address, timeout=self.patience, blocksize=1 << 20)
+        ) as connection:
             connection.request(
                 method, path, body.encode() if isinstance(body, str) else body, fields
             )

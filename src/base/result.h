@@ -11,7 +11,8 @@
 
 namespace freshet {
 
-// What went wrong, in enough detail for each door to choose its own protocol's code.
+// What went wrong, in enough detail for each door to choose its own protocol's code. The nodes
+// of a cluster send each other these numbers, so a new one goes at the end.
 enum class Errc : uint8_t {
   // The caller's input.
   kMalformed,         // Bytes or arguments that can never be accepted.

@@ -71,6 +71,9 @@ struct Settings {
   bool cluster_tls = false;                           // cluster.ssl.enabled
   Millis cluster_lease = std::chrono::seconds(3);     // cluster.lease
   std::string rack;                                   // tablet-server.rack
+  uint64_t clone_rate = uint64_t{100} << 20;          // cluster.clone.bytes-per-sec
+  Millis clone_patience = std::chrono::days(14);      // cluster.clone.stale-rowset.ttl
+  Millis scrub_interval = std::chrono::days(7);       // cluster.scrub.interval
   int32_t default_replication_factor = 1;             // default.replication.factor
   int32_t min_in_sync = 1;                            // log.replica.min-in-sync-replicas-number
   Millis max_replica_lag = std::chrono::seconds(10);  // log.replica.max-lag-time

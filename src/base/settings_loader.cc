@@ -115,6 +115,9 @@ constexpr auto kKnown = std::to_array<Known>({
     {"data.dir", Word<&Settings::data_dir>},
     {"tablet-server.id", Integer<&Settings::server_id, 0>},
     {"tablet-server.rack", Word<&Settings::rack>},
+    {"cluster.clone.bytes-per-sec", Size<&Settings::clone_rate, kKb>, kChangeable},
+    {"cluster.clone.stale-rowset.ttl", Duration<&Settings::clone_patience>},
+    {"cluster.scrub.interval", Duration<&Settings::scrub_interval>},
     {"cluster.etcd.endpoints", EtcdEndpoints},
     {"cluster.etcd.ssl.ca-file", EtcdFile<&EtcdSettings::ca_file>},
     {"cluster.etcd.ssl.cert-file", EtcdFile<&EtcdSettings::certificate_file>},
@@ -286,7 +289,7 @@ void ChooseSnapshots(LoadedSettings& loaded) {
       "for their snapshots");
 }
 
-Status CheckCluster(Settings& settings) {
+Status CheckCluster(const Settings& settings) {
   if (!settings.clustered()) return {};
   if (!settings.texts.contains("tablet-server.id"))
     return Fail(Errc::kInvalidConfig, "a node of a cluster needs a tablet-server.id of its own");
@@ -297,9 +300,6 @@ Status CheckCluster(Settings& settings) {
                   "advertised.listeners",
                   listener.name);
   }
-  if (!settings.lakes.empty())
-    return Fail(Errc::kInvalidConfig, "a cluster cannot tier to a lake; only a single node can");
-  settings.build_rowsets = settings.take_snapshots = false;
   return {};
 }
 

@@ -49,8 +49,6 @@ struct TableInfo {
     return schema == schema_id() ? descriptor.schema.columns.size() : earlier_widths[schema - 1];
   }
   [[nodiscard]] bool keyed() const { return !descriptor.schema.primary_key.empty(); }
-  // Whether it has rows that are not to expire with its log.
-  [[nodiscard]] bool outlives_log() const { return keyed() || options.keep_rows; }
   [[nodiscard]] bool partitioned() const { return !descriptor.partition_key.empty(); }
 };
 

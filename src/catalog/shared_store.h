@@ -22,7 +22,8 @@ class SharedStore {
   enum class Reach : uint8_t { kAllNodes, kThisNode };
 
   // What a single node keeps under these in its own store becomes the cluster's.
-  static constexpr std::array kPrefixes{"catalog/", "grant/", "ledger/", "settings"};
+  static constexpr std::array kPrefixes{"catalog/", "grant/",   "ledger/", "load-job/", "pipeline/",
+                                        "rollup/",  "settings", "stream/", "tiering/"};
 
   virtual ~SharedStore() = default;
 
@@ -32,6 +33,10 @@ class SharedStore {
   // with no other commit in between. `plan` may be called again.
   virtual Status Update(const std::function<Status(Changes&)>& plan,
                         Reach reach = Reach::kAllNodes) = 0;
+  // The same for changes that rest on nothing.
+  Status Commit(const Changes& given, Reach reach = Reach::kAllNodes) {
+    return Update([&](Changes& changes) { return changes = given, Status(); }, reach);
+  }
   // How many servers can be given replicas.
   [[nodiscard]] virtual int32_t CountServers() const = 0;
 };

@@ -38,6 +38,8 @@ freshet_module(cdc
     postgres/source.cc
     postgres/values.cc
     progress.cc
+    report.cc
+    roster.cc
     run/attempt.cc
     run/copy.cc
     run/follow.cc
@@ -50,7 +52,7 @@ freshet_module(cdc
     source_text.cc
     type_fit.cc
   PUBLIC freshet_sql
-  PRIVATE freshet_kafka PkgConfig::arrow PkgConfig::mariadb PkgConfig::pq PkgConfig::zstd
+  PRIVATE freshet_kafka nlohmann_json::nlohmann_json PkgConfig::arrow PkgConfig::mariadb PkgConfig::pq PkgConfig::zstd
     yaml-cpp::yaml-cpp "${ICONV_LIBRARY}")
 
 freshet_tests(cdc SOURCES file/spec_test.cc mysql/reading_test.cc run/crash_test.cc)

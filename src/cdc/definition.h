@@ -13,6 +13,8 @@ struct Definition {
   static Result<Definition> Decode(std::string_view stored);
   [[nodiscard]] std::string Encode() const;
   [[nodiscard]] Result<Spec> Parse() const;
+  // What it claims.
+  [[nodiscard]] std::string job() const { return "pipeline/" + id; }
 
   std::string name;
   std::string id;  // A pipeline that is made again has another.

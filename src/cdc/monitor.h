@@ -46,8 +46,13 @@ struct Report {
   std::map<std::string, Copy> copies;  // By source table.
   // The committed changes of each writer, by sink table.
   std::vector<std::map<std::string, int64_t>> writers;
-  std::vector<Notice> notices;  // The newest are last.
+  std::vector<Notice> notices;    // The newest are last.
+  std::optional<int32_t> server;  // That last ran it.
 };
+
+// By the pipelines' names, as one node tells them to another.
+std::string EncodeReports(const std::map<std::string, Report>& reports);
+std::map<std::string, Report> DecodeReports(std::string_view told);
 
 // Thread-safe.
 class Monitor {

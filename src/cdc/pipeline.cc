@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <ranges>
+
 #include "base/background.h"
 #include "cdc/run/attempt.h"
 
@@ -15,7 +17,7 @@ bool MayPass(const Error& error) {
   using enum Errc;
   // A table that has been dropped from the sink is made again.
   return std::ranges::contains(std::array{kBusy, kConflict, kTimedOut, kDiskFull, kIo, kUnfinished,
-                                          kTableMissing, kPartitionMissing},
+                                          kNotLeader, kTableMissing, kPartitionMissing},
                                error.code);
 }
 
@@ -33,8 +35,9 @@ Pipeline::Pipeline(Sql& sql, Definition definition, Spec spec)
 }
 
 void Pipeline::Start(Printer print, std::function<Status()> finished) {
-  monitor_.Update([](Report& report) {
+  monitor_.Update([&](Report& report) {
     report.state = State::kStarting;
+    report.server = sql_.node().storage().settings.server_id;
     report.error.clear();
   });
   thread_ = std::jthread([this, print = std::move(print),
@@ -54,6 +57,17 @@ void Pipeline::Start(Printer print, std::function<Status()> finished) {
   });
 }
 
+void Pipeline::Adopt(Report told) {
+  monitor_.Update([&](Report& report) {
+    // Those of its submission are known only here.
+    for (const Report::Notice& own : report.notices | std::views::reverse) {
+      if (!std::ranges::contains(told.notices, own.text, &Report::Notice::text))
+        told.notices.insert(told.notices.begin(), own);
+    }
+    report = std::move(told);
+  });
+}
+
 void Pipeline::Stop(bool wait) {
   thread_.request_stop();
   if (wait && thread_.joinable()) thread_.join();
@@ -61,12 +75,13 @@ void Pipeline::Stop(bool wait) {
 
 Status Pipeline::Run(const Printer& print, const std::stop_token& stop) {
   Node& node = sql_.node();
-  const SinkContext context{node, spec_, definition_.owner, monitor_, print, stop};
+  SinkContext context{node, spec_, definition_.owner, monitor_, print, stop};
   Following following;
   for (Millis pause = kFirstPause;;) {
     const auto began = std::chrono::steady_clock::now();
     following.uncommitted = 0;
-    const Status status = OpenSource(spec_, stop).and_then([&](const auto& source) {
+    const Status status = OpenSource(spec_, stop).and_then([&](const auto& source) -> Status {
+      context.claim = TRY(node.transactions().Claim(definition_.job()));
       return Attempt(sql_, *source, context, definition_.id, following);
     });
     if (stop.stop_requested() || (status && spec_.bounded())) return {};

@@ -24,6 +24,8 @@ class Pipeline {
   [[nodiscard]] const Definition& definition() const { return definition_; }
   [[nodiscard]] const Spec& spec() const { return spec_; }
   [[nodiscard]] Report report() const { return monitor_.Get(); }
+  // It has no thread, and shows what another node says of it.
+  void Adopt(Report told);
   void Notice(const std::string& text) { monitor_.Notice(text); }
 
  private:

@@ -11,16 +11,9 @@ namespace {
 
 using Wish = Definition::Wish;
 
-constexpr std::string_view kDefinitions = "pipeline/";
 constexpr size_t kMaxPipelines = 1000;
 constexpr uint64_t kBytesEachPipeline = 16 << 20;
 constexpr size_t kMaxNameBytes = 200;
-
-Status PrintToOutput(std::string_view lines) {
-  std::ignore = std::fwrite(lines.begin(), 1, lines.size(), stdout);
-  std::ignore = std::fflush(stdout);
-  return {};
-}
 
 // What a position and the rest of a pipeline's progress mean nothing without.
 auto Footing(const Spec& spec) {
@@ -55,61 +48,33 @@ std::string Describe(std::span<const Finding> findings) {
 
 Result<std::unique_ptr<Pipelines>> Pipelines::Open(Sql& sql) {
   std::unique_ptr<Pipelines> pipelines(new Pipelines(sql));
-  for (const auto& [key, stored] : TRY(sql.node().storage().meta->Scan(kDefinitions))) {
-    const Definition definition = TRY(Definition::Decode(stored));
-    Spec spec = TRY(definition.Parse());
-    pipelines->pipelines_[definition.name] =
-        std::make_shared<Pipeline>(sql, definition, std::move(spec));
-  }
+  TRY(pipelines->roster_.Load());
   return pipelines;
 }
 
-Pipelines::~Pipelines() {
-  for (const bool wait : {false, true}) {
-    for (const Handle& pipeline : All()) pipeline->Stop(wait);
-  }
-}
-
-void Pipelines::Start() {
-  const std::scoped_lock lock(changing_);
-  for (const Handle& pipeline : All()) {
-    if (pipeline->definition().wish == Wish::kRun) Launch(*pipeline, PrintToOutput);
-  }
-}
-
-void Pipelines::Launch(Pipeline& pipeline, Printer print) {
-  pipeline.Start(std::move(print),
-                 [this, &pipeline] { return Store(pipeline.definition(), Wish::kFinished); });
-}
-
-std::vector<Pipelines::Handle> Pipelines::All() const {
-  const std::scoped_lock lock(mutex_);
-  return {std::from_range, pipelines_ | std::views::values};
-}
-
-Result<std::vector<Pipelines::Handle>> Pipelines::List(const Identity& who) const {
+Result<std::vector<Pipelines::Handle>> Pipelines::List(const Identity& who) {
   TRY(Allow(who));
-  return All();
+  return std::vector<Handle>(std::from_range, roster_.All() | std::views::values);
 }
 
 Status Pipelines::Allow(const Identity& who) const {
   return sql_.node().access().Check(who, Operation::kAlter, Resource::Cluster());
 }
 
-Result<Pipelines::Handle> Pipelines::Find(const std::string& name) const {
-  const std::scoped_lock lock(mutex_);
-  if (pipelines_.contains(name)) return pipelines_.at(name);
-  if (pipelines_.empty() || name.size() > kMaxNameBytes)
+Result<Pipelines::Handle> Pipelines::Find(const std::string& name) {
+  const std::map<std::string, Handle> all = roster_.All();
+  if (all.contains(name)) return all.at(name);
+  if (all.empty() || name.size() > kMaxNameBytes)
     return Fail(Errc::kFileMissing, "there is no pipeline {:.200?}", name);
-  const std::vector<std::string_view> names(std::from_range, pipelines_ | std::views::keys);
+  const std::vector<std::string_view> names(std::from_range, all | std::views::keys);
   return Fail(Errc::kFileMissing, "there is no pipeline {:?}; did you mean {:?}?", name,
               NearestName(name, names));
 }
 
-Status Pipelines::CheckRoom(const std::string& name, const Spec& spec) const {
+Status Pipelines::CheckRoom(const std::string& name, const Spec& spec) {
   size_t active = 0;
   size_t others = 0;
-  for (const Handle& other : All()) {
+  for (const Handle& other : roster_.All() | std::views::values) {
     if (other->definition().name == name) continue;
     ++others;
     if (other->report().active()) ++active;
@@ -125,15 +90,11 @@ Status Pipelines::CheckRoom(const std::string& name, const Spec& spec) const {
               active);
 }
 
-Status Pipelines::Store(Definition definition, Wish wish) {
-  definition.wish = wish;
-  return sql_.node().storage().meta->Commit(
-      {{std::string(kDefinitions) + definition.name, definition.Encode()}});
-}
-
 Status Pipelines::RemoveProgress(const Definition& definition) {
-  return CommitMarkers(sql_.node(),
-                       TRY(Progress::Load(sql_.node().transactions(), definition.id)).Removals());
+  Transactions& transactions = sql_.node().transactions();
+  std::vector<Marker> removals = TRY(Progress::Load(transactions, definition.id)).Removals();
+  removals.push_back(Transactions::Unclaim(definition.job()));
+  return transactions.CommitMarkers(std::move(removals));
 }
 
 Result<Pipelines::Handle> Pipelines::Submit(Definition definition, Printer attached) {
@@ -160,30 +121,21 @@ Result<Pipelines::Handle> Pipelines::Submit(Definition definition, Printer attac
   definition.id =
       old ? old->definition().id : fmt::to_string(TRY(sql_.node().catalog().NewWriterId()));
   definition.wish = attached ? Wish::kStopped : Wish::kRun;
-  if (old) old->Stop();
   // A batch that is done is run anew.
   if (old && old->report().state == State::kFinished) TRY(RemoveProgress(definition));
-  TRY(Store(definition, definition.wish));
-  const auto pipeline = std::make_shared<Pipeline>(sql_, definition, std::move(spec));
+  auto pipeline = std::make_shared<Pipeline>(sql_, definition, std::move(spec));
   for (const std::string& notice : pipeline->spec().notices) pipeline->Notice(notice);
   for (const Finding& finding : findings) pipeline->Notice(finding.problem + ". " + finding.mend);
-  Launch(*pipeline, attached ? std::move(attached) : PrintToOutput);
-  const std::scoped_lock publishing(mutex_);
-  return pipelines_[definition.name] = pipeline;
-}
-
-void Pipelines::Detach(const Handle& pipeline) {
-  const std::scoped_lock lock(changing_);
-  pipeline->Stop();
+  TRY(roster_.Replace(pipeline, std::move(attached)));
+  return pipeline;
 }
 
 Result<Pipelines::Handle> Pipelines::Stop(const Identity& who, const std::string& name) {
   TRY(Allow(who));
   const std::scoped_lock lock(changing_);
   Handle pipeline = TRY(Find(name));
-  pipeline->Stop();
   if (pipeline->report().state != State::kFinished)
-    TRY(Store(pipeline->definition(), Wish::kStopped));
+    TRY(roster_.Store(pipeline->definition(), Wish::kStopped));
   return pipeline;
 }
 
@@ -194,9 +146,7 @@ Result<Pipelines::Handle> Pipelines::Resume(const Identity& who, const std::stri
   if (const Report report = pipeline->report(); report.active() || report.state == State::kFinished)
     return pipeline;
   TRY(CheckRoom(name, pipeline->spec()));
-  pipeline->Stop();
-  TRY(Store(pipeline->definition(), Wish::kRun));
-  Launch(*pipeline, PrintToOutput);
+  TRY(roster_.Store(pipeline->definition(), Wish::kRun));
   return pipeline;
 }
 
@@ -204,7 +154,6 @@ Status Pipelines::Drop(const Identity& who, const std::string& name, bool force)
   TRY(Stop(who, name));
   const std::scoped_lock lock(changing_);
   const Handle pipeline = TRY(Find(name));
-  pipeline->Stop();
   if (const Spec& spec = pipeline->spec(); spec.source.Has("slot.name") && !spec.bounded()) {
     const Status released =
         OpenSource(spec, {}).and_then([](const auto& source) { return source->Release(); });
@@ -216,11 +165,7 @@ Status Pipelines::Drop(const Identity& who, const std::string& name, bool force)
     if (!released)
       spdlog::warn("the slot {} is left in its database", spec.source.Text("slot.name"));
   }
-  TRY(sql_.node().storage().meta->Commit({{std::string(kDefinitions) + name}}));
-  {
-    const std::scoped_lock publishing(mutex_);
-    pipelines_.erase(name);
-  }
+  TRY(roster_.Remove(name));
   return RemoveProgress(pipeline->definition());
 }
 

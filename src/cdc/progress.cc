@@ -98,7 +98,7 @@ std::optional<std::string> EncodeIfThere(std::map<TableName, T>& all, const Tabl
 Result<Progress> Progress::Load(Transactions& transactions, const std::string& id) {
   TRY(transactions.CheckFinished());
   const auto load = [&](const std::string& key, auto&... values) -> Result<bool> {
-    const std::optional<std::string> stored = TRY(transactions.markers().Find(key));
+    const std::optional<std::string> stored = TRY(transactions.FindMarker(key));
     if (stored)
       TRY(ReadValue("a pipeline's progress", kProgressVersion, *stored,
                     [&](ByteReader& in) { Decoder{in}(values...); }));

@@ -20,7 +20,8 @@ Result<ordered_json> AskCluster(const ServerOptions& server, const std::string& 
 }
 
 std::string Plain(const ordered_json& value) {
-  if (value.is_null() || value == "") return "-";
+  if (value.is_null() || (value.is_string() && value.get_ref<const std::string&>().empty()))
+    return "-";
   return value.is_string() ? value.get<std::string>() : value.dump();
 }
 
@@ -28,6 +29,27 @@ std::string RebalanceLine(const ordered_json& rebalance) {
   return fmt::format("The last rebalance is {}: {} of {} buckets have moved\n",
                      Plain(rebalance["state"]), Plain(rebalance["done"]),
                      Plain(rebalance["moves"]));
+}
+
+std::string BucketName(const ordered_json& bucket) {
+  return fmt::format("Bucket {} of {}{}", Plain(bucket["bucket"]), Plain(bucket["table"]),
+                     bucket["partition"].is_null() ? "" : "/" + Plain(bucket["partition"]));
+}
+
+// It leaves out the replicas that have caught up by the log.
+std::string CloneLines(const ordered_json& clones) {
+  std::string text;
+  int64_t count = 0;
+  for (const ordered_json& clone : clones) {
+    if ((clone["kind"] == "log" && clone["state"] == "DONE") || ++count > kMaxShownBuckets)
+      continue;
+    text += fmt::format("{}{} on server {}: {} clone, {}, {} bytes{}\n", count == 1 ? "\n" : "",
+                        BucketName(clone), Plain(clone["server"]), Plain(clone["kind"]),
+                        Plain(clone["state"]), Plain(clone["bytes"]),
+                        clone["error"].is_null() ? "" : ": " + Plain(clone["error"]));
+  }
+  return count > kMaxShownBuckets ? text + fmt::format("And {} more\n", count - kMaxShownBuckets)
+                                  : text;
 }
 
 std::string Summary(const ordered_json& state) {
@@ -46,13 +68,12 @@ std::string Summary(const ordered_json& state) {
     if ((led && bucket["in_sync"].size() == bucket["replicas"].size()) ||
         ++ailing > kMaxShownBuckets)
       continue;
-    text += fmt::format("{}Bucket {} of {}{} {}has {} in sync, of {}\n", ailing == 1 ? "\n" : "",
-                        Plain(bucket["bucket"]), Plain(bucket["table"]),
-                        bucket["partition"].is_null() ? "" : "/" + Plain(bucket["partition"]),
-                        led ? "" : "has no leader, and ", Plain(bucket["in_sync"]),
-                        Plain(bucket["replicas"]));
+    text += fmt::format("{}{} {}has {} in sync, of {}\n", ailing == 1 ? "\n" : "",
+                        BucketName(bucket), led ? "" : "has no leader, and ",
+                        Plain(bucket["in_sync"]), Plain(bucket["replicas"]));
   }
   if (ailing > kMaxShownBuckets) text += fmt::format("And {} more\n", ailing - kMaxShownBuckets);
+  text += CloneLines(state["clones"]);
   return state["rebalance"].is_null() ? text : text + "\n" + RebalanceLine(state["rebalance"]);
 }
 

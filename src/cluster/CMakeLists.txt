@@ -1,6 +1,11 @@
 freshet_module(cluster PRECOMPILED protobuf
   SOURCES
     administration.cc
+    clone/clone.proto
+    clone/cloner.cc
+    clone/key_clone.cc
+    clone/rowset_clone.cc
+    clone/scrubber.cc
     cluster.cc
     coordinator.cc
     enrolment.cc
@@ -11,19 +16,37 @@ freshet_module(cluster PRECOMPILED protobuf
     health.cc
     layout.cc
     membership.cc
+    peer/calls.cc
     peer/channel.cc
+    peer/intake.cc
     peer/link.cc
     peer/peer.proto
     peer/peer_server.cc
     peer/reign.cc
     planning.cc
+    remote/bucket_service.cc
+    remote/cluster_disk.cc
+    remote/remote.proto
+    remote/remote_bucket.cc
+    remote/remote_tables.cc
     steward.cc
+    transactions/cluster_transactions.cc
+    transactions/commit.proto
+    transactions/commit_log.cc
+    transactions/delivery.cc
+    transactions/delivery_service.cc
+    transactions/registrar.cc
+    transactions/replication.cc
+    transactions/submission.cc
+    transactions/term.cc
   PUBLIC freshet_table
   PRIVATE gRPC::grpc++ nlohmann_json::nlohmann_json PkgConfig::openssl freshet_wire)
 
 set(generated "${PROJECT_BINARY_DIR}/generated/cluster")
+set(protos clone/clone.proto etcd/etcd.proto peer/peer.proto remote/remote.proto
+  transactions/commit.proto)
 file(MAKE_DIRECTORY "${generated}")
-protobuf_generate(TARGET freshet_cluster PROTOS etcd/etcd.proto peer/peer.proto
+protobuf_generate(TARGET freshet_cluster PROTOS ${protos}
   IMPORT_DIRS "${CMAKE_CURRENT_SOURCE_DIR}" PROTOC_OUT_DIR "${generated}")
 protobuf_generate(TARGET freshet_cluster PROTOS etcd/etcd.proto LANGUAGE grpc
   GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
@@ -32,8 +55,8 @@ protobuf_generate(TARGET freshet_cluster PROTOS etcd/etcd.proto LANGUAGE grpc
 target_include_directories(freshet_cluster SYSTEM PRIVATE "${generated}")
 target_compile_definitions(freshet_cluster PRIVATE GRPC_USE_PROTO_LITE)
 # The linter needs the generated headers, but no object.
-add_custom_target(cluster_headers DEPENDS
-  "${generated}/etcd/etcd.pb.h" "${generated}/etcd/etcd.grpc.pb.h" "${generated}/peer/peer.pb.h")
+list(TRANSFORM protos REPLACE "(.+)proto" "${generated}/\\1pb.h" OUTPUT_VARIABLE headers)
+add_custom_target(cluster_headers DEPENDS ${headers} "${generated}/etcd/etcd.grpc.pb.h")
 add_dependencies(freshet_cluster cluster_headers)
 add_dependencies(precompiled cluster_headers)
 

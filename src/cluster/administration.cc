@@ -9,7 +9,7 @@
 namespace freshet::cluster {
 namespace {
 
-using Transactions = std::vector<Etcd::Transaction>;
+using EtcdChanges = std::vector<Etcd::Transaction>;
 
 constexpr size_t kMaxTaggedAtOnce = 30;
 constexpr int kMaxChangeTries = 50;
@@ -37,9 +37,9 @@ Result<Etcd::Transaction> PlanRebalance(const Layout& layout, const std::string&
 
 }  // namespace
 
-Status Administration::Change(const std::function<Result<Transactions>(const Layout&)>& plan) {
+Status Administration::Change(const std::function<Result<EtcdChanges>(const Layout&)>& plan) {
   for (int tries = 0; tries < kMaxChangeTries; ++tries) {
-    const Transactions transactions = TRY(plan(*layout_.Get()));
+    const EtcdChanges transactions = TRY(plan(*layout_.Get()));
     if (transactions.empty() || TRY(mirror_.Commit(transactions))) return {};
     std::this_thread::sleep_for(Millis(20));
   }
@@ -51,8 +51,8 @@ Status Administration::Retag(const Servers& servers,
   const std::set<ServerId> distinct(std::from_range, servers);
   if (distinct.size() > kMaxTaggedAtOnce)
     return Fail(Errc::kTooLarge, "one call takes {} servers at most", kMaxTaggedAtOnce);
-  return Change([&](const Layout& layout) -> Result<Transactions> {
-    Transactions all(distinct.empty() ? 0 : 1);
+  return Change([&](const Layout& layout) -> Result<EtcdChanges> {
+    EtcdChanges all(distinct.empty() ? 0 : 1);
     for (const ServerId id : distinct) {
       Server server = TRY(FindServer(layout, id));
       server.tag = TRY(retag(id, server.tag));
@@ -78,20 +78,20 @@ Status Administration::RemoveTag(const Servers& servers, std::optional<Tag> tag)
 }
 
 Result<std::string> Administration::StartRebalance(const std::set<Goal>& goals) {
-  const std::string id = NewRebalanceId();
-  TRY(Change([&](const Layout& layout) -> Result<Transactions> {
-    return Transactions{TRY(PlanRebalance(layout, id, goals))};
+  std::string id = NewRebalanceId();
+  TRY(Change([&](const Layout& layout) -> Result<EtcdChanges> {
+    return EtcdChanges{TRY(PlanRebalance(layout, id, goals))};
   }));
   return id;
 }
 
 Status Administration::Drain(ServerId id, const std::set<Goal>& goals) {
-  return Change([&](Layout layout) -> Result<Transactions> {
+  return Change([&](Layout layout) -> Result<EtcdChanges> {
     TRY(FindServer(layout, id));
     layout.servers.at(id).tag = Tag::kPermanentOffline;
     Etcd::Transaction both = Replace(id, layout.servers.at(id));
     both.Add(TRY(PlanRebalance(layout, NewRebalanceId(), goals)));
-    return Transactions{both};
+    return EtcdChanges{both};
   });
 }
 
@@ -103,17 +103,17 @@ Result<std::shared_ptr<const Rebalance>> Administration::FindRebalance(
 }
 
 Status Administration::CancelRebalance(const std::string& id) {
-  return Change([&](const Layout&) -> Result<Transactions> {
+  return Change([&](const Layout&) -> Result<EtcdChanges> {
     const auto last = TRY(FindRebalance(id));
     if (!last || last->state != Rebalance::State::kRunning) return {};
     Rebalance cancelled = *last;
     cancelled.state = Rebalance::State::kCancelled;
-    return Transactions{Replace(cancelled)};
+    return EtcdChanges{Replace(cancelled)};
   });
 }
 
 Status Administration::ForgetServer(ServerId id) {
-  return Change([&](const Layout& layout) -> Result<Transactions> {
+  return Change([&](const Layout& layout) -> Result<EtcdChanges> {
     Etcd::Transaction removal = Replace(id, TRY(FindServer(layout, id)));
     const auto held = std::ranges::count_if(
         layout.placements | std::views::values,
@@ -124,14 +124,14 @@ Status Administration::ForgetServer(ServerId id) {
       return Fail(Errc::kConflict, "server {} is running; stop it first", id);
     removal.conditions.push_back(StillMember(id, 0));
     removal.changes.front().value.reset();
-    return Transactions{removal};
+    return EtcdChanges{removal};
   });
 }
 
 Status Administration::ElectUnclean() {
-  return Change([&](const Layout& layout) -> Result<Transactions> {
+  return Change([&](const Layout& layout) -> Result<EtcdChanges> {
     const auto runs = [&](ServerId id) { return layout.FindMember(id) != nullptr; };
-    Transactions elections;
+    EtcdChanges elections;
     for (const auto& placement : layout.placements | std::views::values) {
       const auto survivor = std::ranges::find_if(placement->replicas, runs);
       if (survivor == placement->replicas.end() || std::ranges::any_of(placement->in_sync, runs))
@@ -141,6 +141,7 @@ Status Administration::ElectUnclean() {
           placement->replicas, [&](ServerId id) { return runs(id) && id != placement->leader; });
       Placement next = *placement;
       next.in_sync = {other == placement->replicas.end() ? *survivor : *other};
+      next.lossless_since = next.epoch + 1;
       elections.push_back(Elect(layout, next, next.in_sync.front()));
     }
     return elections;

@@ -5,10 +5,17 @@
 #include <future>
 #include <ranges>
 
+#include "base/background.h"
+#include "cluster/clone/cloner.h"
+#include "cluster/clone/scrubber.h"
 #include "cluster/enrolment.h"
 #include "cluster/etcd/store.h"
 #include "cluster/peer/peer_server.h"
+#include "cluster/remote/bucket_service.h"
+#include "cluster/remote/remote_tables.h"
 #include "cluster/steward.h"
+#include "cluster/transactions/cluster_transactions.h"
+#include "cluster/transactions/registrar.h"
 #include "peer/peer.pb.h"
 
 namespace freshet::cluster {
@@ -17,6 +24,8 @@ namespace {
 constexpr Millis kLongestJoining{30'000};
 constexpr Millis kLongestHandOver{10'000};
 constexpr Millis kSpreadTimeout{2000};
+constexpr Millis kBriskPause{50};
+constexpr Millis kSlowPause{500};
 
 // Returns whether it came to hold.
 bool AwaitCondition(Millis longest, const std::function<bool()>& holds) {
@@ -39,19 +48,60 @@ Member DescribeSelf(const Settings& settings, std::span<const Address> bound) {
 
 }  // namespace
 
-struct Cluster::Joined {
-  Joined(Cluster& cluster, Member member)
+struct Cluster::Parts {
+  explicit Parts(Cluster& cluster)
       : credentials{cluster.settings_.server_id, cluster.secret_, cluster.settings_.cluster_tls,
                     cluster.settings_.max_replica_lag},
-        membership(cluster.settings_, *cluster.mirror_, std::move(member)),
-        context{*cluster.node_, *cluster.mirror_, cluster.layout_, membership, credentials},
-        server(context, [this](int64_t revision) { steward->Settle(revision); }) {}
+        membership(cluster.settings_, *cluster.mirror_),
+        throttle(cluster.node_->storage().live),
+        context{*cluster.node_, *cluster.mirror_, cluster.layout_, membership,
+                credentials,    throttle,         clones} {}
+
+  // Does `step` again and again, on a thread of its own.
+  void Repeat(Millis pause, std::function<void(const std::stop_token&)> step) {
+    threads.emplace_back([pause, step = std::move(step)](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); Sleep(pause, stop)) step(stop);
+    });
+  }
+
+  void StartChores() {
+    using Stop = const std::stop_token&;
+    Node& node = context.node;
+    const Settings& settings = context.settings();
+    Repeat(kBriskPause,
+           [this, &node](Stop) { node.Report("finishing transactions", registrar.Tend()); });
+    // Until that succeeds, no more expires.
+    Repeat(std::min(kSlowPause, settings.retention_check_interval),
+           [this](Stop) { std::ignore = transactions.RefreshHorizon(); });
+    Repeat(settings.label_retention / Node::kSweepsForLabel, [this, &node](Stop stop) {
+      node.Report("removing expired labels", transactions.Sweep(stop));
+    });
+    Repeat(settings.auto_partition_interval, [this, &node](Stop) {
+      for (const auto& table : node.catalog().AllTables()) {
+        if (calls.Owns(fmt::format("partitions/{}", table->id))) node.RollPartitions(table->path);
+      }
+    });
+    Repeat(kBriskPause * 2, [this](Stop stop) { cloner.Run(stop); });
+    Repeat(kSlowPause, [this](Stop stop) { LowerPriority(), scrubber.Run(stop); });
+  }
 
   const Credentials credentials;
   Membership membership;
+  Throttle throttle;
+  Clones clones;
   const Context context;
+  Calls calls{context};
+  const std::vector<Peers::Serving> serving = ServeBuckets(calls);
+  Registrar registrar{calls};
+  ClusterTransactions transactions{calls};
+  RemoteTables tables{calls, transactions};
+  Cloner cloner{calls, tables.disk()};
+  Scrubber scrubber{calls};
+
+  // These are there while it is a member.
   std::unique_ptr<Steward> steward;
-  PeerServer server;
+  std::optional<PeerServer> server;
+  std::vector<std::jthread> threads;
 };
 
 Cluster::Cluster(const Settings& settings, std::shared_ptr<Mirror> mirror)
@@ -60,7 +110,11 @@ Cluster::Cluster(const Settings& settings, std::shared_ptr<Mirror> mirror)
       administration_(*mirror_, layout_),
       store_(std::make_shared<EtcdStore>(*mirror_, layout_)) {}
 
-Cluster::~Cluster() { Leave(); }
+Cluster::~Cluster() {
+  if (!parts_) return;
+  Leave();
+  node_->StopBackground();
+}
 
 Result<std::unique_ptr<Cluster>> Cluster::Open(const Settings& settings, Disk& disk,
                                                rocksdb::Env& env, const Clock& clock,
@@ -70,20 +124,28 @@ Result<std::unique_ptr<Cluster>> Cluster::Open(const Settings& settings, Disk& d
   TRY(cluster->layout_.Follow(*cluster->mirror_));
   cluster->secret_ = TRY(Enrol(settings, disk, env, clock, *cluster->mirror_, cluster->layout_));
   cluster->node_ = TRY(Node::Open(settings, disk, env, clock, cluster->store_));
+  cluster->parts_ = std::make_unique<Parts>(*cluster);
+  TRY(cluster->parts_->transactions.Recover());
+  cluster->node_->SetCluster(cluster->parts_->calls, cluster->parts_->tables);
   return cluster;
 }
 
 Status Cluster::Join(std::span<const Address> bound) {
-  joined_ = std::make_unique<Joined>(*this, DescribeSelf(settings_, bound));
-  joined_->steward = TRY(Steward::Start(joined_->context));
+  parts_->membership.Start(DescribeSelf(settings_, bound));
+  parts_->steward = TRY(Steward::Start(parts_->context));
+  parts_->server.emplace(parts_->calls,
+                         [this](int64_t revision) { parts_->steward->Settle(revision); });
   store_->SetSpreader([this] { Spread(); });
   AwaitCondition(kLongestJoining, [&] { return CheckMember().has_value(); });
   TRY(CheckMember());
-  return mirror_->Await(joined_->membership.session().id);
+  TRY(mirror_->Await(parts_->membership.session().id));
+  parts_->StartChores();
+  return {};
 }
 
 void Cluster::HandOver() {
-  if (!joined_->membership.AnnounceLeaving()) return;
+  parts_->calls.Hurry();
+  if (!parts_->membership.AnnounceLeaving()) return;
   AwaitCondition(kLongestHandOver, [&] {
     const auto now = layout();
     const auto stays = [&](ServerId id) {
@@ -101,13 +163,21 @@ void Cluster::HandOver() {
 }
 
 void Cluster::Leave() {
+  if (!parts_->steward) return;
+  for (std::jthread& thread : parts_->threads) thread.request_stop();
+  parts_->calls.Stop();
+  parts_->threads.clear();
+  parts_->server.reset();
   store_->SetSpreader(nullptr);
-  joined_.reset();
+  parts_->steward.reset();
+  parts_->membership.End();
 }
 
-void Cluster::AcceptPeer(int socket) { joined_->server.Accept(socket); }
+void Cluster::AcceptPeer(int socket) { parts_->server->Accept(socket); }
 
-Status Cluster::CheckMember() const { return joined_->membership.Check(); }
+std::vector<Clone> Cluster::ListClones() { return parts_->cloner.ListAll(); }
+
+Status Cluster::CheckMember() const { return parts_->membership.Check(); }
 
 void Cluster::Spread() {
   // The coordinator may have died just now.
@@ -120,7 +190,7 @@ void Cluster::Spread() {
   pb::Request request;
   request.set_revision(mirror_->newest());
   request.set_settle(true);
-  Credentials credentials = joined_->credentials;
+  Credentials credentials = parts_->credentials;
   credentials.timeout = kSpreadTimeout;
   const auto ask = [&](ServerId id, const Member& member) -> Status {
     const auto channel = TRY(Channel::Connect(id, member.peer, credentials, {}));
@@ -135,7 +205,7 @@ void Cluster::Spread() {
     if (id != settings_.server_id)
       answers.push_back(std::async(std::launch::async, ask, id, member));
   }
-  joined_->steward->Settle(request.revision());
+  parts_->steward->Settle(request.revision());
 }
 
 }  // namespace freshet::cluster

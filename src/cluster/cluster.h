@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cluster/administration.h"
+#include "cluster/clone/clones.h"
 #include "table/node.h"
 
 namespace freshet::cluster {
@@ -25,13 +26,15 @@ class Cluster {
   // Ends its session and its threads. Call it once no request is being served.
   void Leave();
 
+  // How each replica last caught up, as far as the nodes answer.
+  std::vector<Clone> ListClones();
   // Takes over the socket of another node.
   void AcceptPeer(int socket);
   // Fails with the reason unless it has a lease.
   [[nodiscard]] Status CheckMember() const;
 
  private:
-  struct Joined;
+  struct Parts;
 
   Cluster(const Settings& settings, std::shared_ptr<Mirror> mirror);
   // Waits a while for new buckets to be placed, and for all members to know what this one knows.
@@ -44,7 +47,7 @@ class Cluster {
   std::shared_ptr<class EtcdStore> store_;
   std::string secret_;
   std::unique_ptr<Node> node_;
-  std::unique_ptr<Joined> joined_;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace freshet::cluster

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "cluster/clone/clones.h"
+#include "cluster/clone/throttle.h"
 #include "cluster/membership.h"
 #include "cluster/peer/channel.h"
 #include "table/node.h"
@@ -16,6 +18,8 @@ struct Context {
   const CurrentLayout& layout;
   const Membership& membership;
   const Credentials& credentials;
+  Throttle& throttle;
+  Clones& clones;
 };
 
 }  // namespace freshet::cluster

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "cluster/planning.h"
+#include "table/table.h"
 
 namespace freshet::cluster {
 namespace {
@@ -20,14 +21,13 @@ class Coordinator {
   }
 
   std::vector<Etcd::Transaction> Run() && {
-    std::set<int64_t> owners;
+    std::set<int64_t> owners{kCommitBucket.storage().owner};
+    for (const BucketId& bucket : {kCommitBucket, kMarkerBucket})
+      PlaceOrTend(bucket, InternalFactor());
     for (const Catalog::Owner& owner : catalog_.AllOwners()) {
       owners.insert(owner.bucket(0).storage().owner);
-      const int32_t factor = owner.table->options.replication_factor;
-      for (int32_t i = 0; i < owner.bucket_count; ++i) {
-        const Placement* placement = layout_.FindPlacement(owner.bucket(i).storage());
-        placement ? Tend(*placement, factor) : Place(owner.bucket(i), factor);
-      }
+      for (int32_t i = 0; i < owner.bucket_count; ++i)
+        PlaceOrTend(owner.bucket(i), owner.table->options.replication_factor);
     }
     // The catalog is no older than the layout, so it has whatever was placed and not dropped.
     for (const auto& [id, placement] : layout_.placements) {
@@ -50,7 +50,19 @@ class Coordinator {
 
   Planner& planner() { return planner_ ? *planner_ : planner_.emplace(layout_); }
 
-  void Place(const BucketId& bucket, int32_t factor) {
+  // Any table's transactions need them, so they outlast as many failures as any table does.
+  [[nodiscard]] int32_t InternalFactor() const {
+    int32_t factor = 3;
+    for (const auto& table : catalog_.AllTables())
+      factor = std::max(factor, table->options.replication_factor);
+    return std::clamp(layout_.CountStaying(), 1, factor);
+  }
+
+  void PlaceOrTend(const BucketId& bucket, int32_t factor) {
+    if (const Placement* placement = layout_.FindPlacement(bucket.storage())) {
+      Tend(*placement, factor);
+      return;
+    }
     const Servers replicas = planner().Place(bucket.storage(), factor);
     TryToElect({bucket, replicas, replicas});
   }

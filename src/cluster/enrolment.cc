@@ -17,8 +17,6 @@ constexpr uint32_t kEnrolmentVersion = 1;
 // Of all that the cluster keeps in etcd, but for the shared store's values, which have their own.
 constexpr int64_t kClusterVersion = 1;
 constexpr auto kFoundingKey = "cluster";
-// The definitions of what runs only on a single node.
-constexpr std::array kSingleNodePrefixes{"stream/", "pipeline/", "tiering/"};
 
 std::string RandomName() {
   std::random_device random;
@@ -94,20 +92,22 @@ class Enroller {
     Settings alone = settings_;
     alone.etcd = {};
     const auto node = TRY(Node::Open(alone, disk_, env_, clock_));
-    for (const std::shared_ptr<Bucket>& bucket : node->buckets().All()) {
-      const std::shared_ptr<const TableInfo> table = bucket->table()->info;
-      if (!IsInternal(bucket->id()) && table->outlives_log() &&
-          TRY(bucket->Bounds()).begin > Offset{})
-        return Fail(Errc::kUnsupported,
-                    "table {} has rows from before its log, which a cluster cannot replicate",
-                    table->path);
-    }
+    TRY(node->transactions().CheckFinished());
+    const auto markers = TRY(node->buckets().FindAny(kMarkerBucket));
+    bool prepared = false;
+    TRY(markers->Scan(Transactions::kPreparedPrefix,
+                      [&](auto, auto) { return prepared = true, false; }));
+    if (prepared)
+      return Fail(
+          Errc::kUnsupported,
+          "{} has two-phase loads that are open; commit or abort them before it joins a cluster",
+          settings_.data_dir);
     return node->Stop();
   }
 
   // Empty if there is no cluster.
   [[nodiscard]] Result<nlohmann::json> ReadFounding() const {
-    const auto founding =
+    auto founding =
         nlohmann::json::parse(mirror_.Find(kFoundingKey).value.value_or("{}"), nullptr, false);
     if (!founding.is_object())
       return Fail(Errc::kDamaged, "etcd's key {} is damaged", kFoundingKey);
@@ -125,7 +125,8 @@ class Enroller {
     }
     if (TRY(ReadFounding()).empty()) TRY(Found(*catalog, shared));
     own_.founder = TRY(ReadFounding()).value("founder", "");
-    if (own_.founder != own_.disk && catalog->WasIssued(1)) {
+    if (own_.founder != own_.disk &&
+        (catalog->WasIssued(1) || !TRY(disk_.List(settings_.data_dir + "/log")).empty())) {
       TRY(meta_->Commit({{Node::kClusterKey}}));
       return Fail(
           Errc::kInvalidConfig,
@@ -139,13 +140,6 @@ class Enroller {
   }
 
   Status Found(const Catalog& catalog, std::span<const MetaStore::Change> shared) {
-    for (const char* prefix : kSingleNodePrefixes) {
-      if (!TRY(meta_->Scan(prefix)).empty())
-        return Fail(
-            Errc::kUnsupported,
-            "{} has stream definitions, pipelines or tiered tables, which a cluster cannot run",
-            settings_.data_dir);
-    }
     const nlohmann::json founding{
         {"version", kClusterVersion}, {"founder", own_.disk}, {"secret", RandomName()}};
     Etcd::Transaction transaction = Replace(own_.server, Server{own_.disk, settings_.rack});
@@ -158,6 +152,9 @@ class Enroller {
         transaction.changes.append_range(
             Replace(Placement{owner.bucket(i), {own_.server}, {own_.server}}).changes);
     }
+    for (const BucketId& bucket : {kCommitBucket, kMarkerBucket})
+      transaction.changes.append_range(
+          Replace(Placement{bucket, {own_.server}, {own_.server}}).changes);
     // From here on the folder must not be used alone, as etcd may have its catalog.
     TRY(meta_->Commit({own_.Encode()}));
     const Result<bool> founded = mirror_.Commit({&transaction, 1});

@@ -23,7 +23,7 @@ namespace cluster {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Server, disk, rack, tag)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, listeners, peer, leaving)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, bucket, replicas, in_sync, wanted, leader, session,
-                                   epoch)
+                                   epoch, lossless_since)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Move, bucket, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rebalance, id, state, moves)
 
@@ -92,7 +92,13 @@ ServerId Layout::LeaderOf(const Placement& placement) const {
 bool Layout::IsAvailable(ServerId id) const {
   const Member* member = FindMember(id);
   const auto server = servers.find(id);
-  return member && !member->leaving && server != servers.end() && server->second.tag == Tag::kNone;
+  return member != nullptr && !member->leaving && server != servers.end() &&
+         server->second.tag == Tag::kNone;
+}
+
+int32_t Layout::CountStaying() const {
+  const auto stays = [](const Server& server) { return server.tag != Tag::kPermanentOffline; };
+  return static_cast<int32_t>(std::ranges::count_if(servers | std::views::values, stays));
 }
 
 ServerId Layout::coordinator() const {
@@ -103,7 +109,7 @@ ServerId Layout::coordinator() const {
 
 bool Layout::IsDone(const Move& move) const {
   const Placement* placement = FindPlacement(move.bucket.storage());
-  return !placement || (placement->wanted.empty() && placement->replicas == move.to);
+  return placement == nullptr || (placement->wanted.empty() && placement->replicas == move.to);
 }
 
 std::string KeyOfServer(ServerId id) { return fmt::format("{}{}", kServerPrefix, id); }

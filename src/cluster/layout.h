@@ -48,6 +48,7 @@ struct Placement {
   ServerId leader = kNobody;
   int64_t session = 0;  // The leader's. It leads no longer than that lasts.
   int32_t epoch = 0;
+  int32_t lossless_since = 0;  // The last epoch whose leader was elected though not in sync.
 
   int64_t revision = 0;
 };
@@ -79,6 +80,8 @@ struct Layout {
   [[nodiscard]] ServerId LeaderOf(const Placement& placement) const;
   // Whether it is a member that is neither leaving nor tagged.
   [[nodiscard]] bool IsAvailable(ServerId id) const;
+  // The servers that can be given replicas.
+  [[nodiscard]] int32_t CountStaying() const;
   // The oldest member.
   [[nodiscard]] ServerId coordinator() const;
   [[nodiscard]] bool IsDone(const Move& move) const;

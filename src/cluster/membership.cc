@@ -16,13 +16,12 @@ Lease::Time EndOfLease(const Settings& settings) {
 
 }  // namespace
 
-Membership::Membership(const Settings& settings, Mirror& mirror, Member member)
-    : settings_(settings),
-      mirror_(mirror),
-      member_(std::move(member)),
-      thread_(std::bind_front(&Membership::Run, this)) {}
+void Membership::Start(Member member) {
+  member_ = std::move(member);
+  thread_ = std::jthread(std::bind_front(&Membership::Run, this));
+}
 
-Membership::~Membership() {
+void Membership::End() {
   thread_ = {};
   session_.lease->Set(Lease::Time::min());
   // If it fails, the lease expires.

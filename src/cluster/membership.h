@@ -15,9 +15,12 @@ class Membership {
   };
 
   // The references outlive it.
-  Membership(const Settings& settings, Mirror& mirror, Member member);
+  Membership(const Settings& settings, Mirror& mirror) : settings_(settings), mirror_(mirror) {}
+
+  // One thread calls these, each at most once and in this order.
+  void Start(Member member);
   // Ends the session, so that the others need not wait for its lease to expire.
-  ~Membership();
+  void End();
 
   [[nodiscard]] Session session() const;
   // Fails with the reason unless its lease is valid.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "table/table.h"
+
 namespace freshet::cluster {
 namespace {
 
@@ -129,7 +131,11 @@ Result<std::vector<Move>> Planner::Balance(const std::set<Goal>& goals) {
       Count(move.bucket.storage().owner, move.to, 1);
     }
   }
-  for (const Move& move : moves) {
+  for (Move& move : moves) {
+    // These have fewer replicas in a smaller cluster.
+    if (IsInternal(move.bucket) && layout_.CountStaying() < std::ssize(move.to) &&
+        layout_.CountStaying() > 0)
+      std::erase_if(move.to, [&](ServerId id) { return IsToGo(layout_, id); });
     const auto stuck =
         std::ranges::find_if(move.to, [&](ServerId id) { return IsToGo(layout_, id); });
     if (stuck != move.to.end())

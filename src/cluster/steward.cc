@@ -57,7 +57,7 @@ void Steward::Run(const std::stop_token& stop) {
         changes.push_back(*std::move(change));
     }
     const bool busy = WarmUp();
-    EraseStrays(*layout);
+    TendReplicas(*layout, changes);
     {
       const std::scoped_lock lock(mutex_);
       settled_ = revision;
@@ -100,25 +100,33 @@ void Steward::AssignRoles(const Layout& layout, const Membership::Session& sessi
 
 bool Steward::WarmUp() {
   const auto end = std::chrono::steady_clock::now() + kWarmingSlice;
-  for (const auto& reign : reigns_ | std::views::values) {
-    if (!reign->bucket().keyed() || reign->bucket().progress().leading) continue;
+  return std::ranges::any_of(reigns_ | std::views::values, [&](const auto& reign) {
+    if (!reign->bucket().keyed() || reign->bucket().progress().leading) return false;
     while (!reign->bucket().CatchUpKeys()) {
       context_.node.MakeRoomForRows();
       if (std::chrono::steady_clock::now() >= end) return true;
     }
-  }
-  return false;
+    return false;
+  });
 }
 
-void Steward::EraseStrays(const Layout& layout) {
+void Steward::TendReplicas(const Layout& layout, std::vector<Etcd::Transaction>& changes) {
   const auto is_stray = [&](const Layout& in, const Bucket& bucket) {
     const Placement* placement = in.FindPlacement(bucket.id().storage());
     return placement && !std::ranges::contains(placement->replicas, context_.self());
   };
   for (const std::shared_ptr<Bucket>& bucket : context_.node.buckets().All()) {
-    // It may have been made for a newer layout than that one.
-    if (is_stray(layout, *bucket) && is_stray(*context_.layout.Get(), *bucket))
+    // It may have been made for a newer layout than that one, and a query may still be reading it.
+    if (is_stray(layout, *bucket) && is_stray(*context_.layout.Get(), *bucket) && !bucket->pinned())
       context_.node.Erase(bucket, {Errc::kNotLeader, "the bucket has moved to other servers"});
+    const Placement* placement = layout.FindPlacement(bucket->id().storage());
+    if (!placement) continue;
+    bucket->NoteLag(placement->in_sync.size() < placement->replicas.size());
+    const ServerId leader = layout.LeaderOf(*placement);
+    const Bucket::Progress own = bucket->progress();
+    if (leader == kNobody || leader == context_.self() || (!own.unfit && !own.lacks_keys)) continue;
+    if (Placement without = *placement; std::erase(without.in_sync, context_.self()) > 0)
+      changes.push_back(Replace(without));
   }
 }
 

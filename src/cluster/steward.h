@@ -20,7 +20,8 @@ class Steward {
   void Wake();
   void Run(const std::stop_token& stop);
   void AssignRoles(const Layout& layout, const Membership::Session& session);
-  void EraseStrays(const Layout& layout);
+  // Erases the strays, and has followers that are unfit leave the in-sync sets.
+  void TendReplicas(const Layout& layout, std::vector<Etcd::Transaction>& changes);
   // Returns whether there is more to do.
   bool WarmUp();
 

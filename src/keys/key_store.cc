@@ -62,12 +62,10 @@ Result<KeyStore::State> DecodeState(std::string_view value, std::string_view sto
 }
 
 // A bucket's state sorts just before its rows, so one iterator sees both at the same moment.
-class BucketReader final : public KeyStore::Reader {
+class StoredRows final : public KeyStore::Reader {
  public:
-  BucketReader(StorageId bucket, std::string_view store)
-      : store_(store),
-        after_(Prefix({bucket.owner, bucket.bucket + 1}, Tag::kEnd)),
-        bound_(after_) {}
+  StoredRows(StorageId bucket, std::string_view store)
+      : store_(store), after_(Prefix(bucket, Tag::kAfter)), bound_(after_) {}
 
   Status Open(rocksdb::DB& db, StorageId bucket) {
     rocksdb::ReadOptions options;
@@ -187,7 +185,7 @@ Result<std::optional<KeyStore::State>> KeyStore::StateOf(StorageId bucket) {
 }
 
 Result<std::unique_ptr<KeyStore::Reader>> KeyStore::Read(StorageId bucket) {
-  auto reader = std::make_unique<BucketReader>(bucket, directory_);
+  auto reader = std::make_unique<StoredRows>(bucket, directory_);
   TRY(reader->Open(*db_, bucket));
   return reader;
 }

@@ -37,6 +37,7 @@ freshet_module(lake PRECOMPILED arrow
     store/s3_store.cc
     store/store.cc
     tiering/change_feed.cc
+    tiering/cluster_tiering.cc
     tiering/compaction_choice.cc
     tiering/job_run.cc
     tiering/messages.cc

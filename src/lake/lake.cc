@@ -13,6 +13,7 @@ Lake::Lake(Node& node, LakeConfigs configs)
       tables_(std::move(configs), stop_.get_token()),
       records_(node),
       scheduler_(node, records_),
+      tiering_(node, records_, scheduler_),
       scanner_(node, records_, tables_),
       replay_(node, records_, tables_, stop_.get_token()) {}
 

@@ -2,7 +2,7 @@
 
 #include "lake/reading/lake_scan.h"
 #include "lake/reading/replay.h"
-#include "lake/tiering/scheduler.h"
+#include "lake/tiering/cluster_tiering.h"
 #include "lake/tiering/worker.h"
 
 namespace freshet {
@@ -23,6 +23,7 @@ class Lake {
   void Stop();
 
   Scheduler& scheduler() { return scheduler_; }
+  ClusterTiering& tiering() { return tiering_; }
   [[nodiscard]] const TieringRecords& records() const { return records_; }
   LakeScanner& scanner() { return scanner_; }
   Replay& replay() { return replay_; }
@@ -40,6 +41,7 @@ class Lake {
   OpenTables tables_;
   TieringRecords records_;
   Scheduler scheduler_;
+  ClusterTiering tiering_;
   LakeScanner scanner_;
   Replay replay_;
   std::optional<Worker> worker_;

@@ -21,6 +21,11 @@ Status CheckLabel(const std::string& label) {
               "Label format error: a label has 1 to 128 letters, digits and any of - _ : .");
 }
 
+std::unexpected<Error> LabelInUse(const std::string& label, int64_t transaction) {
+  return Fail(Errc::kInUse, "Label [{}] has already been used, relate to txn [{}]", label,
+              transaction);
+}
+
 std::unexpected<Error> NotPrepared(const Labels::Use& use, Labels::State decision) {
   using enum Labels::State;
   if (use.state == kRunning)
@@ -41,7 +46,17 @@ Labels::Claim::~Claim() {
     owner_.running_.erase(own);
 }
 
-Status Labels::Claim::Seal() {
+std::optional<Labels::Use> Labels::Claim::FindRival() const {
+  return owner_.FindStored(key_).value_or(std::nullopt);
+}
+
+Status Labels::Claim::Explain(Status outcome) const {
+  if (outcome || outcome.error().code != Errc::kInUse) return outcome;
+  return LabelInUse(use_.label, FindRival().value_or(Use()).transaction);
+}
+
+Status Labels::Claim::Seal(bool remember) {
+  if (remember) transaction_->expected = {{key_}};
   const std::scoped_lock lock(owner_.mutex_);
   if (stop_.stop_requested()) return Fail(Errc::kCancelled, "the load was cancelled");
   sealed_ = true;
@@ -49,20 +64,21 @@ Status Labels::Claim::Seal() {
 }
 
 Status Labels::Claim::Commit(bool remember) {
-  TRY(Seal());
+  TRY(Seal(remember));
   Use done = use_;
   done.state = State::kVisible;
   if (remember) transaction_->markers.push_back(owner_.MarkerOf(key_, done));
-  return owner_.node_.transactions().Commit(*transaction_);
+  return Explain(owner_.node_.transactions().Commit(*transaction_));
 }
 
 Status Labels::Claim::Prepare() {
-  TRY(Seal());
+  TRY(Seal(true));
   Use done = use_;
   done.state = State::kPrepared;
   transaction_->markers = {owner_.MarkerOf(key_, done),
                            owner_.MarkerOf(TransactionKey(done.transaction), done)};
-  return owner_.node_.transactions().Prepare(*transaction_, transaction_->markers[0].expiry);
+  return Explain(
+      owner_.node_.transactions().Prepare(*transaction_, transaction_->markers[0].expiry));
 }
 
 // A database that is made again starts with no labels.
@@ -83,7 +99,7 @@ Marker Labels::MarkerOf(std::string key, const Use& use) const {
 }
 
 Result<std::optional<Labels::Use>> Labels::FindStored(const std::string& key) const {
-  const std::optional<std::string> stored = TRY(node_.transactions().markers().Find(key));
+  const std::optional<std::string> stored = TRY(node_.transactions().FindMarker(key));
   if (!stored) return std::nullopt;
   Use use;
   TRY(ReadValue("a load's label", kLabelVersion, *stored, [&](ByteReader& in) {
@@ -97,18 +113,21 @@ Result<std::optional<Labels::Use>> Labels::FindStored(const std::string& key) co
 Result<std::optional<Labels::Use>> Labels::FindLabel(const std::string& database,
                                                      const std::string& label) {
   const std::string key = TRY(KeyOf(database, label));
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = running_.find(key); found != running_.end()) return found->second->use_;
-  return FindStored(key);
+  std::optional<Use> running;
+  if (const std::scoped_lock lock(mutex_); running_.contains(key)) {
+    running = running_.at(key)->use_;
+    if (running_.at(key)->sealed_) return running;
+  }
+  // One that is running may be about to find that it is taken.
+  return TRY(FindStored(key)).or_else([&] { return running; });
 }
 
 Result<std::optional<Labels::Use>> Labels::FindTransaction(int64_t id) {
-  const std::scoped_lock lock(mutex_);
-  if (std::optional<Use> stored = TRY(FindStored(TransactionKey(id)))) return stored;
-  for (const Claim* claim : running_ | std::views::values) {
-    if (claim->use_.transaction == id) return claim->use_;
+  std::optional<Use> running;
+  for (const std::scoped_lock lock(mutex_); const Claim* claim : running_ | std::views::values) {
+    if (claim->use_.transaction == id) running = claim->use_;
   }
-  return std::nullopt;
+  return TRY(FindStored(TransactionKey(id))).or_else([&] { return running; });
 }
 
 Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
@@ -120,17 +139,15 @@ Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
   auto claim = std::make_unique<Claim>(*this, std::move(transaction),
                                        Use{State::kRunning, id, table, label});
   claim->key_ = TRY(KeyOf(table.database, label));
-  const std::scoped_lock lock(mutex_);
-  // A commit that the disk has not taken whole may hold this label.
+  std::optional<Use> running;
+  if (const std::scoped_lock lock(mutex_); !running_.emplace(claim->key_, claim.get()).second)
+    running = running_.at(claim->key_)->use_;
+  // Whoever held it before has ended by now. A commit that the disk has not taken whole may have
+  // it.
   TRY(node_.transactions().CheckFinished());
-  earlier = TRY(FindStored(claim->key_));
-  if (!earlier) {
-    const auto [holder, fresh] = running_.emplace(claim->key_, claim.get());
-    if (fresh) return claim;
-    earlier = holder->second->use_;
-  }
-  return Fail(Errc::kInUse, "Label [{}] has already been used, relate to txn [{}]", label,
-              earlier->transaction);
+  earlier = TRY(FindStored(claim->key_)).or_else([&] { return running; });
+  if (!earlier) return claim;
+  return LabelInUse(label, earlier->transaction);
 }
 
 bool Labels::Stop(int64_t id) {
@@ -144,6 +161,12 @@ bool Labels::Stop(int64_t id) {
 }
 
 Status Labels::Decide(int64_t id, State decision) {
+  const Status decided = TryToDecide(id, decision);
+  // If another node has just decided it, the second try tells how.
+  return decided || decided.error().code != Errc::kConflict ? decided : TryToDecide(id, decision);
+}
+
+Status Labels::TryToDecide(int64_t id, State decision) {
   if (decision == State::kAborted && Stop(id)) return {};
   // A client that has timed out asks again while its first request is still being served.
   Result<std::unique_ptr<Transaction>> transaction = node_.transactions().Resume(id);

@@ -35,10 +35,13 @@ class Labels {
     // A label that the server made up need not be remembered.
     Status Commit(bool remember);
     Status Prepare();
+    // After kInUse, the load through another node that has taken the label first.
+    [[nodiscard]] std::optional<Use> FindRival() const;
 
    private:
     friend class Labels;
-    Status Seal();
+    Status Seal(bool remember);
+    [[nodiscard]] Status Explain(Status outcome) const;
 
     Labels& owner_;
     std::unique_ptr<Transaction> transaction_;
@@ -70,6 +73,7 @@ class Labels {
   [[nodiscard]] Result<std::optional<Use>> FindStored(const std::string& key) const;
   [[nodiscard]] Marker MarkerOf(std::string key, const Use& use) const;
   Status Decide(int64_t id, State decision);
+  Status TryToDecide(int64_t id, State decision);
 
   Node& node_;
   std::mutex mutex_;

@@ -4,24 +4,55 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "base/units.h"
 #include "load/loader.h"
 #include "load/loads.h"
 
 namespace freshet {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(JobRecord, id, database, label, comment, tables, state, limits,
-                                   error, error_url, files, files_read, loaded, filtered,
-                                   unselected, created, started, finished)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(JobRecord, id, database, label, comment, tables,
+                                                state, limits, error, error_url, files, files_read,
+                                                loaded, filtered, unselected, created, started,
+                                                finished, server)
 
 namespace {
 
 constexpr int kJobVersion = 1;
 constexpr auto kPrefix = "load-job/";
+constexpr auto kInquiryService = "load job";
+constexpr auto kCancelService = "cancel load job";
 constexpr size_t kWorkers = 2;
 constexpr size_t kMaxQueued = 1000;
 constexpr size_t kMaxRecords = 10'000;
 
 std::string KeyOf(int64_t id) { return fmt::format("{}{}", kPrefix, id); }
+
+std::string EncodeJob(const JobRecord& record) {
+  nlohmann::json json = record;
+  json["version"] = kJobVersion;
+  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+Result<JobRecord> DecodeJob(std::string_view stored) try {
+  const auto json = nlohmann::json::parse(stored);
+  TRY(CheckFormatVersion("a load job's record", json.at("version"), kJobVersion));
+  return json.get<JobRecord>();
+} catch (const nlohmann::json::exception& error) {
+  return Fail(Errc::kDamaged, "a load job's record is damaged: {}", error.what());
+}
+
+void Conclude(JobRecord& record, const Status& outcome, int64_t now) {
+  const bool committed = outcome || outcome.error().code == Errc::kUnfinished;
+  record.state = committed ? "FINISHED" : "CANCELLED";
+  if (!committed) {
+    const char* kind = record.filtered > 0 ? "ETL_QUALITY_UNSATISFIED" : "LOAD_RUN_FAIL";
+    if (outcome.error().code == Errc::kCancelled) kind = "USER_CANCEL";
+    if (outcome.error().code == Errc::kTimedOut) kind = "TIMEOUT";
+    record.error = fmt::format("type:{}; msg:{}", kind, outcome.error().message);
+    record.loaded = 0;
+  }
+  record.finished = now;
+}
 
 // What a file's name adds to its clause.
 Result<LoadOptions> OptionsFor(const LoadJob::Data& data, const std::string& path) {
@@ -51,6 +82,7 @@ Result<LoadOptions> OptionsFor(const LoadJob::Data& data, const std::string& pat
 }  // namespace
 
 LoadJobs::~LoadJobs() {
+  serving_.clear();
   loads_.stopping = true;
   workers_.clear();
   queue_.clear();
@@ -60,35 +92,56 @@ int64_t LoadJobs::Now() const {
   return loads_.node().storage().clock.Now().time_since_epoch().count();
 }
 
-Status LoadJobs::Recover() try {
-  for (const auto& [key, stored] : TRY(loads_.node().storage().meta->Scan(kPrefix))) {
-    const auto json = nlohmann::json::parse(stored);
-    TRY(CheckFormatVersion("a load job's record", json.at("version"), kJobVersion));
-    const JobRecord& record = records_[json.at("id")] = json.get<JobRecord>();
-    if (record.finished != 0) continue;
-    const auto use = loads_.labels().FindLabel(record.database, record.label);
-    const bool committed = use && *use && (*use)->transaction == record.id;
-    End(record.id, committed
-                       ? Status()
-                       : Fail(Errc::kBusy, "the server stopped before the load was committed"));
+Status LoadJobs::Open() {
+  Node& node = loads_.node();
+  following_ =
+      TRY(node.storage().shared->Follow(kPrefix, std::bind_front(&LoadJobs::Absorb, this)));
+  if (!node.peers()) {
+    // Their labels may be used again, and would then no longer tell.
+    for (const JobRecord& job : auto(stored_) | std::views::values) {
+      if (job.finished == 0) Inquire(job);
+    }
+    return {};
+  }
+  serving_ = {node.peers()->Serve(kInquiryService,
+                                  [this](std::string_view id, const auto&) -> Result<std::string> {
+                                    return FindRunning(TRY(ParseInteger(id, 0, INT64_MAX)))
+                                        .transform(EncodeJob)
+                                        .value_or("");
+                                  }),
+              node.peers()->Serve(
+                  kCancelService, [this](std::string_view id, const auto&) -> Result<std::string> {
+                    return CancelOwn(TRY(ParseInteger(id, 0, INT64_MAX))) ? "cancelled" : "";
+                  })};
+  return {};
+}
+
+Status LoadJobs::Absorb(std::span<const MetaStore::Change> changes) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, stored] : changes) {
+    const int64_t id =
+        TRY(ParseInteger(key.substr(std::string_view(kPrefix).size()), 0, INT64_MAX));
+    stored_.erase(id);
+    if (stored) stored_[id] = TRY(DecodeJob(*stored));
   }
   return {};
-} catch (const nlohmann::json::exception& error) {
-  return Fail(Errc::kDamaged, "a load job's record is damaged: {}", error.what());
 }
 
 Status LoadJobs::Store(const JobRecord& record) {
-  nlohmann::json json = record;
-  json["version"] = kJobVersion;
-  std::vector<MetaStore::Change> changes{
-      {KeyOf(record.id), json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)}};
   const int64_t oldest = Now() - loads_.node().storage().settings.label_retention.count();
-  for (auto old = records_.begin();
-       old != records_.end() && old->second.finished != 0 && old->first != record.id &&
-       (old->second.finished < oldest || records_.size() > kMaxRecords);
-       old = records_.erase(old))
-    changes.push_back({KeyOf(old->first)});
-  return loads_.node().storage().meta->Commit(changes);
+  return loads_.node().storage().shared->Update([&](SharedStore::Changes& changes) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [id, old] : stored_) {
+      if (old.finished != 0 && id != record.id &&
+          (old.finished < oldest || stored_.size() - changes.size() > kMaxRecords))
+        changes.push_back({KeyOf(id)});
+    }
+    // Another node may have taken its server for dead.
+    const auto had = stored_.find(record.id);
+    if (had == stored_.end() || had->second.finished == 0 || running_.contains(record.id))
+      changes.emplace_back(KeyOf(record.id), EncodeJob(record));
+    return Status();
+  });
 }
 
 Status LoadJobs::Submit(LoadJob job) {
@@ -101,13 +154,17 @@ Status LoadJobs::Submit(LoadJob job) {
                    .comment = job.comment,
                    .limits = fmt::format("timeout(s):{}; max_filter_ratio:{}",
                                          limits.timeout.count() / 1000, limits.max_filter_ratio),
-                   .created = Now()};
+                   .created = Now(),
+                   .server = loads_.node().storage().settings.server_id};
   for (const LoadJob::Data& data : job.data) record.tables.push_back(data.table->path.table);
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (queue_.size() >= kMaxQueued)
     return Fail(Errc::kBusy, "{} loads are waiting already", kMaxQueued);
-  TRY(Store(record));
-  records_[record.id] = record;
+  running_[record.id] = record;
+  lock.unlock();
+  const Status stored = Store(record);
+  lock.lock();
+  if (!stored) return running_.erase(record.id), stored;
   queue_.emplace_back(std::move(job), std::move(claim));
   if (workers_.size() < kWorkers)
     workers_.emplace_back([this](const std::stop_token& stop) { Work(stop); });
@@ -115,41 +172,76 @@ Status LoadJobs::Submit(LoadJob job) {
   return {};
 }
 
-bool LoadJobs::Cancel(int64_t id) {
+bool LoadJobs::CancelOwn(int64_t id) {
   if (!loads_.labels().Stop(id)) return false;
   End(id, Fail(Errc::kCancelled, "user cancel"));
   return true;
 }
 
-std::vector<JobRecord> LoadJobs::List(const std::string& database) const {
+bool LoadJobs::Cancel(int64_t id) {
+  if (CancelOwn(id)) return true;
+  Peers* peers = loads_.node().peers();
+  return peers != nullptr &&
+         std::ranges::contains(
+             peers->AskOthers(kCancelService, fmt::to_string(id)) | std::views::values,
+             "cancelled");
+}
+
+std::optional<JobRecord> LoadJobs::FindRunning(int64_t id) {
   const std::scoped_lock lock(mutex_);
-  return {std::from_range,
-          records_ | std::views::values | std::views::filter([&](const JobRecord& record) {
-            return record.database == database;
-          })};
+  return running_.contains(id) ? std::optional(running_.at(id)) : std::nullopt;
+}
+
+JobRecord LoadJobs::Inquire(JobRecord job) {
+  if (std::optional<JobRecord> own = FindRunning(job.id)) return *std::move(own);
+  if (Peers* peers = loads_.node().peers(); peers && peers->IsMember(job.server)) {
+    const Result<std::string> answer =
+        peers->Ask(job.server, kInquiryService, fmt::to_string(job.id), {});
+    if (answer != "") return answer.and_then(DecodeJob).value_or(job);
+  }
+  const auto use = loads_.labels().FindLabel(job.database, job.label);
+  if (!use && use.error().code == Errc::kBusy) return job;
+  const bool committed = use && *use && (*use)->transaction == job.id;
+  Conclude(
+      job,
+      committed ? Status() : Fail(Errc::kBusy, "the server stopped before the load was committed"),
+      Now());
+  // If it fails, the outcome is found again. It may also have ended by itself just now.
+  const bool stored = Store(job).has_value();
+  const std::scoped_lock lock(mutex_);
+  return stored && stored_.contains(job.id) ? stored_.at(job.id) : job;
+}
+
+std::vector<JobRecord> LoadJobs::List(const std::string& database) {
+  std::unique_lock lock(mutex_);
+  std::vector<JobRecord> jobs(std::from_range, stored_ | std::views::values |
+                                                   std::views::filter([&](const JobRecord& record) {
+                                                     return record.database == database;
+                                                   }));
+  lock.unlock();
+  for (JobRecord& job : jobs) {
+    if (job.finished == 0) job = Inquire(job);
+  }
+  std::ranges::stable_sort(jobs, {}, &JobRecord::created);
+  return jobs;
 }
 
 void LoadJobs::Update(int64_t id, const std::function<void(JobRecord&)>& change) {
   const std::scoped_lock lock(mutex_);
-  if (const auto found = records_.find(id); found != records_.end() && found->second.finished == 0)
+  if (const auto found = running_.find(id); found != running_.end() && found->second.finished == 0)
     change(found->second);
 }
 
 void LoadJobs::End(int64_t id, const Status& outcome) {
+  std::optional<JobRecord> ended;
   Update(id, [&](JobRecord& record) {
-    const bool committed = outcome || outcome.error().code == Errc::kUnfinished;
-    record.state = committed ? "FINISHED" : "CANCELLED";
-    if (!committed) {
-      const char* kind = record.filtered > 0 ? "ETL_QUALITY_UNSATISFIED" : "LOAD_RUN_FAIL";
-      if (outcome.error().code == Errc::kCancelled) kind = "USER_CANCEL";
-      if (outcome.error().code == Errc::kTimedOut) kind = "TIMEOUT";
-      record.error = fmt::format("type:{}; msg:{}", kind, outcome.error().message);
-      record.loaded = 0;
-    }
-    record.finished = Now();
-    // Without it, the next start finds the outcome from the label.
-    std::ignore = Store(record);
+    Conclude(record, outcome, Now());
+    ended = record;
   });
+  // If it fails, the outcome is found from the label after a restart.
+  if (!ended || !Store(*ended)) return;
+  const std::scoped_lock lock(mutex_);
+  running_.erase(id);
 }
 
 void LoadJobs::Work(const std::stop_token& stop) {

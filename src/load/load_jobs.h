@@ -49,6 +49,7 @@ struct JobRecord {
   int64_t created = 0;  // In milliseconds, like the next two, which are 0 until then.
   int64_t started = 0;
   int64_t finished = 0;
+  int32_t server = 0;  // That runs it.
 };
 
 // Runs jobs in the background, a few at a time, and remembers how they ended. Thread-safe.
@@ -56,13 +57,14 @@ class LoadJobs {
  public:
   explicit LoadJobs(Loads& loads) : loads_(loads) {}
   ~LoadJobs();
-  // A job that a restart has cut off ends as cancelled.
-  Status Recover();
+  Status Open();
 
   Status Submit(LoadJob job);
   // Returns false if it has ended, or is being committed.
   bool Cancel(int64_t id);
-  [[nodiscard]] std::vector<JobRecord> List(const std::string& database) const;
+  // A job whose server has stopped meanwhile is found to have ended, as cancelled unless it
+  // committed.
+  std::vector<JobRecord> List(const std::string& database);
 
  private:
   struct Queued {
@@ -70,6 +72,12 @@ class LoadJobs {
     std::unique_ptr<Labels::Claim> claim;
   };
 
+  Status Absorb(std::span<const MetaStore::Change> changes);
+  // Null if this server is not running it.
+  std::optional<JobRecord> FindRunning(int64_t id);
+  // Of a job that is not stored as ended.
+  JobRecord Inquire(JobRecord job);
+  bool CancelOwn(int64_t id);
   void Work(const std::stop_token& stop);
   Status Run(Queued& queued);
   void Update(int64_t id, const std::function<void(JobRecord&)>& change);
@@ -80,9 +88,13 @@ class LoadJobs {
   Loads& loads_;
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<int64_t, JobRecord> records_;
+  std::map<int64_t, JobRecord> stored_;
+  // Those of this server, until their ends are stored.
+  std::map<int64_t, JobRecord> running_;
   std::deque<Queued> queue_;
   std::vector<std::jthread> workers_;
+  SharedStore::Following following_;
+  std::vector<Peers::Serving> serving_;
 };
 
 }  // namespace freshet

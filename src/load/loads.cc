@@ -12,7 +12,7 @@ Loads::Loads(Sql& sql, std::string host)
 
 Result<std::unique_ptr<Loads>> Loads::Open(Sql& sql, std::string host) {
   std::unique_ptr<Loads> loads(new Loads(sql, std::move(host)));
-  TRY(loads->jobs_.Recover());
+  TRY(loads->jobs_.Open());
   RegisterLoadStatements(*loads);
   return loads;
 }

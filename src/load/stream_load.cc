@@ -85,6 +85,7 @@ Status Run(Loads& loads, const LoadRequest& request, const ByteSource& body, Rep
   TRY(loader.CheckQuality());
   const Status committed =
       report.two_phase ? claim->Prepare() : claim->Commit(!Header(request, "label").empty());
+  if (!committed && committed.error().code == Errc::kInUse) report.earlier = claim->FindRival();
   report.commit_millis = watch.Lap();
   return ExplainCommit(committed);
 }

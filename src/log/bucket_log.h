@@ -87,8 +87,8 @@ class BucketLog {
   // come a checkpoint, TrimFiles() and a sync of what that returns.
   Status Truncate(Offset offset);
   Result<LogChanges> TrimFiles();
-  // Has a log without batches start where another does, with that one's WritersAtStart(). Before
-  // the first append comes a checkpoint.
+  // Drops all batches, and starts where another log does, with that one's WritersAtStart(). That is
+  // past the committed offset. What follows is as for Truncate().
   void StartAt(Offset offset, std::string_view writers);
   [[nodiscard]] std::string WritersAtStart() const;
 

@@ -7,11 +7,22 @@
 
 namespace freshet {
 
+// One batch of a log, while it is being visited.
+class LoggedBatch {
+ public:
+  virtual ~LoggedBatch() = default;
+
+  [[nodiscard]] virtual const BatchHeader& header() const = 0;
+  [[nodiscard]] virtual const Annotation& annotation() const = 0;
+  // The whole batch, once its CRC has been checked.
+  virtual Result<std::string_view> ReadChecked() = 0;
+};
+
 enum class Annotations : uint8_t { kSkip, kRead };
 
 // Walks a segment's batches with their annotations, up to where the segment ended when the reader
 // was made. It needs no lock on the log.
-class LogReader {
+class LogReader final : public LoggedBatch {
  public:
   // `batches` starts at or before `first`, and `annex` at the same batch.
   LogReader(BatchCursor batches, std::optional<AnnexReader> annex, Offset first)
@@ -26,10 +37,9 @@ class LogReader {
     return false;
   }
 
-  [[nodiscard]] const BatchHeader& header() const { return batches_.header(); }
-  [[nodiscard]] const Annotation& annotation() const { return annotation_; }
-  // The whole batch, once its CRC has been checked.
-  Result<std::string_view> ReadChecked() { return batches_.ReadChecked(); }
+  [[nodiscard]] const BatchHeader& header() const override { return batches_.header(); }
+  [[nodiscard]] const Annotation& annotation() const override { return annotation_; }
+  Result<std::string_view> ReadChecked() override { return batches_.ReadChecked(); }
 
  private:
   BatchCursor batches_;

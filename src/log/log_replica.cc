@@ -82,9 +82,16 @@ std::string BucketLog::WritersAtStart() const {
 }
 
 void BucketLog::StartAt(Offset offset, std::string_view writers) {
+  for (const Segment& segment : segments_) {
+    if (segment.base() >= offset) break;
+    for (const FileKind kind : {FileKind::kLog, FileKind::kAnnex, FileKind::kIndex})
+      expired_.push_back(segment.file(kind));
+  }
+  named_.reset();
   segments_ = {Segment(files_, id_, offset, Timestamp(), {})};
   synced_ = committed_ = checkpointed_ = EndMark();
   ByteReader in(writers);
+  writers_ = {};
   writers_.Decode(in);
   ++revision_;
 }

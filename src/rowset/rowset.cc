@@ -99,6 +99,16 @@ Status Rowset::Complete() {
   return {};
 }
 
+Status Rowset::Verify(std::span<const Field> columns) const {
+  if (meta.deletes > 0 || meta.supersedes > 0) TRY(ReadMarks(files->disk_, files->marks_path()));
+  const RowShape shape(columns.first(meta.width));
+  const auto reader = TRY(files->Read(shape));
+  size_t count = 0;
+  while (const ArrowView* rows = TRY(reader->Next())) count += rows->nodes.front().length;
+  if (std::cmp_equal(count, meta.rows)) return {};
+  return Fail(Errc::kDamaged, "{} has {} rows, not {}", files->rows_path(), count, meta.rows);
+}
+
 std::vector<std::string> Rowset::Paths() const {
   std::vector paths{files->rows_path(), files->marks_path()};
   for (const int64_t rollup : meta.companions | std::views::keys)

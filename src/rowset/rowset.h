@@ -67,6 +67,8 @@ struct Rowset {
   [[nodiscard]] Result<std::shared_ptr<const RowMask>> Mask(const OffsetSet& hidden) const;
   // Fills in the counts that the metadata lacks, from the files.
   Status Complete();
+  // Reads all of it. `columns` are the table's.
+  [[nodiscard]] Status Verify(std::span<const Field> columns) const;
   // Of every file that it may have.
   [[nodiscard]] std::vector<std::string> Paths() const;
 

@@ -37,6 +37,21 @@ TEST(VersionGraph, APathTakesStaleRowsetsWhereALiveOneWouldPassItsVersion) {
               ElementsAre("0-2"));
 }
 
+TEST(VersionGraph, ACoverHoldsAsLittleElseAsItCan) {
+  const VersionGraph graph = VersionGraph().With(
+      {Spanning(0, 40), Spanning(0, 10, true), Spanning(10, 20, true), Spanning(20, 40, true),
+       Spanning(20, 30, true), Spanning(30, 40, true), Spanning(40, 50)},
+      {});
+  const auto cover = [](const VersionGraph& in, int64_t begin, int64_t end) {
+    return Ids(in.Cover({Offset{begin}, Offset{end}}));
+  };
+  EXPECT_THAT(cover(graph, 15, 45), ElementsAre("10-20", "20-40", "40-50"));
+  EXPECT_THAT(cover(graph, 20, 25), ElementsAre("20-30"));
+  EXPECT_THAT(cover(graph, 0, 50), ElementsAre("0-40", "40-50"));
+  EXPECT_THAT(cover(graph.With({}, {Spanning(10, 20)}), 15, 45), ElementsAre("0-40", "40-50"));
+  EXPECT_THAT(cover(graph, 45, 51), ElementsAre());
+}
+
 TEST(CompactionPolicy, TinyRowsetsStayFewAndAreRewrittenOnlyAFewTimes) {
   constexpr int64_t kLoads = 10'000;
   std::vector<Rowset> live;

@@ -26,6 +26,22 @@ std::vector<Rowset> VersionGraph::Path(OffsetRange offsets) const {
   return path;
 }
 
+std::vector<Rowset> VersionGraph::Cover(OffsetRange offsets) const {
+  std::vector<Rowset> path;
+  for (Offset at = offsets.begin; at < offsets.end; at = path.back().meta.version.end) {
+    const Rowset* best = nullptr;
+    // Of those that hold an offset, each lies within the one before.
+    for (const auto& rowset : rowsets_) {
+      const auto [begin, end] = rowset->meta.version;
+      if (begin <= at && at < end && (!best || best->meta.version.begin < at || end >= offsets.end))
+        best = rowset.get();
+    }
+    if (!best) return {};
+    path.push_back(*best);
+  }
+  return path;
+}
+
 VersionGraph VersionGraph::With(const std::vector<Rowset>& put,
                                 const std::vector<Rowset>& removed) const {
   std::set<std::string_view> gone;

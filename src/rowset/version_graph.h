@@ -19,6 +19,9 @@ class VersionGraph {
   // The fewest rowsets that lead on from the one that holds `offsets.begin`, as far as they can
   // without passing `offsets.end`.
   [[nodiscard]] std::vector<Rowset> Path(OffsetRange offsets) const;
+  // Rowsets that hold all of `offsets` and as little else as they can, stale ones included. Any may
+  // start before the one before it ends. Empty unless there are such.
+  [[nodiscard]] std::vector<Rowset> Cover(OffsetRange offsets) const;
 
   // Adds `put`, each in place of any with its id, and takes out `removed`.
   [[nodiscard]] VersionGraph With(const std::vector<Rowset>& put,

@@ -50,7 +50,7 @@ Status StartRebalance(const Call& call, const pb::RebalanceRequest& request,
   Administration& administration = *TRY(Administer(call, Operation::kWrite));
   std::set<cluster::Goal> goals;
   for (const int32_t goal : request.goals()) {
-    if (goal < 0 || goal > std::to_underlying(cluster::Goal::kRacks))
+    if (goal < 0 || std::cmp_greater(goal, std::to_underlying(cluster::Goal::kRacks)))
       return Fail(Errc::kRebalanceRefused, "there is no goal {}", goal);
     goals.insert(static_cast<cluster::Goal>(goal));
   }

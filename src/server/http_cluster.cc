@@ -12,7 +12,9 @@ namespace {
 
 using nlohmann::ordered_json;
 
-const std::set kAllGoals{cluster::Goal::kReplicas, cluster::Goal::kLeaders, cluster::Goal::kRacks};
+std::set<cluster::Goal> AllGoals() {
+  return {cluster::Goal::kReplicas, cluster::Goal::kLeaders, cluster::Goal::kRacks};
+}
 
 Result<cluster::ServerId> ParseServerId(const std::string& text) {
   return static_cast<cluster::ServerId>(TRY(ParseInteger(text, 0, INT32_MAX)));
@@ -44,6 +46,14 @@ ordered_json ServersJson(const cluster::Layout& layout) {
   return servers;
 }
 
+Result<ordered_json> BucketJson(const Catalog& catalog, const BucketId& id) {
+  const auto table = IsInternal(id) ? DescribeInternal(id, {}) : TRY(catalog.GetTable(id.table));
+  const auto partition = catalog.GetPartition(id.partition.value_or(PartitionId{}));
+  return ordered_json{{"table", format_as(table->path)},
+                      {"partition", partition ? ordered_json(partition->name) : nullptr},
+                      {"bucket", id.index}};
+}
+
 ordered_json RebalanceJson(const cluster::Layout& layout) {
   using enum cluster::Rebalance::State;
   if (!layout.rebalance) return nullptr;
@@ -65,25 +75,33 @@ Result<cluster::Cluster*> ClusterRoutes::Find(Operation operation) {
 }
 
 Status ClusterRoutes::Show() {
-  const cluster::Cluster& own = *TRY(Find(Operation::kDescribe));
+  cluster::Cluster& own = *TRY(Find(Operation::kDescribe));
   // Without a lease its copy may be of any age.
   TRY(own.CheckMember());
   const auto layout = own.layout();
   ordered_json buckets = ordered_json::array();
   const Catalog& catalog = service_.node.catalog();
   for (const auto& placement : layout->placements | std::views::values) {
-    const auto table = catalog.GetTable(placement->bucket.table);
-    if (!table) continue;
-    const auto partition =
-        catalog.GetPartition(placement->bucket.partition.value_or(PartitionId{}));
+    Result<ordered_json> bucket = BucketJson(catalog, placement->bucket);
+    if (!bucket) continue;
     const cluster::ServerId leader = layout->LeaderOf(*placement);
-    buckets.push_back({{"table", format_as((*table)->path)},
-                       {"partition", partition ? ordered_json(partition->name) : nullptr},
-                       {"bucket", placement->bucket.index},
-                       {"leader", leader == cluster::kNobody ? nullptr : ordered_json(leader)},
-                       {"epoch", placement->epoch},
-                       {"replicas", placement->replicas},
-                       {"in_sync", placement->in_sync}});
+    bucket->update({{"leader", leader == cluster::kNobody ? nullptr : ordered_json(leader)},
+                    {"epoch", placement->epoch},
+                    {"replicas", placement->replicas},
+                    {"in_sync", placement->in_sync}});
+    buckets.push_back(*std::move(bucket));
+  }
+  ordered_json clones = ordered_json::array();
+  for (const cluster::Clone& clone : own.ListClones()) {
+    Result<ordered_json> bucket = BucketJson(catalog, clone.bucket);
+    if (!bucket) continue;
+    bucket->update(
+        {{"server", clone.server},
+         {"kind", std::array{"log", "incremental", "full"}.at(std::to_underlying(clone.kind))},
+         {"state", clone.done ? "DONE" : "RUNNING"},
+         {"bytes", clone.bytes},
+         {"error", clone.error.empty() ? nullptr : ordered_json(clone.error)}});
+    clones.push_back(*std::move(bucket));
   }
   const ordered_json state{
       {"name", service_.settings().cluster_name},
@@ -92,20 +110,21 @@ Status ClusterRoutes::Show() {
       {"coordinator", layout->coordinator()},
       {"servers", ServersJson(*layout)},
       {"rebalance", RebalanceJson(*layout)},
-      {"buckets", std::move(buckets)}};
+      {"buckets", std::move(buckets)},
+      {"clones", std::move(clones)}};
   exchange_.Reply(200, kJsonType,
                   state.dump(-1, ' ', false, ordered_json::error_handler_t::replace));
   return {};
 }
 
 Status ClusterRoutes::Rebalance() {
-  TRY(TRY(Find(Operation::kWrite))->administration().StartRebalance(kAllGoals));
+  TRY(TRY(Find(Operation::kWrite))->administration().StartRebalance(AllGoals()));
   return Show();
 }
 
 Status ClusterRoutes::Drain(const std::string& server) {
   cluster::Administration& administration = TRY(Find(Operation::kAlter))->administration();
-  TRY(administration.Drain(TRY(ParseServerId(server)), kAllGoals));
+  TRY(administration.Drain(TRY(ParseServerId(server)), AllGoals()));
   return Show();
 }
 

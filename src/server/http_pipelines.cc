@@ -22,6 +22,7 @@ Ordered Describe(const cdc::Pipeline& pipeline) {
   Ordered json{
       {"name", pipeline.definition().name},
       {"state", format_as(report.state)},
+      {"server", report.server ? Ordered(*report.server) : Ordered()},
       {"source", spec.source.Text("type")},
       {"sink", spec.sink.Text("type")},
       {"strategy", spec.strategy},

@@ -89,12 +89,6 @@ class Router {
       Administer(&ClusterRoutes::Restore, request_.path.database);
     } else if (Is("DELETE", "/v1/cluster/servers/*")) {
       Administer(&ClusterRoutes::Forget, request_.path.database);
-    } else if (services_.service.cluster && (path_.starts_with("/api/") || path_ == "/v1/sql" ||
-                                             path_.starts_with("/v1/pipelines"))) {
-      ReplyWithError(
-          exchange_,
-          {Errc::kUnsupported,
-           "a cluster serves Fluss's protocol; SQL, loads and pipelines need a single node"});
     } else if (Is("GET", "/api/bootstrap")) {
       exchange_.Reply(200, kJsonType, R"({"msg":"success","code":0,"data":{},"count":0})");
     } else if (Is("GET", "/api/_load_error_log")) {

@@ -76,9 +76,11 @@ class MetadataBuilder {
       bucket.set_bucket_id(i);
       const cluster::Placement* placement =
           layout_ ? layout_->FindPlacement({owner_id, i}) : &alone;
+      // Once pyfluss has been told of no leader it may never ask again, so a server that refuses
+      // stands in.
+      const cluster::ServerId leader = layout_ && placement ? layout_->LeaderOf(*placement) : self;
+      bucket.set_leader_id(leader == cluster::kNobody ? self : leader);
       if (!placement) continue;
-      if (!layout_ || layout_->LeaderOf(*placement) != cluster::kNobody)
-        bucket.set_leader_id(placement->leader);
       bucket.set_leader_epoch(placement->epoch);
       bucket.mutable_replicas()->Assign(placement->replicas.begin(), placement->replicas.end());
       bucket.mutable_in_sync_replicas()->Assign(placement->in_sync.begin(),

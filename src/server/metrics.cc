@@ -92,9 +92,7 @@ std::string RenderMetrics(const HttpServices& services) {
       family("stream_records_total", "Records that a stream query has read, written and skipped.");
   auto& stuck =
       family("stream_failing", "1 if a stream query is retrying or has stopped with an error.");
-  for (const auto& each : services.streams.Queries()) {
-    const stream::RunningQuery::Report report = each->MakeReport();
-    if (report.definition.terminated) continue;
+  for (const stream::RunningQuery::Report& report : services.streams.OwnReports()) {
     const prometheus::ClientMetric::Label query{"query", report.definition.id};
     const prometheus::ClientMetric::Label sink{"sink", format_as(report.definition.sink.path)};
     if (report.lag) Add(behind, *report.lag, {query, sink});
@@ -109,7 +107,7 @@ std::string RenderMetrics(const HttpServices& services) {
   auto& delay =
       family("pipeline_lag_seconds", "How long after the source a pipeline last committed.");
   auto& halted = family("pipeline_failing", "1 if a pipeline is retrying or has failed.");
-  for (const auto& each : services.pipelines.All()) {
+  for (const auto& each : services.pipelines.Own()) {
     const cdc::Report report = each->report();
     const prometheus::ClientMetric::Label pipeline{"pipeline", each->definition().name};
     int64_t sum = 0;

@@ -2,6 +2,7 @@
 
 #include "keys/snapshot_files.h"
 #include "server/calls.h"
+#include "table/any_bucket.h"
 
 // The two ways to read all of a primary-key bucket: by downloading a snapshot, and by a scan.
 namespace freshet::calls {
@@ -28,25 +29,26 @@ Status Describe(const Call& call, const TableInfo& table,
   response.set_table_id(std::to_underlying(table.id));
   if (partition) response.set_partition_id(std::to_underlying(partition->id));
 
+  std::vector<BucketId> buckets;
   for (; bucket.index < (partition ? partition->bucket_count : table.descriptor.bucket_count);
-       ++bucket.index) {
-    const std::vector<Snapshots::Snapshot> all = call.node().snapshots().Of(bucket.storage());
-    for (const Snapshots::Snapshot& snapshot :
+       ++bucket.index)
+    buckets.push_back(bucket);
+  for (const auto& [id, all] : TRY(SnapshotsOf(call.node(), buckets))) {
+    for (const Snapshots::Offer& snapshot :
          std::span(all).last(which == Which::kAll || all.empty() ? all.size() : 1)) {
       auto& entry = *response.add_snapshots();
-      entry.set_bucket_id(bucket.index);
+      entry.set_bucket_id(id.index);
       entry.set_snapshot_id(snapshot.id);
       entry.set_log_offset(std::to_underlying(snapshot.state.end));
     }
     if (!all.empty() || which == Which::kAll) continue;
-    // A reader that is offered none takes the changelog for the whole table, as a cluster's is.
-    if (!call.service->cluster &&
-        TRY(TRY(call.node().buckets().Find(bucket))->Bounds()).begin > Offset{}) {
+    // A reader that is offered none takes the changelog for the whole table.
+    if (TRY(TRY(FindBucket(call.node(), id))->Bounds()).begin > Offset{}) {
       return Fail(Errc::kSnapshotMissing,
                   "bucket {} of {} has lost its snapshots, and its early changelog has expired",
-                  bucket.index, table.path);
+                  id.index, table.path);
     }
-    response.add_snapshots()->set_bucket_id(bucket.index);
+    response.add_snapshots()->set_bucket_id(id.index);
   }
   return {};
 }
@@ -118,9 +120,9 @@ Status SnapshotFiles(const Call& call, const pb::SnapshotFilesRequest& request,
   const BucketId id{TableId{request.table_id()}, PartitionOf(request), request.bucket_id()};
   // The paths lead to the rows themselves.
   TRY(call.Check(Operation::kRead, id.table));
-  TRY(call.node().buckets().Find(id));
-  const std::vector<Snapshots::Snapshot> all = call.node().snapshots().Of(id.storage());
-  const auto snapshot = std::ranges::find(all, request.snapshot_id(), &Snapshots::Snapshot::id);
+  TRY(call.node().buckets().CheckExists(id));
+  const Snapshots::Offers all = TRY(SnapshotsOf(call.node(), {&id, 1})).at(id);
+  const auto snapshot = std::ranges::find(all, request.snapshot_id(), &Snapshots::Offer::id);
   if (snapshot == all.end()) {
     return Fail(Errc::kSnapshotMissing, "bucket {} has no snapshot {}", id.index,
                 request.snapshot_id());
@@ -128,8 +130,7 @@ Status SnapshotFiles(const Call& call, const pb::SnapshotFilesRequest& request,
   response.set_log_offset(std::to_underlying(snapshot->state.end));
   for (const std::string& name : SnapshotFileNames(snapshot->state.rows)) {
     auto& file = *response.add_files();
-    file.set_path(fmt::format("file:{}/{}",
-                              call.node().snapshots().Folder(id.storage(), snapshot->id), name));
+    file.set_path(fmt::format("file:{}/{}", snapshot->folder, name));
     file.set_name(name);
   }
   return {};

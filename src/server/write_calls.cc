@@ -18,9 +18,9 @@ Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
 
 bool UpsertsMustWait(Node& node, std::string_view body) {
   if (node.RowsOverloaded()) return true;
-  if (!node.transactions().AnyFenced()) return false;
+  if (!node.local_transactions().AnyFenced()) return false;
   const Result<WriteRequest> request = WriteRequest::Parse(ApiKey::kPutKv, body);
-  return request && node.transactions().Fenced(request->table);
+  return request && node.local_transactions().Fenced(request->table);
 }
 
 Status Write(const Call& call, std::string_view body) {

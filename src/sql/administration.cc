@@ -87,7 +87,7 @@ Status Compact(Statement& statement) {
   TRY(parser.End());
   const auto borrowed = statement.node.Borrow(statement.node.storage().budget.queries());
   for (const auto& [bucket, partition] : TRY(BucketsOf(statement.node, *table)))
-    TRY(statement.node.rowset_builder().Compact(*bucket, wanted, statement.stop));
+    TRY(CompactBucket(statement.node, bucket->id(), wanted, statement.stop));
   return {};
 }
 

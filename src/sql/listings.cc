@@ -98,9 +98,7 @@ Status ShowRowsets(Statement& statement) {
                    number("end_offset"), number("rows"), number("deletes"), number("supersedes"),
                    number("bytes"), "created", "stale_since", "set_aside"}};
   for (const auto& [bucket, partition] : TRY(BucketsOf(statement.node, *table))) {
-    const auto graph = statement.node.rowsets().Of(bucket->id().storage());
-    for (const auto& rowset : graph->all()) {
-      const RowsetMeta& meta = rowset->meta;
+    for (const RowsetMeta& meta : TRY(RowsetsOf(statement.node, bucket->id()))) {
       const auto range = [](OffsetRange offsets) {
         return fmt::format("{}-{}", offsets.begin, offsets.end);
       };

@@ -135,10 +135,11 @@ Status ShowRollups(Statement& statement, std::span<const std::shared_ptr<const T
       std::vector<int64_t> built;
       int64_t rowsets = 0;
       for (const auto& [bucket, partition] : TRY(BucketsOf(statement.node, *table))) {
-        for (const Rowset& rowset : statement.node.rowsets().Of(bucket->id().storage())->Live()) {
+        for (const RowsetMeta& rowset : TRY(RowsetsOf(statement.node, bucket->id()))) {
+          if (rowset.stale_since) continue;
           ++rowsets;
-          if (rowset.meta.companions.contains(rollup->id))
-            built.push_back(rowset.meta.companions.at(rollup->id));
+          if (rowset.companions.contains(rollup->id))
+            built.push_back(rowset.companions.at(rollup->id));
         }
       }
       std::string state = std::ssize(built) == rowsets ? "FINISHED" : "RUNNING";

@@ -26,21 +26,33 @@ auto IsNamed(const std::string& name) {
 
 }  // namespace
 
-Status Rollups::Load() try {
-  MetaStore& store = *node_.storage().meta;
-  std::vector<MetaStore::Change> orphans;
-  for (const auto& [key, stored] : TRY(store.Scan(kPrefix))) {
-    const auto json = nlohmann::json::parse(stored);
-    TRY(CheckFormatVersion("a rollup's definition", json.at("version"), kVersion));
-    auto rollup = std::make_shared<const Rollup>(json.get<Rollup>());
-    if (node_.catalog().GetTable(rollup->table)) {
-      tables_[rollup->table].push_back(rollup);
-    } else {
-      orphans.push_back({key});
-    }
+Status Rollups::Load() {
+  SharedStore& store = *node_.storage().shared;
+  following_ = TRY(store.Follow(kPrefix, std::bind_front(&Rollups::Absorb, this)));
+  SharedStore::Changes orphans;
+  for (const std::scoped_lock lock(mutex_); const auto& [table, rollups] : tables_) {
+    if (node_.catalog().GetTable(table)) continue;
+    for (const auto& rollup : rollups) orphans.push_back({KeyOf(*rollup)});
   }
   // The next start tries again.
   if (!orphans.empty()) std::ignore = store.Commit(orphans);
+  return {};
+}
+
+Status Rollups::Absorb(std::span<const MetaStore::Change> changes) try {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, stored] : changes) {
+    if (!stored) {
+      for (auto& [table, rollups] : tables_)
+        std::erase_if(rollups, [&](const auto& rollup) { return KeyOf(*rollup) == key; });
+      continue;
+    }
+    const auto json = nlohmann::json::parse(*stored);
+    TRY(CheckFormatVersion("a rollup's definition", json.at("version"), kVersion));
+    const auto rollup = std::make_shared<const Rollup>(json.get<Rollup>());
+    auto& all = tables_[rollup->table];
+    all.insert(std::ranges::upper_bound(all, rollup->id, {}, &Rollup::id), rollup);
+  }
   return {};
 } catch (const nlohmann::json::exception& error) {
   return Fail(Errc::kDamaged, "a rollup's definition is damaged: {}", error.what());
@@ -68,39 +80,38 @@ Result<std::shared_ptr<const Rollup>> Rollups::Named(const TablePath& path) cons
 }
 
 Status Rollups::Add(std::vector<Rollup> rollups) {
-  const std::scoped_lock lock(mutex_);
-  auto all = tables_[rollups.front().table];
-  if (all.size() + rollups.size() > kMaxEach)
-    return Fail(Errc::kTooLarge, "a table can have {} rollups", kMaxEach);
-  std::vector<MetaStore::Change> changes;
   for (Rollup& rollup : rollups) {
     TRY(CheckName("rollup name", rollup.name, Errc::kMalformed));
-    if (std::ranges::any_of(all, IsNamed(rollup.name)))
-      return Fail(Errc::kTableExists, "the table already has a rollup '{}'", rollup.name);
     rollup.id = TRY(node_.catalog().NewWriterId());
-    nlohmann::json json = rollup;
-    json["version"] = kVersion;
-    changes.emplace_back(KeyOf(rollup), json.dump());
-    all.push_back(std::make_shared<const Rollup>(rollup));
   }
-  TRY(node_.storage().meta->Commit(changes));
-  tables_[rollups.front().table] = std::move(all);
-  return {};
+  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+    auto all = Of(rollups.front().table);
+    if (all.size() + rollups.size() > kMaxEach)
+      return Fail(Errc::kTooLarge, "a table can have {} rollups", kMaxEach);
+    for (const Rollup& rollup : rollups) {
+      if (std::ranges::any_of(all, IsNamed(rollup.name)))
+        return Fail(Errc::kTableExists, "the table already has a rollup '{}'", rollup.name);
+      nlohmann::json json = rollup;
+      json["version"] = kVersion;
+      changes.emplace_back(KeyOf(rollup), json.dump());
+      all.push_back(std::make_shared<const Rollup>(rollup));
+    }
+    return {};
+  });
 }
 
 Status Rollups::Remove(TableId table, std::span<const std::string> names) {
-  const std::scoped_lock lock(mutex_);
-  auto all = tables_[table];
-  std::vector<MetaStore::Change> changes;
-  for (const std::string& name : names) {
-    const auto found = std::ranges::find_if(all, IsNamed(name));
-    if (found == all.end()) return Fail(Errc::kTableMissing, "the table has no rollup '{}'", name);
-    changes.push_back({KeyOf(**found)});
-    all.erase(found);
-  }
-  TRY(node_.storage().meta->Commit(changes));
-  tables_[table] = std::move(all);
-  return {};
+  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+    auto all = Of(table);
+    for (const std::string& name : names) {
+      const auto found = std::ranges::find_if(all, IsNamed(name));
+      if (found == all.end())
+        return Fail(Errc::kTableMissing, "the table has no rollup '{}'", name);
+      changes.push_back({KeyOf(**found)});
+      all.erase(found);
+    }
+    return {};
+  });
 }
 
 }  // namespace freshet

@@ -40,9 +40,12 @@ class Rollups {
   Status Remove(TableId table, std::span<const std::string> names);
 
  private:
+  Status Absorb(std::span<const MetaStore::Change> changes);
+
   Node& node_;
   mutable std::mutex mutex_;
   std::map<TableId, std::vector<std::shared_ptr<const Rollup>>> tables_;
+  SharedStore::Following following_;
 };
 
 }  // namespace freshet

@@ -13,7 +13,7 @@ Status ShowTiering(Statement& statement) {
   Listing listing{{"database", "table", "format", "state", Listing::Number("offsets"),
                    Listing::Number("lag"), Listing::Number("snapshot"), "tiered", "next_round",
                    "error", "failed"}};
-  for (const Scheduler::TableStatus& status : statement.sql.lake().scheduler().Statuses()) {
+  for (const Scheduler::TableStatus& status : statement.sql.lake().tiering().Statuses()) {
     const TableInfo& table = *status.table;
     if ((chosen && chosen->id != table.id) ||
         !statement.Check(Operation::kDescribe, Resource::Table(table.path)))
@@ -44,7 +44,7 @@ Status ShowTiering(Statement& statement) {
 Status TierNow(Statement& statement, const std::shared_ptr<const TableInfo>& table) {
   TRY(statement.parser.End());
   if (table->options.tiering.enabled) TRY(statement.sql.lake().CheckConfigured(table));
-  return statement.sql.lake().scheduler().TierNow(*table, statement.stop);
+  return statement.sql.lake().tiering().TierNow(*table, statement.stop);
 }
 
 void RegisterTieringStatements(Sql& sql) { sql.Register({"SHOW TIERING", ShowTiering}); }

@@ -21,6 +21,7 @@ freshet_module(stream
     plan.cc
     progress.cc
     record_text.cc
+    report.cc
     running_query.cc
     select_syntax.cc
     statements/entities.cc

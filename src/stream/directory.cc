@@ -28,17 +28,31 @@ std::optional<Entry> FindLoosely(const std::map<std::string, Entry>& entries,
 
 }  // namespace
 
+template <typename Entry>
+Result<SharedStore::Following> Directory::Follow(std::string_view prefix,
+                                                 std::map<std::string, Entry>& entries) {
+  return node_.storage().shared->Follow(std::string(prefix),
+                                        [this, &entries](auto changes) -> Status {
+                                          const std::scoped_lock lock(mutex_);
+                                          for (const auto& [key, value] : changes) {
+                                            entries.erase(key);
+                                            if (value) TRY(Decode(*value, entries[key]));
+                                          }
+                                          return {};
+                                        });
+}
+
 Status Directory::Load() {
-  MetaStore& store = *node_.storage().meta;
-  for (const auto& [key, value] : TRY(store.Scan(kPeers))) TRY(Decode(value, peers_[key]));
-  std::vector<MetaStore::Change> gone;
-  for (const auto& [key, value] : TRY(store.Scan(kRelations))) {
-    TRY(Decode(value, relations_[key]));
-    if (!Current(relations_[key])) gone.push_back({key});
-  }
-  for (const MetaStore::Change& change : gone) relations_.erase(change.key);
+  following_.push_back(TRY(Follow(kPeers, peers_)));
+  following_.push_back(TRY(Follow(kRelations, relations_)));
   // A full disk must not stop a start.
-  if (!gone.empty()) std::ignore = store.Commit(gone);
+  std::ignore = node_.storage().shared->Update([&](SharedStore::Changes& gone) {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [key, relation] : relations_) {
+      if (!Current(relation)) gone.push_back({key});
+    }
+    return Status();
+  });
   return {};
 }
 
@@ -88,32 +102,20 @@ std::vector<Relation> Directory::Relations() const {
 }
 
 Status Directory::Put(const Peer& peer) {
-  TRY(node_.storage().meta->Commit({{KeyOf(peer.kind, peer.name), Encode(peer)}}));
-  const std::scoped_lock lock(mutex_);
-  peers_[KeyOf(peer.kind, peer.name)] = peer;
-  return {};
+  return node_.storage().shared->Commit({{KeyOf(peer.kind, peer.name), Encode(peer)}});
 }
 
 Status Directory::Remove(const Peer& peer) {
-  TRY(node_.storage().meta->Commit({{KeyOf(peer.kind, peer.name)}}));
-  const std::scoped_lock lock(mutex_);
-  peers_.erase(KeyOf(peer.kind, peer.name));
-  return {};
+  return node_.storage().shared->Commit({{KeyOf(peer.kind, peer.name)}});
 }
 
 Status Directory::Put(const Relation& relation, std::vector<MetaStore::Change> with) {
   with.emplace_back(KeyOf(relation.path), Encode(relation));
-  TRY(node_.storage().meta->Commit(with));
-  const std::scoped_lock lock(mutex_);
-  relations_[KeyOf(relation.path)] = relation;
-  return {};
+  return node_.storage().shared->Commit(with);
 }
 
 Status Directory::Remove(const Relation& relation) {
-  TRY(node_.storage().meta->Commit({{KeyOf(relation.path)}}));
-  const std::scoped_lock lock(mutex_);
-  relations_.erase(KeyOf(relation.path));
-  return {};
+  return node_.storage().shared->Commit({{KeyOf(relation.path)}});
 }
 
 }  // namespace freshet::stream

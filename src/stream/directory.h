@@ -30,6 +30,9 @@ class Directory {
   Status Remove(const Relation& relation);
 
  private:
+  template <typename Entry>
+  Result<SharedStore::Following> Follow(std::string_view prefix,
+                                        std::map<std::string, Entry>& entries);
   [[nodiscard]] std::optional<Relation> Current(Relation relation) const;
 
   Node& node_;
@@ -37,6 +40,7 @@ class Directory {
   // By their keys in the store.
   std::map<std::string, Peer> peers_;
   std::map<std::string, Relation> relations_;
+  std::vector<SharedStore::Following> following_;
 };
 
 inline std::string_view format_as(Peer::Kind kind) {

@@ -32,7 +32,7 @@ Progress Read(ByteReader& in) {
 
 Result<ProgressMarker::Saved> ProgressMarker::Load() const {
   Saved saved{{start_}};
-  if (const std::optional<std::string> stored = TRY(transactions_.markers().Find(key_))) {
+  if (const std::optional<std::string> stored = TRY(transactions_.FindMarker(key_))) {
     TRY(ReadValue("a stream query's progress", kProgressVersion, *stored, [&](ByteReader& in) {
       saved.confirmed = Read(in);
       if (!in.rest().empty()) saved.pending = Read(in);
@@ -48,10 +48,9 @@ Marker ProgressMarker::Make(const Saved& saved) const {
   return {key_, std::move(value)};
 }
 
-Status ProgressMarker::Commit(Marker marker) {
-  const auto transaction = TRY(transactions_.Begin());
-  transaction->markers.push_back(std::move(marker));
-  return transactions_.Commit(*transaction);
+void ProgressMarker::AddTo(Transaction& transaction, const Saved& saved) const {
+  transaction.markers.push_back(Make(saved));
+  transaction.expected = claim_;
 }
 
 }  // namespace freshet::stream

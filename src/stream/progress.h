@@ -37,18 +37,21 @@ class ProgressMarker {
   ProgressMarker(Transactions& transactions, const std::string& query, Positions start)
       : transactions_(transactions), key_("stream/" + query), start_(std::move(start)) {}
 
+  // Takes the query from any other node. Call it before anything is learnt of how far it has come.
+  Status Claim() { return claim_ = TRY(transactions_.Claim(key_)), Status(); }
   [[nodiscard]] Result<Saved> Load() const;
   // For a transaction that has rows too.
-  [[nodiscard]] Marker Make(const Saved& saved) const;
-  Status Save(const Saved& saved) { return Commit(Make(saved)); }
-  Status Remove() { return Commit({key_}); }
+  void AddTo(Transaction& transaction, const Saved& saved) const;
+  Status Save(const Saved& saved) { return transactions_.CommitMarkers({Make(saved)}, claim_); }
+  Status Remove() { return transactions_.CommitMarkers({{key_}, Transactions::Unclaim(key_)}); }
 
  private:
-  Status Commit(Marker marker);
+  [[nodiscard]] Marker Make(const Saved& saved) const;
 
   Transactions& transactions_;
   std::string key_;
   Positions start_;
+  std::vector<Marker> claim_;
 };
 
 }  // namespace freshet::stream

@@ -5,6 +5,7 @@
 #include "base/background.h"
 #include "stream/faults.h"
 #include "stream/flow.h"
+#include "table/any_bucket.h"
 
 namespace freshet::stream {
 namespace {
@@ -20,8 +21,8 @@ constexpr std::chrono::seconds kRateWindow{5};
 
 bool MayPass(const Error& error) {
   using enum Errc;
-  return std::ranges::contains(std::array{kBusy, kConflict, kTimedOut, kDiskFull, kIo, kUnfinished},
-                               error.code);
+  return std::ranges::contains(
+      std::array{kBusy, kConflict, kTimedOut, kDiskFull, kIo, kUnfinished, kNotLeader}, error.code);
 }
 
 // Reads for one transaction. Returns whether there was anything.
@@ -55,24 +56,30 @@ Status CheckRights(Node& node, const Identity& who, const QueryDefinition& query
 }
 
 Result<std::shared_ptr<RunningQuery>> RunningQuery::Load(Sql& sql, const Directory& directory,
-
                                                          QueryDefinition definition) {
   std::shared_ptr<RunningQuery> query(new RunningQuery(sql, directory));
-  const auto saved =
-      ProgressMarker(sql.node().transactions(), definition.id, definition.start).Load();
-  // Damage is for the query to report, and keeps no other from starting.
-  if (!saved && saved.error().code == Errc::kNewerFormat) return std::unexpected(saved.error());
   query->report_.definition = std::move(definition);
-  if (saved) query->Publish(saved->confirmed, {});
+  query->report_.server = sql.node().storage().settings.server_id;
+  // A node of a cluster may not have joined yet.
+  const Status loaded = sql.node().peers() ? Status() : query->Refresh();
+  // Damage is for the query to report, and keeps no other from starting.
+  if (!loaded && loaded.error().code == Errc::kNewerFormat) return std::unexpected(loaded.error());
   return query;
 }
 
-void RunningQuery::Start(QueryDefinition definition) {
+Status RunningQuery::Refresh() {
+  const QueryDefinition query = definition();
+  Publish(TRY(ProgressMarker(sql_.node().transactions(), query.id, query.start).Load()).confirmed,
+          {});
+  return {};
+}
+
+void RunningQuery::Start(QueryDefinition definition, bool here) {
   const std::scoped_lock lock(mutex_);
   report_.definition = std::move(definition);
   report_.next_attempt.reset();
   report_.state = report_.definition.terminated ? State::kTerminated : State::kRunning;
-  if (report_.definition.terminated) return;
+  if (report_.definition.terminated || !here) return;
   report_.error.reset();
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
@@ -88,11 +95,14 @@ QueryDefinition RunningQuery::definition() const {
 }
 
 RunningQuery::Report RunningQuery::MakeReport() const {
+  const Relation source = definition().source;
+  std::optional<Positions> ends;
+  if (!source.in_topic() && IsLed(sql_.node(), source.table)) {
+    if (const Result<Extents> extents = ExtentsOfTable(sql_.node(), source)) ends = extents->ends();
+  }
   const std::scoped_lock lock(mutex_);
   Report report = report_;
-  const Relation& source = report.definition.source;
-  const Result<Positions> ends =
-      source.in_topic() ? ends_ : ExtentsOfTable(sql_.node(), source).transform(&Extents::ends);
+  if (source.in_topic()) ends = ends_;
   if (ends && (!source.in_topic() || !ends->empty())) {
     report.lag = 0;
     for (const auto& [partition, end] : *ends)
@@ -118,6 +128,7 @@ Offset RunningQuery::Unread(const BucketId& bucket) const {
 void RunningQuery::Publish(const Progress& progress, Positions ends) {
   const Time now = steady_clock::now();
   const std::scoped_lock lock(mutex_);
+  if (!readings_.empty() && progress.counts.read < readings_.back().second) readings_.clear();
   positions_ = progress.positions;
   ends_ = std::move(ends);
   report_.counts = progress.counts;

@@ -22,14 +22,17 @@ class RunningQuery {
     int64_t rate = 0;            // Records read a second, lately.
     std::optional<Node::Setback> error;
     std::optional<Timestamp> next_attempt;
+    int32_t server = 0;  // That has it.
   };
 
   // The references outlive it.
   static Result<std::shared_ptr<RunningQuery>> Load(Sql& sql, const Directory& directory,
                                                     QueryDefinition definition);
 
-  // It has no thread. Unless the definition is terminated it gets one.
-  void Start(QueryDefinition definition);
+  // It has no thread. It gets one if it is to run here, unless the definition is terminated.
+  void Start(QueryDefinition definition, bool here);
+  // Reads how far it has come, which may be the doing of another node.
+  Status Refresh();
   // With `wait`, it has committed what it had in hand if it could.
   void Stop(bool wait);
 

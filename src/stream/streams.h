@@ -1,10 +1,12 @@
 #pragma once
 
 #include "stream/running_query.h"
+#include "table/stored_jobs.h"
 
 namespace freshet::stream {
 
-// A server's stream SQL: its definitions, and the queries that run. Thread-safe.
+// A server's stream SQL: its definitions, and the queries that run. In a cluster, each node runs
+// some of them. Thread-safe.
 class Streams {
  public:
   // Registers its statements with `sql`, which outlives it. Call it before the node's background
@@ -20,30 +22,55 @@ class Streams {
   Directory& directory() { return directory_; }
   Context ContextOf(const Statement& statement) { return {sql_, directory_, statement.stop}; }
   // Oldest first.
-  [[nodiscard]] std::vector<std::shared_ptr<RunningQuery>> Queries() const;
+  std::vector<std::shared_ptr<RunningQuery>> Queries();
   // Those that are not terminated.
-  [[nodiscard]] std::vector<QueryDefinition> ActiveQueries() const;
+  std::vector<QueryDefinition> ActiveQueries();
+  // From the nodes that have them.
+  std::vector<RunningQuery::Report> Reports(std::span<const std::shared_ptr<RunningQuery>> queries);
+  // Of those that this node runs.
+  std::vector<RunningQuery::Report> OwnReports();
 
   // Held by a statement that changes a definition, and for the calls below.
   std::mutex& defining() { return defining_; }
   // Fails if there are too many queries for another to run, or to be added.
-  [[nodiscard]] Status CheckRoom(bool adding) const;
+  Status CheckRoom(bool adding);
   // Stores the query, with the sink if it has made one, and starts it.
   Status Add(const QueryDefinition& definition);
   // Stops it, and starts it again unless it is now terminated.
-  Status Change(RunningQuery& query, const QueryDefinition& definition);
+  Status Change(const QueryDefinition& definition);
   // It is terminated.
   Status Remove(const std::shared_ptr<RunningQuery>& query);
 
  private:
-  explicit Streams(Sql& sql) : sql_(sql), directory_(sql.node()) {}
+  struct Entry {
+    std::shared_ptr<RunningQuery> query;
+    int64_t generation = 0;  // Of the definition that it was last started with.
+    bool here = false;
+  };
+
+  explicit Streams(Sql& sql);
+  [[nodiscard]] bool Owns(const std::string& id) const {
+    return sql_.node().Owns(stored_.KeyOf(id));
+  }
+  // Has the queries be as they are stored, and run where they should.
+  Status Reconcile();
+  void Supervise(const std::stop_token& stop);
+  RunningQuery::Report OwnReport(RunningQuery& query);
 
   Sql& sql_;
   Directory directory_;
   std::unique_ptr<OutsideTables> outside_;
   std::mutex defining_;
+  StoredJobs stored_;
+
+  std::mutex reconciling_;  // Taken before `mutex_`.
+  bool started_ = false;
+  std::map<std::string, Entry> entries_;
   mutable std::mutex mutex_;
   std::vector<std::shared_ptr<RunningQuery>> queries_;
+
+  Peers::Serving serving_;
+  std::jthread supervisor_;
 };
 
 }  // namespace freshet::stream

@@ -21,6 +21,7 @@ class TableSink final : public Sink {
   }
 
   Result<Progress> Recover() override {
+    TRY(marker_.Claim());
     TRY(node_.transactions().CheckFinished());
     return TRY(marker_.Load()).confirmed;
   }
@@ -45,7 +46,7 @@ class TableSink final : public Sink {
     TRY(Stage());
     router_.reset();
     const std::unique_ptr<Transaction> transaction = std::move(transaction_);
-    transaction->markers.push_back(marker_.Make({progress}));
+    marker_.AddTo(*transaction, {progress});
     const Status committed = node_.transactions().Commit(*transaction);
     return Settle().and_then([&] { return committed; });
   }

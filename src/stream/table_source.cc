@@ -49,11 +49,10 @@ class TableSource final : public Source {
   }
 
   Status Secure() override {
-    std::vector<std::shared_ptr<Bucket>> unsynced;
-    for (const auto& bucket : buckets_) {
-      if (bucket->synced() < PositionOf(*bucket)) unsynced.push_back(bucket);
-    }
-    return unsynced.empty() ? Status() : context_.node().committer().CommitNow(std::move(unsynced));
+    std::vector<std::pair<std::shared_ptr<BucketReader>, Offset>> read;
+    read.reserve(buckets_.size());
+    for (const auto& bucket : buckets_) read.emplace_back(bucket, PositionOf(*bucket));
+    return freshet::Secure(context_.node(), read);
   }
 
  private:
@@ -65,12 +64,12 @@ class TableSource final : public Source {
     });
   }
 
-  [[nodiscard]] Offset PositionOf(const Bucket& bucket) const {
+  [[nodiscard]] Offset PositionOf(const BucketReader& bucket) const {
     const auto found = positions().find(bucket.id().storage());
     return found == positions().end() ? Offset{} : found->second;
   }
 
-  [[nodiscard]] Offset EndOf(const Bucket& bucket) const {
+  [[nodiscard]] Offset EndOf(const BucketReader& bucket) const {
     if (!request_.until) return Offset{INT64_MAX};
     const auto found = request_.until->find(bucket.id().storage());
     return found == request_.until->end() ? Offset{} : found->second;
@@ -78,7 +77,8 @@ class TableSource final : public Source {
 
   Status ListBuckets() {
     info_ = TRY(TableOf(context_.node(), relation_));
-    buckets_.assign_range(TRY(BucketsOf(context_.node(), *info_)) | std::views::keys);
+    buckets_.assign_range(TRY(BucketsOf(context_.node(), *info_)) |
+                          std::views::transform(&PlacedBucket::bucket));
     // Partitions come and go.
     const auto dropped = [&](const auto& entry) {
       return info_->partitioned() &&
@@ -96,7 +96,7 @@ class TableSource final : public Source {
     for (bool listed = false; next_ < buckets_.size() || !std::exchange(listed, true);) {
       if (next_ == buckets_.size()) TRY(ListBuckets());
       if (buckets_.empty()) break;
-      const std::shared_ptr<Bucket> bucket = buckets_[next_++];
+      const std::shared_ptr<BucketReader> bucket = buckets_[next_++];
       Result<bool> moved = ReadBucket(bucket);
       if (!moved && moved.error().code == Errc::kPartitionMissing) continue;
       if (!moved && moved.error().code == Errc::kTableMissing)
@@ -106,7 +106,7 @@ class TableSource final : public Source {
     return false;
   }
 
-  Result<bool> ReadBucket(const std::shared_ptr<Bucket>& bucket) {
+  Result<bool> ReadBucket(const std::shared_ptr<BucketReader>& bucket) {
     const Offset position = PositionOf(*bucket);
     if (position >= std::min(TRY(bucket->Bounds()).end, EndOf(*bucket))) return false;
     const auto pin = bucket->Pin();
@@ -122,11 +122,11 @@ class TableSource final : public Source {
     return PositionOf(*bucket) > position || halted_;
   }
 
-  Status ReadLog(Bucket& bucket, OffsetRange offsets) {
+  Status ReadLog(BucketReader& bucket, OffsetRange offsets) {
     size_t bytes = 0;
     return bucket
         .Visit(offsets, Annotations::kSkip,
-               [&](LogReader& reader) -> Result<bool> {
+               [&](LoggedBatch& reader) -> Result<bool> {
                  TRY(ReadBatch(bucket, reader.header(), TRY(reader.ReadChecked())));
                  bytes += reader.header().size;
                  return !halted_ && reader.header().end() - offsets.begin < kTurnRows &&
@@ -135,7 +135,7 @@ class TableSource final : public Source {
         .and_then([&](Offset end) { return Hand(bucket, end); });
   }
 
-  Status ReadLake(const std::shared_ptr<Bucket>& bucket) {
+  Status ReadLake(const std::shared_ptr<BucketReader>& bucket) {
     const ScanResult found = TRY(context_.sql.lake().replay().Read(
         bucket, PositionOf(*bucket), {.max_bytes = kTurnBytes / 4, .at_least_one = true},
         watcher_));
@@ -145,7 +145,7 @@ class TableSource final : public Source {
     return Hand(*bucket, found.end);
   }
 
-  Status ReadBatch(Bucket& bucket, const BatchHeader& header, std::string_view batch) {
+  Status ReadBatch(BucketReader& bucket, const BatchHeader& header, std::string_view batch) {
     const auto table = bucket.table();
     LogDecoder decoder(bucket, *table, shape_);
     const Offset position = PositionOf(bucket);
@@ -175,12 +175,12 @@ class TableSource final : public Source {
   }
 
   // A keyed table's rowsets are not in the order of their offsets, so it can stop only after all.
-  Status ReadRowsets(Bucket& bucket, OffsetRange offsets) {
+  Status ReadRowsets(BucketReader& bucket, OffsetRange offsets) {
     if (!view_)
       view_ = std::move(TRY(ViewTables(context_.node(), std::array{ViewRequest{info_}})).front());
     view_used_ = true;
-    const auto found = std::ranges::find(view_->buckets, &bucket,
-                                         [](const auto& view) { return view->bucket.get(); });
+    const auto found = std::ranges::find(view_->buckets, bucket.id(),
+                                         [](const auto& view) { return view->bucket->id(); });
     if (found == view_->buckets.end())
       return Fail(Errc::kConflict, "table {} has just been changed", relation_.path);
     const BucketView& view = **found;
@@ -239,7 +239,7 @@ class TableSource final : public Source {
   }
 
   // Hands over the chunk, whose records are all of those before `end`.
-  Status Hand(const Bucket& bucket, Offset end) {
+  Status Hand(const BucketReader& bucket, Offset end) {
     if (halted_) return {};
     const size_t taken = chunk_.size() == 0 ? 0 : TRY((*take_)(chunk_));
     halted_ = taken < chunk_.size();
@@ -253,7 +253,7 @@ class TableSource final : public Source {
   const Relation relation_;
   const RowShape shape_;
   std::shared_ptr<const TableInfo> info_;
-  std::vector<std::shared_ptr<Bucket>> buckets_;
+  std::vector<std::shared_ptr<BucketReader>> buckets_;
   size_t next_ = 0;
   std::optional<TableView> view_;  // Only while rowsets are being read.
   bool view_used_ = false;
@@ -276,8 +276,7 @@ Result<std::shared_ptr<const TableInfo>> TableOf(Node& node, const Relation& rel
 
 Result<Extents> ExtentsOfTable(Node& node, const Relation& relation) {
   Extents extents;
-  for (const auto& bucket :
-       TRY(BucketsOf(node, *TRY(TableOf(node, relation)))) | std::views::keys) {
+  for (const auto& [bucket, partition] : TRY(BucketsOf(node, *TRY(TableOf(node, relation))))) {
     const Result<OffsetRange> log = bucket->Bounds();
     if (log || log.error().code != Errc::kPartitionMissing)
       extents[bucket->id().storage()] = TRY(auto(log));

@@ -1,5 +1,6 @@
 freshet_module(table
   SOURCES
+    any_bucket.cc
     bucket.cc
     bucket_map.cc
     bucket_replica.cc
@@ -8,6 +9,7 @@ freshet_module(table
     commit_record.cc
     committer.cc
     cursors.cc
+    local_transactions.cc
     log_rows.cc
     log_scan.cc
     markers.cc

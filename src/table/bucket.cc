@@ -12,8 +12,6 @@ constexpr uint64_t kChangelogReplayCost = 4;
 constexpr uint64_t kReplayStepBytes = 1 << 20;
 constexpr size_t kMaxCommittedChangelog = size_t{1} << 30;
 
-StorageId TombstonesOf(StorageId bucket) { return {bucket.owner, ~bucket.bucket}; }
-
 }  // namespace
 
 Bucket::Bucket(Storage& storage, std::shared_ptr<CurrentTable> table, BucketId id)
@@ -23,7 +21,7 @@ Bucket::Bucket(Storage& storage, std::shared_ptr<CurrentTable> table, BucketId i
       keyed_(table_->Get()->info->keyed()),
       log_(storage.files, id.storage(), storage.settings.segment_bytes) {
   if (keyed_) MakeViews(std::nullopt, std::nullopt);
-  if (storage.settings.clustered() && !IsInternal(id)) replica_.role = Replica::Role::kFollower;
+  if (storage.settings.clustered()) replica_.role = Replica::Role::kFollower;
 }
 
 void Bucket::MakeViews(std::optional<KeyStore::State> rows,
@@ -32,6 +30,13 @@ void Bucket::MakeViews(std::optional<KeyStore::State> rows,
   if (table()->info->options.sequence_column.empty()) return;
   keys_.tombstones = std::make_unique<KeyIndex>(*storage_.keys, storage_.rows,
                                                 TombstonesOf(id_.storage()), tombstones);
+}
+
+Status Bucket::LoadViews() {
+  if (!keyed_) return {};
+  const auto rows = TRY(storage_.keys->StateOf(id_.storage()));
+  MakeViews(rows, TRY(storage_.keys->StateOf(TombstonesOf(id_.storage()))));
+  return {};
 }
 
 Result<Bucket::Lock> Bucket::LockOnline() const {
@@ -53,6 +58,8 @@ Result<Bucket::Lock> Bucket::LockKeyed() const {
   if (keyed_) return LockServing();
   return Fail(Errc::kNoPrimaryKey, "table {} has no primary key", table()->info->path);
 }
+
+Result<Bucket::Lock> Bucket::LockRows() const { return keyed_ ? LockOnline() : LockKeyed(); }
 
 Status Bucket::CheckOnline() const {
   return LockOnline().transform([](const Lock&) {});
@@ -115,6 +122,7 @@ Result<OffsetRange> Bucket::Put(std::string_view batch, const WriteMode& mode) {
 
 Status Bucket::Apply(std::string_view batch, const WriteMode& mode, const Origin& origin) {
   Lock lock = TRY(LockServing());
+  if (replica_.epoch != origin.epoch) return NotLeader();
   if (keyed_) {
     KvBatchReader reader = TRY(KvBatchReader::Open(batch));
     TRY(WriteKeys(reader, mode, origin));
@@ -252,20 +260,39 @@ std::shared_ptr<std::atomic<Offset>> Bucket::Pin() {
   return pin;
 }
 
+bool Bucket::pinned() const {
+  const Lock lock(mutex_);
+  return std::ranges::any_of(pins_, [](const auto& pin) { return !pin.expired(); });
+}
+
 Result<Offset> Bucket::Visit(OffsetRange offsets, Annotations annotations,
-                             const std::function<Result<bool>(LogReader&)>& visit) {
+                             const BatchVisitor& visit) {
   Offset next = offsets.begin;
-  while (next < offsets.end) {
-    LogReader reader =
-        TRY(LockOnline().and_then([&](const Lock&) { return log_.OpenReader(next, annotations); }));
-    const Offset opened_at = next;
-    while (next < offsets.end && TRY(reader.Next())) {
-      next = reader.header().end();
-      if (!TRY(visit(reader))) return next;
+  const auto walk = [&]() -> Status {
+    while (next < offsets.end) {
+      LogReader reader = TRY(
+          LockOnline().and_then([&](const Lock&) { return log_.OpenReader(next, annotations); }));
+      const Offset opened_at = next;
+      while (next < offsets.end && TRY(reader.Next())) {
+        next = reader.header().end();
+        if (!TRY(visit(reader))) return {};
+      }
+      if (next == opened_at) return Fail(Errc::kDamaged, "the log has no batch at offset {}", next);
     }
-    if (next == opened_at) return Fail(Errc::kDamaged, "the log has no batch at offset {}", next);
-  }
-  return next;
+    return {};
+  };
+  const Status walked = walk();
+  if (!walked && walked.error().code == Errc::kDamaged) suspect = true;
+  return walked.transform([&] { return next; });
+}
+
+Result<OffsetSet> Bucket::Superseded(OffsetRange offsets) {
+  OffsetSet superseded;
+  TRY(Visit(offsets, Annotations::kRead, [&](LoggedBatch& batch) {
+    for (const Offset offset : batch.annotation().superseded) superseded.Add(offset);
+    return true;
+  }));
+  return superseded;
 }
 
 Result<LogSlice> Bucket::Read(Offset offset, uint64_t max_bytes) {
@@ -302,12 +329,12 @@ Status Bucket::Scan(std::string_view prefix, const KeyStore::Visitor& visit) {
 }
 
 Result<std::unique_ptr<RowCursor>> Bucket::Capture() {
-  const Lock lock = TRY(LockKeyed());
+  const Lock lock = TRY(LockRows());
   return keys_.rows->Capture();
 }
 
 Result<int64_t> Bucket::UnstoredBytes() const {
-  const Lock lock = TRY(LockKeyed());
+  const Lock lock = TRY(LockRows());
   return keys_.rows->unstored_bytes();
 }
 
@@ -334,11 +361,8 @@ void Bucket::EndCheckpoint(const Checkpoint& checkpoint, bool keys_stored, bool 
 
 Status Bucket::RecoverLog(std::string_view state, Offset synced) {
   const Lock lock(mutex_);
-  if (keyed_) {
-    const auto rows = TRY(storage_.keys->StateOf(id_.storage()));
-    MakeViews(rows, TRY(storage_.keys->StateOf(TombstonesOf(id_.storage()))));
-    synced = std::max(synced, keys_.rows->committed());
-  }
+  TRY(LoadViews());
+  if (keyed_) synced = std::max(synced, keys_.rows->committed());
   TRY(log_.Recover(state, synced));
   if (replica_.role == Replica::Role::kAlone) return {};
   // Only a leader can tell how much more is committed.
@@ -348,10 +372,12 @@ Status Bucket::RecoverLog(std::string_view state, Offset synced) {
 Result<bool> Bucket::ReplayKeys() {
   const Lock lock(mutex_);
   if (offline_ || !keyed_) return true;
+  // A clone brings them.
+  if (replica_.role != Replica::Role::kAlone && LacksKeys()) return true;
   // Markers expire with their log, so they need no snapshot.
   if (IsInternal(id_)) keys_.rows->Commit(log_.start());
   if (keys_.rows->committed() == log_.committed()) return true;
-  if (keys_.rows->committed() < log_.start()) {
+  if (LacksKeys()) {
     return Fail(Errc::kDamaged,
                 "the key store has its rows up to offset {}, its log starts at {}, and no snapshot "
                 "fills the gap",
@@ -372,6 +398,7 @@ void Bucket::Expire(Timestamp now, Offset needed) {
   for (const auto& pin : pins_) {
     if (const auto pinned = pin.lock()) needed = std::min(needed, pinned->load());
   }
+  if (keyed_) needed = std::min(needed, keys_.rows->committed());
   const std::shared_ptr<const TableInfo> info = table()->info;
   if (info->options.tiering.enabled) needed = std::min(needed, tiered());
   if (const auto ttl = info->options.log_ttl) log_.Expire(now, *ttl, needed);

@@ -10,6 +10,7 @@
 
 #include "keys/key_index.h"
 #include "log/bucket_log.h"
+#include "table/bucket_reader.h"
 #include "table/changelog.h"
 #include "table/replica.h"
 #include "table/storage.h"
@@ -17,18 +18,12 @@
 
 namespace freshet {
 
-// Told, on any thread, that a bucket has more committed rows or is gone. It must not block.
-using Watcher = std::function<void()>;
-
 // One log, and for a primary-key table the index of its rows. Thread-safe.
 //
 // A write that succeeds is in the log, but may be acknowledged only by way of a Receipt. Reads see
 // committed rows only. In a cluster, writes and lookups fail with kNotLeader but at the leader.
-class Bucket {
+class Bucket final : public BucketReader {
  public:
-  // Gets each key's value in turn, empty if it has none. Called under the bucket's lock.
-  using ValueVisitor = std::function<Status(std::string_view value)>;
-
   struct Checkpoint {
     BucketLog::Checkpoint log;
     std::vector<KeyStore::Delta> keys;
@@ -38,6 +33,7 @@ class Bucket {
     int64_t transaction = 0;
     int32_t part = 0;
     Timestamp time;
+    int32_t epoch = 0;  // In which the log was found to lack it.
   };
   struct Progress {
     Offset start{};
@@ -45,15 +41,26 @@ class Bucket {
     Offset end{};
     bool leading = false;  // And no longer just elected.
     bool unfit = false;
+    bool lacks_keys = false;  // Its key index ends before its log starts.
+    bool rowsets_cloned = false;
+    std::optional<Replica::Lag> lag;
+  };
+  // A keyed bucket's views at one offset.
+  struct Keys {
+    std::unique_ptr<RowCursor> rows;
+    std::unique_ptr<RowCursor> tombstones;  // May be null.
   };
   // What a follower compares its log with.
   struct History {
     Lineage lineage;
     std::string writers;
+    // A replica from before this epoch may have committed rows that the leader never had.
+    int32_t lossless_since = 0;
   };
   enum class Match : uint8_t {
     kPrefix,
     kDiverged,  // If it may, it has cut its log in memory. See Checkpointer::Cut().
+    kBehind,    // The same, but its log starts anew where the leader's does.
     kHopeless,  // It must be erased.
   };
   enum class MayCut : uint8_t { kNo, kYes };
@@ -69,15 +76,11 @@ class Bucket {
 
   Bucket(Storage& storage, std::shared_ptr<CurrentTable> table, BucketId id);
 
-  [[nodiscard]] const BucketId& id() const { return id_; }
-  // It has the schema of every batch that was written before the call.
-  [[nodiscard]] std::shared_ptr<const Table> table() const { return table_->Get(); }
-  [[nodiscard]] bool keyed() const { return keyed_; }
+  [[nodiscard]] const BucketId& id() const override { return id_; }
+  [[nodiscard]] std::shared_ptr<const Table> table() const override { return table_->Get(); }
+  [[nodiscard]] bool keyed() const override { return keyed_; }
+  [[nodiscard]] Offset tiered() const override { return storage_.tiered.Of(id_); }
   [[nodiscard]] const LogFiles& files() const { return storage_.files; }
-
-  // Where the prefix of the log that the lake holds ends.
-  [[nodiscard]] Offset tiered() const { return tiered_; }
-  void SetTiered(Offset end) { tiered_ = end; }
 
   // Both return the offsets written; for a repeated batch, those that it got the first time.
   Result<OffsetRange> Append(std::string_view batches);
@@ -90,25 +93,22 @@ class Bucket {
   // Whether each key has a row, committed or not, that was written before `offset`.
   Result<bool> HasRowsBefore(std::span<const std::string_view> keys, Offset offset);
 
-  // From the log's start to its committed offset.
-  Result<OffsetRange> Bounds() const;
+  Result<OffsetRange> Bounds() const override;
   [[nodiscard]] Offset synced() const;
-  // Keeps the log from its start on, or from the later offset that the pin is then set to.
-  std::shared_ptr<std::atomic<Offset>> Pin();
-  // Visits the batches that hold these offsets, without the bucket's lock, until `visit` returns
-  // false. Returns the offset after the last one visited.
+  std::shared_ptr<std::atomic<Offset>> Pin() override;
+  [[nodiscard]] bool pinned() const;
   Result<Offset> Visit(OffsetRange offsets, Annotations annotations,
-                       const std::function<Result<bool>(LogReader&)>& visit);
+                       const BatchVisitor& visit) override;
+  Result<OffsetSet> Superseded(OffsetRange offsets) override;
   // As BucketLog::Read().
   Result<LogSlice> Read(Offset offset, uint64_t max_bytes);
   Result<Offset> FindTime(Timestamp time);
-  // Calls `watcher` once, when the committed offset passes `seen`, if it still exists by then.
-  void Watch(Offset seen, std::weak_ptr<Watcher> watcher);
+  void Watch(Offset seen, std::weak_ptr<Watcher> watcher) override;
 
-  Status Lookup(std::span<const std::string_view> keys, const ValueVisitor& visit);
+  Status Lookup(std::span<const std::string_view> keys, const ValueVisitor& visit) override;
   // As KeyIndex::Scan(). `visit` is called under the bucket's lock.
   Status Scan(std::string_view prefix, const KeyStore::Visitor& visit);
-  // As KeyIndex::Capture(), which copies UnstoredBytes().
+  // As KeyIndex::Capture(), which copies UnstoredBytes(). A follower has them too.
   Result<std::unique_ptr<RowCursor>> Capture();
   Result<int64_t> UnstoredBytes() const;
   // The rows that have a key, or those of a log that have not expired.
@@ -137,6 +137,22 @@ class Bucket {
   Result<Offset> Acknowledge(int32_t epoch) const;
   // Until it leads, a replica applies committed batches to its keys by this. True once all are.
   bool CatchUpKeys();
+  // For a leader, whose keys a follower clones.
+  Result<Keys> CaptureKeys();
+  // Forgets the keys that are only in memory, and takes those of the store. No checkpoint may be
+  // under way.
+  Status ReloadKeys();
+  // As far as its log started there.
+  void NoteRowsetsCloned(Offset start);
+  // Says whether any other replica is out of sync.
+  void NoteLag(bool lagging);
+  // For a replica that has just been recovered: a view of its log shows that much to be committed.
+  void AssumeCommitted(Offset offset);
+  // Has it handed over, erased and copied anew.
+  void Condemn(Error damage);
+
+  // Set when its files have not read as they should, for whoever checks them.
+  std::atomic<bool> suspect = false;
 
   // For the committer.
   LogChanges Unsynced() const;
@@ -157,8 +173,7 @@ class Bucket {
   void TakeOffline(Error reason);
   // Removes the log and the stored rows of a bucket that is offline.
   Status RemoveFiles();
-  // Fails with the reason once offline.
-  Status CheckOnline() const;
+  Status CheckOnline() const override;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -167,7 +182,10 @@ class Bucket {
   Result<Lock> LockServing() const;
   Result<Lock> LockKeyed() const;
   Result<Lock> LockAs(bool leader, int32_t epoch) const;
+  Result<Lock> LockRows() const;
   [[nodiscard]] bool IsServing() const;
+  [[nodiscard]] bool LacksKeys() const { return keyed_ && keys_.rows->committed() < log_.start(); }
+  Status LoadViews();
   [[nodiscard]] std::unexpected<Error> NotLeader() const;
   void Count(int64_t rows, uint64_t bytes);
   // Commits what is durable and replicated, and tells whoever waits.
@@ -186,7 +204,6 @@ class Bucket {
   const std::shared_ptr<CurrentTable> table_;
   const BucketId id_;
   const bool keyed_;
-  std::atomic<Offset> tiered_{};
 
   mutable std::mutex mutex_;
   std::optional<Error> offline_;
@@ -199,5 +216,8 @@ class Bucket {
   int64_t next_auto_increment_ = 0;
   int64_t auto_increment_end_ = 0;
 };
+
+// Where the key store has a bucket's tombstones.
+constexpr StorageId TombstonesOf(StorageId bucket) { return {bucket.owner, ~bucket.bucket}; }
 
 }  // namespace freshet

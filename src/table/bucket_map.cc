@@ -1,33 +1,18 @@
 #include "table/bucket_map.h"
 
+#include "table/markers.h"
+
 namespace freshet {
-namespace {
-
-// A row of either is one value of bytes. A marker's key is only in the index and the annex.
-std::shared_ptr<const TableInfo> DescribeInternal(const BucketId& id, const Settings& settings) {
-  const bool markers = id == kMarkerBucket;
-  auto info = std::make_shared<TableInfo>(id.table,
-                                          TablePath{"__freshet", markers ? "markers" : "commits"});
-  Schema& schema = info->descriptor.schema;
-  schema.columns = {{"key", {.kind = TypeKind::kBytes}}, {"value", {.kind = TypeKind::kBytes}}};
-  if (markers) schema.primary_key = {"key"};
-  info->options.log_format = LogFormat::kCompacted;
-  info->options.changelog_image = ChangelogImage::kWal;
-  info->options.log_ttl = markers ? settings.label_retention : std::chrono::minutes(1);
-  return info;
-}
-
-}  // namespace
 
 Result<std::shared_ptr<Bucket>> BucketMap::FindAny(const BucketId& id) {
   if (!IsInternal(id)) return TRY(FindOrMake(id)).bucket;
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<Bucket>& bucket = buckets_[id.storage()].bucket;
   if (!bucket) {
+    const Millis ttl =
+        id == kMarkerBucket ? storage_.settings.label_retention : std::chrono::minutes(1);
     bucket = std::make_shared<Bucket>(
-        storage_,
-        std::make_shared<CurrentTable>(*storage_.catalog, DescribeInternal(id, storage_.settings)),
-        id);
+        storage_, std::make_shared<CurrentTable>(*storage_.catalog, DescribeInternal(id, ttl)), id);
   }
   return bucket;
 }
@@ -93,6 +78,10 @@ Result<int32_t> BucketMap::CountBuckets(const BucketId& id) const {
   if (id.index >= 0 && id.index < count) return count;
   return Fail(Errc::kMalformed, "table {} has {} buckets, so it has no bucket {}", table->path,
               count, id.index);
+}
+
+Status BucketMap::CheckExists(const BucketId& id) const {
+  return IsInternal(id) ? Status() : CountBuckets(id).transform([](int32_t) {});
 }
 
 std::optional<BucketId> BucketMap::Identify(StorageId id) const {

@@ -24,6 +24,8 @@ class BucketMap {
   // The same whether it leads or not, and also for the node's own buckets, which no client may
   // reach.
   Result<std::shared_ptr<Bucket>> FindAny(const BucketId& id);
+  // Fails as Find() does unless the catalog has it.
+  [[nodiscard]] Status CheckExists(const BucketId& id) const;
   // The bucket with these files, if the catalog has it.
   [[nodiscard]] std::optional<BucketId> Identify(StorageId id) const;
 

@@ -27,8 +27,14 @@ Result<int32_t> Bucket::CheckServing(int32_t min_in_sync) const {
 
 Bucket::Progress Bucket::progress() const {
   const Lock lock(mutex_);
-  return {log_.start(), log_.committed(), log_.end(), replica_.role == Role::kLeader,
-          offline_ || replica_.unfit};
+  return {log_.start(),
+          log_.committed(),
+          log_.end(),
+          replica_.role == Role::kLeader,
+          offline_ || replica_.unfit,
+          LacksKeys(),
+          replica_.rowsets_cloned,
+          replica_.lag};
 }
 
 void Bucket::AfterReplication(int32_t epoch, Replica::Waiter waiter) {
@@ -141,19 +147,24 @@ Result<Shipment> Bucket::Ship(int32_t epoch, Offset from, uint64_t max_bytes) {
 
 Result<Bucket::Match> Bucket::MatchLeader(int32_t epoch, const History& leader, MayCut may_cut) {
   const Lock lock = TRY(LockAs(false, epoch));
-  if (log_.end() == Offset{} && leader.lineage.start > Offset{}) {
-    if (may_cut == MayCut::kNo) return Match::kDiverged;
-    log_.StartAt(leader.lineage.start, leader.writers);
-  } else {
-    const std::optional<Offset> agreed =
-        FindAgreement(log_.lineage(), log_.committed(), leader.lineage, epoch);
-    if (!agreed) return Match::kHopeless;
-    if (*agreed == log_.end()) return replica_.matched = true, Match::kPrefix;
-    if (may_cut == MayCut::kNo) return Match::kDiverged;
+  const Lineage own = log_.lineage();
+  const std::optional<Offset> agreed = FindAgreement(own, log_.committed(), leader.lineage, epoch);
+  if (agreed == log_.end()) return replica_.matched = true, Match::kPrefix;
+  // Its keys and rowsets are still those of a prefix of the leader's log.
+  const bool behind = log_.committed() < leader.lineage.start &&
+                      (log_.end() == Offset{} ||
+                       (own.runs.empty() ? 0 : own.runs.back().epoch) >= leader.lossless_since);
+  if (!agreed && !behind) return Match::kHopeless;
+  if (may_cut == MayCut::kNo) return agreed ? Match::kDiverged : Match::kBehind;
+  if (agreed) {
     TRY(log_.Truncate(*agreed));
+  } else {
+    TRY(LoadViews());
+    log_.StartAt(leader.lineage.start, leader.writers);
+    replica_.rowsets_cloned = false;
   }
   replica_.matched = replica_.cutting = true;
-  return Match::kDiverged;
+  return agreed ? Match::kDiverged : Match::kBehind;
 }
 
 Result<LogChanges> Bucket::TrimFiles() {
@@ -189,6 +200,43 @@ bool Bucket::CatchUpKeys() {
   if (!done) replica_.unfit = done.error();
   if (replica_.role == Role::kElected) Advance(std::move(lock));
   return done.value_or(true);
+}
+
+Result<Bucket::Keys> Bucket::CaptureKeys() {
+  const Lock lock = TRY(LockKeyed());
+  Keys keys{TRY(keys_.rows->Capture())};
+  if (keys_.tombstones) keys.tombstones = TRY(keys_.tombstones->Capture());
+  return keys;
+}
+
+Status Bucket::ReloadKeys() {
+  const Lock lock = TRY(LockOnline());
+  return LoadViews();
+}
+
+void Bucket::NoteRowsetsCloned(Offset start) {
+  const Lock lock(mutex_);
+  replica_.rowsets_cloned = start == log_.start();
+}
+
+void Bucket::NoteLag(bool lagging) {
+  const Lock lock(mutex_);
+  if (!lagging) replica_.lag.reset();
+  if (lagging && !replica_.lag) replica_.lag = {storage_.clock.Now(), log_.committed()};
+}
+
+void Bucket::AssumeCommitted(Offset offset) {
+  const Lock lock(mutex_);
+  if (offline_ || offset <= log_.committed()) return;
+  const Status moved = offset <= log_.end()
+                           ? log_.SetCommitted(offset)
+                           : Fail(Errc::kDamaged, "its rowsets go further than its log");
+  if (!moved) replica_.unfit = moved.error();
+}
+
+void Bucket::Condemn(Error damage) {
+  const Lock lock(mutex_);
+  replica_.unfit = std::move(damage);
 }
 
 }  // namespace freshet

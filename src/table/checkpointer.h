@@ -37,6 +37,11 @@ class Checkpointer {
   Status RemoveDropped();
   // Lets `change` cut logs in memory, and then cuts those that it returns on the disk.
   Status Cut(const std::function<Buckets()>& change);
+  // Lets `change` write to the key store, while no checkpoint is under way.
+  Status Pause(const std::function<Status()>& change) {
+    const std::scoped_lock lock(running_);
+    return change();
+  }
   // Removes all that is stored of replicas that are offline, and forgets them. What a crash leaves
   // of one is a prefix of it, or is found damaged.
   Status Erase(const Buckets& replicas);

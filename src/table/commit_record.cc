@@ -104,15 +104,14 @@ Result<std::vector<CommitRecord>> RecoverCommits(BucketMap& buckets, Offset sett
   const OffsetRange log = TRY(commits->Bounds());
   std::vector<CommitRecord> records;
   TRY(commits->Visit({std::max(settled, log.begin), log.end}, Annotations::kSkip,
-                     [&](LogReader& reader) -> Result<bool> {
-                       TRY(ReadRecords(
-                           table->format, reader.header(), TRY(reader.ReadChecked()),
-                           [&](ChangeType, std::string_view row) -> Status {
-                             records.push_back(TRY(CommitRecord::Decode(
-                                 TRY(ReadInternalRow(table->format, row)), disk, folder)));
-                             records.back().position = reader.header().base;
-                             return {};
-                           }));
+                     [&](LoggedBatch& reader) -> Result<bool> {
+                       TRY(ReadRecords(table->format, reader.header(), TRY(reader.ReadChecked()),
+                                       [&](ChangeType, std::string_view row) -> Status {
+                                         records.push_back(TRY(CommitRecord::Decode(
+                                             TRY(ReadInternalRow(row)), disk, folder)));
+                                         records.back().position = reader.header().base;
+                                         return {};
+                                       }));
                        return true;
                      }));
 
@@ -131,7 +130,7 @@ Result<std::vector<CommitRecord>> RecoverCommits(BucketMap& buckets, Offset sett
   for (const auto& [bucket, floor] : floors) {
     const OffsetRange bounds = TRY(bucket->Bounds());
     TRY(bucket->Visit(
-        {std::max(floor, bounds.begin), bounds.end}, Annotations::kRead, [&](LogReader& reader) {
+        {std::max(floor, bounds.begin), bounds.end}, Annotations::kRead, [&](LoggedBatch& reader) {
           if (const auto found = by_id.find(reader.annotation().transaction); found != by_id.end())
             found->second->held[bucket->id().storage()] = reader.annotation().part;
           return true;

@@ -5,6 +5,7 @@
 
 #include "format/arrow_reader.h"
 #include "format/arrow_values.h"
+#include "format/batch_records.h"
 #include "format/row.h"
 
 namespace freshet {
@@ -70,7 +71,7 @@ void LogRows::CopyLive(const OffsetSet& hidden, bool with_deletes, ArrowWriter& 
 
 Result<Offset> LogDecoder::Read(OffsetRange offsets, Annotations annotations,
                                 const Visitor& visit) {
-  return bucket_.Visit(offsets, annotations, [&](LogReader& reader) -> Result<bool> {
+  return bucket_.Visit(offsets, annotations, [&](LoggedBatch& reader) -> Result<bool> {
     if (reader.header().base < offsets.begin) return true;
     return Decode(reader.header(), TRY(reader.ReadChecked()), reader.annotation(), visit);
   });

@@ -5,7 +5,7 @@
 #include "format/arrow_writer.h"
 #include "rowset/offset_set.h"
 #include "rowset/row_shape.h"
-#include "table/bucket.h"
+#include "table/bucket_reader.h"
 
 namespace freshet {
 
@@ -29,7 +29,7 @@ class LogDecoder {
  public:
   using Visitor = std::function<Result<bool>(const LogRows&)>;
 
-  LogDecoder(Bucket& bucket, const Table& table, const RowShape& shape)
+  LogDecoder(BucketReader& bucket, const Table& table, const RowShape& shape)
       : bucket_(bucket), table_(table), shape_(shape) {}
 
   // Visits the batches that start within `offsets`, until `visit` returns false. Returns the offset
@@ -43,7 +43,7 @@ class LogDecoder {
   std::function<void(OffsetRange, const Error&)> on_set_aside;
 
  private:
-  Bucket& bucket_;
+  BucketReader& bucket_;
   const Table& table_;
   const RowShape& shape_;
   std::optional<TableFormat> earlier_;

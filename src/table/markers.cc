@@ -4,6 +4,7 @@
 
 #include "catalog/stored_value.h"
 #include "format/row.h"
+#include "table/bucket.h"
 
 namespace freshet {
 namespace {
@@ -11,9 +12,54 @@ namespace {
 constexpr uint32_t kMarkerVersion = 1;
 constexpr size_t kRemovedAtOnce = 4096;
 
-Result<Marker> Decode(const TableFormat& format, std::string_view stored) {
+const TableFormat& InternalFormat() {
+  static const Table kTable(DescribeInternal(kMarkerBucket, {}));
+  return kTable.format;
+}
+
+}  // namespace
+
+std::shared_ptr<const TableInfo> DescribeInternal(const BucketId& id, Millis log_ttl) {
+  const bool markers = id == kMarkerBucket;
+  auto info = std::make_shared<TableInfo>(id.table,
+                                          TablePath{"__freshet", markers ? "markers" : "commits"});
+  Schema& schema = info->descriptor.schema;
+  schema.columns = {{"key", {.kind = TypeKind::kBytes}}, {"value", {.kind = TypeKind::kBytes}}};
+  if (markers) schema.primary_key = {"key"};
+  info->options.log_format = LogFormat::kCompacted;
+  info->options.changelog_image = ChangelogImage::kWal;
+  info->options.log_ttl = log_ttl;
+  return info;
+}
+
+std::string MakeInternalRow(std::string_view value) {
+  std::string row;
+  EncodeRow(InternalFormat().kv_format, InternalFormat().columns(),
+            std::array{Value::Bytes(""), Value::Bytes(value)}, row);
+  return row;
+}
+
+Result<std::string_view> ReadInternalRow(std::string_view row) {
+  std::array<Value, 2> values;
+  TRY(DecodeRow(InternalFormat().kv_format, InternalFormat().columns(), row, values));
+  return values.back().bytes;
+}
+
+Part MakeMarkerPart(std::span<const Marker> markers) {
+  KvBatchBuilder batch(InternalFormat().schema_id);
+  for (const Marker& marker : markers) {
+    std::string value = NewValue(kMarkerVersion);
+    Put<Timestamp>(value, marker.expiry);
+    PutSized(value, marker.value.value_or(""));
+    batch.Add({marker.key, marker.value ? MakeInternalRow(value) : ""});
+  }
+  return {{.table = kMarkerBucket.table, .bucket = kMarkerBucket.index},
+          std::move(batch).Finish({})};
+}
+
+Result<Marker> DecodeMarker(std::string_view stored) {
   Marker marker;
-  TRY(ReadValue("a marker", kMarkerVersion, TRY(ReadInternalRow(format, RowOfValue(stored))),
+  TRY(ReadValue("a marker", kMarkerVersion, TRY(ReadInternalRow(RowOfValue(stored))),
                 [&](ByteReader& in) {
                   marker.expiry = in.Get<Timestamp>();
                   marker.value = in.Sized();
@@ -21,58 +67,23 @@ Result<Marker> Decode(const TableFormat& format, std::string_view stored) {
   return marker;
 }
 
-}  // namespace
-
-std::string MakeInternalRow(const TableFormat& format, std::string_view value) {
-  std::string row;
-  EncodeRow(format.kv_format, format.columns(), std::array{Value::Bytes(""), Value::Bytes(value)},
-            row);
-  return row;
-}
-
-Result<std::string_view> ReadInternalRow(const TableFormat& format, std::string_view row) {
-  std::array<Value, 2> values;
-  TRY(DecodeRow(format.kv_format, format.columns(), row, values));
-  return values.back().bytes;
-}
-
-Result<std::optional<std::string>> Markers::Find(std::string_view key) const {
-  const auto markers = bucket();
-  const auto table = markers->table();
+Result<std::optional<std::string>> LookUpMarker(BucketReader& markers, std::string_view key) {
   std::optional<std::string> value;
-  TRY(markers->Lookup({&key, 1}, [&](std::string_view stored) -> Status {
-    if (!stored.empty()) value = TRY(Decode(table->format, stored)).value;
+  TRY(markers.Lookup({&key, 1}, [&](std::string_view stored) -> Status {
+    if (!stored.empty()) value = TRY(DecodeMarker(stored)).value;
     return {};
   }));
   return value;
 }
 
-Part Markers::MakePart(std::span<const Marker> markers) const {
-  const auto table = bucket()->table();
-  KvBatchBuilder batch(table->format.schema_id);
-  for (const Marker& marker : markers) {
-    std::string value = NewValue(kMarkerVersion);
-    Put<Timestamp>(value, marker.expiry);
-    PutSized(value, marker.value.value_or(""));
-    batch.Add({marker.key, marker.value ? MakeInternalRow(table->format, value) : ""});
-  }
-  return {{.table = kMarkerBucket.table, .bucket = kMarkerBucket.index},
-          std::move(batch).Finish({})};
-}
-
-Status Markers::Set(std::span<const Marker> markers, Timestamp now) {
-  return bucket()->Apply(MakePart(markers).batch, {}, {.time = now});
-}
-
-Status Markers::FindExpired(Timestamp now, const std::stop_token& stop,
-                            const std::function<Status(std::span<const Marker>)>& remove) const {
-  const auto table = bucket()->table();
-  const auto rows = TRY(bucket()->Capture());
+Status FindExpiredMarkers(Bucket& markers, Timestamp now, const std::stop_token& stop,
+                          const std::function<Status(std::span<const Marker>)>& remove) {
+  const auto rows = TRY(markers.Capture());
   for (bool more = true; more && !stop.stop_requested();) {
     std::vector<Marker> expired;
     more = TRY(rows->Visit([&](const KeyStore::Row& row) {
       if (expired.size() == kRemovedAtOnce || stop.stop_requested()) return false;
-      if (const auto marker = Decode(table->format, row.value); marker && marker->expiry <= now)
+      if (const auto marker = DecodeMarker(row.value); marker && marker->expiry <= now)
         expired.push_back({std::string(row.key)});
       return true;
     }));

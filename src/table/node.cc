@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/background.h"
+#include "table/any_bucket.h"
 #include "table/recovery.h"
 
 namespace freshet {
@@ -19,7 +20,6 @@ constexpr Millis kRetryTime = 1s;
 constexpr Millis kIdleFileTime = 5s;
 constexpr uint64_t kMaxJournalBytes = uint64_t{128} << 20;
 constexpr size_t kEvictionStep = 1024;
-constexpr int kSweepsForLabel = 8;
 // Parquet's code, and the pages of a merge's inputs.
 constexpr uint64_t kRowsetFixedBytes = 48 << 20;
 
@@ -82,7 +82,9 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
   node->damaged_ =
       TRY(RecoverBuckets(storage, node->buckets_, node->checkpointer_, *node->snapshots_));
   TRY(node->rowsets_.Load());
-  TRY(node->transactions_.Recover());
+  if (!settings.clustered()) return TRY(node->transactions_.Recover()), std::move(node);
+  for (const std::shared_ptr<Bucket>& bucket : node->buckets_.All())
+    bucket->AssumeCommitted(node->rowsets_.Of(bucket->id().storage())->span().end);
   return node;
 }
 
@@ -103,7 +105,8 @@ void Node::StartBackground() {
 void Node::TakeSnapshotsUntil(const std::stop_token& stop) {
   LowerPriority();
   for (Timestamp last; !stop.stop_requested();) {
-    if (HasPassed(storage_.live.Get()->snapshot_interval, last, storage_.clock.Now())) {
+    if (snapshots_wanted_.exchange(false) ||
+        HasPassed(storage_.live.Get()->snapshot_interval, last, storage_.clock.Now())) {
       Report("taking snapshots", snapshots_->Refresh(stop));
       last = storage_.clock.Now();
     }
@@ -115,6 +118,7 @@ void Node::BuildRowsetsUntil(const std::stop_token& stop) {
   LowerPriority();
   std::unique_ptr<MemoryCharge> borrowed;
   for (Timestamp last_sweep; !stop.stop_requested();) {
+    EraseReplicas();
     const Result<bool> worked = rowset_builder_.Run(stop);
     Report(kRowsetWork, worked.transform([](bool) {}));
     if (!worked.value_or(true) && rowset_builder_.lag() == 0) {
@@ -122,8 +126,8 @@ void Node::BuildRowsetsUntil(const std::stop_token& stop) {
     } else if (!borrowed) {
       borrowed = Borrow(kRowsetFixedBytes + 4 * storage_.budget.rowset_buffer());
     }
-    if (HasPassed(storage_.settings.label_retention / kSweepsForLabel, last_sweep,
-                  storage_.clock.Now())) {
+    if (!peers_ && HasPassed(storage_.settings.label_retention / kSweepsForLabel, last_sweep,
+                             storage_.clock.Now())) {
       Report("removing expired labels", transactions_.Sweep(stop));
       last_sweep = storage_.clock.Now();
     }
@@ -135,13 +139,17 @@ void Node::BuildRowsetsUntil(const std::stop_token& stop) {
   }
 }
 
-Status Node::Stop() {
+void Node::StopBackground() {
   rowset_thread_ = {};
   snapshot_thread_ = {};
   maintenance_thread_ = {};
   commit_thread_ = {};
+}
+
+Status Node::Stop() {
+  StopBackground();
   committer_.CommitGroup();
-  transactions_.Settle();
+  transactions().Settle();
   return checkpointer_.Run();
 }
 
@@ -164,7 +172,6 @@ void Node::Erase(std::shared_ptr<Bucket> replica, Error why) {
   if (to_erase_.contains(id) || buckets_.FindAny(replica->id()) != replica) return;
   replica->TakeOffline(std::move(why));
   to_erase_[id] = std::move(replica);
-  Wake();
 }
 
 void Node::EraseReplicas() {
@@ -172,7 +179,15 @@ void Node::EraseReplicas() {
   const Checkpointer::Buckets replicas(std::from_range, to_erase_ | std::views::values);
   lock.unlock();
   if (replicas.empty()) return;
-  const Status erased = checkpointer_.Erase(replicas);
+  const auto erase = [&]() -> Status {
+    // The views go first, as none may outlive its log.
+    for (const std::shared_ptr<Bucket>& replica : replicas) {
+      TRY(rowset_builder_.Forget(replica->id().storage()));
+      TRY(snapshots_->Forget(replica->id().storage()));
+    }
+    return checkpointer_.Erase(replicas);
+  };
+  const Status erased = erase();
   Report("erasing replicas", erased);
   if (!erased) return;
   lock.lock();
@@ -183,7 +198,9 @@ void Node::RollPartitions(const TablePath& path) {
   const auto table = catalog().GetTable(path);
   if (!table || !(*table)->options.auto_partition.enabled) return;
   const auto needed = [&](PartitionId partition) {
-    return std::ranges::any_of(buckets_.Of(std::to_underlying(partition)), [&](const auto& bucket) {
+    const Result<std::vector<std::shared_ptr<BucketReader>>> buckets =
+        BucketsOfPartition(*this, partition);
+    return !buckets || std::ranges::any_of(*buckets, [&](const auto& bucket) {
       const Offset end = bucket->Bounds().value_or(OffsetRange()).end;
       return ((*table)->options.tiering.enabled && bucket->tiered() < end) ||
              Unread(bucket->id()) < end;
@@ -194,9 +211,14 @@ void Node::RollPartitions(const TablePath& path) {
   NoteDrop();
 }
 
-Result<std::unique_ptr<RowCursor>> Node::Capture(Bucket& bucket) {
+Status Node::PrepareCapture(const Bucket& bucket) {
   // If it fails, the rows are copied after all.
   if (TRY(bucket.UnstoredBytes()) > storage_.rows.all.limit() / 200) std::ignore = Checkpoint();
+  return {};
+}
+
+Result<std::unique_ptr<RowCursor>> Node::Capture(Bucket& bucket) {
+  TRY(PrepareCapture(bucket));
   return bucket.Capture();
 }
 
@@ -211,18 +233,15 @@ Offset Node::Unread(const BucketId& bucket) {
 }
 
 void Node::Expire() {
-  // A restart looks in the logs for the parts of transactions that it does not know to be finished.
-  const Timestamp now = transactions_.Settle();
+  // Recovery looks in the logs for the parts of transactions that it does not know to be finished.
+  const auto [records, now] = transactions().Settle();
+  const std::map<StorageId, Offset> leased = snapshots_->LeasedOffsets();
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
-    Offset needed = bucket->id() == kCommitBucket ? transactions_.settled() : Offset{INT64_MAX};
+    Offset needed = bucket->id() == kCommitBucket ? records : Offset{INT64_MAX};
     if (!IsInternal(bucket->id()))
       needed = std::min(rowset_builder_.Needed(*bucket), Unread(bucket->id()));
-    if (!IsInternal(bucket->id()) && bucket->keyed()) {
-      const auto snapshots = snapshots_->Of(bucket->id().storage());
-      needed = std::min(needed, snapshots.empty() ? Offset{} : snapshots.front().state.end);
-    }
-    // A new replica is made from the log alone.
-    if (storage_.settings.clustered() && bucket->table()->info->outlives_log()) needed = {};
+    if (!IsInternal(bucket->id()) && bucket->keyed())
+      needed = std::min(needed, snapshots_->Needed(bucket->id().storage(), leased));
     bucket->Expire(now, needed);
   }
   Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
@@ -292,7 +311,8 @@ void Node::Maintain() {
     storage_.keys->LimitCompaction(storage_.live.Get()->compaction_rate);
     last_closing_ = now;
   }
-  if (HasPassed(settings.auto_partition_interval, last_rolling_, now)) {
+  // In a cluster that can wait for other nodes, so another thread does it.
+  if (!peers_ && HasPassed(settings.auto_partition_interval, last_rolling_, now)) {
     for (const auto& table : catalog().AllTables()) RollPartitions(table->path);
     last_rolling_ = now;
   }
@@ -301,7 +321,6 @@ void Node::Maintain() {
     if (!removed) drops_pending_ = true;
     Report("removing dropped tables", removed);
   }
-  EraseReplicas();
   Report("finishing transactions", transactions_.Finish());
   if (HasPassed(settings.retention_check_interval, last_expiry_, now)) {
     Expire();
@@ -317,7 +336,7 @@ void Node::Maintain() {
                    (bytes > 0 && (HasPassed(kQuietTime, last_write_, now) ||
                                   HasPassed(settings.checkpoint_interval, last_checkpoint_, now)));
   if (!due || (checkpoints_failing_ && !HasPassed(kRetryTime, last_checkpoint_, now))) return;
-  transactions_.Settle();
+  transactions().Settle();
   const Status stored = checkpointer_.Run();
   checkpoint_wanted_ = checkpoints_failing_ = !stored;
   last_checkpoint_ = storage_.clock.Now();

@@ -10,18 +10,20 @@
 #include "catalog/cluster_settings.h"
 #include "table/bucket_map.h"
 #include "table/checkpointer.h"
+#include "table/cluster_tables.h"
 #include "table/committer.h"
 #include "table/cursors.h"
+#include "table/local_transactions.h"
+#include "table/peers.h"
 #include "table/rowset_builder.h"
 #include "table/snapshots.h"
-#include "table/transactions.h"
 
 namespace freshet {
 
 // All that one server stores. Thread-safe.
 //
 // It has no threads until StartBackground(). Without them, a test calls committer().CommitGroup(),
-// Maintain(), snapshots().Refresh() and rowset_builder().Run() itself.
+// Maintain(), EraseReplicas(), snapshots().Refresh() and rowset_builder().Run() itself.
 class Node {
  public:
   // Background work that has failed, and not succeeded since.
@@ -34,6 +36,8 @@ class Node {
 
   // The key in the meta store by which a data folder belongs to a cluster.
   static constexpr auto kClusterKey = "cluster";
+  // How often expired markers are looked for, in the time that a label is kept.
+  static constexpr int kSweepsForLabel = 8;
   static constexpr auto kRowsetWork = "building rowsets";
 
   // Locks the data folder and recovers what it holds. The arguments outlive the node; `env` is
@@ -45,7 +49,20 @@ class Node {
   // Makes the data folder, which is locked while the file is open.
   static Result<std::shared_ptr<File>> LockFolder(const Settings& settings, Disk& disk);
 
+  // For a node of a cluster, before anything uses it. They outlive its background work.
+  void SetCluster(Peers& peers, ClusterTables& tables) {
+    peers_ = &peers, cluster_tables_ = &tables;
+  }
+  // Both are null on a single node.
+  [[nodiscard]] Peers* peers() const { return peers_; }
+  [[nodiscard]] ClusterTables* cluster_tables() const { return cluster_tables_; }
+  // Whether this node is to run that job.
+  [[nodiscard]] bool Owns(std::string_view job) const {
+    return peers_ == nullptr || peers_->Owns(job);
+  }
+
   void StartBackground();
+  void StopBackground();
   // Commits the writes that are waiting, ends the threads and stores a checkpoint. Without it the
   // node's destruction is a crash, which loses nothing that was acknowledged.
   Status Stop();
@@ -59,9 +76,14 @@ class Node {
   Ledger& producer_offsets() { return *producer_offsets_; }
   Snapshots& snapshots() { return *snapshots_; }
   Cursors& cursors() { return cursors_; }
-  Transactions& transactions() { return transactions_; }
+  Transactions& transactions() {
+    return cluster_tables_ ? cluster_tables_->transactions() : transactions_;
+  }
+  // They are idle in a cluster.
+  LocalTransactions& local_transactions() { return transactions_; }
   RowsetStore& rowsets() { return rowsets_; }
   RowsetBuilder& rowset_builder() { return rowset_builder_; }
+  Storage& storage() { return storage_; }
   [[nodiscard]] const Storage& storage() const { return storage_; }
 
   // Gives the offset from which a bucket's log is yet to be read by the server itself, and so must
@@ -71,6 +93,9 @@ class Node {
   void NoteDrop();
   // Takes a replica offline. Once it has gone, in the background, there can be a new one.
   void Erase(std::shared_ptr<Bucket> replica, Error why);
+  void EraseReplicas();
+  // Has snapshots taken without waiting for their interval.
+  void WantSnapshots() { snapshots_wanted_ = true; }
   // Brings a table's automatic partitions up to date. A failure is logged, and tried again later.
   void RollPartitions(const TablePath& path);
   // Whether upserts should wait for a checkpoint to free memory. They need not wait to be refused.
@@ -85,6 +110,8 @@ class Node {
   std::shared_ptr<MemoryCharge> Borrow(Borrowers who, uint64_t bytes);
   // Fails unless the disk has room for that many bytes of a file that is no part of the node.
   Status Admit(uint64_t bytes) { return storage_.gate.Admit(bytes); }
+  // Notes how background work has gone.
+  void Report(const std::string& work, const Status& status);
   // By the name of the work.
   std::map<std::string, Setback> Setbacks();
   // Fails with the reason if writes are refused or a bucket is damaged.
@@ -96,6 +123,8 @@ class Node {
   Status Checkpoint() { return checkpointer_.Run(); }
   // A bucket's rows as they are now. It may wait for a checkpoint, so as to copy fewer.
   Result<std::unique_ptr<RowCursor>> Capture(Bucket& bucket);
+  // Only the waiting.
+  Status PrepareCapture(const Bucket& bucket);
 
  private:
   Node(const Settings& settings, Disk& disk, const Clock& clock)
@@ -112,18 +141,16 @@ class Node {
   [[nodiscard]] bool RowsNeedCheckpoint() const;
   void Wake();
   void Expire();
-  void EraseReplicas();
   Offset Unread(const BucketId& bucket);
   void BuildRowsetsUntil(const std::stop_token& stop);
   void TakeSnapshotsUntil(const std::stop_token& stop);
-  void Report(const std::string& work, const Status& status);
 
   Storage storage_;
   BucketMap buckets_;
   Committer committer_;
   Checkpointer checkpointer_;
   Cursors cursors_;
-  Transactions transactions_;
+  LocalTransactions transactions_;
   RowsetStore rowsets_;
   RowsetBuilder rowset_builder_;
   // These are there once the meta store is.
@@ -132,6 +159,8 @@ class Node {
   std::optional<Ledger> producer_offsets_;
   std::optional<Snapshots> snapshots_;
   Checkpointer::Buckets damaged_;
+  Peers* peers_ = nullptr;
+  ClusterTables* cluster_tables_ = nullptr;
 
   std::mutex asking_unread_;
   std::function<Offset(const BucketId&)> unread_;
@@ -146,6 +175,7 @@ class Node {
   std::map<StorageId, std::shared_ptr<Bucket>> to_erase_;
 
   std::atomic<bool> drops_pending_ = true;
+  std::atomic<bool> snapshots_wanted_ = false;
   // Only Maintain() uses these.
   bool checkpoints_failing_ = false;
   bool checkpoint_wanted_ = true;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/clock.h"
 #include "base/ids.h"
 #include "base/result.h"
 
@@ -40,12 +41,21 @@ struct Replica {
     std::move_only_function<void(const Status&)> done;
   };
 
+  // Since when another replica has been out of sync, and how much was committed then.
+  struct Lag {
+    Timestamp since;
+    Offset committed{};
+  };
+
   Role role = Role::kAlone;
   int32_t epoch = 0;
   // Up to here all replicas that count have the log, so it is committed once it is durable here.
   Offset replicated{};
   // Why it cannot be trusted with more. It must be erased.
   std::optional<Error> unfit;
+  std::optional<Lag> lag;
+  // Whether the leader has given it all the rowsets that it can, since its log last started anew.
+  bool rowsets_cloned = false;
 
   // Of a leader.
   std::shared_ptr<const Lease> lease;

@@ -179,12 +179,12 @@ TEST(Replica, IsEmptyAfterErasureWhereverThePowerIsCut) {
     Trio trio(changes);
     trio.Settle();
     std::optional<Status> told;
-    for (int i = 0; i < 3; ++i) Must(trio.Put(std::to_string(i), std::string(9000, 'a' + i), told));
+    for (int i = 0; i < 3; ++i) Must(trio.Put(std::to_string(i), std::string(9000 + i, 'a'), told));
     trio.Settle();
     SimNode& sim = trio.sims[1];
     const auto erase = [&] {
       sim.node->Erase(trio.bucket(1), {Errc::kBusy, ""});
-      sim.node->Maintain();
+      sim.node->EraseReplicas();
     };
     if (changes % 2 == 0) Must(sim.node->Checkpoint());
     sim.disk.HaltAfter(changes);
@@ -200,6 +200,59 @@ TEST(Replica, IsEmptyAfterErasureWhereverThePowerIsCut) {
     EXPECT_EQ(RowsOf(*trio.bucket(1)), rows);
     if (finished) break;
   }
+}
+
+TEST(Replica, KeepsItsLogOrKnowsThatItLacksKeysWhereverARestartOfTheLogIsCut) {
+  const Bucket::History leader{{Offset{100}}};
+  for (int changes = 0;; changes += 2) {
+    Trio trio(changes);
+    trio.Settle();
+    std::optional<Status> told;
+    for (int i = 0; i < 3; ++i) Must(trio.Put(std::to_string(i), std::string(9000, 'a'), told));
+    trio.Settle();
+    SimNode& sim = trio.sims[1];
+    if (changes % 4 == 0) Must(sim.node->Checkpoint());
+    sim.disk.HaltAfter(changes);
+    std::ignore = sim.node->checkpointer().Cut([&]() -> Checkpointer::Buckets {
+      EXPECT_EQ(trio.bucket(1)->MatchLeader(1, leader, Bucket::MayCut::kYes),
+                Bucket::Match::kBehind);
+      return {trio.bucket(1)};
+    });
+    const bool finished = !sim.disk.halted();
+    sim.Reboot();
+    const Bucket::Progress found = trio.bucket(1)->progress();
+    EXPECT_FALSE(found.unfit);
+    EXPECT_EQ(found.end, Offset{found.lacks_keys ? 100 : 3});
+    if (!finished) continue;
+    EXPECT_TRUE(found.lacks_keys);
+    break;
+  }
+}
+
+TEST(Replica, LeavesItsRowsetsAloneWhileItLacksRowsBeforeItsLog) {
+  Trio trio;
+  trio.Settle();
+  std::optional<Status> told;
+  Must(trio.Put("k", "v", told));
+  trio.Settle();
+  Node& node = *trio.sims[1].node;
+  Bucket& follower = *trio.bucket(1);
+  Must(node.rowset_builder().Compact(follower, Compaction::kBase));
+  const auto before = node.rowsets().Of(follower.id().storage());
+  Must(follower.MatchLeader(1, {{Offset{100}}}, Bucket::MayCut::kYes));
+  EXPECT_TRUE(Failed(node.rowset_builder().Compact(follower, Compaction::kBase), Errc::kBusy));
+  EXPECT_EQ(node.rowsets().Of(follower.id().storage()), before);
+}
+
+TEST(Replica, CannotKeepItsViewsIfALossHasBeenAcceptedSince) {
+  Trio trio;
+  trio.Settle();
+  std::optional<Status> told;
+  Must(trio.Put("k", "v", told));
+  trio.Settle();
+  trio.bucket(1)->Follow(2);
+  EXPECT_EQ(trio.bucket(1)->MatchLeader(2, {{Offset{100}}, "", 2}, Bucket::MayCut::kYes),
+            Bucket::Match::kHopeless);
 }
 
 TEST(Replica, AllAgreeAndKeepWhatWasAcknowledgedThroughElectionsAndPowerCuts) {

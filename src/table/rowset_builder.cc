@@ -16,7 +16,37 @@ bool KeepsRows(const TableInfo& table) {
   return table.keyed() || (table.options.keep_rows && !table.options.tiering.enabled);
 }
 
+// Whether a replica that fell behind then may yet need a stale rowset: one at about where it
+// stopped, or one that spares it those.
+bool ServesLag(const RowsetMeta& stale, const VersionGraph& graph, const Replica::Lag& lag) {
+  // Its own rowsets end a little before its log does.
+  constexpr std::chrono::minutes kUncovered(10);
+  if (stale.newest < lag.since - kUncovered || stale.version.begin == graph.span().begin)
+    return false;
+  return std::ranges::none_of(graph.all(), [&](const auto& other) {
+    const OffsetRange outer = other->meta.version;
+    return outer != stale.version && lag.committed < outer.begin &&
+           outer.begin <= stale.version.begin && stale.version.end <= outer.end;
+  });
+}
+
+Result<OffsetRange> WholeBounds(const Settings& settings, Bucket& bucket,
+                                const VersionGraph& graph) {
+  const OffsetRange log = TRY(bucket.Bounds());
+  // A follower's log can start anew at any moment, and the rows before it have then not expired.
+  if (settings.clustered() && NeedsClone(bucket, graph))
+    return Fail(Errc::kBusy, "the bucket is being cloned");
+  return log;
+}
+
 }  // namespace
+
+bool NeedsClone(const Bucket& bucket, const VersionGraph& rowsets) {
+  const Bucket::Progress log = bucket.progress();
+  if (bucket.keyed()) return log.lacks_keys;
+  return bucket.table()->info->options.keep_rows && !log.leading && !log.rowsets_cloned &&
+         std::max(rowsets.span().end, bucket.tiered()) < log.start;
+}
 
 Offset FirstKept(const Bucket& bucket, const VersionGraph& rowsets, Offset log_start) {
   if (bucket.keyed()) return {};
@@ -50,6 +80,8 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
     if (!log || IsInternal(bucket->id())) continue;
     const std::scoped_lock lock(working_);
     const auto step = [&]() -> Result<bool> {
+      if (!WholeBounds(storage_.settings, *bucket, *store_.Of(bucket->id().storage())))
+        return false;
       TRY(Expire(*bucket));
       if (!storage_.settings.build_rowsets) return false;
       const bool built = TRY(Build(*bucket, false));
@@ -57,6 +89,7 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
       return TRY(Accompany(*bucket)) || built || merged;
     };
     const Result<bool> stepped = step();
+    if (!stepped && stepped.error().code == Errc::kDamaged) bucket->suspect = true;
     // The table may have been dropped meanwhile.
     if (worked && (stepped ? *stepped : bucket->CheckOnline() && !stop.stop_requested()))
       worked = stepped;
@@ -84,16 +117,42 @@ Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, const std::stop
   return store_.Sweep();
 }
 
+Status RowsetBuilder::Replace(StorageId bucket, const std::vector<Rowset>& put) {
+  std::vector<Rowset> all;
+  const auto graph = store_.Of(bucket);
+  for (const auto& old : graph->all()) all.push_back(*old);
+  return put.empty() && all.empty() ? Status() : store_.Change(bucket, put, all);
+}
+
+Status RowsetBuilder::Adopt(Bucket& bucket, const Rowset& rowset, bool replace) {
+  const StorageId id = bucket.id().storage();
+  const std::scoped_lock lock(working_);
+  TRY(bucket.CheckOnline());
+  if (replace) return Replace(id, {rowset});
+  if (rowset.meta.version.begin == store_.Of(id)->span().end)
+    return store_.Change(id, {rowset}, {});
+  return Fail(Errc::kBusy, "its own rowsets have changed meanwhile");
+}
+
+Status RowsetBuilder::Forget(StorageId bucket) {
+  const std::scoped_lock lock(working_);
+  return Replace(bucket, {});
+}
+
 Result<bool> RowsetBuilder::Expire(Bucket& bucket) {
   const auto graph = store_.Of(bucket.id().storage());
   if (graph->all().empty()) return false;
   const auto table = bucket.table()->info;
-  const Offset first = FirstKept(bucket, *graph, TRY(bucket.Bounds()).begin);
+  const Offset first =
+      FirstKept(bucket, *graph, TRY(WholeBounds(storage_.settings, bucket, *graph)).begin);
   const Timestamp oldest = storage_.clock.Now() - table->options.history;
+  std::optional<Replica::Lag> lag = bucket.progress().lag;
+  if (lag && storage_.clock.Now() - lag->since > storage_.settings.clone_patience) lag.reset();
   std::vector<Rowset> past;
   for (const auto& rowset : graph->all()) {
     if (rowset->meta.version.end <= first ||
-        rowset->meta.stale_since.value_or(Timestamp::max()) <= oldest)
+        (rowset->meta.stale_since.value_or(Timestamp::max()) <= oldest &&
+         !(lag && ServesLag(rowset->meta, *graph, *lag))))
       past.push_back(*rowset);
   }
   if (!past.empty()) TRY(store_.Change(bucket.id().storage(), {}, past));
@@ -106,7 +165,7 @@ Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {
   const Offset covered = graph->span().end;
   if (covered >= bucket.synced()) return false;
   const auto pin = bucket.Pin();
-  const OffsetRange log = TRY(bucket.Bounds());
+  const OffsetRange log = TRY(WholeBounds(storage_.settings, bucket, *graph));
   const OffsetRange tail{std::max(covered, log.begin), std::min(log.end, bucket.synced())};
   *pin = tail.begin;
   const bool from_index = bucket.keyed() && covered < log.begin;
@@ -122,17 +181,16 @@ Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {
   const size_t buffer_bytes = storage_.budget.rowset_buffer();
   TRY(storage_.gate.Admit(0));
   Rowset rowset = TRY(store_.New(id));
-  std::vector<Rowset> replaced;
   if (from_index) {
     const auto rows = TRY(capture_(bucket));
+    TRY(WholeBounds(storage_.settings, bucket, *graph));
     TRY(WriteFromIndex(*bucket.table(), *rows, buffer_bytes, rowset));
     if (rows->end() > bucket.synced()) return false;
-    for (const auto& old : graph->all()) replaced.push_back(*old);
   } else {
     TRY(WriteFromLog(bucket, tail, buffer_bytes, rowset));
   }
   TRY(MakeCompanions(bucket, rowset));
-  TRY(store_.Change(id, {rowset}, replaced));
+  TRY(from_index ? Replace(id, {rowset}) : store_.Change(id, {rowset}, {}));
   return true;
 }
 
@@ -142,7 +200,8 @@ Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::
   if (graph->all().empty()) return false;
   const std::shared_ptr<const Table> table = bucket.table();
   const std::vector<Rowset> live = graph->Live();
-  const Offset first = FirstKept(bucket, *graph, TRY(bucket.Bounds()).begin);
+  const Offset first =
+      FirstKept(bucket, *graph, TRY(WholeBounds(storage_.settings, bucket, *graph)).begin);
   const CompactionPolicy policy{bucket.keyed(), first,
                                 storage_.clock.Now() - storage_.settings.base_compaction_interval};
   const std::span<const Rowset> inputs = policy.Pick(live, wanted);

@@ -37,6 +37,11 @@ class RowsetBuilder {
   Result<bool> Run(const std::stop_token& stop = {});
   // Puts all that is synced into rowsets now, and compacts as far as `wanted` says.
   Status Compact(Bucket& bucket, Compaction wanted, const std::stop_token& stop = {});
+  // Adds a rowset that a clone has written. Unless it is to replace all, it must follow the live
+  // ones.
+  Status Adopt(Bucket& bucket, const Rowset& rowset, bool replace);
+  // Removes all rowsets of a replica.
+  Status Forget(StorageId bucket);
 
   // From where the bucket's log is needed for SQL, now or within its history.
   [[nodiscard]] Offset Needed(Bucket& bucket) const;
@@ -49,6 +54,7 @@ class RowsetBuilder {
   Result<bool> Build(Bucket& bucket, bool at_once);
   Result<bool> Merge(Bucket& bucket, Compaction wanted, const std::stop_token& stop);
   Result<bool> Accompany(Bucket& bucket);
+  Status Replace(StorageId bucket, const std::vector<Rowset>& put);
   Status MakeCompanions(Bucket& bucket, Rowset& rowset);
 
   Storage& storage_;
@@ -63,5 +69,7 @@ class RowsetBuilder {
 
 // The first offset whose row SQL finds on this server.
 Offset FirstKept(const Bucket& bucket, const VersionGraph& rowsets, Offset log_start);
+// Whether a follower must be given rows from before its log, before it can be in sync.
+bool NeedsClone(const Bucket& bucket, const VersionGraph& rowsets);
 
 }  // namespace freshet

@@ -94,4 +94,30 @@ Status WriteFromIndex(const Table& table, RowCursor& rows, size_t buffer_bytes, 
   return writer.Finish({});
 }
 
+Status WriteFromRowset(const Table& table, const Rowset& source, Offset from, size_t buffer_bytes,
+                       Rowset& rowset) {
+  const RowShape stored(table.format.columns().first(source.meta.width));
+  rowset.meta.version = {from, source.meta.version.end};
+  rowset.meta.newest = source.meta.newest;
+  rowset.meta.set_aside = source.meta.set_aside;
+  RowsetWriter writer(rowset, stored, buffer_bytes);
+  OffsetSet earlier;
+  std::vector<uint32_t> chosen;
+  const auto reader = TRY(source.files->Read(stored));
+  while (const ArrowView* rows = TRY(reader->Next())) {
+    chosen.clear();
+    for (uint32_t row = 0; row < rows->nodes.front().length; ++row) {
+      const Offset offset = OffsetAt(*rows, row);
+      offset < from ? earlier.Add(offset) : chosen.push_back(row);
+    }
+    TRY(writer.Add(*rows, chosen));
+  }
+  // The source lists none of the rows that it has superseded within itself: it only lacks them.
+  OffsetSet superseded;
+  if (table.info->keyed()) superseded.Add({source.meta.version.begin, from});
+  superseded.Remove(earlier);
+  superseded.Add(TRY(source.Marks())->superseded);
+  return writer.Finish(std::move(superseded));
+}
+
 }  // namespace freshet

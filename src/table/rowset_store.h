@@ -17,6 +17,8 @@ class RowsetStore {
       : storage_(storage), buckets_(buckets), root_(storage.settings.data_dir + "/rowsets") {}
   Status Load();
 
+  // Below it is a folder for each owner.
+  [[nodiscard]] const std::string& root() const { return root_; }
   // Whoever holds it can read all of its rowsets, whatever happens to them meanwhile.
   [[nodiscard]] std::shared_ptr<const VersionGraph> Of(StorageId bucket) const;
   // A rowset with a new id, and no files yet. Unless Change() is given it, its files go when it

@@ -72,6 +72,43 @@ std::string Snapshots::Folder(StorageId bucket, int64_t id) const {
   return root_ + "/" + Name(bucket, id);
 }
 
+int64_t Snapshots::OfferedId(const Snapshot& snapshot) const {
+  return storage_.settings.clustered() ? std::to_underlying(snapshot.state.end) : snapshot.id;
+}
+
+Snapshots::Offers Snapshots::OffersOf(StorageId bucket) const {
+  Offers offers;
+  for (const Snapshot& snapshot : Of(bucket))
+    offers.emplace_back(OfferedId(snapshot), snapshot.state, Folder(bucket, snapshot.id));
+  return offers;
+}
+
+std::map<StorageId, Offset> Snapshots::LeasedOffsets() const {
+  std::map<StorageId, Offset> leased;
+  if (!storage_.settings.clustered()) return leased;
+  for (const auto& [bucket, id] : leases_.AllNumbers()) {
+    Offset& first = leased.try_emplace(bucket.storage(), Offset{id}).first->second;
+    first = std::min(first, Offset{id});
+  }
+  return leased;
+}
+
+Offset Snapshots::Needed(StorageId bucket, const std::map<StorageId, Offset>& leased) const {
+  const std::vector<Snapshot> own = Of(bucket);
+  const Offset oldest = own.empty() ? Offset{} : own.front().state.end;
+  return leased.contains(bucket) ? std::min(oldest, leased.at(bucket)) : oldest;
+}
+
+Status Snapshots::Forget(StorageId bucket) {
+  const std::scoped_lock lock(mutex_);
+  if (!snapshots_.contains(bucket)) return {};
+  std::vector<MetaStore::Change> changes;
+  for (const Snapshot& snapshot : snapshots_.at(bucket)) changes.push_back({Key(snapshot.id)});
+  TRY(storage_.meta->Commit(changes));
+  snapshots_.erase(bucket);
+  return {};
+}
+
 Status Snapshots::RestoreIfLost(StorageId bucket) {
   const std::vector<Snapshot> all = Of(bucket);
   if (all.empty() || TRY(storage_.keys->StateOf(bucket))) return {};
@@ -83,7 +120,7 @@ Status Snapshots::Refresh(const std::stop_token& stop) {
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
     if (stop.stop_requested()) return {};
     if (!storage_.settings.take_snapshots || !bucket->keyed() || IsInternal(bucket->id()) ||
-        !bucket->CheckOnline())
+        !bucket->CheckOnline() || bucket->progress().lacks_keys)
       continue;
     if (const Status taken = Take(*bucket, stop); all) all = taken;
   }
@@ -130,8 +167,10 @@ Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
   Put<Offset>(record, snapshot.state.end);
   Put<int64_t>(record, snapshot.state.rows);
   Put<Timestamp>(record, snapshot.taken);
-  TRY(storage_.meta->Commit({{Key(snapshot.id), record}}));
   const std::scoped_lock lock(mutex_);
+  // It may have been dropped or erased meanwhile.
+  if (!bucket.CheckOnline()) return {};
+  TRY(storage_.meta->Commit({{Key(snapshot.id), record}}));
   snapshots_[id].push_back(snapshot);
   return {};
 }
@@ -139,15 +178,15 @@ Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
 Status Snapshots::Retire() {
   // Held throughout, so that no lease is given on a snapshot that is on its way out.
   const std::scoped_lock lock(mutex_);
-  std::set<int64_t> leased;
-  for (const auto& [bucket, id] : leases_.AllNumbers()) leased.insert(id);
+  std::set<std::pair<StorageId, int64_t>> leased;
+  for (const auto& [bucket, id] : leases_.AllNumbers()) leased.emplace(bucket.storage(), id);
   std::map<StorageId, std::vector<Snapshot>> kept;
   std::vector<MetaStore::Change> changes = lost_;
   for (const auto& [bucket, all] : snapshots_) {
     const bool exists = buckets_.Identify(bucket).has_value();
     for (size_t i = 0; i < all.size(); ++i) {
-      if (exists &&
-          (i + storage_.settings.retained_snapshots >= all.size() || leased.contains(all[i].id))) {
+      if (exists && (i + storage_.settings.retained_snapshots >= all.size() ||
+                     leased.contains({bucket, OfferedId(all[i])}))) {
         kept[bucket].push_back(all[i]);
       } else {
         changes.push_back({Key(all[i].id)});
@@ -172,7 +211,8 @@ Status Snapshots::Sweep() {
 }
 
 Result<Ledger::Numbers> Snapshots::Lease(const std::string& name, Millis duration,
-                                         const Ledger::Numbers& snapshots) {
+                                         const Ledger::Numbers& snapshots,
+                                         const std::map<BucketId, Offers>& elsewhere) {
   const std::scoped_lock lock(mutex_);
   Ledger::Numbers missing;
   TRY(leases_.Update(name, [&](std::optional<Ledger::Entry>& lease) {
@@ -181,7 +221,11 @@ Result<Ledger::Numbers> Snapshots::Lease(const std::string& name, Millis duratio
     for (const auto& [bucket, id] : snapshots) {
       const auto found = snapshots_.find(bucket.storage());
       const bool exists =
-          found != snapshots_.end() && std::ranges::contains(found->second, id, &Snapshot::id);
+          elsewhere.contains(bucket)
+              ? std::ranges::contains(elsewhere.at(bucket), id, &Offer::id)
+              : found != snapshots_.end() &&
+                    std::ranges::contains(found->second, id,
+                                          std::bind_front(&Snapshots::OfferedId, this));
       (exists ? lease->numbers : missing)[bucket] = id;
     }
     return Status();

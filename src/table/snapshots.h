@@ -21,6 +21,14 @@ class Snapshots {
     Timestamp taken;
   };
 
+  // One as readers know it. In a cluster its id is its offset, which means the same on any replica.
+  struct Offer {
+    int64_t id = 0;
+    KeyStore::State state;
+    std::string folder;  // An absolute path.
+  };
+  using Offers = std::vector<Offer>;  // Oldest first.
+
   // The arguments outlive it.
   Snapshots(Storage& storage, BucketMap& buckets)
       : storage_(storage), buckets_(buckets), leases_(*storage.shared, storage.clock, "lease") {}
@@ -28,8 +36,13 @@ class Snapshots {
 
   // Oldest first.
   [[nodiscard]] std::vector<Snapshot> Of(StorageId bucket) const;
-  // Its folder, as an absolute path.
-  [[nodiscard]] std::string Folder(StorageId bucket, int64_t id) const;
+  [[nodiscard]] Offers OffersOf(StorageId bucket) const;
+  // The first offset of each bucket that has been leased at any node of the cluster.
+  [[nodiscard]] std::map<StorageId, Offset> LeasedOffsets() const;
+  // From where the bucket's log must be kept, given those.
+  [[nodiscard]] Offset Needed(StorageId bucket, const std::map<StorageId, Offset>& leased) const;
+  // For a replica whose log will not follow them.
+  Status Forget(StorageId bucket);
   // Gives the key store the bucket's newest snapshot, if it has lost the bucket.
   Status RestoreIfLost(StorageId bucket);
 
@@ -37,11 +50,15 @@ class Snapshots {
   Status Refresh(const std::stop_token& stop = {});
 
   // Makes or renews a lease, and adds these snapshots to it. Returns those that no longer exist.
+  // A cluster's node is told which do.
   Result<Ledger::Numbers> Lease(const std::string& name, Millis duration,
-                                const Ledger::Numbers& snapshots);
+                                const Ledger::Numbers& snapshots,
+                                const std::map<BucketId, Offers>& elsewhere = {});
   Ledger& leases() { return leases_; }
 
  private:
+  [[nodiscard]] std::string Folder(StorageId bucket, int64_t id) const;
+  [[nodiscard]] int64_t OfferedId(const Snapshot& snapshot) const;
   [[nodiscard]] bool IsDue(Bucket& bucket, const KeyStore::State& stored) const;
   Status Take(Bucket& bucket, const std::stop_token& stop);
   Status Retire();

@@ -10,6 +10,7 @@
 #include "catalog/catalog.h"
 #include "keys/key_index.h"
 #include "log/journal.h"
+#include "table/tiered_offsets.h"
 #include "table/write_gate.h"
 
 namespace freshet {
@@ -44,6 +45,7 @@ struct Storage {
   RowMemory rows;
   WriteGate gate;
   StorageCounters counters;
+  TieredOffsets tiered;
 
   std::shared_ptr<File> lock;
   LogFiles files;

@@ -16,7 +16,8 @@ constexpr int64_t kShortChangelog = 1'000'000;
 // A view whose end is fixed, and whose path is yet to be found.
 struct Cut {
   const ViewRequest* request;
-  std::shared_ptr<BucketView> view;
+  std::shared_ptr<Bucket> bucket;
+  std::shared_ptr<BucketView> view = std::make_shared<BucketView>();
   std::shared_ptr<std::atomic<Offset>> pin;
   std::shared_ptr<const VersionGraph> graph;
   Offset log_start{};
@@ -44,7 +45,8 @@ Status CheckTime(const ViewRequest& request, Timestamp now) {
 }
 
 Status Fix(Node& node, Cut& cut) {
-  Bucket& bucket = *cut.view->bucket;
+  Bucket& bucket = *cut.bucket;
+  cut.view->bucket = cut.bucket;
   cut.pin = bucket.Pin();
   // Before the log's end, so that its live rowsets end no later.
   cut.graph = node.rowsets().Of(bucket.id().storage());
@@ -71,7 +73,7 @@ Status FindPath(Node& node, Cut& cut) {
     return WriteFromIndex(*view.bucket->table(), *cut.index, node.storage().budget.rowset_buffer(),
                           copy);
   }
-  view.first = FirstKept(*view.bucket, *cut.graph, cut.log_start);
+  view.first = FirstKept(*cut.bucket, *cut.graph, cut.log_start);
   view.path = cut.graph->Path({view.first, view.tail.end});
   view.tail.begin = view.path.empty() ? view.first : view.path.back().meta.version.end;
   *cut.pin = view.tail.begin;
@@ -89,6 +91,30 @@ Status FindPath(Node& node, Cut& cut) {
   return BeyondHistory(*cut.request, oldest);
 }
 
+using Views = std::vector<std::shared_ptr<const BucketView>>;
+
+Result<Views> CutHere(Node& node, const ViewRequest& request, std::vector<Cut>& cuts) {
+  Views views;
+  for (auto& [bucket, partition] : TRY(BucketsOf(node, *request.table))) {
+    Cut& cut = cuts.emplace_back(&request, std::static_pointer_cast<Bucket>(bucket));
+    cut.view->partition = std::move(partition);
+    TRY(Fix(node, cut));
+    views.push_back(cut.view);
+  }
+  return views;
+}
+
+Result<Views> ViewInCluster(Node& node, const ViewRequest& request) {
+  const auto partitions = TRY(PartitionsOfBuckets(node, *request.table));
+  Views views;
+  for (const auto& view : TRY(node.cluster_tables()->View(
+           partitions | std::views::keys | std::ranges::to<std::vector>(), request.at))) {
+    view->partition = partitions.at(view->bucket->id());
+    views.push_back(view);
+  }
+  return views;
+}
+
 }  // namespace
 
 Result<const OffsetSet*> BucketView::Hidden(bool with_deletes) const {
@@ -101,25 +127,17 @@ Result<const OffsetSet*> BucketView::Hidden(bool with_deletes) const {
     hidden.Add(marks->superseded);
     if (!with_deletes) hidden.Add(marks->deletes);
   }
-  if (bucket->keyed()) {
-    TRY(bucket->Visit(tail, Annotations::kRead, [&](LogReader& reader) {
-      for (const Offset offset : reader.annotation().superseded) hidden.Add(offset);
-      return true;
-    }));
-  }
+  if (bucket->keyed() && tail.begin < tail.end) hidden.Add(TRY(bucket->Superseded(tail)));
   return &(hidden_[with_deletes] = std::move(hidden));
 }
 
-Result<std::vector<std::pair<std::shared_ptr<Bucket>, std::vector<std::string>>>> BucketsOf(
-    Node& node, const TableInfo& table) {
-  std::vector<PartitionInfo> owners{{PartitionId{std::to_underlying(table.id)}}};
-  if (table.partitioned()) owners = TRY(node.catalog().ListPartitions(table, {}));
-  std::vector<std::pair<std::shared_ptr<Bucket>, std::vector<std::string>>> found;
-  for (const PartitionInfo& owner : owners) {
-    for (std::shared_ptr<Bucket>& bucket : node.buckets().Of(std::to_underlying(owner.id)))
-      found.emplace_back(std::move(bucket), owner.values);
-  }
-  return found;
+Result<std::shared_ptr<BucketView>> ViewBucket(Node& node, std::shared_ptr<Bucket> bucket,
+                                               std::optional<Timestamp> at) {
+  const ViewRequest request{bucket->table()->info, at};
+  Cut cut{&request, std::move(bucket)};
+  TRY(Fix(node, cut));
+  TRY(FindPath(node, cut));
+  return cut.view;
 }
 
 Result<std::vector<TableView>> ViewTables(Node& node, std::span<const ViewRequest> requests) {
@@ -131,14 +149,10 @@ Result<std::vector<TableView>> ViewTables(Node& node, std::span<const ViewReques
   std::vector<TableView> views(requests.size());
   std::vector<Cut> cuts;
   TRY(node.transactions().Between(std::move(tables), [&]() -> Status {
+    cuts.clear();
     for (auto&& [request, view] : std::views::zip(requests, views)) {
-      for (auto& [bucket, partition] : TRY(BucketsOf(node, *request.table))) {
-        Cut& cut = cuts.emplace_back(&request, std::make_shared<BucketView>());
-        cut.view->bucket = std::move(bucket);
-        cut.view->partition = std::move(partition);
-        TRY(Fix(node, cut));
-        view.buckets.push_back(cut.view);
-      }
+      view.buckets =
+          TRY(node.cluster_tables() ? ViewInCluster(node, request) : CutHere(node, request, cuts));
       // After the offsets, so that it has the schema of every batch.
       view.table = std::make_shared<Table>(TRY(node.catalog().GetTable(request.table->id)));
     }

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "rowset/rowset.h"
-#include "table/node.h"
+#include "table/any_bucket.h"
 
 namespace freshet {
 
@@ -16,7 +16,7 @@ struct BucketView {
   // of the path's deletes unless those are to be shown. It is worked out once.
   Result<const OffsetSet*> Hidden(bool with_deletes) const;
 
-  std::shared_ptr<Bucket> bucket;
+  std::shared_ptr<BucketReader> bucket;
   std::vector<std::string> partition;  // Its values.
   Offset first{};                      // Earlier rows have expired.
   std::vector<Rowset> path;
@@ -42,8 +42,8 @@ struct ViewRequest {
 // table's history is kInvalidTimestamp, with the oldest that can be read.
 Result<std::vector<TableView>> ViewTables(Node& node, std::span<const ViewRequest> requests);
 
-// The table's buckets that have been written, each with its partition's values.
-Result<std::vector<std::pair<std::shared_ptr<Bucket>, std::vector<std::string>>>> BucketsOf(
-    Node& node, const TableInfo& table);
+// Of one of this node's own, with no regard to transactions. It lacks its partition's values.
+Result<std::shared_ptr<BucketView>> ViewBucket(Node& node, std::shared_ptr<Bucket> bucket,
+                                               std::optional<Timestamp> at);
 
 }  // namespace freshet

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <set>
 
-#include "table/commit_record.h"
-#include "table/committer.h"
 #include "table/markers.h"
-#include "table/turns.h"
+#include "table/storage.h"
 
 namespace freshet {
 
@@ -29,12 +26,15 @@ class Transaction {
   [[nodiscard]] const Staging& staging() const { return staging_; }
 
   std::vector<Marker> markers;
+  // Markers that other nodes must not have changed. The commit fails with kInUse for one that
+  // should be missing, and with kConflict for any other.
+  std::vector<Marker> expected;
   // If set, the commit fails with kConflict unless each key that it writes has a row from before
   // the offset that this gives for its bucket.
   std::function<Offset(const BucketId&)> read_before;
 
  private:
-  friend class Transactions;
+  friend class LocalTransactions;
 
   Transactions& owner_;
   int64_t id_;
@@ -43,78 +43,72 @@ class Transaction {
   bool keep_file_ = false;
 };
 
-// Commits transactions, and finishes them after a crash. Thread-safe.
+// Commits transactions. Thread-safe.
 //
 // A commit is synced whatever log.durability says. One that fails with kUnfinished has happened,
-// and its rows appear once the disk takes them. After kIo only a restart tells.
+// and its rows appear once their buckets take them. After kIo it may have happened or not.
 class Transactions {
  public:
-  // The references outlive it. `make_room` keeps the rows of keyed tables within their memory.
-  Transactions(Storage& storage, BucketMap& buckets, Committer& committer,
-               std::function<void()> make_room);
-  // Call it once the buckets have been recovered.
-  Status Recover();
+  static constexpr std::string_view kPreparedPrefix = "prepared/";
+  // The marker that says from which commit record on there may be work left.
+  static constexpr auto kSettledKey = "settled";
+
+  // `storage` outlives it.
+  explicit Transactions(Storage& storage)
+      : storage_(storage), folder_(storage.settings.data_dir + "/staged") {}
+  virtual ~Transactions() = default;
 
   Result<std::unique_ptr<Transaction>> Begin();
   // Creates the partitions that are missing. Returns once readers see the rows.
-  Status Commit(Transaction& transaction);
+  virtual Status Commit(Transaction& transaction) = 0;
+  // In a transaction of their own.
+  Status CommitMarkers(std::vector<Marker> markers, std::vector<Marker> expected = {});
   // Makes the transaction durable without committing it, and sets its markers now. Until `expiry`
   // it can be resumed, after a restart too.
-  Status Prepare(Transaction& transaction, Timestamp expiry);
+  virtual Status Prepare(Transaction& transaction, Timestamp expiry) = 0;
   // Null if none is prepared with that id, and kBusy while another thread has it.
-  Result<std::unique_ptr<Transaction>> Resume(int64_t id);
+  virtual Result<std::unique_ptr<Transaction>> Resume(int64_t id) = 0;
   // Sets the markers of a prepared transaction, and forgets its parts.
-  Status Abort(Transaction& transaction);
+  virtual Status Abort(Transaction& transaction) = 0;
 
-  // Calls `cut` while no transaction is partly in these tables' logs.
-  Status Between(std::vector<TableId> tables, const std::function<Status()>& cut);
-  // Whether upserts to the table should wait, for an UPDATE that is being committed.
-  [[nodiscard]] bool Fenced(TableId table) const;
-  [[nodiscard]] bool AnyFenced() const { return fence_count_ > 0; }
+  // Takes a job from whichever node has run it. Returns what its transactions are to expect, so
+  // that they fail once another has claimed it.
+  Result<std::vector<Marker>> Claim(std::string_view job);
+  // Removes what that has stored, when it is committed.
+  [[nodiscard]] static Marker Unclaim(std::string_view job);
+
+  // Calls `cut` while no transaction is partly in these tables' logs. It may call it again.
+  virtual Status Between(std::vector<TableId> tables, const std::function<Status()>& cut) = 0;
   // Fails with kBusy while the markers may lack those of a committed transaction.
-  [[nodiscard]] Status CheckFinished() const { return CheckNotStalled({}); }
-  [[nodiscard]] const Markers& markers() const { return markers_; }
+  [[nodiscard]] virtual Status CheckFinished() const = 0;
+  // One that has expired is found until it has been removed.
+  [[nodiscard]] virtual Result<std::optional<std::string>> FindMarker(std::string_view key) = 0;
 
-  // Notes that a restart need not look at the transactions that have finished. Returns the time
-  // from which it may look at logs. Only one thread may call this and Finish().
-  Timestamp Settle();
-  // Where the commit records that a restart would look at start.
-  [[nodiscard]] Offset settled() const { return settled_; }
-  // Tries again to write the transactions that the disk did not take.
-  Status Finish();
-  // Removes the markers that have expired, and staged files that have no transaction.
-  Status Sweep(const std::stop_token& stop = {});
+  // What recovery after a crash or a failover may look at: the commit records from that offset, and
+  // what was written to any log from that time.
+  struct Unsettled {
+    Offset records{};
+    Timestamp time;
+  };
+  // Only one thread may call it.
+  virtual Unsettled Settle() = 0;
 
- private:
+ protected:
   friend class Transaction;
 
-  Result<std::vector<CommitRecord::Destination>> Resolve(const Staging& staging);
-  Status CheckNotStalled(const std::set<TableId>& tables) const;
-  Status CommitMarkers(std::vector<Marker> markers);
-  // These run in the tables' turn.
-  void CommitTogether(const std::set<TableId>& tables, std::span<CommitRecord* const> records);
-  Status WriteRecords(std::span<CommitRecord* const> records);
-  Status Apply(std::span<CommitRecord* const> records);
-  void Forget(const CommitRecord& record);
+  [[nodiscard]] static std::string PreparedKey(int64_t id) {
+    return fmt::format("{}{}", kPreparedPrefix, id);
+  }
+  // The bucket of each target. It creates the partitions that are missing.
+  Result<std::vector<BucketId>> Locate(std::span<const Target> targets);
 
   Storage& storage_;
-  BucketMap& buckets_;
-  Committer& committer_;
-  std::function<void()> make_room_;
   const std::string folder_;
-  Markers markers_;
-  Turns<CommitRecord> turns_;
-  Offset settled_{};
-  Timestamp settled_time_;
-  std::atomic<int> fence_count_ = 0;
-
   mutable std::mutex mutex_;
   std::set<int64_t> open_;
-  std::map<int64_t, std::pair<Offset, Timestamp>>
-      unfinished_;  // Where each has its record, and when.
-  Offset records_end_{};
-  std::deque<CommitRecord> stalled_;
-  std::set<TableId> fenced_;
 };
+
+// Fails with kConflict unless each key of the batch has a row from before that offset.
+Status CheckUnchanged(class Bucket& bucket, std::string_view batch, Offset read_before);
 
 }  // namespace freshet

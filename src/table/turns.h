@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <span>
@@ -41,6 +43,26 @@ class Turns {
       follower->served = true;
       follower->changed.notify_one();
     }
+  }
+
+  // The same for a turn that lasts until what it returns is gone. That is null after the deadline.
+  std::shared_ptr<const void> Hold(std::set<TableId> tables,
+                                   std::chrono::steady_clock::time_point deadline =
+                                       std::chrono::steady_clock::time_point::max()) {
+    Waiter self{std::move(tables), nullptr};
+    std::unique_lock lock(mutex_);
+    waiting_.push_back(&self);
+    Grant();
+    if (!self.changed.wait_until(lock, deadline, [&] { return self.leads; })) {
+      waiting_.remove(&self);
+      Grant();
+      return nullptr;
+    }
+    return {this, [this, held = std::move(self.tables)](const void*) {
+              const std::scoped_lock ending(mutex_);
+              for (const TableId table : held) taken_.erase(table);
+              Grant();
+            }};
   }
 
  private:

@@ -5,6 +5,9 @@ be exactly 1, 2, 3 and so on, and a lookup's score says how recent it is.
 """
 
 import contextlib
+import http.client
+import itertools
+import json
 import threading
 import time
 from collections import defaultdict
@@ -12,9 +15,12 @@ from dataclasses import dataclass, field
 
 from tests.batches import kv_batch, log_batch, read_log, varint
 from tests.wire import RETRIED, Wire, WireError, checked
+from tools.warehouse import SqlError, Warehouse
 
 UPDATE_BEFORE = 2
 PATIENCE = 2
+# A server that is starting or stopping does not answer in JSON.
+UNAVAILABLE = (OSError, http.client.HTTPException, json.JSONDecodeError, SqlError)
 
 
 @dataclass
@@ -94,7 +100,7 @@ class Bucket:
                 offset = wire.produce(self.table, {self.index: log_batch(rows, writer, score - 1)})
                 self.history.offsets.append((offset, key, score))
             self.history.acknowledged[key] = score
-            time.sleep(0.01)
+            time.sleep(0.03)
 
         self._attempts(step, self._everywhere(), stop)
 
@@ -107,14 +113,14 @@ class Bucket:
             for key, before, found in zip(keys, least, self.scores(wire, keys), strict=True):
                 history.lookups.append((key, before, found))
                 history.shown[key] = max(history.shown[key], found)
-            time.sleep(0.02)
+            time.sleep(0.08)
 
         def fetch(wire):
             reply = wire.fetch(self.table, seen[0], wait_ms=100, bucket=self.index)
             if rows := new_rows(read_log(reply.records)):
                 history.fetched += rows
                 seen[0] = rows[-1][0] + 1
-            time.sleep(0.02)
+            time.sleep(0.08)
 
         self._attempts(look_up if self.keyed else fetch, iter(lambda: node.address, None), stop)
 
@@ -124,9 +130,74 @@ class Bucket:
         return [score_of(entry.value) for entry in checked(reply.buckets[0]).values]
 
 
+class Loads:
+    """Labelled loads that span the buckets of a log table and of a keyed one, through any node.
+
+    Load n of a loader has ROWS rows in the first, and then sets its ROWS keys in the second to n.
+    """
+
+    ROWS = 12
+    LOADERS = (0, 1, 2)
+
+    def __init__(self, cluster):
+        self.cluster, self.faults, self.last = cluster, [], {}
+        self.acknowledged = {(t, who): 0 for t in ("loaded", "latest") for who in self.LOADERS}
+        # A node that is away for long falls behind their logs, and is cloned.
+        options = "'bucket.num' = '3', 'table.replication.factor' = '3', 'table.log.ttl' = '1s'"
+        for table, key in (("loaded", ""), ("latest", ", PRIMARY KEY (who, i)")):
+            columns = f"who INT, n INT, i INT, pad STRING{key}"
+            cluster.any.db.sql(f"CREATE TABLE {table} ({columns}) WITH ({options})")
+
+    def _try(self, db, table, who, n):
+        """Returns whether it is known to be in. The last loader has two phases."""
+        pad = "x" * (30_000 if n % 20 == 0 else 1)
+        body = "".join(f"{who}\t{n}\t{i}\t{pad}\n" for i in range(self.ROWS))
+        label, two_phase = f"{table}-{who}-{n}", who == self.LOADERS[-1]
+        reply = db.try_load(table, body, label=label, two_phase_commit=two_phase)
+        self.last[who] = [reply["Message"]]
+        if two_phase:
+            decision = db.decide("commit", label=label)
+            self.last[who].append(decision["msg"])
+            return decision["status"] == "Success" or "already visible" in decision["msg"]
+        return reply["Status"] == "Success" or reply.get("ExistingJobStatus") == "FINISHED"
+
+    def write(self, who, stop):
+        nodes = itertools.cycle(self.cluster.nodes[who:] + self.cluster.nodes[:who])
+        for n, table in ((n, t) for n in itertools.count(1) for t in ("loaded", "latest")):
+            while self.acknowledged[table, who] < n:
+                if stop.wait(0.15):
+                    return
+                with contextlib.suppress(*UNAVAILABLE):
+                    if self._try(Warehouse(next(nodes).http, patience=PATIENCE), table, who, n):
+                        self.acknowledged[table, who] = n
+
+    def violations(self, db):
+        before = dict(self.acknowledged)
+        query = "SELECT '{0}', who, min(n), max(n), count(*), count(DISTINCT (n, i)) FROM {0}"
+        rows = db.sql(
+            " UNION ALL ".join(f"{query} GROUP BY who".format(t) for t in ("loaded", "latest"))
+        )
+        found = {(table, who): rest for table, who, *rest in rows}
+        for (table, who), least in before.items():
+            first, last, count, distinct = found.get((table, who), (0, 0, 0, 0))
+            wanted = self.ROWS * (last if table == "loaded" else min(last, 1))
+            if count > distinct:
+                yield f"doubled: {count - distinct} rows of loader {who} in {table}"
+            if distinct != wanted or (table == "latest" and first != last):
+                yield f"torn: loader {who} has {distinct} rows in {table}, of {first} to {last}"
+            if last < least:
+                yield f"lost: loader {who} has load {last} in {table}, after {least}"
+
+    def read(self, node, stop):
+        while not stop.wait(1.5):
+            with contextlib.suppress(*UNAVAILABLE):
+                found = list(self.violations(Warehouse(node.http, patience=PATIENCE)))
+                self.faults += [f"{text}, at {time.strftime('%X')}" for text in found]
+
+
 @contextlib.contextmanager
-def working(buckets, keys):
-    """Runs a writer for each key of each bucket, and a reader for each node."""
+def working(buckets, keys, loads):
+    """Runs a writer for each key of each bucket, the loaders, and readers for each node."""
     stop, failures, threads = threading.Event(), [], []
 
     def start(work, *arguments):
@@ -146,6 +217,9 @@ def working(buckets, keys):
                     start(bucket.write, key, wire.new_writer())
             for node in bucket.cluster.nodes:
                 start(bucket.read, node, keys)
+        for who, node in zip(loads.LOADERS, loads.cluster.nodes, strict=True):
+            start(loads.write, who)
+            start(loads.read, node)
         yield
     finally:
         stop.set()

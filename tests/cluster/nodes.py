@@ -11,6 +11,15 @@ from tools.server import BINARY, Server, free_ports
 from tools.warehouse import SqlError, Warehouse
 
 THREE = {"table.replication.factor": "3"}
+# What is past goes at once.
+BRISK = {
+    "kv.snapshot.interval": "100ms",
+    "kv.snapshot.num-retained": 1,
+    "log.retention.check-interval": "100ms",
+    "log.flush.offset.checkpoint-interval": "100ms",
+    "rowset.interval": "100ms",
+}
+COMMITS, MARKERS = "__freshet.commits", "__freshet.markers"
 
 
 class Node(Server):
@@ -31,6 +40,10 @@ class Node(Server):
             "http.listener": http,
         }
         super().__init__(cluster.folder / f"node{number}", own | settings)
+
+    @property
+    def db(self):
+        return Warehouse(self.http)
 
     @property
     def running(self):
@@ -84,8 +97,15 @@ class Cluster:
     def state(self):
         return json.loads(Warehouse(self.any.http).call("GET", "/v1/cluster"))
 
-    def buckets(self, table="t"):
-        return [each for each in self.state()["buckets"] if each["table"] == f"fluss.{table}"]
+    def buckets(self, table="t", part="buckets"):
+        name = table if "." in table else f"fluss.{table}"
+        return [each for each in self.state()[part] if each["table"] == name]
+
+    def clones(self, table="t"):
+        return self.buckets(table, "clones")
+
+    def other_than(self, *nodes):
+        return next(node for node in self.nodes if node.running and node not in nodes)
 
     def leader(self, table="t", bucket=0):
         return self[self.buckets(table)[bucket]["leader"]]
@@ -105,6 +125,14 @@ class Cluster:
                 and all(each["leader"] == each["replicas"][0] for each in state["buckets"])
             )
         )
+
+    @contextlib.contextmanager
+    def tagged(self, *servers):
+        """Meanwhile they lead and run nothing."""
+        with Wire(self.any.address) as wire:
+            wire.call("add_tag", servers=servers, tag=1)
+            yield
+            wire.call("remove_tag", servers=servers, tag=1)
 
     def create(self, name="t", properties=THREE, **options):
         with Wire(self.any.address) as wire:

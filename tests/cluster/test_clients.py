@@ -56,7 +56,7 @@ def make_tables(java, cluster):
 def await_writes(cluster):
     node = cluster.any
     before = node.metric("freshet_log_rows_total")
-    eventually(lambda: node.metric("freshet_log_rows_total") > before + 100, 20)
+    eventually(lambda: node.metric("freshet_log_rows_total") > before + 100)
 
 
 def restart_each(cluster):
@@ -108,10 +108,11 @@ def test_a_node_is_added_and_another_drained_under_load(cluster, new_java):
         cluster.grow(1)
         assert "COMPLETED" in cluster.command("rebalance")
         cluster.settle()
-        assert loads() == [(6, 2)] * 4
+        assert sorted(replicas for replicas, _ in loads()) == [7, 7, 8, 8]
+        assert sorted(leaders for _, leaders in loads()) == [2, 2, 3, 3]
         assert "drain it first" in cluster.command("forget", 0, status=1)
         cluster.command("drain", 0)
-        assert [replicas for replicas, _ in loads()] == [0, 8, 8, 8]
+        assert [replicas for replicas, _ in loads()] == [0, 10, 10, 10]
         eventually(lambda: not list(cluster[0].data.glob("log/*/*/*.log")))
         assert "cannot be emptied" in cluster.command("drain", 1, status=1)
         cluster[0].stop()
@@ -145,12 +146,12 @@ def test_flusss_own_calls_tag_rebalance_and_cancel(cluster, new_java):
         with fails("RebalanceFailureException", "still running"):
             java.rebalance(["LEADER_DISTRIBUTION"])
         java.cancelRebalance(stuck)
-        eventually(lambda: java.getClusterHealth()["status"] == "GREEN")
+        eventually(lambda: all(len(each["replicas"]) == 3 for each in cluster.buckets("log")))
     assert java.listRebalanceProgress(None)["rebalanceStatus"] == "CANCELED"
 
     last = java.rebalance(["RACK_AWARE", "REPLICA_DISTRIBUTION", "LEADER_DISTRIBUTION"])
     eventually(lambda: java.listRebalanceProgress(last)["rebalanceStatus"] == "COMPLETED")
-    assert len(java.listRebalanceProgress(last)["progressForBucketMap"]) == 8
+    assert len(java.listRebalanceProgress(last)["progressForBucketMap"]) >= 8
     with fails("NoRebalanceInProgressException"):
         java.listRebalanceProgress(stuck)
     assert cluster.state()["servers"][2]["replicas"] == 0

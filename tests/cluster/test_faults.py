@@ -1,6 +1,8 @@
 """Seeded faults under load. FRESHET_FAULT_SECONDS and FRESHET_FAULT_SEED choose another run."""
 
 import contextlib
+import copy
+import operator
 import os
 import random
 import shutil
@@ -10,14 +12,19 @@ import time
 import pytest
 
 from tests.batches import read_log
-from tests.cluster.history import Bucket, History, new_rows, working
-from tests.cluster.nodes import Cluster
+from tests.cluster.history import Bucket, History, Loads, new_rows, working
+from tests.cluster.nodes import BRISK, Cluster
 from tests.waiting import eventually
 from tests.wire import Wire, WireError
 from tools.etcd import Etcd
 
 KEYS = [1, 2]
-SETTINGS = {
+STALL_SECONDS = 60
+SETTINGS = BRISK | {
+    "kv.snapshot.interval": "500ms",
+    "log.retention.check-interval": "500ms",
+    "log.flush.offset.checkpoint-interval": "1s",
+    "rowset.interval": "500ms",
     "cluster.lease": "2s",
     "log.replica.min-in-sync-replicas-number": 2,
     "log.replica.max-lag-time": "2s",
@@ -127,14 +134,24 @@ FAULTS = [
 ]
 
 
-def await_writes(buckets):
-    before = [sum(bucket.history.acknowledged.values()) for bucket in buckets]
-    eventually(
-        lambda: all(
-            sum(bucket.history.acknowledged.values()) > count + 3
-            for bucket, count in zip(buckets, before, strict=True)
-        )
-    )
+def await_writes(buckets, loads):
+    def counts():
+        writes = [sum(bucket.history.acknowledged.values()) // 4 for bucket in buckets]
+        return [*writes, *loads.acknowledged.values()]
+
+    before = counts()
+    try:
+        eventually(lambda: all(map(operator.gt, counts(), before)), STALL_SECONDS)
+    except AssertionError:
+        # A writer whose rows have been lost is refused from then on.
+        cluster = loads.cluster
+        print(before, counts(), loads.last, cluster.command("status"), sep="\n")
+        for bucket in buckets:
+            history = copy.deepcopy(bucket.history)
+            leader = cluster.leader("keyed" if bucket.keyed else "log", bucket.index)
+            log = new_rows(read_log(leader.stored_log(bucket.table, bucket.index)))
+            assert list(history.violations(log))[:5] == []
+        raise
 
 
 def scores_at(node, bucket):
@@ -142,29 +159,31 @@ def scores_at(node, bucket):
         return bucket.scores(wire, KEYS)
 
 
-def check(cluster, buckets):
-    """Compares the replicas' files, and has each node lead in turn to show its keys."""
+def check(cluster, buckets, loads):
+    """Compares the replicas' files, and has each node lead in turn to show its rows."""
     cluster.settle()
+    assert loads.faults[:5] == []
     scores = {}
     for bucket in buckets:
 
         def logs(bucket=bucket):
             return {node.stored_log(bucket.table, bucket.index) for node in cluster.nodes}
 
-        eventually(lambda: len(logs()) == 1)
+        with contextlib.suppress(AssertionError):
+            eventually(lambda: len(logs()) == 1, 20)
+        assert len(logs()) == 1, "diverged: the replicas' logs differ"
         log = new_rows(read_log(logs().pop()))
         assert list(bucket.history.violations(log))[:5] == []
         last = {key: score for _, key, score in log}
         if bucket.keyed:
             assert bucket.history.lookups
             scores[bucket] = [last[key] for key in KEYS]
-    with Wire(cluster.any.address) as wire:
-        for node in cluster.nodes:
-            others = {"servers": [each.id for each in cluster.nodes if each is not node], "tag": 1}
-            wire.call("add_tag", **others)
+    for node in cluster.nodes:
+        with cluster.tagged(*(each.id for each in cluster.nodes if each is not node)):
+            cluster.until(lambda state, n=node.id: {b["leader"] for b in state["buckets"]} == {n})
             for bucket, expected in scores.items():
                 eventually(lambda at=(node, bucket), wanted=expected: scores_at(*at) == wanted)
-            wire.call("remove_tag", **others)
+            assert list(loads.violations(node.db)) == []
 
 
 def run(folder, seed, faults):
@@ -175,18 +194,22 @@ def run(folder, seed, faults):
         tables = {False: cluster.create("log", buckets=3)}
         tables[True] = cluster.create("keyed", key=["id"], buckets=3)
         buckets = [Bucket(cluster, tables[keyed], i, keyed) for keyed in tables for i in range(3)]
-        with working(buckets, KEYS):
-            await_writes(buckets)
+        loads = Loads(cluster)
+        cluster.settle()
+        with working(buckets, KEYS, loads):
+            await_writes(buckets, loads)
             for fault, seconds in faults(generator):
                 node = generator.choice(cluster.nodes)
                 print(f"{time.strftime('%X')} {fault.__name__} {node.id} for {seconds:.1f} s")
                 with fault(cluster, node):
                     time.sleep(seconds)
+                assert loads.faults[:5] == []
                 if generator.random() < 0.6:
-                    await_writes(buckets)
-            await_writes(buckets)
-        check(cluster, buckets)
+                    await_writes(buckets, loads)
+            await_writes(buckets, loads)
+        check(cluster, buckets, loads)
         print(sum(sum(each.history.acknowledged.values()) for each in buckets), "writes")
+        print(sum(loads.acknowledged.values()), "loads")
 
 
 def test_nothing_acknowledged_is_lost_or_stale(tmp_path):

@@ -8,8 +8,9 @@ import pytest
 
 from tests.batches import kv_batch, log_batch, stored, varint
 from tests.client import Client, event
-from tests.cluster.nodes import THREE, Cluster
+from tests.cluster.nodes import BRISK, THREE, Cluster
 from tests.cluster.test_replication import append, at_leader, ids, refused
+from tests.stream.topics import Query
 from tests.test_docs import blocks, run_script
 from tests.waiting import eventually
 from tests.wire import Wire, WireError, fetch_fields, frame
@@ -36,11 +37,40 @@ def test_a_single_nodes_data_becomes_the_first_node(empty, new_java):
     empty.grow(2)
     change = {"set": ["table.replication.factor", "3"]}
     new_java.connect(empty.bootstrap).alterTable("fluss.t", [change], False)
-    empty.until(lambda state: len(state["buckets"][0]["in_sync"]) == 3)
+    empty.until(lambda state: all(len(each["in_sync"]) == 3 for each in state["buckets"]))
     first.stop()
     found = at_leader(empty, lambda wire: wire.lookup(table, [varint(1), varint(2)]))
     assert found == [stored(event(1)), stored(event(2))]
     cannot_start(Server(first.data.parent), "belongs to a cluster")
+
+
+def test_its_labels_rollups_queries_and_old_rows_come_with_it(empty):
+    first = empty.new(BRISK)
+    with Server(first.data.parent, BRISK) as alone:
+        db = Warehouse(alone.http)
+        db.sql("CREATE TABLE t (id INT) WITH ('table.log.ttl' = '1s'); CREATE TABLE copy (id INT)")
+        db.sql("CREATE MATERIALIZED VIEW ids AS SELECT id, count(*) FROM t GROUP BY id")
+        query = Query(
+            db, "INSERT INTO copy SELECT id FROM t WITH ('starting.position' = 'earliest')"
+        )
+        db.load("t", "1", label="once")
+        query.until(written=1)
+        prepared = db.load("t", "2", two_phase_commit="true")["TxnId"]
+        eventually(lambda: not list(alone.data.glob("log/1/0/*00000.log")))
+    cannot_start(first, "two-phase loads that are open")
+    with alone:
+        db.decide("commit", txn_id=prepared)
+    first.start()
+    empty.grow(2, BRISK)
+    for table in ("t", "copy"):
+        empty[1].db.sql(f"ALTER TABLE {table} SET ('table.replication.factor' = '3')")
+    empty.until(lambda state: all(len(each["in_sync"]) == 3 for each in state["buckets"]))
+    first.stop()
+    db = empty[2].db
+    assert db.try_load("t", "1", label="once")["Status"] == "Label Already Exists"
+    db.load("t", "3")
+    assert db.sql("FROM ids ORDER BY id") == [[1, 1], [2, 1], [3, 1]]
+    eventually(lambda: db.sql("FROM copy ORDER BY id") == [[1], [2], [3]])
 
 
 def test_a_folder_joins_only_its_own_cluster_under_its_own_id(empty):
@@ -68,7 +98,6 @@ def test_a_folder_joins_only_its_own_cluster_under_its_own_id(empty):
         ({"cluster.etcd.endpoints": "https://127.0.0.1:1,127.0.0.1:2"}, "all endpoints"),
         ({"cluster.etcd.ssl.ca-file": "ca.pem"}, "https://"),
         ({"cluster.lease": "1s"}, "2 seconds to 5 minutes"),
-        ({"datalake.paimon.warehouse": "lake"}, "cannot tier"),
     ],
 )
 def test_settings_that_cannot_work_stop_the_start(empty, settings, text):
@@ -107,7 +136,7 @@ async def test_any_node_changes_the_catalog_and_all_see_it_at_once(cluster):
         assert cluster.state()["health"] == "GREEN"
         await other.admin.drop_database("shop", False, True)
         assert not await one.admin.database_exists("shop")
-    cluster.until(lambda state: state["servers"][0]["replicas"] < 5)
+    cluster.until(lambda state: state["servers"][0]["replicas"] < 7)
 
 
 def test_a_node_catches_up_after_etcd_has_compacted_what_it_missed(cluster):
@@ -170,10 +199,9 @@ def test_a_node_with_another_secret_is_sent_nothing(empty):
     empty.etcd.control("put", key, json.dumps(founding | {"secret": "another"}))
     stranger = empty.new().start()
     table = empty.create(properties={"table.replication.factor": "2"})
-    with Wire(first.address) as wire:
-        wire.produce(table, log_batch([event(1)]), acks=1)
-    eventually(lambda: "the cluster's secret" in first.log)
-    assert not stranger.stored_log(table)
+    at_leader(empty, lambda wire: wire.produce(table, log_batch([event(1)]), acks=1))
+    eventually(lambda: "the cluster's secret" in empty.leader().log)
+    assert not empty.other_than(empty.leader()).stored_log(table)
     assert founding["secret"] not in first.log + json.dumps(empty.state())
     stranger.kill()
     first.kill()
@@ -194,9 +222,7 @@ def test_tls_hides_the_rows_between_nodes(tmp_path, certificate, encrypted):
         assert (b"a telltale" in follower.inbound.seen) != encrypted
 
 
-def test_what_needs_a_single_node_says_so(empty, shared):
-    with pytest.raises(SqlError, match=r"^400.*need a single node"):
-        Warehouse(empty.new().start().http).sql("SELECT 1")
+def test_a_single_node_says_that_it_is_no_cluster(shared):
     with pytest.raises(SqlError, match=r"^400.*this is a single node"):
         Warehouse(shared.http).call("GET", "/v1/cluster")
     with Wire(shared.address) as wire, refused(2, "single node"):
@@ -210,5 +236,5 @@ def test_the_manuals_example_runs(empty):
     empty.grow(4, {name: value for name, value in given.items() if name not in own})
     empty.create(buckets=4, properties={})
     [script] = blocks("docs/cluster.md", "sh")
-    assert "4 buckets" in run_script(script, empty.any, empty.folder)
-    assert [each["replicas"] for each in empty.state()["servers"]] == [4, 4, 4, 0]
+    assert "6 buckets" in run_script(script, empty.any, empty.folder)
+    assert [each["replicas"] for each in empty.state()["servers"]] == [6, 6, 6, 0]

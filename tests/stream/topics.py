@@ -93,11 +93,11 @@ def create_store(db, address, name="events", more=""):
 
 class Query:
     def __init__(self, db, statement):
-        self._db = db
+        self.db = db
         [[self.id, _]] = db.sql(statement)
 
     def status(self):
-        [status] = self._db.records(f"DESCRIBE QUERY {self.id}")
+        [status] = self.db.records(f"DESCRIBE QUERY {self.id}")
         return status
 
     def until(self, **wanted):

@@ -129,7 +129,7 @@ class Kafka final : public Sink {
     Status Truncate(const Destination& /*to*/) override { return NoRecord(); }
     Status Commit(std::vector<Marker> markers) override {
       TRY(Drain());
-      return CommitMarkers(sink_.context_.node, std::move(markers));
+      return CommitMarkers(sink_.context_, std::move(markers));
     }
 
    private:

@@ -20,10 +20,8 @@ Result<std::unique_ptr<Sink>> OpenSink(const SinkContext& context) {
   return type == "fluss" ? NewTableSink(context) : NewValuesSink(context);
 }
 
-Status CommitMarkers(Node& node, std::vector<Marker> markers) {
-  const auto transaction = TRY(node.transactions().Begin());
-  transaction->markers = std::move(markers);
-  return node.transactions().Commit(*transaction);
+Status CommitMarkers(const SinkContext& context, std::vector<Marker> markers) {
+  return context.node.transactions().CommitMarkers(std::move(markers), context.claim);
 }
 
 }  // namespace freshet::cdc

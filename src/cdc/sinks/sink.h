@@ -77,6 +77,7 @@ struct SinkContext {
   Monitor& monitor;
   const Printer& print;
   std::stop_token stop;
+  std::vector<Marker> claim;  // What its transactions expect.
 };
 
 Result<std::unique_ptr<Sink>> OpenSink(const SinkContext& context);
@@ -85,6 +86,6 @@ Result<std::unique_ptr<Sink>> OpenKafkaSink(const SinkContext& context);
 std::unique_ptr<Sink> NewValuesSink(const SinkContext& context);
 
 // In a transaction of their own.
-Status CommitMarkers(Node& node, std::vector<Marker> markers);
+Status CommitMarkers(const SinkContext& context, std::vector<Marker> markers);
 
 }  // namespace freshet::cdc

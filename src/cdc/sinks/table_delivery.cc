@@ -105,6 +105,7 @@ class TableDelivery final : public Delivery {
   Status Commit(std::vector<Marker> markers) override {
     TRY(Drain());
     transaction_->markers = std::move(markers);
+    transaction_->expected = context_.claim;
     return node_.transactions().Commit(*transaction_);
   }
 
@@ -181,13 +182,7 @@ class TableDelivery final : public Delivery {
     for (const auto& [bucket, partition] : TRY(BucketsOf(node_, *table.info))) {
       Deletions deletions(*transaction_, table.format.schema_id,
                           {table.info->id, boost::join(partition, "$"), bucket->id().index});
-      Status status;
-      const auto remove = [&](const KeyStore::Row& row) {
-        status = deletions.Add(row.key);
-        return status.has_value();
-      };
-      TRY(TRY(node_.Capture(*bucket))->Visit(remove));
-      TRY(status);
+      TRY(VisitKeys(node_, bucket->id(), [&](std::string_view key) { return deletions.Add(key); }));
       TRY(deletions.Finish());
     }
     return {};
@@ -237,7 +232,7 @@ Result<bool> TableDestination::Find(Node& node, std::span<Value> row, Arena& are
   TRY(stored_key.Encode(row, bytes));
   const int32_t number = BucketOf(row);
   for (const std::optional<PartitionId> place : places) {
-    const auto bucket = TRY(node.buckets().Find({info.id, place, number}));
+    const auto bucket = TRY(FindBucket(node, {info.id, place, number}));
     std::string_view value;
     TRY(bucket->Lookup(std::array<std::string_view, 1>{bytes}, [&](std::string_view found) {
       return value = arena.Keep(found), Status();

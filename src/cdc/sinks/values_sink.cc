@@ -73,7 +73,7 @@ class Values final : public Sink {
       return sink_.PrintEvent("TruncateTable", to.name, "");
     }
     Status Commit(std::vector<Marker> markers) override {
-      return CommitMarkers(sink_.context_.node, std::move(markers));
+      return CommitMarkers(sink_.context_, std::move(markers));
     }
 
    private:

@@ -258,3 +258,8 @@ Result<std::unique_ptr<Etcd>> Etcd::Open(const Settings& settings) {
 }
 
 }  // namespace freshet::cluster
+
+#if !defined(NDEBUG) || defined(ABSL_HAVE_THREAD_SANITIZER)
+// Abseil's header expects this of its library, whose release build has it only inline, and empty.
+void absl::Mutex::Dtor() {}
+#endif

@@ -26,11 +26,11 @@ std::vector<Etcd::Entry> Under(const std::map<std::string, Etcd::Entry>& entries
 Result<std::shared_ptr<Mirror>> Mirror::Open(std::unique_ptr<Etcd> etcd,
                                              const std::function<bool()>& interrupted) {
   std::shared_ptr<Mirror> mirror(new Mirror(std::move(etcd)));
-  for (std::string told;; std::this_thread::sleep_for(Millis(200))) {
+  for (bool told = false;; std::this_thread::sleep_for(Millis(200))) {
     const Status loaded = mirror->Reload();
     if (loaded) break;
     if (loaded.error().code != Errc::kBusy || interrupted()) return std::unexpected(loaded.error());
-    if (std::exchange(told, loaded.error().message) != told) spdlog::warn("waiting for {}", told);
+    if (!std::exchange(told, true)) spdlog::warn("waiting for {}", loaded.error().message);
   }
   mirror->thread_ = std::jthread(std::bind_front(&Mirror::Run, mirror.get()));
   return mirror;

@@ -73,10 +73,6 @@ Result<EtcdStore::Outcome> EtcdStore::Attempt(const std::function<Status(Changes
   return outcome;
 }
 
-int32_t EtcdStore::CountServers() const {
-  const auto layout = layout_.Get();
-  const auto stays = [](const Server& server) { return server.tag != Tag::kPermanentOffline; };
-  return static_cast<int32_t>(std::ranges::count_if(layout->servers | std::views::values, stays));
-}
+int32_t EtcdStore::CountServers() const { return layout_.Get()->CountStaying(); }
 
 }  // namespace freshet::cluster

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -19,7 +20,7 @@ namespace {
 
 constexpr int32_t kPeerVersion = 1;
 constexpr Millis kGreetingTimeout{2000};
-constexpr uint32_t kMaxMessageBytes = 256 << 20;
+constexpr uint32_t kMaxMessageBytes = 1 << 30;
 constexpr size_t kTlsPieceBytes = 256 << 10;
 
 std::unexpected<Error> Broken(ssize_t outcome) {
@@ -61,7 +62,8 @@ Channel::Channel(int socket, const std::stop_token& stop) : socket_(socket) {
   };
   set(IPPROTO_TCP, TCP_NODELAY, 1);
   set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, 30);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 10);
+  set(IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
   set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
   SetTimeout(SO_SNDTIMEO, kGreetingTimeout);
   SetTimeout(SO_RCVTIMEO, kGreetingTimeout);
@@ -173,6 +175,7 @@ Status Channel::Send(const google::protobuf::MessageLite& message,
   Put<uint32_t>(buffer_, message.ByteSizeLong());
   if (!message.AppendToString(&buffer_)) return Fail(Errc::kTooLarge, "a message is too large");
   TRY(Write(buffer_, !following.empty()));
+  if (buffer_.capacity() > kTlsPieceBytes * 2) std::string().swap(buffer_);
   for (const LogSlice& slice : following) TRY(Write(slice));
   return {};
 }
@@ -189,6 +192,17 @@ Status Channel::Read(std::span<char> into) {
   return {};
 }
 
+bool Channel::IsQuiet(Millis wait) const {
+  pollfd watched{.fd = socket_, .events = POLLIN};
+  return (!tls_ || SSL_pending(tls_.get()) == 0) &&
+         poll(&watched, 1, static_cast<int>(wait.count())) <= 0;
+}
+
+Status Channel::Await(const std::function<Status()>& go_on) {
+  while (IsQuiet(Millis(100))) TRY(go_on());
+  return {};
+}
+
 Status Channel::Receive(google::protobuf::MessageLite& message) {
   std::array<char, sizeof(uint32_t)> prefix{};
   TRY(Read(prefix));
@@ -196,7 +210,9 @@ Status Channel::Receive(google::protobuf::MessageLite& message) {
   if (size > kMaxMessageBytes) return Fail(Errc::kTooLarge, "a message has {} bytes", size);
   buffer_.clear();
   TRY(Read({Extend(buffer_, size), size}));
-  if (message.ParseFromString(buffer_)) return {};
+  const bool parsed = message.ParseFromString(buffer_);
+  if (buffer_.capacity() > kTlsPieceBytes * 2) std::string().swap(buffer_);
+  if (parsed) return {};
   return Fail(Errc::kMalformed, "a message is malformed");
 }
 

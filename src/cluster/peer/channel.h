@@ -40,6 +40,10 @@ class Channel {
   [[nodiscard]] ServerId peer() const { return peer_; }
   Status Send(const google::protobuf::MessageLite& message,
               std::span<const LogSlice> following = {});
+  // Waits until there is something to receive, and asks `go_on` now and then.
+  Status Await(const std::function<Status()>& go_on);
+  // Whether it has neither been sent anything nor closed.
+  [[nodiscard]] bool IsQuiet(Millis wait = {}) const;
   Status Receive(google::protobuf::MessageLite& message);
   Status Read(std::span<char> into);
 

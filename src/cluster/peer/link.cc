@@ -30,6 +30,7 @@ void Describe(const Reign::Order& order, pb::Request::Part& part) {
   }
   probe.set_writers(order.probe->writers);
   probe.set_may_erase(order.may_erase);
+  probe.set_lossless_since(order.probe->lossless_since);
 }
 
 }  // namespace
@@ -110,7 +111,7 @@ void Link::Exchange(std::span<const std::shared_ptr<Reign>> reigns, const std::s
   }
   for (const auto& [sent, part] : std::views::zip(orders, response.parts())) {
     if (part.error().empty()) {
-      sent.first->Heard(to_, sent.second, Offset{part.end()});
+      sent.first->Heard(to_, sent.second, Offset{part.end()}, part.incomplete());
     } else {
       sent.first->Missed(to_, part.error(), part.lasting());
     }

@@ -1,12 +1,8 @@
 #include "cluster/peer/peer_server.h"
 
-#include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include <ranges>
-
-#include "peer/peer.pb.h"
-#include "wire/error_code.h"
+#include "cluster/peer/intake.h"
 
 namespace freshet::cluster {
 namespace {
@@ -14,140 +10,75 @@ namespace {
 constexpr int kMaxUnproven = 64;
 constexpr size_t kMaxKeptBuffer = 8 << 20;
 
-Bucket::History HistoryOf(const pb::Request::Probe& probe) {
-  Bucket::History history{{Offset{probe.start()}}, probe.writers()};
-  for (const auto& run : probe.runs())
-    history.lineage.runs.emplace_back(run.epoch(), Offset{run.end()});
-  return history;
-}
-
-// One request of a leader.
-class Intake {
+// One connection's calls, and what its present talk holds.
+class Conversation {
  public:
-  Intake(const Context& context, Channel& channel, const pb::Request& request, std::string& buffer)
-      : context_(context),
-        node_(context.node),
-        channel_(channel),
-        request_(request),
-        buffer_(buffer) {}
+  Conversation(Calls& calls, Channel& channel) : calls_(calls), channel_(channel) {}
+  Conversation(const Conversation&) = delete;
+  Conversation& operator=(const Conversation&) = delete;
+  ~Conversation() { LetGo(); }
 
-  Status Run(const std::stop_token& stop) {
-    const auto layout = context_.layout.Get();
-    for (const pb::Request::Part& part : request_.parts()) {
-      const uint64_t size = part.batches_size() + part.annex_size();
-      buffer_.clear();
-      TRY(channel_.Read({Extend(buffer_, size), size}));
-      replicas_.push_back(Find(*layout, part));
-      if (replicas_.back() && !part.has_probe())
-        Note(replicas_.back(), Deliver(**replicas_.back(), part));
-    }
-    if (std::ranges::any_of(request_.parts(), &pb::Request::Part::has_probe)) MatchLeader();
-    Checkpointer::Buckets found;
-    for (const auto& replica : replicas_) {
-      if (replica) found.push_back(*replica);
-    }
-    Status durable;
-    if (context_.settings().durability == Durability::kSync)
-      durable = node_.committer().CommitNow(found);
-    TRY(channel_.Send(Answer(durable)));
-    // The leader's next request waits for this, so the keys never fall far behind.
-    for (const std::shared_ptr<Bucket>& replica : found) {
-      for (bool done = !replica->keyed(); !done && !stop.stop_requested(); node_.MakeRoomForRows())
-        done = replica->CatchUpKeys();
-    }
+  // A caller that has been paused must not hold up the others.
+  Status AwaitRequest() {
+    if (!held_) return {};
+    return channel_.Await([&]() -> Status {
+      const auto layout = calls_.context.layout.Get();
+      const Member* caller = layout->FindMember(channel_.peer());
+      if (caller && caller->session == session_) return {};
+      return Fail(Errc::kCancelled, "the caller's session has ended");
+    });
+  }
+
+  Status Answer(const pb::Request::Call& call) {
+    if (call.checksum() != Crc32c(call.body()))
+      return Fail(Errc::kChecksumMismatch, "a call has changed on the way");
+    session_ = call.session();
+    if (!std::exchange(engaged_, true)) ++calls_.engaged;
+    Result<std::string> outcome = calls_.Answer(call.method(), call.body(), held_);
+    pb::Response response;
+    pb::Response::Answer& answer = *response.mutable_answer();
+    if (!outcome) answer.set_error(std::to_underlying(outcome.error().code));
+    answer.set_body(outcome ? *std::move(outcome) : outcome.error().message);
+    answer.set_checksum(Crc32c(answer.body()));
+    answer.set_revision(calls_.context.mirror.newest());
+    answer.set_holds(held_ != nullptr);
+    TRY(channel_.Send(response));
+    if (!held_) LetGo();
     return {};
   }
 
+  void LetGo() {
+    held_.reset();
+    if (std::exchange(engaged_, false)) --calls_.engaged;
+  }
+
  private:
-  using Replica = Result<std::shared_ptr<Bucket>>;
-
-  static void Note(Replica& replica, const Status& status) {
-    if (!status) replica = std::unexpected(status.error());
-  }
-
-  Replica Find(const Layout& layout, const pb::Request::Part& part) {
-    const Placement* placement = layout.FindPlacement({part.owner(), part.bucket()});
-    if (!placement || placement->leader != channel_.peer() || placement->epoch != part.epoch() ||
-        !std::ranges::contains(placement->replicas, context_.self()))
-      return Fail(Errc::kNotLeader, "server {} does not follow it in epoch {}", context_.self(),
-                  part.epoch());
-    std::shared_ptr<Bucket> bucket = TRY(node_.buckets().FindAny(placement->bucket));
-    bucket->Follow(part.epoch());
-    return bucket;
-  }
-
-  Status Deliver(Bucket& bucket, const pb::Request::Part& part) {
-    const std::string_view bytes = buffer_;
-    return bucket.Receive(part.epoch(),
-                          {part.batches_epoch(), bytes.substr(0, part.batches_size()),
-                           bytes.substr(part.batches_size()), Offset{part.committed()}});
-  }
-
-  // Most logs need no cut, and so need not wait for a checkpoint that is under way.
-  void MatchLeader() {
-    const auto match = [&](Bucket::MayCut may_cut) {
-      Checkpointer::Buckets cut;
-      for (const auto& [part, replica] : std::views::zip(request_.parts(), replicas_)) {
-        if (!replica || !part.has_probe()) continue;
-        const std::shared_ptr<Bucket> bucket = *replica;
-        const Result<Bucket::Match> found =
-            bucket->MatchLeader(part.epoch(), HistoryOf(part.probe()), may_cut);
-        if (found == Bucket::Match::kDiverged) cut.push_back(bucket);
-        if (found == Bucket::Match::kHopeless || (!found && found.error().code == Errc::kDamaged)) {
-          Note(replica,
-               Renew(bucket, part.probe(),
-                     found ? "its log does not lead up to the leader's" : found.error().message));
-        } else if (!found) {
-          Note(replica, std::unexpected(found.error()));
-        }
-      }
-      return cut;
-    };
-    if (match(Bucket::MayCut::kNo).empty()) return;
-    const Status cut = node_.checkpointer().Cut([&] { return match(Bucket::MayCut::kYes); });
-    for (Replica& replica : replicas_) Note(replica, cut);
-  }
-
-  Status Renew(const std::shared_ptr<Bucket>& bucket, const pb::Request::Probe& probe,
-               const std::string& why) {
-    if (!probe.may_erase()) return Fail(Errc::kDamaged, "{}", why);
-    spdlog::warn("bucket {} of table {} is copied anew: {}", bucket->id().index,
-                 bucket->table()->info->path, why);
-    const Status erasing = Fail(Errc::kBusy, "it is being copied anew");
-    node_.Erase(bucket, erasing.error());
-    return erasing;
-  }
-
-  [[nodiscard]] pb::Response Answer(const Status& durable) const {
-    pb::Response response;
-    for (const auto& [part, replica] : std::views::zip(request_.parts(), replicas_)) {
-      const Result<Offset> end =
-          durable.and_then([&] { return replica; }).and_then([&](const auto& bucket) {
-            return bucket->Acknowledge(part.epoch());
-          });
-      pb::Response::Part& answer = *response.add_parts();
-      if (end) {
-        answer.set_end(std::to_underlying(*end));
-        continue;
-      }
-      using enum Errc;
-      answer.set_error(FlussErrorMessage(end.error()));
-      answer.set_lasting(!std::ranges::contains(
-          std::array{kNotLeader, kBusy, kOffsetOutOfRange, kTableMissing, kPartitionMissing},
-          end.error().code));
-    }
-    return response;
-  }
-
-  const Context& context_;
-  Node& node_;
+  Calls& calls_;
   Channel& channel_;
-  const pb::Request& request_;
-  std::string& buffer_;
-  std::vector<Replica> replicas_;  // One for each part.
+  Calls::Held held_;
+  int64_t session_ = 0;
+  bool engaged_ = false;
 };
 
 }  // namespace
+
+Status PeerServer::Serve(Channel& channel, const std::stop_token& stop) {
+  Conversation conversation(calls_, channel);
+  for (std::string buffer;;) {
+    TRY(conversation.AwaitRequest());
+    pb::Request request;
+    TRY(channel.Receive(request));
+    TRY(context_.mirror.Await(request.revision()));
+    if (request.settle()) settle_(request.revision());
+    if (request.let_go()) {
+      conversation.LetGo();
+    } else {
+      TRY(request.has_call() ? conversation.Answer(request.call())
+                             : TakeIn(context_, channel, request, buffer, stop));
+    }
+    if (buffer.capacity() > kMaxKeptBuffer) std::string().swap(buffer);
+  }
+}
 
 void PeerServer::Accept(int socket) {
   const std::scoped_lock lock(mutex_);
@@ -160,15 +91,7 @@ void PeerServer::Accept(int socket) {
   const auto serve = [this, socket](const std::stop_token& stop) -> Status {
     Result<std::unique_ptr<Channel>> accepted = Channel::Accept(socket, context_.credentials, stop);
     --unproven_;
-    const std::unique_ptr<Channel> channel = TRY(std::move(accepted));
-    for (std::string buffer;;) {
-      pb::Request request;
-      TRY(channel->Receive(request));
-      TRY(context_.mirror.Await(request.revision()));
-      if (request.settle()) settle_(request.revision());
-      TRY(Intake(context_, *channel, request, buffer).Run(stop));
-      if (buffer.capacity() > kMaxKeptBuffer) std::string().swap(buffer);
-    }
+    return Serve(*TRY(std::move(accepted)), stop);
   };
   Served& served = served_.emplace_back();
   served.thread = std::jthread([serve, &served](const std::stop_token& stop) {

@@ -2,17 +2,17 @@
 
 #include <list>
 
-#include "cluster/context.h"
+#include "cluster/peer/calls.h"
 
 namespace freshet::cluster {
 
-// Serves other nodes, each connection on a thread of its own: as their follower, and when they wait
-// for this node to have acted on a revision. Thread-safe.
+// Serves other nodes, each connection on a thread of its own: as their follower, for their calls,
+// and when they wait for this node to have acted on a revision. Thread-safe.
 class PeerServer {
  public:
   // `settle` waits until the node has acted on a revision.
-  PeerServer(const Context& context, std::function<void(int64_t)> settle)
-      : context_(context), settle_(std::move(settle)) {}
+  PeerServer(Calls& calls, std::function<void(int64_t)> settle)
+      : calls_(calls), context_(calls.context), settle_(std::move(settle)) {}
 
   // Takes over the socket.
   void Accept(int socket);
@@ -23,6 +23,9 @@ class PeerServer {
     std::jthread thread;
   };
 
+  Status Serve(Channel& channel, const std::stop_token& stop);
+
+  Calls& calls_;
   const Context& context_;
   const std::function<void(int64_t)> settle_;
   std::atomic<int> unproven_ = 0;

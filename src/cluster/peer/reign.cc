@@ -36,13 +36,15 @@ void Reign::NotifyLinks() {
 }
 
 bool Reign::IsFit() const {
-  return !bucket_->progress().unfit && context_.node.storage().gate.CheckOpen();
+  const Bucket::Progress own = bucket_->progress();
+  return !own.unfit && !own.lacks_keys && context_.node.storage().gate.CheckOpen();
 }
 
 void Reign::Adopt(const Placement& placement, const Links& links) {
   // Whatever was proposed for an earlier revision can no longer be stored.
   if (std::exchange(revision_, placement.revision) == placement.revision) return;
   in_sync_ = static_cast<int32_t>(placement.in_sync.size());
+  lossless_since_ = placement.lossless_since;
   std::erase_if(followers_,
                 [&](const auto& entry) { return !contains(placement.replicas, entry.first); });
   for (const ServerId id : placement.replicas) {
@@ -51,7 +53,9 @@ void Reign::Adopt(const Placement& placement, const Links& links) {
     follower.link = &links(id);
     const bool counted = std::exchange(follower.counts, contains(placement.in_sync, id));
     if (follower.counts && !counted) follower.caught_up = steady_clock::now();
-    if (counted && !follower.counts) follower.caught_up = {};
+    // It may have left by itself, to be erased.
+    if (counted && !follower.counts)
+      follower = {.link = follower.link, .failing = follower.failing};
   }
   const std::scoped_lock lock(notifying_);
   links_.assign_range(followers_ | std::views::values | std::views::transform(&Follower::link));
@@ -72,10 +76,10 @@ Servers Reign::ChooseInSync(const Layout& layout, const Placement& placement) {
     const Member* member = layout.FindMember(id);
     if (!member || member->session != follower.session) follower.matched = false;
     if (follower.matched && follower.end >= bucket_->progress().end) follower.caught_up = now;
-    if (!member || member->leaving || follower.failing ||
+    if (member == nullptr || member->leaving || follower.failing ||
         now - follower.caught_up > context_.settings().max_replica_lag) {
       std::erase(chosen, id);
-    } else if (!contains(chosen, id) && follower.matched &&
+    } else if (!contains(chosen, id) && follower.matched && !follower.incomplete &&
                now - follower.caught_up < kCloseBehind) {
       // Commits wait for it from here on, so that it can catch up with them.
       follower.counts = true;
@@ -92,7 +96,7 @@ ServerId Reign::ChooseLeader(const Layout& layout, const Placement& next) const 
   const ServerId self = context_.self();
   const Member* member = layout.FindMember(self);
   const bool fit = IsFit();
-  const bool able = member && !member->leaving && contains(next.replicas, self) && fit;
+  const bool able = member != nullptr && !member->leaving && contains(next.replicas, self) && fit;
   auto candidates = next.replicas | std::views::filter([&](ServerId id) {
                       if (id == self) return able;
                       if (!fit)
@@ -120,7 +124,8 @@ std::optional<Etcd::Transaction> Reign::Tend(const Layout& layout, const Placeme
   bool stuck = false;
   for (const auto& [id, follower] : followers_) {
     if (now >= follower.next_try && layout.FindMember(id) &&
-        (!follower.matched || follower.end < progress.end || follower.told < progress.committed))
+        (!follower.matched || follower.incomplete || follower.end < progress.end ||
+         follower.told < progress.committed))
       follower.link->Notify(weak_from_this());
     stuck = stuck || (follower.counts && !contains(next.in_sync, id) &&
                       (!follower.matched || now - follower.caught_up >= kCloseBehind));
@@ -173,7 +178,15 @@ std::optional<Reign::Order> Reign::Next(ServerId to, int64_t session, uint64_t m
   const auto fill = [&]() -> Status {
     if (!follower.matched) {
       order.probe = TRY(bucket_->Describe(epoch_));
+      order.probe->lossless_since = lossless_since_;
       order.may_erase = !follower.counts;
+      follower.backlog = progress.end;
+    } else if (!follower.counts && follower.end < follower.backlog) {
+      // What has been written since is not held back, or it might never catch up.
+      order.shipment =
+          TRY(bucket_->Ship(epoch_, follower.end, std::min(max_bytes, context_.throttle.step())));
+      follower.next_try =
+          context_.throttle.Spend(order.shipment.batches.size() + order.shipment.annex.size());
     } else if (follower.end < progress.end) {
       order.shipment = TRY(bucket_->Ship(epoch_, follower.end, max_bytes));
     }
@@ -183,12 +196,13 @@ std::optional<Reign::Order> Reign::Next(ServerId to, int64_t session, uint64_t m
     follower.next_try = order.time + kRetryPause;
     return std::nullopt;
   }
-  if (follower.matched && follower.end >= progress.end && follower.told >= progress.committed)
+  if (follower.matched && !follower.incomplete && follower.end >= progress.end &&
+      follower.told >= progress.committed)
     return std::nullopt;
   return order;
 }
 
-void Reign::Heard(ServerId from, const Order& order, Offset end) {
+void Reign::Heard(ServerId from, const Order& order, Offset end, bool incomplete) {
   const std::scoped_lock lock(mutex_);
   const auto found = followers_.find(from);
   if (found == followers_.end()) return;
@@ -196,6 +210,7 @@ void Reign::Heard(ServerId from, const Order& order, Offset end) {
   follower.matched = true;
   follower.failing = follower.failing && order.probe && end < order.end;
   follower.end = end;
+  follower.incomplete = incomplete;
   follower.told = order.probe ? Offset{} : order.committed;
   if (end >= order.end) follower.caught_up = std::max(follower.caught_up, order.time);
   Publish();
@@ -212,6 +227,8 @@ void Reign::Missed(ServerId from, const std::string& why, bool lasting) {
   follower.matched = false;
   follower.next_try = steady_clock::now() + (lasting ? kLastingPause : kRetryPause);
   if (!lasting || std::exchange(follower.failing, true)) return;
+  // What it was sent may have been damaged here.
+  bucket_->suspect = true;
   spdlog::warn("server {} cannot follow bucket {} of table {}: {}", from, bucket_->id().index,
                bucket_->table()->info->path, why);
   wake_();

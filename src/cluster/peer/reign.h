@@ -37,7 +37,7 @@ class Reign : public std::enable_shared_from_this<Reign> {
 
   // For a link, which then gives the follower's answer.
   std::optional<Order> Next(ServerId to, int64_t session, uint64_t max_bytes);
-  void Heard(ServerId from, const Order& order, Offset end);
+  void Heard(ServerId from, const Order& order, Offset end, bool incomplete);
   void Missed(ServerId from, const std::string& why, bool lasting);
 
  private:
@@ -47,6 +47,8 @@ class Reign : public std::enable_shared_from_this<Reign> {
     bool matched = false;  // Whether `end` is its answer in that session, with no failure since.
     bool counts = false;
     bool failing = false;
+    bool incomplete = false;  // It is being cloned.
+    Offset backlog{};         // Where the log ended when it was matched.
     Offset end{};
     Offset told{};          // The committed offset.
     Lease::Time caught_up;  // It has all that the log had then.
@@ -73,6 +75,7 @@ class Reign : public std::enable_shared_from_this<Reign> {
   std::mutex mutex_;  // Taken before the bucket's lock.
   int64_t revision_ = 0;
   int32_t in_sync_ = 1;
+  int32_t lossless_since_ = 0;
   std::map<ServerId, Follower> followers_;
   std::optional<Lease::Time> resigned_;
 

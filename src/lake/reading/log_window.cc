@@ -41,7 +41,7 @@ Status AppendBatch(const TableFormat& format, const ArrowView& view, std::span<c
 
 }  // namespace
 
-Result<LakeBucket> LakeBucket::Of(Node& node, const LakeState& state, const Bucket& bucket) {
+Result<LakeBucket> LakeBucket::Of(Node& node, const LakeState& state, const BucketReader& bucket) {
   const BucketId& id = bucket.id();
   const PartitionValues partition =
       id.partition ? TRY(node.catalog().GetPartition(*id.partition)).values : PartitionValues();

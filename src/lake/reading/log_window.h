@@ -14,7 +14,7 @@ struct LogWindow {
 class LakeBucket {
  public:
   // The state outlives it.
-  static Result<LakeBucket> Of(Node& node, const LakeState& state, const Bucket& bucket);
+  static Result<LakeBucket> Of(Node& node, const LakeState& state, const BucketReader& bucket);
 
   // As many of the first of these offsets as fit about `max_bytes` before they are compressed.
   [[nodiscard]] Result<LogWindow> Read(const Table& table, OffsetRange offsets,

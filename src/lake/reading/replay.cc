@@ -47,13 +47,13 @@ Result<ScanResult> Cut(std::string_view batches, const Table& table, Offset from
 
 }  // namespace
 
-Offset Replay::Earliest(const Bucket& bucket, Offset log_start) {
+Offset Replay::Earliest(const BucketReader& bucket, Offset log_start) {
   const bool in_lake = !bucket.keyed() && bucket.tiered() > Offset{} &&
                        !bucket.table()->info->options.tiering.id.empty();
   return in_lake ? Offset{} : log_start;
 }
 
-Result<ScanResult> Replay::Read(const std::shared_ptr<Bucket>& bucket, Offset from,
+Result<ScanResult> Replay::Read(const std::shared_ptr<BucketReader>& bucket, Offset from,
                                 const ScanOptions& options, const std::weak_ptr<Watcher>& watcher) {
   const Key key(bucket->id().storage(), from);
   const std::scoped_lock lock(mutex_);
@@ -127,7 +127,7 @@ void Replay::Work() {
   }
 }
 
-Result<Offset> Replay::FindTime(const Bucket& bucket, Timestamp time, Offset end) {
+Result<Offset> Replay::FindTime(const BucketReader& bucket, Timestamp time, Offset end) {
   return Guarded([&]() -> Result<Offset> {
     const auto state = TRY(LakeState::Load(tables_, records_, bucket.table()->info));
     return TRY(LakeBucket::Of(node_, *state, bucket)).FindTime(time, end);

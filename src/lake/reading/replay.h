@@ -19,14 +19,14 @@ class Replay {
       : node_(node), records_(records), tables_(tables), stop_(std::move(stop)) {}
 
   // Where the bucket's rows start for a subscriber, given its log's own start.
-  static Offset Earliest(const Bucket& bucket, Offset log_start);
+  static Offset Earliest(const BucketReader& bucket, Offset log_start);
 
   // It does not wait. If the rows are not at hand it gives none, and tells `watcher` when they are.
-  Result<ScanResult> Read(const std::shared_ptr<Bucket>& bucket, Offset from,
+  Result<ScanResult> Read(const std::shared_ptr<BucketReader>& bucket, Offset from,
                           const ScanOptions& options, const std::weak_ptr<Watcher>& watcher);
   // The first offset before `end` that was written at or after `time`, or else `end`. It waits for
   // the lake.
-  Result<Offset> FindTime(const Bucket& bucket, Timestamp time, Offset end);
+  Result<Offset> FindTime(const BucketReader& bucket, Timestamp time, Offset end);
 
  private:
   using Time = std::chrono::steady_clock::time_point;
@@ -34,7 +34,7 @@ class Replay {
 
   // The batches from one offset on.
   struct Window {
-    std::shared_ptr<Bucket> bucket;
+    std::shared_ptr<BucketReader> bucket;
     std::shared_ptr<const Table> table;
     std::optional<Result<std::string>> batches;  // None until they have been read.
     Offset end{};

@@ -65,7 +65,7 @@ ChangeFeed::ChangeFeed(Node& node, const Job& job)
       shape_(table_.format.columns()),
       added_(AddedColumns(*job.table)) {}
 
-Result<bool> ChangeFeed::HasGap(Bucket& bucket, Offset held) const {
+Result<bool> ChangeFeed::HasGap(BucketReader& bucket, Offset held) const {
   const OffsetRange log = TRY(bucket.Bounds());
   const auto differs = [&](std::string_view how) {
     return Fail(Errc::kDamaged,
@@ -90,6 +90,7 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
   bool gaps = false;
   std::vector<std::shared_ptr<const BucketView>> views;
   TRY(node_.transactions().Between({info.id}, [&]() -> Status {
+    views.clear();
     for (auto& [bucket, partition] : TRY(BucketsOf(node_, info))) {
       const auto view = std::make_shared<BucketView>();
       view->pin = bucket->Pin();
@@ -113,14 +114,14 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
   if (TRY(node_.catalog().GetTable(info.id))->schema_id() != info.schema_id())
     return Fail(Errc::kConflict, "table {} has just been altered", info.path);
 
-  std::vector<std::shared_ptr<Bucket>> unsynced;
+  std::vector<std::pair<std::shared_ptr<BucketReader>, Offset>> read;
   for (std::shared_ptr<const BucketView> view : views) {
     const StorageId id = view->bucket->id().storage();
     const Offset begin = restarted.contains(id.owner) ? Offset{} : held.Of(id);
     if (view->tail.end == Offset{}) continue;
     plan.target.Set(id, view->tail.end);
     if (begin == view->tail.end) continue;
-    if (view->bucket->synced() < view->tail.end) unsynced.push_back(view->bucket);
+    read.emplace_back(view->bucket, view->tail.end);
     if (const auto pin = gaps ? view->bucket->Pin() : nullptr;
         pin && begin >= TRY(view->bucket->Bounds()).begin) {
       const auto log = std::make_shared<BucketView>();
@@ -131,7 +132,7 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
     plan.pieces.emplace_back(view->partition, id.bucket, begin, view->tail.end);
     pieces_.emplace_back(std::move(view), begin);
   }
-  if (!unsynced.empty()) TRY(node_.committer().CommitNow(std::move(unsynced)));
+  TRY(Secure(node_, read));
 
   // A partition that has been made again is another one.
   const auto owners = info.partitioned()
@@ -189,7 +190,7 @@ Status ChangeFeed::ReadPath(Chunk& chunk) {
 }
 
 Status ChangeFeed::ReadTail(Chunk& chunk) {
-  Bucket& bucket = *piece_->view->bucket;
+  BucketReader& bucket = *piece_->view->bucket;
   LogDecoder log(bucket, table_, shape_);
   log.on_set_aside = [&](OffsetRange batch, const Error& why) {
     spdlog::error("offsets {} to {} of bucket {} of table {} are not tiered: {}", batch.begin,

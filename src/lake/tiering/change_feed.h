@@ -25,7 +25,7 @@ class ChangeFeed {
   };
 
   // Whether a bucket's log no longer has all that the lake lacks.
-  [[nodiscard]] Result<bool> HasGap(Bucket& bucket, Offset held) const;
+  [[nodiscard]] Result<bool> HasGap(BucketReader& bucket, Offset held) const;
   Status ReadPath(Chunk& chunk);
   Status ReadTail(Chunk& chunk);
 

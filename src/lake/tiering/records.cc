@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "lake/json.h"
-#include "table/table_view.h"
 
 namespace freshet {
 namespace {
@@ -16,25 +15,29 @@ std::string KeyOf(TableId table) { return fmt::format("{}{}", kPrefix, table); }
 }  // namespace
 
 Status TieringRecords::Load() {
-  return Guarded([&]() -> Status {
-    for (const auto& [key, stored] : TRY(node_.storage().meta->Scan(kPrefix))) {
-      const Json json = Json::parse(stored);
-      TRY(CheckFormatVersion("a table's tiering record", json.at("version"), kRecordVersion));
-      const TableId table{std::stoll(key.substr(kPrefix.size()))};
-      const Progress progress = TRY(DecodeProgress(json.at("progress").get<std::string>()));
-      records_[table] = {progress, json.at("head"), json.at("snapshot"),
-                         Timestamp(Millis(json.at("time").get<int64_t>())), json.at("departed")};
-      Tell(table, progress);
-    }
-    return {};
-  });
+  following_ = TRY(node_.storage().shared->Follow(std::string(kPrefix), [this](auto changes) {
+    return Guarded([&] { return Absorb(changes); });
+  }));
+  return {};
 }
 
-void TieringRecords::Tell(TableId table, const Progress& progress) {
-  const auto info = node_.catalog().GetTable(table);
-  if (!info) return;
-  for (const auto& bucket : BucketsOf(node_, **info).value_or({}) | std::views::keys)
-    bucket->SetTiered(progress.Of(bucket->id().storage()));
+Status TieringRecords::Absorb(std::span<const MetaStore::Change> changes) {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, stored] : changes) {
+    const TableId table{std::stoll(key.substr(kPrefix.size()))};
+    TieringRecord record;
+    if (stored) {
+      const Json json = Json::parse(*stored);
+      TRY(CheckFormatVersion("a table's tiering record", json.at("version"), kRecordVersion));
+      record = {TRY(DecodeProgress(json.at("progress").get<std::string>())), json.at("head"),
+                json.at("snapshot"), Timestamp(Millis(json.at("time").get<int64_t>())),
+                json.at("departed")};
+    }
+    node_.storage().tiered.Set(table, record.progress.ends);
+    records_.erase(table);
+    if (stored) records_[table] = std::move(record);
+  }
+  return {};
 }
 
 TieringRecord TieringRecords::Of(const TableInfo& table) const {
@@ -45,32 +48,26 @@ TieringRecord TieringRecords::Of(const TableInfo& table) const {
              : TieringRecord();
 }
 
-Status TieringRecords::Set(const TableInfo& table, TieringRecord record) {
-  const std::scoped_lock storing(storing_);
-  // It may have left that lake table meanwhile.
-  if (TRY(node_.catalog().GetTable(table.id))->options.tiering.id != table.options.tiering.id)
-    return {};
+Status TieringRecords::Set(const TableInfo& table, const TieringRecord& record) {
   const Json json{{"version", kRecordVersion},
                   {"progress", Encode(record.progress)},
                   {"head", record.version},
                   {"snapshot", record.snapshot},
                   {"time", record.time.time_since_epoch().count()},
                   {"departed", record.has_departed}};
-  TRY(node_.storage().meta->Commit({{KeyOf(table.id), json.dump()}}));
-  Tell(table.id, record.progress);
-  const std::scoped_lock lock(mutex_);
-  records_[table.id] = std::move(record);
-  return {};
+  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+    if (!node_.Owns(TieringJob(table.id)))
+      return Fail(Errc::kCancelled, "another node tiers the table now");
+    // It may have left that lake table meanwhile.
+    if (TRY(node_.catalog().GetTable(table.id))->options.tiering.id == table.options.tiering.id)
+      changes = {{KeyOf(table.id), json.dump()}};
+    return {};
+  });
 }
 
 Status TieringRecords::Forget(TableId table) {
-  const std::scoped_lock storing(storing_);
   if (const std::scoped_lock lock(mutex_); !records_.contains(table)) return {};
-  TRY(node_.storage().meta->Commit({{KeyOf(table)}}));
-  Tell(table, {});
-  const std::scoped_lock lock(mutex_);
-  records_.erase(table);
-  return {};
+  return node_.storage().shared->Commit({{KeyOf(table)}});
 }
 
 Status TieringRecords::ForgetDropped() {

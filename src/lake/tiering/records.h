@@ -27,18 +27,21 @@ class TieringRecords {
 
   // Empty unless the table has been tiered to its present lake table.
   [[nodiscard]] TieringRecord Of(const TableInfo& table) const;
-  Status Set(const TableInfo& table, TieringRecord record);
+  Status Set(const TableInfo& table, const TieringRecord& record);
   // For a table that starts a new lake table, or is gone.
   Status Forget(TableId table);
   Status ForgetDropped();
 
  private:
-  void Tell(TableId table, const Progress& progress);
+  Status Absorb(std::span<const MetaStore::Change> changes);
 
   Node& node_;
-  std::mutex storing_;  // Taken before `mutex_`.
   mutable std::mutex mutex_;
   std::map<TableId, TieringRecord> records_;
+  SharedStore::Following following_;
 };
+
+// The name under which a node of a cluster has the tiering of a table.
+inline std::string TieringJob(TableId table) { return fmt::format("tiering/{}", table); }
 
 }  // namespace freshet

@@ -25,9 +25,9 @@ constexpr int kQuietConflicts = 3;
 constexpr uint64_t kJobFixedBytes = 24 << 20;
 
 // Where each bucket's log ends.
-Progress EndsOf(Node& node, const TableInfo& table) {
+Result<Progress> EndsOf(Node& node, const TableInfo& table) {
   Progress ends;
-  for (const auto& bucket : BucketsOf(node, table).value_or({}) | std::views::keys) {
+  for (const auto& [bucket, partition] : TRY(BucketsOf(node, table))) {
     if (const auto log = bucket->Bounds(); log && log->end > Offset{})
       ends.Set(bucket->id().storage(), log->end);
   }
@@ -97,13 +97,15 @@ bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
   }
   if (duty.lease || now < (kind == JobKind::kRound ? NextRound(table, state) : duty.not_before))
     return false;
+  if (kind == JobKind::kRound && !IsLed(node_, table.id)) return false;
   if (duty.wanted) return true;
   if (kind == JobKind::kUpkeep)
     return now >= duty.last_start + node_.storage().settings.lake_retention / 2 &&
            !records_.Of(table).progress.owner.empty();
   const TieringRecord record = records_.Of(table);
-  if (LagOf(node_, table, EndsOf(node_, table), record.progress) > 0 ||
-      IsOutdated(node_, table, record))
+  // If that fails, a round reports why.
+  if (const Result<Progress> ends = EndsOf(node_, table);
+      !ends || LagOf(node_, table, *ends, record.progress) > 0 || IsOutdated(node_, table, record))
     return true;
   duty.not_before = now + std::min<Millis>(table.options.tiering.freshness / 10, 1s);
   return false;
@@ -116,7 +118,7 @@ std::shared_ptr<Scheduler::Lease> Scheduler::Choose(const Claim& claim) {
   for (const auto& table : node_.catalog().AllTables()) {
     const TieringOptions& options = table->options.tiering;
     if (!options.enabled || !std::ranges::contains(claim.formats, options.format) ||
-        !IsDue(*table, claim.kind, now))
+        !node_.Owns(TieringJob(table->id)) || !IsDue(*table, claim.kind, now))
       continue;
     Duty& duty = StateOf(*table)[claim.kind];
     if (!claim.remote && now < remote_seen_[options.format] + kRemoteMemory) {
@@ -177,6 +179,8 @@ Result<std::vector<std::string>> Scheduler::Renew(const std::string& job) {
   if (!table || !(*table)->options.tiering.enabled ||
       (*table)->options.tiering.id != was->options.tiering.id)
     return Fail(Errc::kCancelled, "table {} is no longer tiered", was->path);
+  if (!node_.Owns(TieringJob(was->id)))
+    return Fail(Errc::kCancelled, "another node tiers table {} now", was->path);
   std::vector<std::string> jobs;
   for (const Duty& duty : states_.at(was->id).duties) {
     if (duty.lease) jobs.push_back(duty.lease->job.id);
@@ -285,7 +289,7 @@ Result<Batch> Scheduler::Next(const std::string& job) {
 }
 
 Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
-  const Progress goal = EndsOf(node_, table);
+  const Progress goal = TRY(EndsOf(node_, table));
   const Time asked = steady_clock::now();
   std::unique_lock lock(mutex_);
   for (bool first = true; !stop.stop_requested(); first = false) {
@@ -296,6 +300,8 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
     const TieringRecord record = records_.Of(*current);
     if (LagOf(node_, table, goal, record.progress) == 0 && !IsOutdated(node_, *current, record))
       return {};
+    if (!node_.Owns(TieringJob(table.id)))
+      return Fail(Errc::kNotLeader, "another node tiers table {} now", table.path);
     Duty& duty = StateOf(*current)[JobKind::kRound];
     if (duty.last_failure && duty.last_failure->first >= asked)
       return std::unexpected(duty.last_failure->second);
@@ -312,9 +318,11 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
 std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
   std::vector<TableStatus> statuses;
   for (const auto& table : node_.catalog().AllTables()) {
-    if (!table->options.tiering.enabled) continue;
+    if (!table->options.tiering.enabled || !node_.Owns(TieringJob(table->id))) continue;
     TableStatus& status = statuses.emplace_back(table, records_.Of(*table));
-    status.lag = LagOf(node_, *table, EndsOf(node_, *table), status.record.progress);
+    const bool led = IsLed(node_, table->id);
+    if (led)
+      status.lag = LagOf(node_, *table, EndsOf(node_, *table).value_or({}), status.record.progress);
     const std::scoped_lock lock(mutex_);
     State& state = StateOf(*table);
     status.running = state[JobKind::kRound].lease != nullptr;
@@ -322,6 +330,7 @@ std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
     status.failures = state.failures;
     status.setback =
         state[JobKind::kRound].setback.or_else([&] { return state[JobKind::kUpkeep].setback; });
+    if (!led) status.setback = {"a bucket has no leader", node_.storage().clock.Now()};
     if (status.lag > 0 && !status.running)
       status.next_round =
           node_.storage().clock.Now() +

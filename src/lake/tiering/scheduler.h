@@ -9,7 +9,8 @@ namespace freshet {
 
 class ChangeFeed;
 
-// Decides which table is tiered when, and by which worker. Thread-safe.
+// Decides which table is tiered when, and by which worker. In a cluster, each node has some of the
+// tables. Thread-safe.
 class Scheduler final : public Coordinator {
  public:
   struct TableStatus {
@@ -35,7 +36,7 @@ class Scheduler final : public Coordinator {
 
   // Returns once the lake has all that the table has now, or a round for that has failed.
   Status TierNow(const TableInfo& table, const std::stop_token& stop);
-  // Of the tables that have tiering on.
+  // Of the tables that have tiering on, and that this node has.
   std::vector<TableStatus> Statuses();
 
  private:

@@ -70,7 +70,7 @@ class Follower {
   }
 
  private:
-  Status Follow(Bucket& bucket) {
+  Status Follow(BucketReader& bucket) {
     const auto pin = bucket.Pin();
     const OffsetRange log = TRY(bucket.Bounds());
     Offset& position = positions_.try_emplace(bucket.id(), log.begin).first->second;

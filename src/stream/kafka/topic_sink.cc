@@ -17,6 +17,7 @@ class TopicSink final : public Sink {
         consumed_{"freshet-" + query.id, (same_store_ ? query.source : query.sink).topic} {}
 
   Status Open(const Context& context, const QueryDefinition& query, std::vector<Field> key) {
+    TRY(marker_.Claim());
     producer_ = TRY(OpenProducer(context, query.sink.store, consumed_.group, query.options));
     writer_ = TRY(TopicWriter::Open(context, *producer_, query.sink, std::move(key)));
     // Only now has the last transaction ended.

@@ -15,20 +15,22 @@ bool MaySee(Statement& statement, const QueryDefinition& query) {
       .has_value();
 }
 
-Status Show(Statement& statement, std::span<const std::shared_ptr<RunningQuery>> queries) {
+Status Show(Streams& streams, Statement& statement,
+            std::span<const std::shared_ptr<RunningQuery>> queries) {
   const auto number = Listing::Number;
   Listing listing{{"id", "state", "source", "sink", number("lag"), number("rate"), number("read"),
                    number("written"), number("skipped"), "error", "failed", "next_attempt", "owner",
-                   "query"}};
-  for (const auto& each : queries) {
-    const auto [query, state, counts, lag, rate, error, next_attempt] = each->MakeReport();
+                   "query", number("server")}};
+  for (const auto& [query, state, counts, lag, rate, error, next_attempt, server] :
+       streams.Reports(queries)) {
     if (!MaySee(statement, query)) continue;
     const Listing::Cell none;
-    listing.rows.push_back(
-        {query.id, fmt::to_string(state), format_as(query.source.path), format_as(query.sink.path),
-         lag ? *lag : none, rate, counts.read, counts.written, counts.skipped,
-         error ? error->error : none, error ? Listing::Time(error->time) : none,
-         next_attempt.transform(Listing::Time).value_or(none), query.owner.user, query.text});
+    listing.rows.push_back({query.id, fmt::to_string(state), format_as(query.source.path),
+                            format_as(query.sink.path), lag ? *lag : none, rate, counts.read,
+                            counts.written, counts.skipped, error ? error->error : none,
+                            error ? Listing::Time(error->time) : none,
+                            next_attempt.transform(Listing::Time).value_or(none), query.owner.user,
+                            query.text, server});
   }
   return statement.Reply(listing);
 }
@@ -37,13 +39,13 @@ Status ListQueries(Streams& streams, Statement& statement) {
   // DeltaStream lists the terminated ones only with 'all'.
   TRY(CheckKnown(TRY(ParseWith(statement.parser)), std::to_array<std::string_view>({"all"})));
   TRY(statement.parser.End());
-  return Show(statement, streams.Queries());
+  return Show(streams, statement, streams.Queries());
 }
 
 Status DescribeQuery(Streams& streams, Statement& statement) {
   const auto query = TRY(FindQuery(streams, statement, TRY(ParseLooseName(statement.parser))));
   TRY(statement.parser.End());
-  return Show(statement, std::array{query});
+  return Show(streams, statement, std::array{query});
 }
 
 Result<std::shared_ptr<RunningQuery>> ParseOwnQuery(Streams& streams, Statement& statement) {
@@ -59,7 +61,7 @@ Status Terminate(Streams& streams, Statement& statement) {
   TRY(statement.parser.End());
   QueryDefinition definition = query->definition();
   definition.terminated = true;
-  return streams.Change(*query, definition);
+  return streams.Change(definition);
 }
 
 Status Restart(Streams& streams, Statement& statement) {
@@ -84,7 +86,7 @@ Status Restart(Streams& streams, Statement& statement) {
   }
   TRY(CompleteFaultOptions(streams, statement, definition));
   TRY(MakeErrorTopic(streams.ContextOf(statement), definition));
-  return streams.Change(*query, definition);
+  return streams.Change(definition);
 }
 
 Status DropQuery(Streams& streams, Statement& statement) {

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "cdc/pipeline.h"
+#include "table/stored_jobs.h"
+
+namespace freshet::cdc {
+
+// The pipelines that are stored, each running if it is meant to. In a cluster, each node runs some
+// of them. Thread-safe.
+class Roster {
+ public:
+  using Handle = std::shared_ptr<Pipeline>;
+
+  // `sql` outlives it.
+  explicit Roster(Sql& sql) : sql_(sql), stored_(*sql.node().storage().shared, "pipeline/") {}
+  ~Roster();
+  Status Load();
+  // Resumes those that were running.
+  void Start();
+
+  // With what the other nodes now say of theirs.
+  std::map<std::string, Handle> All();
+  // Those that this node has.
+  std::vector<Handle> Own();
+
+  // These return once the pipeline has been stopped, and started again if that is the wish.
+  Status Store(Definition definition, Definition::Wish wish);
+  // In the place of any of its name. With a printer, it runs here until it is stopped.
+  Status Replace(const Handle& pipeline, Printer attached);
+  Status Remove(const std::string& name);
+  // For one that has a printer.
+  void Detach(const Handle& pipeline);
+
+ private:
+  struct Entry {
+    Handle pipeline;
+    int64_t generation = 0;  // Of the definition that it has acted on.
+    bool here = false;
+    bool launched = false;
+    bool attached = false;
+  };
+
+  Status Put(const std::string& name, std::optional<std::string> definition);
+  // These need `mutex_`.
+  Status Reconcile();
+  void Launch(Pipeline& pipeline, Printer print);
+
+  Sql& sql_;
+  StoredJobs stored_;
+  std::mutex mutex_;
+  bool started_ = false;
+  std::map<std::string, Entry> entries_;
+  Peers::Serving serving_;
+  std::jthread supervisor_;
+};
+
+}  // namespace freshet::cdc

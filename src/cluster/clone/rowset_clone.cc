@@ -1,0 +1,105 @@
+#include "cluster/clone/rowset_clone.h"
+
+#include "cluster/remote/messages.h"
+#include "table/rowset_source.h"
+
+namespace freshet::cluster {
+namespace {
+
+// Answers with a view whose path is the rowsets to copy, and whose `first` is the leader's first
+// offset.
+Status ChoosePath(Calls& calls, const pb::BucketRequest& request, pb::Views::View& response,
+                  Calls::Held& held) {
+  const auto bucket = TRY(calls.FindLed(IdOf(request.bucket())));
+  const auto graph = calls.context.node.rowsets().Of(bucket->id().storage());
+  const OffsetRange own = graph->span();
+  OffsetRange lacking = OffsetsOf(request.offsets());
+  lacking.begin = std::max(lacking.begin, own.begin);
+  std::vector<Rowset> path = graph->Cover(lacking);
+  // A keyed bucket can make its rowsets from its keys. Any other waits for those of the leader.
+  if (path.empty() && !bucket->keyed() && lacking.begin < lacking.end &&
+      own.end >= bucket->progress().start)
+    return Fail(Errc::kBusy, "the leader's rowsets end at offset {} so far", own.end);
+  response.set_first(std::to_underlying(own.begin));
+  for (const Rowset& rowset : path) response.add_path(Encode(rowset.meta));
+  held = std::make_shared<std::vector<Rowset>>(std::move(path));
+  return {};
+}
+
+Status Download(Calls& calls, File& from, File& to, const Pace& pace) {
+  std::string piece;
+  for (uint64_t position = TRY(to.Size()), size = TRY(from.Size()); position < size;
+       position += piece.size()) {
+    piece.resize(std::min(size - position, calls.context.throttle.step()));
+    if (TRY(from.Read(position, piece)) < piece.size())
+      return Fail(Errc::kDamaged, "a rowset is cut short");
+    TRY(calls.context.node.Admit(piece.size()));
+    TRY(to.Write(position, {piece}));
+    TRY(pace(piece.size()));
+  }
+  return {};
+}
+
+// Without an offset to go on from, it replaces all that the replica has.
+Status CloneOne(Calls& calls, Bucket& bucket, const Rowset& remote, std::optional<Offset> from,
+                const Pace& pace) {
+  Node& node = calls.context.node;
+  Disk& disk = node.storage().disk;
+  const std::string folder = CloneFolder(calls.context.settings());
+  TRY(disk.CreateDirectories(folder));
+  const Rowset copy{
+      remote.meta, std::make_shared<RowsetFiles>(disk, fmt::format("{}/{}", folder, remote.meta.id),
+                                                 remote.files->format())};
+  const auto download = [&](const std::string& source, const std::string& target) -> Status {
+    return Download(calls, *TRY(remote.files->disk().Open(source, OpenMode::kExisting)),
+                    *TRY(disk.Open(target, OpenMode::kCreate)), pace);
+  };
+  TRY(download(remote.files->rows_path(), copy.files->rows_path()));
+  if (remote.meta.deletes > 0 || remote.meta.supersedes > 0)
+    TRY(download(remote.files->marks_path(), copy.files->marks_path()));
+
+  Rowset own = TRY(node.rowsets().New(bucket.id().storage()));
+  const Status written =
+      WriteFromRowset(*bucket.table(), copy, from.value_or(remote.meta.version.begin),
+                      node.storage().budget.rowset_buffer(), own)
+          .and_then([&] { return node.rowset_builder().Adopt(bucket, own, !from); });
+  // If the copy is not sound, the next attempt must not resume it.
+  for (const std::string& path : copy.Paths()) TRY(disk.Remove(path));
+  if (!written && written.error().code == Errc::kDamaged)
+    std::ignore =
+        calls.AskLeader<pb::Nothing>(bucket.id(), "suspect", RequestFor(bucket.id()), {.time = {}});
+  return written;
+}
+
+}  // namespace
+
+std::string CloneFolder(const Settings& settings) { return settings.data_dir + "/clone"; }
+
+Status CloneRowsets(Calls& calls, ClusterDisk& disk, ServerId leader, Bucket& bucket,
+                    const Pace& pace, const AwaitLog& await_log) {
+  const OffsetRange lacking{calls.context.node.rowsets().Of(bucket.id().storage())->span().end,
+                            bucket.progress().start};
+  Calls::Talk talk(calls, leader);
+  const auto chosen =
+      TRY(talk.Ask<pb::Views::View>("clone rowsets", RequestFor(bucket.id(), lacking)));
+  std::optional<Offset> from;
+  for (const std::string& meta : chosen.path()) {
+    const Rowset remote = disk.Attach(leader, TRY(DecodeRowset(meta)), nullptr);
+    const bool whole = !from && remote.meta.version.begin == Offset{chosen.first()};
+    if (whole)
+      calls.context.clones.Change(bucket.id(),
+                                  [](Clone& clone) { clone.kind = Clone::Kind::kFull; });
+    TRY(await_log(remote.meta.version.end));
+    TRY(CloneOne(calls, bucket, remote,
+                 whole ? std::nullopt : std::optional(from.value_or(lacking.begin)), pace));
+    from = remote.meta.version.end;
+  }
+  return {};
+}
+
+Peers::Serving ServeRowsetClones(Calls& calls) {
+  return calls.Offer<pb::BucketRequest, pb::Views::View>(
+      "clone rowsets", std::bind_front(ChoosePath, std::ref(calls)));
+}
+
+}  // namespace freshet::cluster

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "cluster/peer/calls.h"
+
+namespace freshet::cluster {
+
+// Reads this node's logs and rowsets, each once in cluster.scrub.interval and whenever a reader has
+// stumbled. A replica with a damaged file is copied anew, if another is in sync.
+class Scrubber {
+ public:
+  // `calls` outlives it.
+  explicit Scrubber(Calls& calls);
+
+  // Checks those that are due. Only one thread may call it.
+  void Run(const std::stop_token& stop);
+
+ private:
+  Status Verify(Bucket& bucket, const std::stop_token& stop);
+  [[nodiscard]] bool HasSoundReplica(const Bucket& bucket) const;
+
+  Calls& calls_;
+  Throttle throttle_;
+  Timestamp last_;
+  Peers::Serving serving_;
+};
+
+}  // namespace freshet::cluster

@@ -1,0 +1,90 @@
+#include "lake/tiering/cluster_tiering.h"
+
+#include "base/background.h"
+#include "base/units.h"
+#include "lake/json.h"
+
+namespace freshet {
+namespace {
+
+constexpr auto kTierNowService = "tier now";
+constexpr auto kStatusService = "tiering";
+constexpr Millis kMovingPause{100};
+constexpr int kMovingTries = 300;
+
+std::string EncodeStatuses(std::span<const Scheduler::TableStatus> statuses) {
+  Json all = Json::object();
+  for (const Scheduler::TableStatus& status : statuses) {
+    Json& json = all[fmt::to_string(status.table->id)];
+    json = {{"lag", status.lag},
+            {"running", status.running},
+            {"rounds", status.rounds},
+            {"failures", status.failures}};
+    if (status.setback)
+      json["setback"] =
+          Json::array({status.setback->error, status.setback->time.time_since_epoch().count()});
+    if (status.next_round) json["next_round"] = status.next_round->time_since_epoch().count();
+  }
+  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+void DecodeStatus(const Json& json, Scheduler::TableStatus& status) {
+  const auto time = [](const Json& millis) { return Timestamp(Millis(millis.get<int64_t>())); };
+  status = {status.table,       status.record,     json.at("lag"),
+            json.at("running"), json.at("rounds"), json.at("failures")};
+  if (json.contains("setback"))
+    status.setback = {json["setback"].at(0), time(json["setback"].at(1))};
+  if (json.contains("next_round")) status.next_round = time(json["next_round"]);
+}
+
+}  // namespace
+
+ClusterTiering::ClusterTiering(Node& node, const TieringRecords& records, Scheduler& scheduler)
+    : node_(node), records_(records), scheduler_(scheduler) {
+  if (!node.peers()) return;
+  serving_ = {node.peers()->Serve(
+                  kStatusService,
+                  [this](auto, const auto&) { return EncodeStatuses(scheduler_.Statuses()); }),
+              node.peers()->Serve(
+                  kTierNowService,
+                  [this](std::string_view id, const std::stop_token& stop) -> Result<std::string> {
+                    const auto table =
+                        TRY(node_.catalog().GetTable(TableId{TRY(ParseInteger(id, 0, INT64_MAX))}));
+                    return TRY(scheduler_.TierNow(*table, stop)), "";
+                  })};
+}
+
+Status ClusterTiering::TierNow(const TableInfo& table, const std::stop_token& stop) {
+  Peers* peers = node_.peers();
+  if (!peers) return scheduler_.TierNow(table, stop);
+  for (int tries = 1;; ++tries, Sleep(kMovingPause, stop)) {
+    const int32_t owner = peers->OwnerOf(TieringJob(table.id));
+    const Status done = owner == node_.storage().settings.server_id
+                            ? scheduler_.TierNow(table, stop)
+                            : peers->Ask(owner, kTierNowService, fmt::to_string(table.id), stop)
+                                  .transform([](const auto&) {});
+    if (done || done.error().code != Errc::kNotLeader) return done;
+    if (stop.stop_requested()) return Fail(Errc::kCancelled, "the statement was cancelled");
+    if (tries == kMovingTries) return Fail(Errc::kBusy, "{}", done.error().message);
+  }
+}
+
+std::vector<Scheduler::TableStatus> ClusterTiering::Statuses() {
+  if (!node_.peers()) return scheduler_.Statuses();
+  Json told = Json::parse(EncodeStatuses(scheduler_.Statuses()));
+  for (const auto& [server, answer] : node_.peers()->AskOthers(kStatusService, ""))
+    told.update(Json::parse(answer));
+  std::vector<Scheduler::TableStatus> all;
+  for (const auto& table : node_.catalog().AllTables()) {
+    if (!table->options.tiering.enabled) continue;
+    Scheduler::TableStatus& status = all.emplace_back(table, records_.Of(*table));
+    if (const auto found = told.find(fmt::to_string(table->id)); found != told.end()) {
+      DecodeStatus(*found, status);
+    } else {
+      status.setback = {"the node that tiers it does not answer", node_.storage().clock.Now()};
+    }
+  }
+  return all;
+}
+
+}  // namespace freshet

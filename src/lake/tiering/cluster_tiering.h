@@ -1,0 +1,24 @@
+#pragma once
+
+#include "lake/tiering/scheduler.h"
+
+namespace freshet {
+
+// What users ask of tiering, whichever node has the table. Thread-safe.
+class ClusterTiering {
+ public:
+  // The arguments outlive it.
+  ClusterTiering(Node& node, const TieringRecords& records, Scheduler& scheduler);
+
+  // As the scheduler's.
+  Status TierNow(const TableInfo& table, const std::stop_token& stop);
+  std::vector<Scheduler::TableStatus> Statuses();
+
+ private:
+  Node& node_;
+  const TieringRecords& records_;
+  Scheduler& scheduler_;
+  std::vector<Peers::Serving> serving_;
+};
+
+}  // namespace freshet

@@ -1,0 +1,276 @@
+#include "table/local_transactions.h"
+
+#include <array>
+#include <ranges>
+
+#include "catalog/stored_value.h"
+
+namespace freshet {
+namespace {
+
+constexpr uint32_t kPreparedVersion = 1;
+
+std::set<TableId> TablesOf(const Staging& staging) {
+  std::set<TableId> tables;
+  for (const Target& target : staging.targets()) tables.insert(target.table);
+  tables.erase(kMarkerBucket.table);
+  return tables;
+}
+
+Status CheckAllUnchanged(const CommitRecord& record,
+                         const std::function<Offset(const BucketId&)>& read_before) {
+  return record.staging.Read([&](const Staging::Staged& part) -> Status {
+    Bucket& bucket = *record.destinations[part.target].bucket;
+    if (IsInternal(bucket.id())) return {};
+    return CheckUnchanged(bucket, part.batch, read_before(bucket.id()));
+  });
+}
+
+}  // namespace
+
+LocalTransactions::LocalTransactions(Storage& storage, BucketMap& buckets, Committer& committer,
+                                     std::function<void()> make_room)
+    : Transactions(storage),
+      buckets_(buckets),
+      committer_(committer),
+      make_room_(std::move(make_room)) {}
+
+Status LocalTransactions::Recover() {
+  const auto commits = TRY(buckets_.FindAny(kCommitBucket));
+  // The damage has been reported, and refuses new transactions.
+  if (!commits->CheckOnline() || !marker_bucket().CheckOnline()) return {};
+  if (const auto stored = TRY(FindMarker(kSettledKey)))
+    unsettled_.records = ByteReader(*stored).Get<Offset>();
+  records_end_ = TRY(commits->Bounds()).end;
+  for (CommitRecord& record :
+       TRY(RecoverCommits(buckets_, unsettled_.records, storage_.disk, folder_))) {
+    unfinished_[record.id] = {record.position, record.time};
+    stalled_.push_back(std::move(record));
+  }
+  const Status finished = Finish();
+  return !finished && finished.error().code == Errc::kDiskFull ? Status() : finished;
+}
+
+Result<std::vector<CommitRecord::Destination>> LocalTransactions::Resolve(const Staging& staging) {
+  std::vector<CommitRecord::Destination> destinations;
+  for (const BucketId& id : TRY(Locate(staging.targets()))) {
+    std::shared_ptr<Bucket> bucket = TRY(buckets_.FindAny(id));
+    TRY(bucket->CheckOnline());
+    destinations.emplace_back(id, bucket->synced(), bucket);
+  }
+  return destinations;
+}
+
+Status LocalTransactions::Commit(Transaction& transaction) {
+  // What has been prepared was promised room.
+  TRY(transaction.prepared_ ? storage_.gate.CheckOpen()
+                            : storage_.gate.Admit(transaction.staging_.bytes()));
+  if (transaction.prepared_) transaction.markers.push_back({PreparedKey(transaction.id_)});
+  if (!transaction.markers.empty())
+    TRY(transaction.staging_.Add(MakeMarkerPart(transaction.markers)));
+  if (transaction.staging_.targets().empty()) return {};
+  TRY(transaction.staging_.Sync());
+  CommitRecord record{.id = transaction.id_,
+                      .staging = transaction.staging_,
+                      .destinations = TRY(Resolve(transaction.staging_))};
+
+  const std::set<TableId> tables = TablesOf(record.staging);
+  if (transaction.read_before) {
+    turns_.Take(tables, nullptr, [&](auto) {
+      std::unique_lock lock(mutex_);
+      fenced_.insert_range(tables);
+      ++fence_count_;
+      lock.unlock();
+      for (const auto& bucket : record.Buckets()) record.fences.push_back(bucket->Fence());
+      record.outcome = CheckAllUnchanged(record, transaction.read_before);
+      if (record.outcome) CommitTogether(tables, std::array{&record});
+      record.fences.clear();
+      lock.lock();
+      for (const TableId table : tables) fenced_.erase(table);
+      --fence_count_;
+    });
+  } else if (record.staging.has_file()) {
+    turns_.Take(tables, nullptr, [&](auto) { CommitTogether(tables, std::array{&record}); });
+  } else {
+    turns_.Take(tables, &record,
+                [&](std::span<CommitRecord* const> records) { CommitTogether(tables, records); });
+  }
+  const std::scoped_lock lock(mutex_);
+  transaction.keep_file_ = transaction.keep_file_ || unfinished_.contains(record.id);
+  return record.outcome;
+}
+
+void LocalTransactions::CommitTogether(const std::set<TableId>& tables,
+                                       std::span<CommitRecord* const> records) {
+  const Status written = CheckNotStalled(tables).and_then([&] { return WriteRecords(records); });
+  const Status applied = written.and_then([&] { return Apply(records); });
+  for (CommitRecord* record : records) {
+    if (applied) {
+      Forget(*record);
+    } else if (written) {
+      const std::scoped_lock lock(mutex_);
+      stalled_.push_back(*record);
+      record->outcome =
+          Fail(Errc::kUnfinished, "the write is committed, but cannot be read yet: {}",
+               applied.error().message);
+    } else {
+      record->outcome = written;
+    }
+  }
+}
+
+Status LocalTransactions::WriteRecords(std::span<CommitRecord* const> records) {
+  const auto commits = TRY(buckets_.FindAny(kCommitBucket));
+  const auto table = commits->table();
+  const Timestamp now = storage_.clock.Now();
+  BatchBuilder batch(table->format, SIZE_MAX);
+  for (CommitRecord* record : records) {
+    record->time = now;
+    TRY(batch.Add(ChangeType::kAppend, MakeInternalRow(record->Encode()), {}));
+  }
+  const auto [header, bytes] = batch.Finish({});
+  {
+    const std::scoped_lock lock(mutex_);
+    TRY(commits->Apply(bytes, {}, {.time = now}));
+    for (const CommitRecord* record : records) unfinished_[record->id] = {records_end_, now};
+    records_end_ = records_end_ + header.record_count;
+  }
+  return committer_.CommitNow({commits});
+}
+
+Status LocalTransactions::Apply(std::span<CommitRecord* const> records) {
+  std::vector<std::shared_ptr<Bucket>> buckets;
+  for (CommitRecord* record : records) {
+    buckets.append_range(record->Buckets());
+    TRY(record->Apply([&] { return committer_.CommitNow(buckets).transform(make_room_); }));
+  }
+  return committer_.CommitNow(std::move(buckets)).transform(make_room_);
+}
+
+void LocalTransactions::Forget(const CommitRecord& record) {
+  if (record.staging.has_file()) std::ignore = storage_.disk.Remove(record.staging.path());
+  const std::scoped_lock lock(mutex_);
+  unfinished_.erase(record.id);
+}
+
+Status LocalTransactions::ForceMarkers(std::vector<Marker> markers) {
+  const auto transaction = TRY(Begin());
+  transaction->markers = std::move(markers);
+  transaction->prepared_ = true;
+  return Commit(*transaction);
+}
+
+Status LocalTransactions::Prepare(Transaction& transaction, Timestamp expiry) {
+  TRY(storage_.gate.Admit(transaction.staging_.bytes()));
+  TRY(transaction.staging_.Sync());
+  TRY(Resolve(transaction.staging_));
+  std::string stored = NewValue(kPreparedVersion);
+  transaction.staging_.Encode(stored);
+  transaction.markers.emplace_back(PreparedKey(transaction.id_), std::move(stored), expiry);
+  transaction.keep_file_ = true;
+  return ForceMarkers(std::exchange(transaction.markers, {}));
+}
+
+Result<std::unique_ptr<Transaction>> LocalTransactions::Resume(int64_t id) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (unfinished_.contains(id) || !open_.insert(id).second)
+      return Fail(Errc::kBusy, "transaction {} is being written or committed", id);
+  }
+  auto transaction = std::make_unique<Transaction>(*this, id);
+  transaction->prepared_ = transaction->keep_file_ = true;
+  const std::optional<std::string> stored = TRY(FindMarker(PreparedKey(id)));
+  if (!stored) return nullptr;
+  TRY(ReadValue("a prepared transaction", kPreparedVersion, *stored,
+                [&](ByteReader& in) { transaction->staging_.Decode(in); }));
+  return transaction;
+}
+
+Status LocalTransactions::Abort(Transaction& transaction) {
+  transaction.markers.push_back({PreparedKey(transaction.id_)});
+  TRY(ForceMarkers(std::exchange(transaction.markers, {})));
+  transaction.keep_file_ = false;
+  return {};
+}
+
+Status LocalTransactions::CheckNotStalled(const std::set<TableId>& tables) const {
+  const std::scoped_lock lock(mutex_);
+  for (const CommitRecord& record : stalled_) {
+    // Markers must change in the order of their commits.
+    if (tables.empty() || std::ranges::any_of(TablesOf(record.staging), [&](TableId table) {
+          return tables.contains(table);
+        }))
+      return Fail(Errc::kBusy,
+                  "transaction {} is committed, but the disk has not yet taken all of its rows",
+                  record.id);
+  }
+  return {};
+}
+
+Status LocalTransactions::Between(std::vector<TableId> tables, const std::function<Status()>& cut) {
+  if (tables.empty()) return cut();
+  const std::set<TableId> all(std::from_range, tables);
+  Status status;
+  turns_.Take(all, nullptr, [&](auto) { status = CheckNotStalled(all).and_then(cut); });
+  return status;
+}
+
+Result<std::optional<std::string>> LocalTransactions::FindMarker(std::string_view key) {
+  return LookUpMarker(marker_bucket(), key);
+}
+
+bool LocalTransactions::Fenced(TableId table) const {
+  const std::scoped_lock lock(mutex_);
+  return fenced_.contains(table);
+}
+
+Transactions::Unsettled LocalTransactions::Settle() {
+  std::unique_lock lock(mutex_);
+  Offset settled = records_end_;
+  Timestamp time = storage_.clock.Now();
+  for (const auto& [position, committed] : unfinished_ | std::views::values) {
+    settled = std::min(settled, position);
+    time = std::min(time, committed);
+  }
+  lock.unlock();
+  std::string value;
+  Put<Offset>(value, settled);
+  // It is durable only with the next sync of the bucket.
+  if (settled <= unsettled_.records ||
+      marker_bucket().Apply(MakeMarkerPart(std::array{Marker{kSettledKey, value}}).batch, {},
+                            {.time = storage_.clock.Now()}))
+    unsettled_ = {std::max(settled, unsettled_.records), time};
+  return unsettled_;
+}
+
+Status LocalTransactions::Finish() {
+  std::unique_lock lock(mutex_);
+  std::vector<CommitRecord*> records;
+  records.reserve(stalled_.size());
+  for (CommitRecord& record : stalled_) records.push_back(&record);
+  lock.unlock();
+  if (records.empty()) return {};
+  TRY(storage_.gate.CheckOpen());
+  TRY(Apply(records));
+  for (const CommitRecord* record : records) Forget(*record);
+  lock.lock();
+  stalled_.erase(stalled_.begin(), stalled_.begin() + std::ssize(records));
+  return {};
+}
+
+Status LocalTransactions::Sweep(const std::stop_token& stop) {
+  TRY(FindExpiredMarkers(
+      marker_bucket(), storage_.clock.Now(), stop,
+      [&](std::span<const Marker> expired) { return ForceMarkers({std::from_range, expired}); }));
+  for (const std::string& name : TRY(storage_.disk.List(folder_))) {
+    const int64_t id = std::strtoll(name.c_str(), nullptr, 10);
+    // The file of one that is in use or prepared stays.
+    if (const auto resumed = Resume(id); resumed && !*resumed) {
+      TRY(CheckNotStalled({}));
+      TRY(storage_.disk.Remove(StagedPath(folder_, id)));
+    }
+  }
+  return {};
+}
+
+}  // namespace freshet

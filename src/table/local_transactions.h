@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+
+#include "table/commit_record.h"
+#include "table/committer.h"
+#include "table/transactions.h"
+#include "table/turns.h"
+
+namespace freshet {
+
+// Those of a node on its own, which finishes them after a crash.
+class LocalTransactions final : public Transactions {
+ public:
+  // The references outlive it. `make_room` keeps the rows of keyed tables within their memory.
+  LocalTransactions(Storage& storage, BucketMap& buckets, Committer& committer,
+                    std::function<void()> make_room);
+  // Call it once the buckets have been recovered.
+  Status Recover();
+
+  Status Commit(Transaction& transaction) override;
+  Status Prepare(Transaction& transaction, Timestamp expiry) override;
+  Result<std::unique_ptr<Transaction>> Resume(int64_t id) override;
+  Status Abort(Transaction& transaction) override;
+  Status Between(std::vector<TableId> tables, const std::function<Status()>& cut) override;
+  [[nodiscard]] Status CheckFinished() const override { return CheckNotStalled({}); }
+  [[nodiscard]] Result<std::optional<std::string>> FindMarker(std::string_view key) override;
+  Unsettled Settle() override;
+
+  // Whether upserts to the table should wait, for an UPDATE that is being committed.
+  [[nodiscard]] bool Fenced(TableId table) const;
+  [[nodiscard]] bool AnyFenced() const { return fence_count_ > 0; }
+  // Tries again to write the transactions that the disk did not take. It is for Settle()'s thread.
+  Status Finish();
+  // Removes the markers that have expired, and staged files that have no transaction.
+  Status Sweep(const std::stop_token& stop = {});
+
+ private:
+  [[nodiscard]] Bucket& marker_bucket() const { return **buckets_.FindAny(kMarkerBucket); }
+  Result<std::vector<CommitRecord::Destination>> Resolve(const Staging& staging);
+  Status CheckNotStalled(const std::set<TableId>& tables) const;
+  // Letting go frees space, so a full disk does not stop it.
+  Status ForceMarkers(std::vector<Marker> markers);
+  // These run in the tables' turn.
+  void CommitTogether(const std::set<TableId>& tables, std::span<CommitRecord* const> records);
+  Status WriteRecords(std::span<CommitRecord* const> records);
+  Status Apply(std::span<CommitRecord* const> records);
+  void Forget(const CommitRecord& record);
+
+  BucketMap& buckets_;
+  Committer& committer_;
+  std::function<void()> make_room_;
+  Turns<CommitRecord> turns_;
+  Unsettled unsettled_;
+  std::atomic<int> fence_count_ = 0;
+
+  // These need `mutex_`. The first says where each has its record, and when.
+  std::map<int64_t, std::pair<Offset, Timestamp>> unfinished_;
+  Offset records_end_{};
+  std::deque<CommitRecord> stalled_;
+  std::set<TableId> fenced_;
+};
+
+}  // namespace freshet

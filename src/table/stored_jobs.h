@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "catalog/shared_store.h"
+
+namespace freshet {
+
+// The definitions of one kind of background job, as the shared store has them. Thread-safe.
+class StoredJobs {
+ public:
+  struct Entry {
+    std::string definition;
+    // It changes each time that the job is stored, even as it was. That asks for a fresh start.
+    int64_t generation = 0;
+  };
+  using Entries = std::map<std::string, Entry>;  // By name.
+
+  // `store` outlives it.
+  StoredJobs(SharedStore& store, std::string prefix) : store_(store), prefix_(std::move(prefix)) {}
+
+  Status Load() {
+    following_ = TRY(store_.Follow(prefix_, [this](std::span<const MetaStore::Change> changes) {
+      auto next = std::make_shared<Entries>(*All());
+      for (const auto& [key, value] : changes) {
+        next->erase(key.substr(prefix_.size()));
+        if (value) (*next)[key.substr(prefix_.size())] = {*value, ++generation_};
+      }
+      const std::scoped_lock lock(mutex_);
+      entries_ = std::move(next);
+      return Status();
+    }));
+    return {};
+  }
+
+  [[nodiscard]] std::shared_ptr<const Entries> All() const {
+    const std::scoped_lock lock(mutex_);
+    return entries_;
+  }
+  // It is also the job's name among the nodes.
+  [[nodiscard]] std::string KeyOf(std::string_view name) const {
+    return fmt::format("{}{}", prefix_, name);
+  }
+  // None removes it.
+  Status Put(std::string_view name, std::optional<std::string> definition) {
+    return store_.Commit({{KeyOf(name), std::move(definition)}});
+  }
+
+ private:
+  SharedStore& store_;
+  const std::string prefix_;
+  int64_t generation_ = 0;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Entries> entries_ = std::make_shared<Entries>();
+  SharedStore::Following following_;
+};
+
+}  // namespace freshet

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+#include <vector>
+
+#include "base/ids.h"
+
+namespace freshet {
+
+// How much of each bucket's log the lake holds. Thread-safe.
+class TieredOffsets {
+ public:
+  // By the buckets' owner, and then their index.
+  using Ends = std::map<int64_t, std::vector<Offset>>;
+
+  [[nodiscard]] Offset Of(const BucketId& bucket) const {
+    const std::shared_lock lock(mutex_);
+    const auto table = tables_.find(bucket.table);
+    if (table == tables_.end()) return {};
+    const auto owner = table->second.find(bucket.storage().owner);
+    return owner != table->second.end() && bucket.index < std::ssize(owner->second)
+               ? owner->second[bucket.index]
+               : Offset{};
+  }
+
+  void Set(TableId table, Ends ends) {
+    const std::scoped_lock lock(mutex_);
+    tables_.erase(table);
+    if (!ends.empty()) tables_[table] = std::move(ends);
+  }
+
+ private:
+  mutable std::shared_mutex mutex_;
+  std::map<TableId, Ends> tables_;
+};
+
+}  // namespace freshet
