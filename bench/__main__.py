@@ -9,12 +9,13 @@ from pathlib import Path
 
 from bench import report, works
 from bench.client_work import clients
+from bench.cluster_works import clone, replicated_keys, replicated_log
 from bench.lake_works import FORMATS, lake_formats, lake_freshness, lake_job, lake_rounds
 from bench.load_works import file_loads, small_loads
 from bench.meter import Meter
 from bench.pipeline_works import pipelines
 from bench.query_works import tpch
-from bench.sides import Fluss, Freshet, Side
+from bench.sides import Fluss, Freshet, FreshetCluster, Side
 from bench.stream_works import rekey_table, rekey_topic, table_delay
 
 COMPARED: list[works.Work] = [works.log, works.few_keys, works.many_keys, works.latency]
@@ -22,6 +23,8 @@ UNSYNCED = {"server.memory": "1gb", "log.durability": "os", "rowset.enabled": "f
 SYNCED = UNSYNCED | {"log.durability": "sync", "max.bucket.num": "10000"}
 # The last rows must not wait for their rowsets until after the side has been taken for quiet.
 PROMPT = {"rowset.enabled": "true", "rowset.interval": "1s"}
+FORGETFUL = PROMPT | dict.fromkeys(("log.retention.check-interval", "kv.snapshot.interval"), "1s")
+FORGETFUL |= {"kv.snapshot.num-retained": "1"}
 
 
 def with_lakes(folder: Path, settings: Mapping[str, object]) -> Side:
@@ -61,6 +64,9 @@ SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
         lambda folder: Freshet(folder, {"server.memory": "2gb", "rowset.enabled": "false"}),
         [pipelines],
     ),
+    "three Fluss": (lambda folder: Fluss(folder, tablets=3), [replicated_log, replicated_keys]),
+    "cluster": (lambda folder: FreshetCluster(folder, UNSYNCED), [replicated_log, replicated_keys]),
+    "clone": (lambda folder: FreshetCluster(folder, FORGETFUL), [clone]),
 }
 
 

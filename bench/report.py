@@ -90,6 +90,14 @@ ROWS = [
             Row(f"commits in {name} meanwhile", "transactions a second", "1,000", "pipelines"),
         )
     ),
+    Row("append, three replicas", RATE, "1.5 or more", "cluster", "three Fluss"),
+    Row("upsert, three replicas", RATE, "2 or more", "cluster", "three Fluss"),
+    Row("writes resume after a stop", "s", "under 1", "cluster"),
+    Row("writes resume after kill -9", "s", "under 5", "cluster"),
+    *(
+        Row(f"clone of a {kind} table that missed 1%", "% of its bytes", "under 5", "clone")
+        for kind in ("log", "keyed")
+    ),
 ]
 
 

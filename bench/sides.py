@@ -1,4 +1,4 @@
-"""The two servers under test, each as a group of processes on loopback ports."""
+"""The servers under test, each as a group of processes on loopback ports."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tools import maven
+from tools.etcd import Etcd
 from tools.java import FLINK_VERSIONS, FLUSS_VERSION, JAVA, PAIMON_PLUGIN, TIERING_JOB, flink_jars
 from tools.java import command as java_command
 from tools.server import Server, free_ports
@@ -49,16 +50,43 @@ class Freshet(Side):
             self.server.stop()
 
 
-class Fluss(Side):
-    """ZooKeeper, a coordinator and one tablet server, with their default settings.
+class FreshetCluster(Side):
+    """etcd and three nodes, each with a replica of every bucket."""
 
-    With `tiering`, also its job that tiers to Paimon.
+    def __init__(self, folder: Path, settings: Mapping[str, object]) -> None:
+        super().__init__(folder)
+        self.etcd = Etcd(folder / "etcd")
+        shared = {"cluster.etcd.endpoints": self.etcd.url, "default.replication.factor": 3}
+        self.nodes = [
+            Freshet(folder / f"node{i}", {**shared, **settings, "tablet-server.id": i})
+            for i in range(3)
+        ]
+        self.port = self.nodes[0].port
+
+    def launch(self) -> None:
+        self.pids = [self.etcd.start().process.pid]
+        for node in self.nodes:
+            node.launch()
+            self.pids += node.pids
+
+    def stop(self) -> None:
+        if self.pids:
+            for node in self.nodes:
+                node.server.kill()
+            self.etcd.kill()
+
+
+class Fluss(Side):
+    """ZooKeeper, a coordinator and tablet servers, with their default settings.
+
+    Each tablet server has a replica of every bucket. With `tiering`, also its job that tiers to
+    Paimon.
     """
 
-    def __init__(self, folder: Path, tiering: bool = False) -> None:
+    def __init__(self, folder: Path, tiering: bool = False, tablets: int = 1) -> None:
         super().__init__(folder)
         folder.mkdir(parents=True)
-        self.port, tablet_port, zookeeper_port = free_ports(3)
+        self.port, zookeeper_port, *tablet_ports = free_ports(2 + tablets)
         self._folder = folder
         self._processes: list[subprocess.Popen[bytes]] = []
         zookeeper = {
@@ -69,10 +97,9 @@ class Fluss(Side):
         }
         server = {
             "zookeeper.address": f"127.0.0.1:{zookeeper_port}",
-            "data.dir": folder / "data",
             "remote.data.dir": folder / "remote",
             "bind.listeners": f"FLUSS://127.0.0.1:{self.port}",
-            "tablet-server.id": 0,
+            "default.replication.factor": tablets,
         }
         lake = {"datalake.format": "paimon", "datalake.paimon.warehouse": self.lake / "paimon"}
         if tiering:
@@ -91,14 +118,19 @@ class Fluss(Side):
                 "zookeeper.properties",
             ],
             [*java, "org.apache.fluss.server.coordinator.CoordinatorServer", "--configDir", "."],
+        ]
+        self._commands += [
             [
                 *java,
                 "-XX:+UseG1GC",
                 "org.apache.fluss.server.tablet.TabletServer",
                 "--configDir",
                 ".",
-                f"-Dbind.listeners=FLUSS://127.0.0.1:{tablet_port}",
-            ],
+                f"-Dbind.listeners=FLUSS://127.0.0.1:{port}",
+                f"-Dtablet-server.id={number}",
+                f"-Ddata.dir={folder / f'data{number}'}",
+            ]
+            for number, port in enumerate(tablet_ports)
         ]
         if tiering:
             job = Path(__file__).parent / "clients" / "TieringJob.java"

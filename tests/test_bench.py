@@ -21,6 +21,7 @@ def test_every_figure_is_measured(tmp_path):
     assert len(rows) == len(ROWS)
     assert all(float(row[3]) > 0 for row in rows)
     assert sum("(Fluss)" in row[4] for row in rows) == 12
+    assert sum("(three Fluss)" in row[4] for row in rows) == 2
     assert sum("(DuckDB)" in row[4] for row in rows) == 9
 
 

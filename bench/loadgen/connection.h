@@ -18,6 +18,7 @@ class Connection {
  public:
   static Result<std::unique_ptr<Connection>> Open(const std::string& host, uint16_t port);
 
+  [[nodiscard]] int32_t next_id() const { return next_id_; }
   Status Send(ApiKey key, const Message& request);
   // Reads the next reply, and returns the number of its request; the first request has 0.
   Result<int32_t> Receive(Message& reply);

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <random>
 #include <ranges>
+#include <thread>
 #include <unordered_map>
 
 #include "format/kv_batch.h"
@@ -39,7 +40,7 @@ class Lookups {
   }
 
   // Fails unless every key has a row.
-  Status Run(Connection& connection, const Found& found) const {
+  [[nodiscard]] Status Run(const RemoteTable& table, const Found& found) const {
     pb::LookupResponse reply;
     const auto check = [&](size_t number) -> Status {
       if (reply.buckets_size() != requests_[number].buckets_size()) {
@@ -56,9 +57,9 @@ class Lookups {
       }
       return {};
     };
-    return connection.Pipeline(
+    return table.Pipeline<pb::LookupRequest>(
         ApiKey::kLookup, requests_.size(), kLookupWindow,
-        [&](size_t number) -> const Message& { return requests_[number]; }, reply, check);
+        [&](size_t number) -> const auto& { return requests_[number]; }, reply, check);
   }
 
  private:
@@ -99,9 +100,9 @@ Result<Figures> Write(const Options& options, std::span<const int64_t> slots, in
   }
   pb::WriteResponse reply;
   Figures figures = TRY(Measure([&] {
-    return table.connection().Pipeline(
+    return table.Pipeline<pb::PutKvRequest>(
         ApiKey::kPutKv, requests.size(), kWriteWindow,
-        [&](size_t number) -> const Message& { return requests[number]; }, reply,
+        [&](size_t number) -> const auto& { return requests[number]; }, reply,
         [&](size_t) { return CheckWritten(reply); });
   }));
 
@@ -110,7 +111,7 @@ Result<Figures> Write(const Options& options, std::span<const int64_t> slots, in
     return Fail(Errc::kDamaged, "{} rows gave {} changelog records", options.rows, changes);
   }
   const auto ids = sampled_versions | std::views::keys | std::ranges::to<std::vector>();
-  TRY(Lookups(table, options.buckets, ids).Run(table.connection(), [&](int64_t id, auto row) {
+  TRY(Lookups(table, options.buckets, ids).Run(table, [&](int64_t id, auto row) {
     return CheckRow({id, sampled_versions.at(id)}, row);
   }));
   figures["bytes_per_row"] = static_cast<double>(requests[0].buckets(0).records().size()) /
@@ -141,6 +142,34 @@ Result<Figures> Upsert(const Options& options) {
       2);
 }
 
+Result<Figures> Probe(const Options& options) {
+  using std::chrono::steady_clock;
+  RemoteTable table = TRY(OpenKeyed(options));
+  auto request = table.WriteTo<pb::PutKvRequest>(options.buckets);
+  for (auto& bucket : *request.mutable_buckets())
+    bucket.set_records(KvBatchOf(std::vector{EventId{bucket.bucket_id(), 0}}, {}));
+  pb::WriteResponse reply;
+  const auto write = [&] {
+    return table.Pipeline<pb::PutKvRequest>(
+        ApiKey::kPutKv, 1, 1, [&](size_t) -> const auto& { return request; }, reply,
+        [&](size_t) { return CheckWritten(reply); });
+  };
+  std::chrono::duration<double> longest{};
+  int failures = 0;
+  Figures figures = TRY(Measure([&]() -> Status {
+    for (int64_t round = 0; round < options.rows; ++round) {
+      std::this_thread::sleep_for(Millis(5));
+      const auto start = steady_clock::now();
+      for (; !write(); ++failures) table = TRY(OpenKeyed(options));
+      longest = std::max<decltype(longest)>(longest, steady_clock::now() - start);
+    }
+    return {};
+  }));
+  if (failures == 0) return Fail(Errc::kIo, "no leader has changed meanwhile");
+  figures["longest_wait"] = longest.count();
+  return figures;
+}
+
 Result<Figures> Lookup(const Options& options) {
   // Building every row anew would make this program the limit.
   constexpr int64_t kCompareEvery = 16;
@@ -150,7 +179,7 @@ Result<Figures> Lookup(const Options& options) {
                         RandomBelow(options.keys, options.rows, ~options.round));
   int64_t seen = 0;
   return Measure([&] {
-    return lookups.Run(table.connection(), [&](int64_t id, std::string_view row) -> Status {
+    return lookups.Run(table, [&](int64_t id, std::string_view row) -> Status {
       if (seen++ % kCompareEvery != 0) return {};
       return CheckRow({id, TRY(VersionOf(row))}, row);
     });

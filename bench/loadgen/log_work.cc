@@ -45,15 +45,15 @@ Status Produce(RemoteTable& table, int32_t buckets, size_t count, size_t window,
   const int64_t writer = TRY(table.NewWriter());
   auto request = table.WriteTo<pb::ProduceLogRequest>(buckets);
   pb::WriteResponse reply;
-  const auto fill = [&](size_t number) -> const Message& {
+  const auto fill = [&](size_t number) -> const pb::ProduceLogRequest& {
     const auto sequence = static_cast<int32_t>(number);
     for (auto& bucket : *request.mutable_buckets()) {
       batch(bucket.bucket_id(), sequence).CopyTo(*bucket.mutable_records(), {writer, sequence});
     }
     return request;
   };
-  return table.connection().Pipeline(ApiKey::kProduceLog, count, window, fill, reply,
-                                     [&](size_t) { return CheckWritten(reply); });
+  return table.Pipeline<pb::ProduceLogRequest>(ApiKey::kProduceLog, count, window, fill, reply,
+                                               [&](size_t) { return CheckWritten(reply); });
 }
 
 }  // namespace

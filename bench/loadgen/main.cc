@@ -25,17 +25,10 @@ Result<Figures> Drop(const Options& options) {
 
 int Main(int argc, char** argv) {
   const std::map<std::string, Result<Figures> (*)(const Options&)> works = {
-      {"first-write", FirstWrite},
-      {"create", Create},
-      {"scatter", Scatter},
-      {"append", Append},
-      {"fetch", Fetch},
-      {"insert", Insert},
-      {"upsert", Upsert},
-      {"lookup", Lookup},
-      {"latency", Latency},
-      {"tier", Tier},
-      {"drop", Drop},
+      {"first-write", FirstWrite}, {"create", Create}, {"scatter", Scatter},
+      {"append", Append},          {"fetch", Fetch},   {"insert", Insert},
+      {"upsert", Upsert},          {"lookup", Lookup}, {"probe", Probe},
+      {"latency", Latency},        {"tier", Tier},     {"drop", Drop},
   };
   CLI::App app("Freshet's load generator");
   std::string work;

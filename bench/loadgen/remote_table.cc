@@ -48,9 +48,21 @@ Result<RemoteTable> RemoteTable::TryOpen(uint16_t port, const std::string& name,
   const auto metadata = TRY(coordinator->Call<pb::MetadataResponse>(ApiKey::kGetMetadata, ask));
   if (metadata.tables().empty()) return Fail(Errc::kTableMissing, "metadata lacks {}", name);
   RemoteTable table;
-  table.connection_ = TRY(Connection::Open(kHost, metadata.tablet_servers(0).port()));
   table.id_ = metadata.tables(0).table_id();
   table.buckets_ = descriptor.bucket_count.value_or(1);
+  std::map<int32_t, int32_t> leader_of;
+  for (const auto& bucket : metadata.tables(0).buckets()) {
+    if (bucket.has_leader_id()) leader_of[bucket.bucket_id()] = bucket.leader_id();
+  }
+  if (std::ssize(leader_of) < table.buckets_) return Fail(Errc::kIo, "a bucket has no leader");
+  std::map<int32_t, size_t> places;
+  for (const auto& [bucket, id] : leader_of) {
+    const auto server = std::ranges::find(metadata.tablet_servers(), id, &pb::ServerNode::id);
+    if (server == metadata.tablet_servers().end()) return Fail(Errc::kIo, "server {} is down", id);
+    if (places.try_emplace(id, table.leaders_.size()).second)
+      table.leaders_.emplace_back(TRY(Connection::Open(kHost, server->port())));
+    table.leaders_[places[id]].buckets.push_back(bucket);
+  }
   std::vector<Offset> offsets(table.buckets_);
   TRY(table.Fetch(offsets, {}, 0, [](auto...) { return Status{}; }));
   return table;
@@ -65,7 +77,7 @@ Status RemoteTable::Drop(uint16_t port, const std::string& name) {
 }
 
 Result<int64_t> RemoteTable::NewWriter() {
-  return TRY(connection_->Call<pb::InitWriterResponse>(ApiKey::kInitWriter, pb::Empty()))
+  return TRY(connection().Call<pb::InitWriterResponse>(ApiKey::kInitWriter, pb::Empty()))
       .writer_id();
 }
 
@@ -74,18 +86,29 @@ Result<int64_t> RemoteTable::CountRecords() {
   request.set_follower_id(kNotAFollower);
   request.set_offset_type(kLatestOffset);
   request.set_table_id(id_);
-  for (int32_t bucket = 0; bucket < buckets_; ++bucket) request.add_bucket_ids(bucket);
-  const auto reply = TRY(connection_->Call<pb::ListOffsetsResponse>(ApiKey::kListOffsets, request));
   int64_t count = 0;
-  for (const auto& bucket : reply.buckets()) {
-    TRY(CheckBucket(bucket));
-    count += bucket.offset();
+  for (const auto& [connection, own] : leaders_) {
+    request.mutable_bucket_ids()->Assign(own.begin(), own.end());
+    const auto reply =
+        TRY(connection->Call<pb::ListOffsetsResponse>(ApiKey::kListOffsets, request));
+    for (const auto& bucket : reply.buckets()) {
+      TRY(CheckBucket(bucket));
+      count += bucket.offset();
+    }
   }
   return count;
 }
 
 Status RemoteTable::Fetch(std::vector<Offset>& offsets, std::span<const int32_t> columns,
                           int32_t max_wait_ms, const Visit& visit) {
+  for (const Leader& leader : leaders_)
+    TRY(FetchFrom(leader, offsets, columns, max_wait_ms, visit));
+  return {};
+}
+
+Status RemoteTable::FetchFrom(const Leader& leader, std::vector<Offset>& offsets,
+                              std::span<const int32_t> columns, int32_t max_wait_ms,
+                              const Visit& visit) {
   pb::FetchLogRequest request;
   request.set_follower_id(kNotAFollower);
   request.set_max_bytes(16 << 20);
@@ -95,14 +118,14 @@ Status RemoteTable::Fetch(std::vector<Offset>& offsets, std::span<const int32_t>
   table.set_table_id(id_);
   table.set_project(!columns.empty());
   table.mutable_columns()->Assign(columns.begin(), columns.end());
-  for (int32_t index = 0; index < buckets_; ++index) {
+  for (const int32_t index : leader.buckets) {
     auto& bucket = *table.add_buckets();
     bucket.set_bucket_id(index);
     bucket.set_offset(std::to_underlying(offsets[index]));
     bucket.set_max_bytes(1 << 20);
   }
-  TRY(connection_->Send(ApiKey::kFetchLog, request));
-  TRY(connection_->Receive(fetched_));
+  TRY(leader.connection->Send(ApiKey::kFetchLog, request));
+  TRY(leader.connection->Receive(fetched_));
   if (fetched_.tables().empty()) return {};
   for (const auto& bucket : fetched_.tables(0).buckets()) {
     TRY(CheckBucket(bucket));

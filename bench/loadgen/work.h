@@ -43,6 +43,8 @@ Result<Figures> Fetch(const Options& options);
 Result<Figures> Insert(const Options& options);
 // Overwrites random keys.
 Result<Figures> Upsert(const Options& options);
+// Writes a key to every bucket, `rows` times, through a failover. It gives the longest wait.
+Result<Figures> Probe(const Options& options);
 Result<Figures> Lookup(const Options& options);
 // Writes 1,000 single rows a second, and times their way to a subscriber.
 Result<Figures> Latency(const Options& options);
