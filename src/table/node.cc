@@ -82,9 +82,12 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
   node->damaged_ =
       TRY(RecoverBuckets(storage, node->buckets_, node->checkpointer_, *node->snapshots_));
   TRY(node->rowsets_.Load());
-  if (!settings.clustered()) return TRY(node->transactions_.Recover()), std::move(node);
-  for (const std::shared_ptr<Bucket>& bucket : node->buckets_.All())
-    bucket->AssumeCommitted(node->rowsets_.Of(bucket->id().storage())->span().end);
+  if (settings.clustered()) {
+    for (const std::shared_ptr<Bucket>& bucket : node->buckets_.All())
+      bucket->AssumeCommitted(node->rowsets_.Of(bucket->id().storage())->span().end);
+  } else {
+    TRY(node->transactions_.Recover());
+  }
   return node;
 }
 
@@ -321,7 +324,7 @@ void Node::Maintain() {
     if (!removed) drops_pending_ = true;
     Report("removing dropped tables", removed);
   }
-  Report("finishing transactions", transactions_.Finish());
+  if (!peers_) Report("finishing transactions", transactions_.Finish());
   if (HasPassed(settings.retention_check_interval, last_expiry_, now)) {
     Expire();
     last_expiry_ = now;
