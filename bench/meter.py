@@ -12,7 +12,7 @@ from tools.server import BUILD, memory_of
 
 Figures = dict[str, float]
 
-# A side is quiet while it uses less than this share of one core.
+# A side is quiet while it uses less than this share of one core for each of its processes.
 QUIET_SHARE = 0.03
 LONGEST_WAIT_SECONDS = 180
 # A generous guess at the page cache that a work fills.
@@ -70,13 +70,13 @@ class Meter:
 
     def settle(self) -> float:
         """Waits until the side has done the work that it put off. Returns its idle CPU share."""
-        readings = [cpu_seconds(self.side)]
+        readings, limit = [cpu_seconds(self.side)], QUIET_SHARE * len(self.side.pids)
         for _ in range(LONGEST_WAIT_SECONDS):
             time.sleep(1)
             readings.append(cpu_seconds(self.side))
             recent = readings[-self._quiet_seconds - 1 :]
             shares = [later - earlier for earlier, later in itertools.pairwise(recent)]
-            if len(shares) == self._quiet_seconds and max(shares) < QUIET_SHARE:
+            if len(shares) == self._quiet_seconds and max(shares) < limit:
                 return min(shares)
         raise TimeoutError(f"the server is still busy after {LONGEST_WAIT_SECONDS} s")
 

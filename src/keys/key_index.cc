@@ -143,7 +143,7 @@ void KeyIndex::Commit(Offset offset) {
   if (all && !replayed) latest_pending_ = Lookup(std::min(pending_.size(), 8 * kLoadSize));
   for (size_t i = 0; !pending_.empty() && pending_.front()->offset() < offset;
        pending_.pop_front()) {
-    if (replayed && i++ % kLoadSize == 0) PrefetchReplaced();
+    if ((replayed || !all) && i++ % kLoadSize == 0) PrefetchReplaced();
     if (!all && !replayed) {
       const auto latest = latest_pending_.find(pending_.front().get());
       if (*latest == pending_.front().get()) latest_pending_.erase(latest);
@@ -153,10 +153,12 @@ void KeyIndex::Commit(Offset offset) {
   Account();
 }
 
-// No Load() has come before. In loops of their own, the cache misses overlap.
+// No Load() has come before, or later writes have since pushed its rows out of the processor's
+// cache. In loops of their own, the misses overlap.
 void KeyIndex::PrefetchReplaced() {
   std::array<const KeyEntry*, kLoadSize> replaced{};
   for (const auto& [entry, old] : std::views::zip(pending_, replaced)) {
+    if (entry->offset() >= committed_) break;
     if (const auto found = rows_.find(entry.get()); found != rows_.end())
       (old = *found)->Prefetch();
   }

@@ -167,9 +167,10 @@ Result<OffsetRange> Bucket::WriteKeys(KvBatchReader& batch, const WriteMode& mod
     changelog.annotation().transaction = origin.transaction;
     changelog.annotation().part = origin.part;
     BatchBuilder& changes = changelog.batch();
+    // A client's batches are compressed however small they are.
     const auto [header, bytes] = changes.Finish(
-        batch.from, origin.transaction == 0 ? current->format.compression
-                                            : current->LightCompression(changes.row_bytes()));
+        batch.from,
+        current->LightCompression(origin.transaction == 0 ? SIZE_MAX : changes.row_bytes()));
     return Write(header, bytes, origin.time, &changelog.annotation());
   };
   Result<OffsetRange> offsets = put();
