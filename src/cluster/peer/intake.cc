@@ -66,6 +66,9 @@ class Intake {
         !std::ranges::contains(placement->replicas, context_.self()))
       return Fail(Errc::kNotLeader, "server {} does not follow it in epoch {}", context_.self(),
                   part.epoch());
+    // The probe may have been held up on a connection that the leader has since given up.
+    if (part.probe().may_erase() && std::ranges::contains(placement->in_sync, context_.self()))
+      return Fail(Errc::kBusy, "server {} is in sync, as far as it has heard", context_.self());
     std::shared_ptr<Bucket> bucket = TRY(node_.buckets().FindAny(placement->bucket));
     bucket->Follow(part.epoch());
     return bucket;
