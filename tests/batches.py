@@ -32,9 +32,10 @@ def log_batch(rows, writer=-1, sequence=-1, compression="zstd"):
 
 def read_log(records, schema=EVENTS):
     """Yields the offset, change type and row of each record."""
+    records = memoryview(records)
     while records:
         base, length = struct.unpack_from("<qi", records)
-        batch, records = records[: length + 12], records[length + 12 :]
+        batch, records = bytes(records[: length + 12]), records[length + 12 :]
         append_only, count = batch[27] & 1, struct.unpack_from("<i", batch, 44)[0]
         payload = batch[LOG_HEADER_SIZE:]
         kinds = bytes(count) if append_only else payload[:count]
