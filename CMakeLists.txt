@@ -14,12 +14,26 @@ include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Precompiled.cmake)
 include(cmake/Modules.cmake)
-enable_testing()
+if(PROJECT_IS_TOP_LEVEL)
+  enable_testing()
+endif()
 
-foreach(module
-    base format wire kafka log keys rowset catalog table testing cluster lake sql load stream cdc server cli)
+foreach(module base format wire)
   add_subdirectory(src/${module})
 endforeach()
 add_subdirectory(client)
+
+# A project that includes this one gets the client alone.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+include(cmake/ServerDependencies.cmake)
+foreach(module
+    kafka log keys rowset catalog table testing cluster lake backup sql load stream cdc server cli)
+  add_subdirectory(src/${module})
+endforeach()
+include(client/install.cmake)
+add_subdirectory(client/tests)
 add_subdirectory(bench)
 add_subdirectory(fuzz)

@@ -42,7 +42,9 @@ dependencies:
   # Tests and benchmarks
   - curl=8.23.0
   - etcd=3.4.16
+  - prometheus=2.34.0
   - seaweedfs=4.18
+  - zsh=5.9
   - gtest=1.17.0
   - openjdk=17.0.18
   - maven=3.9.16

@@ -6,9 +6,11 @@ usage() {
   cat <<'USAGE'
 Usage: ./x COMMAND
 
+  demo                   Build, and take page views through all of Freshet
   run [-Dname=value]...  Build and serve, with the data in ./freshet-data
   build [PRESET]         Build release (the default, in build/), asan, tsan or fuzz
   install PREFIX         Build the C++ client, and install it there
+  package [FOLDER]       Make the archive of the server and the client, in ./dist
   test [--full]          Run the tests; --full adds sanitizers, fuzzing and many more seeds
   lint [--fix]           Run clang-format, clang-tidy, ruff and mypy
   bench [OPTION]...      Measure Freshet against its peers; see ./x bench --help
@@ -121,6 +123,18 @@ set_up_databases() {
   cp "$wanted" "$folder/"
 }
 
+# conda-forge has no Chromium, so the console's tests use the system's.
+set_up_browser() {
+  command -v chromium >/dev/null && return
+  if [[ $(id -u) != 0 ]] || ! command -v apt-get >/dev/null; then
+    say "the console's tests will fail until chromium is installed"
+    return
+  fi
+  say "installing Chromium"
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
+}
+
 tree_of() { if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build-$1"; fi; }
 
 # build PRESET [TARGET]...
@@ -160,6 +174,11 @@ fuzz() {
 command=${1:-help}
 shift || true
 case $command in
+  demo)
+    set_up
+    build release freshet
+    exec "$root/build/bin/freshet" demo "$@"
+    ;;
   run)
     set_up
     build release freshet
@@ -176,11 +195,17 @@ case $command in
     build release freshet_client
     cmake --install "$root/build" --prefix "$1"
     ;;
+  package)
+    set_up
+    build release freshet freshet_client
+    FRESHET_BUILD=$root/build PYTHONPATH=$root python -P -m tools.package "$@"
+    ;;
   test)
     [[ $* == "" || $* == --full ]] || { usage >&2 && exit 2; }
     set_up
     set_up_readers
     set_up_databases
+    set_up_browser
     cd "$root"
     if [[ $* == --full ]]; then
       FRESHET_TEST_SEEDS=1000 check release --full

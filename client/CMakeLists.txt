@@ -48,6 +48,8 @@ target_precompile_headers(freshet_client REUSE_FROM precompiled_common)
 freshet_unite(freshet_client)
 target_link_options(freshet_client PRIVATE LINKER:--as-needed LINKER:--gc-sections
  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+# A linker with a sysroot, such as conda-forge's, does not follow the library's own search path.
+target_link_options(freshet_client INTERFACE "$<BUILD_INTERFACE:LINKER:-rpath-link=${zstd_LIBDIR}>")
 set_target_properties(freshet_client PROPERTIES
   EXPORT_NAME client
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
@@ -56,6 +58,3 @@ set_target_properties(freshet_client PROPERTIES
 if(NOT FRESHET_SANITIZE)
   target_link_options(freshet_client PRIVATE -static-libstdc++ LINKER:--no-undefined)
 endif()
-
-include(install.cmake)
-add_subdirectory(tests)

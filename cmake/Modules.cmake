@@ -37,6 +37,9 @@ endfunction()
 
 # Adds the GoogleTest program <name>_test for the module freshet_<name>.
 function(freshet_tests name)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    return()
+  endif()
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LINK")
   add_executable(${name}_test ${ARG_SOURCES})
   target_link_libraries(${name}_test PRIVATE

@@ -20,13 +20,7 @@ function(freshet_precompile name)
 endfunction()
 
 freshet_precompile(common)
-freshet_precompile(arrow
-  HEADERS <arrow/api.h> <nlohmann/json.hpp> <roaring/roaring64map.hh>
-  LINK nlohmann_json::nlohmann_json PkgConfig::arrow roaring::roaring)
 freshet_precompile(protobuf
   HEADERS <google/protobuf/extension_set.h> <google/protobuf/generated_message_tctable_decl.h>
     <google/protobuf/generated_message_util.h> <google/protobuf/repeated_field.h>
   LINK protobuf::libprotobuf-lite)
-freshet_precompile(duckdb
-  HEADERS "${PROJECT_SOURCE_DIR}/src/sql/duck/prelude.h" <duckdb.hpp>
-  LINK duckdb)

@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import os
-import pty
 import signal
 import subprocess
 
@@ -11,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.commands import Terminal
 from tests.waiting import eventually
 from tools.server import BINARY
 
@@ -34,30 +33,6 @@ def run(command, tmp_path):
         return done.stderr if status else done.stdout
 
     return run
-
-
-class Terminal:
-    def __init__(self, command, **environment):
-        self._side, theirs = pty.openpty()
-        self.process = subprocess.Popen(
-            command, stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | environment
-        )
-        os.close(theirs)
-
-    def exchange(self, typed, awaited):
-        os.write(self._side, typed.encode())
-        shown = b""
-        while awaited.encode() not in shown:
-            shown += os.read(self._side, 1)
-        return shown.decode()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-        os.close(self._side)
 
 
 def test_sql_from_arguments_files_and_pipes(run, tmp_path):

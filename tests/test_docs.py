@@ -7,7 +7,10 @@ import subprocess
 
 import pytest
 
+from bench import chart
+from tests.agents import Native, fails
 from tests.client import Client
+from tests.commands import freshet
 from tools.server import BINARY, ROOT, Server
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,7 +39,7 @@ def run_script(script, server, folder):
 
 @pytest.mark.release_only
 def test_the_readme_starts_a_server_and_its_example_prints_what_it_shows(tmp_path):
-    [start, _], [example], _ = (
+    [_, start, _], [example], _ = (
         [line.split("#")[0].split() for line in block.splitlines()]
         for block in blocks("README.md", "sh")
     )
@@ -66,32 +69,26 @@ def test_the_examples_of_a_page_print_what_it_shows(page, tmp_path):
     assert output
 
 
-async def test_the_example_settings_need_a_login_on_one_listener(tmp_path):
-    [yaml] = blocks("docs/server.md", "yaml")
+async def test_the_example_settings_need_a_login_and_tls_on_one_listener(tmp_path, certificate):
+    [yaml] = blocks("docs/security.md", "yaml")
+    yaml = yaml.replace("/etc/freshet/server", str(certificate.with_suffix("")))
     (tmp_path / "server.yaml").write_text(re.sub(r":912\d", ":0", yaml))
     server = Server(tmp_path)
     del server.settings["bind.listeners"]
     command = [*server.command(), "--config", tmp_path / "server.yaml"]
     server.command = lambda: command
     with server:
-        login = {"security_sasl_username": "ingest", "security_sasl_password": "change-me"}
-        async with Client(server.listeners["CLIENT"], security_protocol="sasl", **login) as client:
-            await client.create()
+        where = ["--server", f"https://{server.http}", "--ca-file", certificate]
+        freshet("sql", *where, "-uingest", "--password=change-me", "-c", "CREATE TABLE t (n INT)")
         async with Client(server.listeners["LOCAL"]) as client:
             assert await client.admin.list_tables("fluss") == ["t"]
+        with Native() as native, fails("error 46", "authentic"):
+            native.connect(server.listeners["CLIENT"], tls=True, ca_file=str(certificate))
+            native.write("fluss.t", [[1]])
 
 
-def test_every_setting_is_listed_with_a_value_that_the_server_takes(tmp_path):
-    rows = table_rows("docs/server.md", "Settings")
-    source = "".join(path.read_text() for path in ROOT.glob("src/base/settings_loader.*"))
-    known = re.findall(
-        r'(?:  \{|Setting = )"([a-z.-]+)"', re.sub(r"(?s)kIgnored =.*?\}\);", "", source)
-    )
-    assert set(rows) == set(known)
-    server = Server(tmp_path)
-    server.settings = literals(rows) | server.settings
-    with server:
-        assert "ignoring" not in server.log
+def test_the_settings_page_has_what_the_server_lists():
+    assert (ROOT / "docs/settings.md").read_text().endswith("\n\n" + freshet("settings"))
 
 
 async def test_every_listed_table_property_is_taken(client):
@@ -102,12 +99,23 @@ async def test_every_listed_table_property_is_taken(client):
     assert {name: stored[name].lower() for name in properties} == properties
 
 
+def test_the_chart_shows_the_figures_of_its_page():
+    bars = chart.bars_of(chart.PAGE.read_text())
+    assert chart.PICTURE.read_text() == chart.draw(bars)
+    [start] = [bar for bar in bars if bar.label == "start (Fluss)"]
+    assert (start.target, len(bars) > 30) == (5, True)
+
+
 def test_every_metric_is_listed(shared):
     served = re.findall(r"^# TYPE (\S+)", shared.get("/metrics"), re.MULTILINE)
-    assert set(table_rows("docs/server.md", "Health and metrics")) == set(served)
+    assert set(table_rows("docs/monitoring.md", "Metrics")) == set(served)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.+)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

@@ -107,9 +107,9 @@ def checked(part):
 
 
 class Wire:
-    def __init__(self, address):
+    def __init__(self, address, connected=None):
         host, _, port = address.rpartition(":")
-        self.socket = socket.create_connection((host, int(port)), timeout=60)
+        self.socket = connected or socket.create_connection((host, int(port)), timeout=60)
         self._input = self.socket.makefile("rb")
 
     def __enter__(self):

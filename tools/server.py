@@ -59,7 +59,7 @@ class Server:
                     break
             else:
                 raise RuntimeError(f"the server ended with {self.process.wait()}: {self.log}")
-        self.http = self.listeners.pop("http")
+        self.http = self.listeners.pop("http", "") or self.listeners.pop("https")
         self.settings["http.listener"] = self.http
         self.settings["bind.listeners"] = ",".join(f"{n}://{a}" for n, a in self.listeners.items())
         return self

@@ -40,6 +40,8 @@ Done Check(const fluss::Configuration& config) {
     TRY(choose("security_sasl_mechanism", config.security_sasl_mechanism, {"PLAIN"}));
     if (config.security_sasl_username.empty()) return Refused("SASL needs security_sasl_username");
   }
+  if (!config.security_ssl_enabled && !config.security_ssl_ca_file.empty())
+    return Refused("security_ssl_ca_file needs security_ssl_enabled");
   // Servers remember the last five batches of a writer.
   if (config.writer_max_inflight_requests_per_bucket > 5 && config.writer_enable_idempotence) {
     return Refused("idempotence needs writer_max_inflight_requests_per_bucket to be 5 or less");

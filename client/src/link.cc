@@ -1,63 +1,17 @@
 #include "link.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
-#include <system_error>
 
 #include "base/bytes.h"
 
 namespace freshet::client {
 namespace {
 
-bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
-std::string Reason(int error = errno) { return std::generic_category().message(error); }
-
-void Poll(std::span<pollfd> events, Deadline until) {
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Steady::now());
-  poll(events.data(), events.size(),
-       static_cast<int>(std::clamp<int64_t>(left.count(), 0, 60'000)));
-}
-
-// Returns 0 or the system's error.
-int Connect(int socket, const addrinfo& address, Deadline deadline) {
-  if (connect(socket, address.ai_addr, address.ai_addrlen) == 0) return 0;
-  if (errno != EINPROGRESS) return errno;
-  for (pollfd event{socket, POLLOUT, 0}; event.revents == 0; Poll({&event, 1}, deadline)) {
-    if (Steady::now() >= deadline) return ETIMEDOUT;
-  }
-  int error = 0;
-  socklen_t size = sizeof(error);
-  getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size);
-  return error;
-}
-
-Outcome<int> Connect(const Endpoint& server, Deadline deadline) {
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error =
-          getaddrinfo(server.host.c_str(), std::to_string(server.port).c_str(), &hints, &found)) {
-    return Failed(ErrorCode::NETWORK_EXCEPTION, "cannot find {}: {}", server, gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> addresses(found, freeaddrinfo);
-  int error = 0;
-  for (const addrinfo* address = found; address; address = address->ai_next) {
-    const int opened = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    error = opened < 0 ? errno : Connect(opened, *address, deadline);
-    if (error == 0) {
-      constexpr int kOn = 1;
-      setsockopt(opened, IPPROTO_TCP, TCP_NODELAY, &kOn, sizeof(kOn));
-      return opened;
-    }
-    if (opened >= 0) close(opened);
-  }
-  return Failed(error == ETIMEDOUT ? ErrorCode::REQUEST_TIME_OUT : ErrorCode::NETWORK_EXCEPTION,
-                "cannot connect to {}: {}", server, Reason(error));
+int32_t CodeOfFailure(Errc code) {
+  if (code == Errc::kUnauthenticated) return ErrorCode::AUTHENTICATE_EXCEPTION;
+  if (code == Errc::kInvalidConfig) return ErrorCode::CLIENT_ERROR;
+  return code == Errc::kTimedOut ? ErrorCode::REQUEST_TIME_OUT : ErrorCode::NETWORK_EXCEPTION;
 }
 
 int16_t NewestVersion(ApiKey key) {
@@ -70,8 +24,13 @@ int16_t NewestVersion(ApiKey key) {
 Outcome<std::unique_ptr<Link>> Link::Open(const Endpoint& server,
                                           const fluss::Configuration& config, Deadline deadline) {
   deadline = std::min(deadline, After(config.connect_timeout_ms));
-  const int socket = TRY(Connect(server, deadline));
-  std::unique_ptr<Link> link(new Link(socket, server));
+  std::optional<ClientSocket::Tls> tls;
+  if (config.security_ssl_enabled) tls = {config.security_ssl_ca_file};
+  auto socket = ClientSocket::Connect(server.host, server.port, tls, deadline);
+  if (!socket)
+    return Failed(CodeOfFailure(socket.error().code), "cannot connect to {}: {}", server,
+                  socket.error().message);
+  std::unique_ptr<Link> link(new Link(*std::move(socket), server));
   link->versions_ = TRY(ReadApiVersions(TRY(link->Call(ApiVersions(), deadline))));
   if (boost::iequals(config.security_protocol, "sasl")) {
     const std::string token =
@@ -79,10 +38,6 @@ Outcome<std::unique_ptr<Link>> Link::Open(const Endpoint& server,
     TRY(link->Call(Authenticate("PLAIN", token), deadline));
   }
   return link;
-}
-
-Link::~Link() {
-  if (!broken()) close(socket_);
 }
 
 void Link::Send(Request request, Deadline deadline, Callback done) {
@@ -116,7 +71,7 @@ void Link::Pump() {
     sound = Failed(ErrorCode::REQUEST_TIME_OUT, "the server at {} did not answer in time", server_);
   }
   if (sound) return;
-  close(std::exchange(socket_, -1));
+  socket_.reset();
   for (auto& [id, awaited] : std::exchange(awaited_, {}))
     awaited.done(std::unexpected(sound.error()));
 }
@@ -131,8 +86,8 @@ Outcome<std::string> Link::Call(Request request, Deadline deadline) {
 void Link::Await(std::span<Link* const> links, Deadline until, int also) {
   std::vector<pollfd> events = {{also, POLLIN, 0}};
   for (const Link* link : links) {
-    events.push_back(
-        {link->socket_, static_cast<short>(link->unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0});
+    events.push_back({link->broken() ? -1 : link->socket_->descriptor(),
+                      static_cast<short>(link->unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0});
     for (const auto& [id, awaited] : link->awaited_) until = std::min(until, awaited.deadline);
   }
   Poll(events, until);
@@ -142,10 +97,12 @@ Done Link::Flush() {
   while (!unsent_.empty()) {
     const std::string_view rest = std::string_view(unsent_.front()).substr(sent_);
     const bool more = unsent_.size() > 1 && !unsent_[1].empty();
-    const ssize_t count =
-        send(socket_, rest.begin(), rest.size(), MSG_NOSIGNAL | (more ? MSG_MORE : 0));
-    if (count < 0) return WouldBlock() ? Done() : Lost(Reason());
-    sent_ += count;
+    if (!rest.empty()) {
+      const Result<size_t> count = socket_->Send(rest, more);
+      if (!count) return Lost(count.error().message);
+      if (*count == 0) return {};
+      sent_ += *count;
+    }
     if (sent_ < unsent_.front().size()) continue;
     unsent_.pop_front();
     sent_ = 0;
@@ -158,10 +115,10 @@ Done Link::Receive() {
     const size_t wanted = header_ ? header_->frame_size - ReplyHeader::kSize : ReplyHeader::kSize;
     Extend(incoming_, wanted - incoming_.size());
     if (received_ < wanted) {
-      const ssize_t count = recv(socket_, &incoming_[received_], wanted - received_, 0);
-      if (count == 0) return Lost("the server has closed it");
-      if (count < 0) return WouldBlock() ? Done() : Lost(Reason());
-      received_ += count;
+      const Result<size_t> count = socket_->Receive({&incoming_[received_], wanted - received_});
+      if (!count) return Lost(count.error().message);
+      if (*count == 0) return {};
+      received_ += *count;
       continue;
     }
     received_ = 0;

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <poll.h>
-
 #include <deque>
 #include <functional>
 #include <map>
 #include <memory>
 
+#include "base/client_socket.h"
 #include "fluss/configuration.hpp"
 #include "protocol.h"
 
@@ -21,8 +20,6 @@ class Link {
   // Connects and logs in.
   static Outcome<std::unique_ptr<Link>> Open(const Endpoint& server,
                                              const fluss::Configuration& config, Deadline deadline);
-  Link(const Link&) = delete;
-  ~Link();
 
   // `done` is called once, by this call or by Pump(), unless the link is destroyed first. A request
   // that passes its deadline breaks the link, and that fails all of the others.
@@ -32,7 +29,7 @@ class Link {
   // Sends one request and waits for its reply.
   Outcome<std::string> Call(Request request, Deadline deadline);
 
-  [[nodiscard]] bool broken() const { return socket_ < 0; }
+  [[nodiscard]] bool broken() const { return socket_ == nullptr; }
   [[nodiscard]] size_t in_flight() const { return awaited_.size(); }
 
   // Waits until one of the links can be pumped, `also` can be read, or the time has come.
@@ -44,12 +41,13 @@ class Link {
     Callback done;
   };
 
-  Link(int socket, Endpoint server) : socket_(socket), server_(std::move(server)) {}
+  Link(std::unique_ptr<ClientSocket> socket, Endpoint server)
+      : socket_(std::move(socket)), server_(std::move(server)) {}
   Done Flush();
   Done Receive();
   [[nodiscard]] std::unexpected<Fault> Lost(std::string_view why) const;
 
-  int socket_;
+  std::unique_ptr<ClientSocket> socket_;
   Endpoint server_;
   std::unordered_map<ApiKey, int16_t> versions_ = {{ApiKey::kApiVersions, 0}};
   uint32_t next_id_ = 0;

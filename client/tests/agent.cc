@@ -50,6 +50,8 @@ class Agent {
         request.value("buffer_ms", config.writer_buffer_wait_timeout_ms);
     config.scanner_log_fetch_max_bytes_for_bucket =
         request.value("fetch_bytes", config.scanner_log_fetch_max_bytes_for_bucket);
+    config.security_ssl_enabled = request.value("tls", false);
+    config.security_ssl_ca_file = request.value("ca_file", "");
     tables_.clear();
     Check(fluss::Connection::Create(config, connection_));
     return nullptr;

@@ -1,6 +1,9 @@
 freshet_module(base
   SOURCES
+    client_socket.cc
+    known_settings.cc
     listener_settings.cc
+    machine.cc
     nearest_name.cc
     settings_file.cc
     settings_loader.cc
@@ -8,6 +11,6 @@ freshet_module(base
     system_disk.cc
     units.cc
   PUBLIC fmt::fmt spdlog::spdlog Threads::Threads boost_headers
-  PRIVATE Crc32c::crc32c yaml-cpp::yaml-cpp)
+  PRIVATE Crc32c::crc32c PkgConfig::openssl yaml-cpp::yaml-cpp)
 
 freshet_tests(base SOURCES settings_test.cc)

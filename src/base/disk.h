@@ -41,6 +41,7 @@ class File {
 
 enum class OpenMode : uint8_t {
   kExisting,  // A missing file is kFileMissing.
+  kReadOnly,  // The same, for a file that is only read.
   kCreate,    // A missing file is made, empty. An existing one keeps its bytes.
 };
 

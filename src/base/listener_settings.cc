@@ -1,5 +1,7 @@
 #include "base/listener_settings.h"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
@@ -56,6 +58,12 @@ Result<Address> ParseAddress(std::string_view text) {
   return Address{host, static_cast<uint16_t>(TRY(ParseInteger(text.substr(colon + 1), 0, 65'535)))};
 }
 
+bool IsLoopback(const Address& address) {
+  if (in_addr v4{}; inet_pton(AF_INET, address.host.c_str(), &v4) == 1)
+    return address.host.starts_with("127.");
+  return address.host == "::1" || boost::iequals(address.host, "localhost");
+}
+
 Result<std::vector<Listener>> ParseListeners(std::string_view text) {
   std::vector<Listener> listeners;
   for (const auto& [name, address] : TRY(SplitPairs(text, "://", "NAME://host:port"))) {
@@ -84,6 +92,12 @@ Status ApplyProtocols(std::string_view text, std::vector<Listener>& listeners) {
     }
     TRY(Named(listeners, name))->sasl = sasl;
   }
+  return {};
+}
+
+Status Encrypt(std::string_view text, std::vector<Listener>& listeners) {
+  for (const auto name : std::views::split(text, ','))
+    TRY(Named(listeners, boost::trim_copy(std::string(std::from_range, name))))->tls = true;
   return {};
 }
 

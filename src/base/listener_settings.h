@@ -14,6 +14,8 @@ namespace freshet {
 
 // "host:port", with an IPv6 host in brackets.
 Result<Address> ParseAddress(std::string_view text);
+// Whether only this machine can reach it, as far as its spelling tells.
+bool IsLoopback(const Address& address);
 // "NAME://host:port, ...".
 Result<std::vector<Listener>> ParseListeners(std::string_view text);
 // The same form, for listeners that exist.
@@ -21,6 +23,8 @@ Status Advertise(std::string_view text, std::vector<Listener>& listeners);
 // "NAME:sasl, NAME:plaintext, ...".
 Status ApplyProtocols(std::string_view text, std::vector<Listener>& listeners);
 
+// "NAME, ...".
+Status Encrypt(std::string_view text, std::vector<Listener>& listeners);
 // Exempts the listener of this name from ACLs.
 Status Trust(std::string_view name, std::vector<Listener>& listeners);
 // "User:name;User:other".

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdint>
@@ -15,6 +16,8 @@
 namespace freshet {
 
 struct Address {
+  bool operator==(const Address&) const = default;
+
   std::string host;
   uint16_t port = 0;  // 0 binds to any free port.
 };
@@ -25,11 +28,14 @@ inline std::string format_as(const Address& address) {
 }
 
 struct Listener {
+  bool operator==(const Listener&) const = default;
+
   std::string name;
   Address bind;
   std::optional<Address> advertised;  // From advertised.listeners.
   bool sasl = false;                  // From security.protocol.map.
   bool trusted = false;               // From internal.listener.name.
+  bool tls = false;                   // From security.ssl.enabled.listeners.
 };
 
 enum class Durability : uint8_t {
@@ -40,6 +46,8 @@ enum class Durability : uint8_t {
 constexpr std::array<std::string_view, 4> kLakeFormats{"paimon", "iceberg", "delta", "hudi"};
 
 struct EtcdSettings {
+  bool operator==(const EtcdSettings&) const = default;
+
   std::vector<Address> endpoints;  // cluster.etcd.endpoints
   bool tls = false;                // Whether they are given with https.
   std::string ca_file;             // cluster.etcd.ssl.ca-file
@@ -49,7 +57,14 @@ struct EtcdSettings {
 
 // The server's settings, with their defaults. Each comment gives the name that users write.
 struct Settings {
+  bool operator==(const Settings&) const = default;
+
   [[nodiscard]] bool clustered() const { return !etcd.endpoints.empty(); }
+  // On the HTTP port.
+  [[nodiscard]] bool needs_login() const {
+    return !users.empty() || std::ranges::any_of(listeners, &Listener::sasl);
+  }
+  [[nodiscard]] std::string_view http_scheme() const { return http_tls ? "https" : "http"; }
 
   std::string data_dir = "./freshet-data";  // data.dir
   int32_t server_id = 0;                    // tablet-server.id
@@ -59,6 +74,10 @@ struct Settings {
 
   std::vector<Listener> listeners = {{"FLUSS", {"127.0.0.1", 9123}}};  // bind.listeners
   Address http = {"127.0.0.1", 8030};                                  // http.listener
+  bool http_tls = false;                                               // http.ssl.enabled
+  std::string certificate_file;                                        // security.ssl.cert-file
+  std::string key_file;                                                // security.ssl.key-file
+  bool allow_unauthenticated = false;  // security.allow-unauthenticated
   // User to password: security.sasl.plain.credentials and security.sasl.plain.jaas.config.
   std::map<std::string, std::string> users;
   bool authorize = false;                            // authorizer.enabled

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "base/settings.h"
+#include "base/known_settings.h"
 #include "base/settings_file.h"
 
 namespace freshet {
@@ -16,8 +16,6 @@ struct LoadedSettings {
 // Fails with kInvalidConfig on an unknown name, giving the nearest known one, or on a bad value.
 // `machine_bytes` is the memory that the process may use.
 Result<LoadedSettings> LoadSettings(const SettingTexts& texts, uint64_t machine_bytes);
-
-constexpr auto kCredentialsSetting = "security.sasl.plain.credentials";
 
 // Fails unless the setting can change while the server runs.
 Status CheckChangeable(std::string_view name);

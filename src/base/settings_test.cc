@@ -79,6 +79,7 @@ TEST(Settings, GiveEachListenerItsProtocol) {
   const Settings settings = Must(Load(R"(
 bind.listeners: ["A://0.0.0.0:1", "B://[::1]:2"]
 advertised.listeners: A://example.org:3
+security.allow-unauthenticated: true
 security.protocol.map: B:sasl
 security.sasl.plain.jaas.config: PlainLoginModule required user_reader="a b";
 )"))
@@ -89,6 +90,37 @@ security.sasl.plain.jaas.config: PlainLoginModule required user_reader="a b";
   EXPECT_EQ(settings.listeners[1].bind.host, "::1");
   EXPECT_TRUE(settings.listeners[1].sasl);
   EXPECT_EQ(settings.users.at("reader"), "a b");
+}
+
+TEST(Settings, HaveTheDefaultsThatTheManualGives) {
+  const Settings defaults = Must(Load("")).settings;
+  int compared = 0;
+  for (const KnownSetting& known : KnownSettings()) {
+    if (!known.by_default.starts_with('`')) continue;
+    const std::string value(known.by_default.substr(1, known.by_default.size() - 2));
+    Settings given = Must(LoadSettings({{std::string(known.name), value}}, 8 * kGb)).settings;
+    given.texts.clear();
+    EXPECT_TRUE(given == defaults) << known.name;
+    ++compared;
+  }
+  EXPECT_GT(compared, 40);
+}
+
+TEST(Settings, OpenNoPortBeyondLoopbackWithoutALogin) {
+  const std::string user = "\nsecurity.sasl.plain.credentials: a:b";
+  for (const char* host : {"0.0.0.0", "[::]", "10.0.0.1", "127.example.org", "node0"}) {
+    const std::string rpc = fmt::format("bind.listeners: 'A://{}:1'", host);
+    const std::string http = fmt::format("http.listener: '{}:1'", host);
+    for (const std::string& open : {rpc, rpc + user, http}) {
+      EXPECT_TRUE(Failed(Load(open), Errc::kInvalidConfig, kOpenSetting)) << open;
+      EXPECT_TRUE(Load(open + "\nsecurity.allow-unauthenticated: true")) << open;
+    }
+    EXPECT_TRUE(Load(rpc + user + "\nsecurity.protocol.map: A:sasl"));
+    EXPECT_TRUE(
+        Failed(ChangeSettings(Must(Load(http + user)).settings, {{kCredentialsSetting, ","}}),
+               Errc::kInvalidConfig, kOpenSetting));
+  }
+  EXPECT_TRUE(Load("bind.listeners: 'A://127.0.0.2:1, B://[::1]:1, C://LocalHost:1'"));
 }
 
 TEST(Settings, NeverQuoteAPassword) {

@@ -104,6 +104,7 @@ class SystemFile final : public File {
 class PosixDisk final : public Disk {
  public:
   Result<std::shared_ptr<File>> Open(const std::string& path, OpenMode mode) override {
+    if (mode == OpenMode::kReadOnly) return SystemFile::Open(path, O_RDONLY);
     return SystemFile::Open(path, mode == OpenMode::kCreate ? O_RDWR | O_CREAT : O_RDWR);
   }
 

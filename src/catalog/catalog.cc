@@ -394,6 +394,14 @@ bool Catalog::WasIssued(int64_t id) const {
   return id < next_id_;
 }
 
+Status Catalog::SkipIds(int64_t count) {
+  return Update([&](Changes& changes) {
+    changes = {{kNextIdKey, fmt::to_string(next_id_ + count)},
+               {kNextWriterKey, fmt::to_string(unreserved_writer_ + count)}};
+    return Status();
+  });
+}
+
 Result<int64_t> Catalog::NewWriterId() {
   const std::scoped_lock lock(writers_mutex_);
   if (next_writer_ == writers_end_) {

@@ -81,6 +81,8 @@ class Catalog {
   std::vector<Owner> AllOwners() const;
   // Whether this catalog ever gave `id` to a table or partition, since dropped or not.
   bool WasIssued(int64_t id) const;
+  // Leaves that many ids of tables, and of writers, unused.
+  Status SkipIds(int64_t count);
   // An id that no writer has had. Touches the disk once in many calls.
   Result<int64_t> NewWriterId();
   // Returns the first of `count` consecutive auto-increment values, which start at 1.

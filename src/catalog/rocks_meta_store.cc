@@ -67,10 +67,16 @@ class RocksMetaStore final : public MetaStore {
     return Check(rocksdb::DB::Open(options_, directory_, &db_));
   }
 
-  Result<std::vector<std::pair<std::string, std::string>>> Scan(std::string_view prefix) override {
+  Status OpenToRead() {
+    options_.create_if_missing = false;
+    options_.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
+    return Check(rocksdb::DB::OpenForReadOnly(options_, directory_, &db_));
+  }
+
+  Result<Entries> Scan(std::string_view prefix) override {
     const std::scoped_lock lock(mutex_);
     TRY(Repair());
-    std::vector<std::pair<std::string, std::string>> found;
+    Entries found;
     const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator({}));
     for (entry->Seek(prefix); entry->Valid() && entry->key().starts_with(prefix); entry->Next()) {
       found.emplace_back(entry->key().ToString(), entry->value().ToString());
@@ -133,6 +139,13 @@ Result<std::unique_ptr<MetaStore>> OpenRocksMetaStore(rocksdb::Env& env,
                                                       const std::string& directory) {
   auto store = std::make_unique<RocksMetaStore>(env, directory);
   TRY(store->Open());
+  return store;
+}
+
+Result<std::unique_ptr<MetaStore>> ReadRocksMetaStore(rocksdb::Env& env,
+                                                      const std::string& directory) {
+  auto store = std::make_unique<RocksMetaStore>(env, directory);
+  TRY(store->OpenToRead());
   return store;
 }
 

@@ -37,6 +37,13 @@ struct Report {
   };
 
   [[nodiscard]] bool active() const { return state <= State::kRetrying; }
+  [[nodiscard]] int64_t changes() const {
+    int64_t sum = 0;
+    for (const auto& tables : writers) {
+      for (const auto& [table, count] : tables) sum += count;
+    }
+    return sum;
+  }
 
   State state = State::kStopped;
   std::string error;

@@ -13,10 +13,7 @@ constexpr int64_t kMaxShownBuckets = 20;
 
 Result<ordered_json> AskCluster(const ServerOptions& server, const std::string& method,
                                 const std::string& path) {
-  std::string reply;
-  TRY(HttpClient(server).Send(method, "/v1/cluster" + path, "",
-                              [&](std::string_view bytes) { return reply += bytes, Status(); }));
-  return ordered_json::parse(reply);
+  return ordered_json::parse(TRY(HttpClient(server).Ask(method, "/v1/cluster" + path)));
 }
 
 std::string Plain(const ordered_json& value) {

@@ -83,6 +83,9 @@ HttpClient::HttpClient(const ServerOptions& options)
     : options_(options), curl_(curl_easy_init(), curl_easy_cleanup) {
   if (!options_.server.contains("://")) options_.server.insert(0, "http://");
   while (options_.server.ends_with('/')) options_.server.pop_back();
+  if (const char* authorities = std::getenv("SSL_CERT_FILE");
+      authorities != nullptr && options_.ca_file.empty())
+    options_.ca_file = authorities;
   if (!options.database.empty()) session_ = ToQueryText({{"database", options.database}});
 }
 
@@ -110,6 +113,7 @@ Status HttpClient::Perform(const std::string& path, const Properties& headers,
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, Transfer::Tick);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  if (!options_.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_file.c_str());
   if (!options_.user.empty()) {
     curl_easy_setopt(curl, CURLOPT_USERNAME, options_.user.c_str());
     curl_easy_setopt(curl, CURLOPT_PASSWORD, options_.password.c_str());
@@ -124,6 +128,11 @@ Status HttpClient::Perform(const std::string& path, const Properties& headers,
         Errc::kIo,
         "no server answers at {}; start `freshet server`, or name its HTTP port with --server",
         where);
+  if (outcome == CURLE_PEER_FAILED_VERIFICATION)
+    return Fail(Errc::kUnauthenticated,
+                "the certificate of {} is for another name, or is not trusted; --ca-file names its "
+                "authority",
+                where);
   if (outcome != CURLE_OK)
     return Fail(Errc::kIo, "the request to {} failed: {}", where, curl_easy_strerror(outcome));
   session_ = transfer.Header("Freshet-Session", CURLH_HEADER).value_or(session_);
@@ -139,6 +148,15 @@ Status HttpClient::Send(const std::string& method, const std::string& path, std:
   curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.begin());
   curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
   return Perform(path, headers, receive, {});
+}
+
+Result<std::string> HttpClient::Ask(const std::string& method, const std::string& path,
+                                    std::string_view body, const Properties& headers) {
+  std::string reply;
+  TRY(Send(
+      method, path, body, [&](std::string_view bytes) { return reply += bytes, Status(); },
+      headers));
+  return reply;
 }
 
 Status HttpClient::Run(std::string_view sql, const std::string& accept, const Receiver& receive) {

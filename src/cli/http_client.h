@@ -16,6 +16,7 @@ struct ServerOptions {
   std::string user;
   std::string password;
   std::string database;
+  std::string ca_file;
 };
 
 // Has Ctrl-C stop the request that is under way, in place of the program.
@@ -36,6 +37,9 @@ class HttpClient {
   Status Run(std::string_view sql, const std::string& accept, const Receiver& receive);
   Status Send(const std::string& method, const std::string& path, std::string_view body,
               const Receiver& receive, const Properties& headers = {});
+  // The same for a small reply, which it returns.
+  Result<std::string> Ask(const std::string& method, const std::string& path,
+                          std::string_view body = "", const Properties& headers = {});
   // The rows of a small result, as text.
   Result<std::vector<std::vector<std::string>>> Rows(std::string_view sql);
   // Returns the reply. `progress` is told how many bytes have been sent.

@@ -3,11 +3,16 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/known_settings.h"
+#include "cli/backup_commands.h"
 #include "cli/cluster_command.h"
+#include "cli/completions.h"
+#include "cli/demo.h"
 #include "cli/load_command.h"
 #include "cli/pipeline_command.h"
 #include "cli/serve.h"
 #include "cli/sql_command.h"
+#include "cli/status_command.h"
 #include "cli/tier_command.h"
 
 namespace freshet {
@@ -17,6 +22,8 @@ namespace {
 class Commands {
  public:
   explicit Commands(CLI::App& app) : app_(app) {
+    app_.add_subcommand("demo", "Take page views through all of Freshet, in a new folder here")
+        ->callback([this] { status = RunDemo(); });
     AddServer();
     AddSql();
     AddLoad();
@@ -24,6 +31,9 @@ class Commands {
     AddPipeline();
     AddTier();
     AddCluster();
+    AddStatus();
+    AddBackups();
+    AddReferences();
   }
 
   Status status;
@@ -35,7 +45,7 @@ class Commands {
     command.add_option("-D", overrides_, "A setting, which overrides the file")
         ->type_name("NAME=VALUE")
         ->allow_extra_args(false);
-    command.callback([this] { status = Serve(config_, overrides_); });
+    command.callback([this] { status = RunServerCommand(config_, overrides_); });
   }
 
   void AddServerOptions(CLI::App& command) {
@@ -47,6 +57,10 @@ class Commands {
     command
         .add_option("--password", server_.password, "Other users can see it; prefer the variable")
         ->envname("FRESHET_PASSWORD");
+    command
+        .add_option("--ca-file", server_.ca_file, "The authorities to trust for https://, in PEM")
+        ->envname("FRESHET_CA_FILE")
+        ->check(CLI::ExistingFile);
   }
 
   CLI::App& AddClient(const std::string& name, const std::string& description) {
@@ -164,6 +178,7 @@ class Commands {
         "It takes the flags of Fluss's tiering job:\n"
         "--fluss.bootstrap.servers HOST:PORT\n"
         "--fluss.client.security.sasl.username USER, with the password in FRESHET_PASSWORD\n"
+        "--fluss.client.security.ssl.enabled true, or --fluss.client.security.ssl.ca-file FILE\n"
         "--datalake.format FORMAT and --datalake.FORMAT.NAME VALUE, as the server has them\n"
         "-Dpipeline.name=NAME\n"
         "-Dparallelism.default=TABLES_AT_ONCE");
@@ -200,6 +215,54 @@ class Commands {
         {"POST", "/accept-loss"});
   }
 
+  void AddStatus() {
+    CLI::App& command =
+        *app_.add_subcommand("status", "Say what is unhealthy and why. It fails if anything is");
+    AddServerOptions(command);
+    command.add_flag("--json", json_, "Print it as JSON, with every problem");
+    command.callback([this] { status = RunStatusCommand(server_, json_); });
+  }
+
+  void AddBackups() {
+    CLI::App* backup = app_.add_subcommand(
+        "backup", "Copy a running server, as far as earlier backups there lack it");
+    CLI::App* restore = app_.add_subcommand("restore", "Make a data folder of a backup");
+    for (CLI::App* command : {backup, restore}) {
+      command->add_option("place", backup_.location, "A folder, or s3://bucket/path")->required();
+      command->add_option("-D", backup_.settings, "A setting of the store, such as s3.endpoint")
+          ->type_name("NAME=VALUE")
+          ->allow_extra_args(false);
+    }
+    AddServerOptions(*backup);
+    CLI::Option* list =
+        backup->add_flag("--list", "Show the backups that are there, and take none");
+    backup->add_option("--keep", backup_.kept, "Afterwards, remove all but that many of the newest")
+        ->check(CLI::Range(1, INT32_MAX))
+        ->excludes(list);
+    backup->callback([this, list] {
+      status = list->empty() ? RunBackupCommand(server_, backup_) : ListBackups(backup_);
+    });
+    restore->add_option("folder,--data-dir", backup_.data_dir, "A new or empty one")
+        ->capture_default_str();
+    restore->add_option("--backup", backup_.number, "Its number; the newest by default");
+    restore->callback([this] { status = RunRestoreCommand(backup_); });
+
+    CLI::App* check = app_.add_subcommand(
+        "check", "Read all of a data folder whose server is stopped, for damage");
+    check->add_option("folder,--data-dir", backup_.data_dir, "It is not changed")
+        ->capture_default_str();
+    check->callback([this] { status = RunCheckCommand(backup_.data_dir); });
+  }
+
+  void AddReferences() {
+    app_.add_subcommand("settings", "List the server's settings, in Markdown")->callback([this] {
+      status = Print(DescribeSettings());
+    });
+    CLI::App* command = app_.add_subcommand("completions", "Print a script for a shell to source");
+    command->add_option("shell", shell_)->required()->check(CLI::IsMember({"bash", "zsh"}));
+    command->callback([this] { status = Print(CompletionScript(app_, shell_)); });
+  }
+
   CLI::App& app_;
   std::string config_;
   std::vector<std::string> overrides_;
@@ -209,6 +272,8 @@ class Commands {
   LoadCommandOptions load_;
   TailOptions tail_;
   PipelineOptions pipeline_;
+  BackupOptions backup_;
+  std::string shell_;
   bool json_ = false;
   int32_t server_id_ = 0;
 };

@@ -46,10 +46,7 @@ std::string RequestOf(const cdc::Definition& definition) {
 
 Result<Ordered> CallServer(const ServerOptions& server, const std::string& method,
                            const std::string& path, std::string_view body = "") {
-  std::string reply;
-  TRY(HttpClient(server).Send(method, "/v1/pipelines" + path, body,
-                              [&](std::string_view bytes) { return reply += bytes, Status(); }));
-  return Ordered::parse(reply);
+  return Ordered::parse(TRY(HttpClient(server).Ask(method, "/v1/pipelines" + path, body)));
 }
 
 std::string ProgressOf(const Ordered& pipeline) {

@@ -34,12 +34,12 @@ Result<ServerOptions> PipelineFile::FindServer(const PipelineOptions& options) c
       .name = "freshet-pipeline", .user = server.user, .password = server.password};
   for (const std::string& address : cdc::SplitList(spec.sink.Text("bootstrap.servers")))
     rpc.addresses.push_back(TRY(spec.sink.At("bootstrap.servers", ParseAddress(address))));
-  const Result<Address> http = RpcClient(rpc).FindHttpListener();
+  const Result<std::string> http = RpcClient(rpc).FindHttpListener();
   if (!http)
     return spec.sink.Refuse(
         "bootstrap.servers",
         http.error().message + "; start `freshet server`, or name its HTTP port with --server");
-  server.server = format_as(*http);
+  server.server = *http;
   return server;
 }
 

@@ -1,8 +1,7 @@
 #include "cli/rpc_client.h"
 
-#include <boost/asio/ip/tcp.hpp>
-
 #include "base/listener_settings.h"
+#include "base/units.h"
 #include "fluss.pb.h"
 
 namespace freshet {
@@ -18,40 +17,55 @@ constexpr std::chrono::minutes kReplyTime(10);
 
 class RpcClient::Connection {
  public:
-  explicit Connection(Address address) : address_(std::move(address)) {
-    stream_.expires_after(kConnectTime);
-    stream_.connect(address_.host, std::to_string(address_.port));
-    boost::system::error_code ignored;
-    std::ignore = stream_.socket().set_option(boost::asio::ip::tcp::no_delay(true), ignored);
-  }
+  Connection(Address address, std::unique_ptr<ClientSocket> socket)
+      : address_(std::move(address)), socket_(std::move(socket)) {}
 
   [[nodiscard]] const Address& address() const { return address_; }
 
   Status Call(ApiKey key, const Message& request, Message& response) {
-    stream_.expires_after(kReplyTime);
+    deadline_ = std::chrono::steady_clock::now() + kReplyTime;
     std::string frame;
     RequestHeader{.frame_size = RequestHeader::kSize + request.ByteSizeLong(), .key = key}.Write(
         frame);
-    stream_ << frame << request.SerializeAsString() << std::flush;
-    const ReplyHeader header = TRY(ReplyHeader::Parse(TRY(Read(ReplyHeader::kSize))));
+    const auto silent = [&](const Error& error) {
+      return Fail(Errc::kIo, "no reply from {}: {}", address_, error.message).error();
+    };
+    TRY(Write(frame + request.SerializeAsString()).transform_error(silent));
+    const ReplyHeader header =
+        TRY(ReplyHeader::Parse(TRY(Read(ReplyHeader::kSize).transform_error(silent))));
     pb::ErrorResponse error;
     const bool failed = header.kind == ReplyHeader::Kind::kError;
     if (!(failed ? error : response)
-             .ParseFromString(TRY(Read(header.frame_size - ReplyHeader::kSize))))
+             .ParseFromString(
+                 TRY(Read(header.frame_size - ReplyHeader::kSize).transform_error(silent))))
       return Fail(Errc::kUnsupported, "{} does not answer as a Freshet server does", address_);
     if (failed) return Fail(Errc::kUnsupported, "{} refused: {}", address_, error.error_message());
     return {};
   }
 
  private:
+  Status Write(std::string_view bytes) {
+    while (!bytes.empty()) {
+      const size_t count = TRY(socket_->Send(bytes, false));
+      if (count == 0) TRY(socket_->Await(POLLOUT, deadline_));
+      bytes.remove_prefix(count);
+    }
+    return {};
+  }
+
   Result<std::string> Read(size_t size) {
     std::string bytes(size, '\0');
-    if (stream_.read(bytes.data(), std::ssize(bytes))) return bytes;
-    return Fail(Errc::kIo, "no reply from {}: {}", address_, stream_.error().message());
+    for (std::span<char> rest = bytes; !rest.empty();) {
+      const size_t count = TRY(socket_->Receive(rest));
+      if (count == 0) TRY(socket_->Await(POLLIN, deadline_));
+      rest = rest.subspan(count);
+    }
+    return bytes;
   }
 
   Address address_;
-  boost::asio::ip::tcp::iostream stream_;
+  std::unique_ptr<ClientSocket> socket_;
+  ClientSocket::Deadline deadline_;
 };
 
 RpcClient::RpcClient(Options options) : options_(std::move(options)) {}
@@ -60,7 +74,15 @@ RpcClient::~RpcClient() = default;
 Result<std::unique_ptr<RpcClient::Connection>> RpcClient::Connect() const {
   Status status = Fail(Errc::kInvalidConfig, "no address is given");
   for (const Address& address : options_.addresses) {
-    auto connection = std::make_unique<Connection>(address);
+    auto socket = ClientSocket::Connect(address.host, address.port, options_.tls,
+                                        std::chrono::steady_clock::now() + kConnectTime);
+    if (!socket) {
+      const auto& [code, why] = socket.error();
+      status =
+          Fail(code == Errc::kTimedOut ? Errc::kIo : code, "no reply from {}: {}", address, why);
+      continue;
+    }
+    auto connection = std::make_unique<Connection>(address, *std::move(socket));
     pb::ApiVersionsRequest hello;
     hello.set_client_name(options_.name);
     hello.set_client_version(FRESHET_VERSION);
@@ -78,15 +100,17 @@ Result<std::unique_ptr<RpcClient::Connection>> RpcClient::Connect() const {
   return std::unexpected(status.error());
 }
 
-Result<Address> RpcClient::FindHttpListener() {
+Result<std::string> RpcClient::FindHttpListener() {
   const auto connection = TRY(Connect());
   pb::DescribeSettingsResponse described;
   TRY(connection->Call(ApiKey::kDescribeSettings, pb::Empty(), described));
-  for (const auto& setting : described.settings()) {
-    if (setting.name() == "http.listener")
-      return Address{connection->address().host, TRY(ParseAddress(setting.value())).port};
-  }
-  return Fail(Errc::kUnsupported, "{} is not a Freshet server", connection->address());
+  Properties settings{{"http.ssl.enabled", "false"}};
+  for (const auto& setting : described.settings()) settings[setting.name()] = setting.value();
+  if (!settings.contains("http.listener"))
+    return Fail(Errc::kUnsupported, "{} is not a Freshet server", connection->address());
+  const Address http{connection->address().host, TRY(ParseAddress(settings["http.listener"])).port};
+  return fmt::format("{}://{}", TRY(ParseBoolean(settings["http.ssl.enabled"])) ? "https" : "http",
+                     http);
 }
 
 Result<TierMessage> RpcClient::Call(ApiKey key, const TierMessage& request) {

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/client_socket.h"
 #include "base/settings.h"
 #include "lake/tiering/messages.h"
 #include "wire/frame.h"
@@ -18,6 +19,7 @@ class RpcClient {
     std::string name;
     std::string user;  // Empty if there is no login.
     std::string password;
+    std::optional<ClientSocket::Tls> tls;
   };
 
   explicit RpcClient(Options options);
@@ -25,8 +27,8 @@ class RpcClient {
 
   // It fails with kIo if the server did not answer.
   Result<TierMessage> Call(ApiKey key, const TierMessage& request);
-  // Where the same server takes HTTP, as seen from here.
-  Result<Address> FindHttpListener();
+  // The URL at which the same server takes HTTP, as seen from here.
+  Result<std::string> FindHttpListener();
   [[nodiscard]] const std::string& name() const { return options_.name; }
 
  private:

@@ -6,10 +6,10 @@
 #include <csignal>
 #include <cstdio>
 
+#include "base/machine.h"
 #include "base/settings_loader.h"
 #include "cdc/pipelines.h"
 #include "cli/allocator.h"
-#include "cli/machine.h"
 #include "cluster/cluster.h"
 #include "lake/lake.h"
 #include "server/http_server.h"
@@ -19,23 +19,21 @@
 namespace freshet {
 namespace {
 
-Result<Settings> Configure(const std::string& config, const std::vector<std::string>& overrides) {
-  SettingTexts texts;
-  if (!config.empty()) texts = TRY(ReadSettingsFile(config));
-  for (const std::string& assignment : overrides) TRY(Override(texts, assignment));
+Result<Settings> Configure(const SettingTexts& texts) {
   LoadedSettings loaded = TRY(LoadSettings(texts, UsableMemory()));
   for (const std::string& notice : loaded.notices) spdlog::info("{}", notice);
   loaded.settings.max_open_log_files = std::min<uint64_t>(RaiseOpenFileLimit() / 4, 16'384);
   return std::move(loaded.settings);
 }
 
-void Announce(const Settings& settings, const RpcServer& rpc, const HttpServer& http) {
+void Announce(const RunningServer& server) {
+  const Settings& settings = server.settings;
   for (size_t i = 0; i < settings.listeners.size(); ++i) {
-    fmt::println("Listening on {}://{}", settings.listeners[i].name, rpc.addresses()[i]);
+    fmt::println("Listening on {}://{}", settings.listeners[i].name, server.listeners[i]);
   }
-  fmt::println("Listening on http://{}", http.address());
+  fmt::println("Listening on {}", server.url);
   fmt::println("Freshet is ready, with its data in {}. Give a Fluss client bootstrap.servers={}",
-               settings.data_dir, rpc.addresses().front());
+               settings.data_dir, server.listeners.front());
   std::ignore = std::fflush(stdout);
 }
 
@@ -56,9 +54,9 @@ void WatchMemoryUntil(const sigset_t& signals, uint64_t limit_bytes) {
 
 }  // namespace
 
-Status Serve(const std::string& config, const std::vector<std::string>& overrides) {
+Status Serve(const SettingTexts& texts, const std::function<Status(const RunningServer&)>& use) {
   const sigset_t stop_signals = BlockStopSignals();
-  Settings settings = TRY(Configure(config, overrides));
+  Settings settings = TRY(Configure(texts));
   rocksdb::Env& env = *rocksdb::Env::Default();
   env.LowerThreadPoolCPUPriority(rocksdb::Env::LOW, rocksdb::CpuPriority::kLow)
       .PermitUncheckedError();
@@ -91,9 +89,10 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
   pipelines->Start();
   http->Attach({service, *sql, *loads, *streams, *pipelines});
   rpc->Start();
-  Announce(settings, *rpc, *http);
 
-  WatchMemoryUntil(stop_signals, settings.memory_bytes);
+  const Status used = use(
+      {settings, fmt::format("{}://{}", settings.http_scheme(), http->address()), rpc->addresses(),
+       interrupted, [&] { WatchMemoryUntil(stop_signals, settings.memory_bytes); }});
   spdlog::info("stopping");
   if (cluster) cluster->HandOver();
   lake->Stop();
@@ -103,7 +102,19 @@ Status Serve(const std::string& config, const std::vector<std::string>& override
   loads.reset();
   rpc->StopTakingRequests();
   if (cluster) cluster->Leave();
-  return node->Stop();
+  TRY(node->Stop());
+  return used;
+}
+
+Status RunServerCommand(const std::string& config, const std::vector<std::string>& overrides) {
+  SettingTexts texts;
+  if (!config.empty()) texts = TRY(ReadSettingsFile(config));
+  for (const std::string& assignment : overrides) TRY(Override(texts, assignment));
+  return Serve(texts, [](const RunningServer& server) {
+    Announce(server);
+    server.await_stop();
+    return Status();
+  });
 }
 
 }  // namespace freshet

@@ -6,9 +6,9 @@
 #include <ranges>
 
 #include "base/listener_settings.h"
+#include "base/machine.h"
 #include "base/settings_loader.h"
 #include "base/units.h"
-#include "cli/machine.h"
 #include "cli/rpc_client.h"
 #include "lake/tiering/messages.h"
 #include "lake/tiering/worker.h"
@@ -45,6 +45,10 @@ Result<RpcClient::Options> TakeServer(SettingTexts& flags) {
                             .password = Take(flags, "fluss.client.security.sasl.password")};
   if (const char* password = std::getenv("FRESHET_PASSWORD"); password && server.password.empty())
     server.password = password;
+  const std::string ca_file = Take(flags, "fluss.client.security.ssl.ca-file");
+  if (TRY(ParseBoolean(Take(flags, "fluss.client.security.ssl.enabled", "false"))) ||
+      !ca_file.empty())
+    server.tls = {ca_file};
   for (const auto part : std::views::split(Take(flags, "fluss.bootstrap.servers"), ','))
     server.addresses.push_back(TRY(ParseAddress(std::string_view(part))));
   if (server.addresses.empty())

@@ -7,6 +7,7 @@
 #include <rocksdb/rate_limiter.h>
 #include <rocksdb/sst_file_writer.h>
 #include <rocksdb/table.h>
+#include <rocksdb/utilities/checkpoint.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -59,6 +60,30 @@ Result<KeyStore::State> DecodeState(std::string_view value, std::string_view sto
   ByteReader in(value);
   TRY(CheckFormatVersion(store, in.Get<uint32_t>(), kFormatVersion));
   return KeyStore::State{in.Get<Offset>(), in.Get<int64_t>()};
+}
+
+rocksdb::Options StoreOptions(rocksdb::Env& env, uint64_t cache_bytes) {
+  rocksdb::BlockBasedTableOptions table;
+  rocksdb::LRUCacheOptions cache(cache_bytes, 2, false, 0.9);
+  table.block_cache = cache.MakeSharedCache();
+  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  // Filters and indexes are cut into pieces and cached, so their memory does not grow with the
+  // data.
+  table.cache_index_and_filter_blocks = true;
+  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
+  table.partition_filters = true;
+  // With few pieces, the way to each stays in the processor's cache.
+  table.metadata_block_size = 32 << 10;
+
+  rocksdb::Options options = BaseRocksOptions(env);
+  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  options.compression = rocksdb::kNoCompression;
+  options.rate_limiter.reset(rocksdb::NewGenericRateLimiter(int64_t{1} << 40));
+  options.max_open_files = 256;
+  options.level0_file_num_compaction_trigger = 6;
+  options.max_bytes_for_level_base = uint64_t{1} << 30;
+  options.target_file_size_base = uint64_t{128} << 20;
+  return options;
 }
 
 // A bucket's state sorts just before its rows, so one iterator sees both at the same moment.
@@ -140,27 +165,7 @@ KeyStore::~KeyStore() = default;
 
 Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::string& directory,
                                                  uint64_t cache_bytes) {
-  rocksdb::BlockBasedTableOptions table;
-  rocksdb::LRUCacheOptions cache(cache_bytes, 2, false, 0.9);
-  table.block_cache = cache.MakeSharedCache();
-  table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
-  // Filters and indexes are cut into pieces and cached, so their memory does not grow with the
-  // data.
-  table.cache_index_and_filter_blocks = true;
-  table.index_type = rocksdb::BlockBasedTableOptions::kTwoLevelIndexSearch;
-  table.partition_filters = true;
-  // With few pieces, the way to each stays in the processor's cache.
-  table.metadata_block_size = 32 << 10;
-
-  rocksdb::Options options = BaseRocksOptions(env);
-  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
-  options.compression = rocksdb::kNoCompression;
-  options.rate_limiter.reset(rocksdb::NewGenericRateLimiter(int64_t{1} << 40));
-  options.max_open_files = 256;
-  options.level0_file_num_compaction_trigger = 6;
-  options.max_bytes_for_level_base = uint64_t{1} << 30;
-  options.target_file_size_base = uint64_t{128} << 20;
-
+  const rocksdb::Options options = StoreOptions(env, cache_bytes);
   std::unique_ptr<rocksdb::DB> db;
   rocksdb::Status opened = rocksdb::DB::Open(options, directory, &db);
   if (opened.IsCorruption()) {
@@ -173,6 +178,16 @@ Result<std::unique_ptr<KeyStore>> KeyStore::Open(rocksdb::Env& env, const std::s
   }
   TRY(FromRocks(opened, directory));
   env.DeleteFile(directory + kIncomingFile).PermitUncheckedError();
+  return std::unique_ptr<KeyStore>(new KeyStore(std::move(db), directory));
+}
+
+Result<std::unique_ptr<KeyStore>> KeyStore::OpenToRead(rocksdb::Env& env,
+                                                       const std::string& directory) {
+  constexpr uint64_t kCacheBytes = 8 << 20;
+  rocksdb::Options options = StoreOptions(env, kCacheBytes);
+  options.create_if_missing = false;
+  std::unique_ptr<rocksdb::DB> db;
+  TRY(FromRocks(rocksdb::DB::OpenForReadOnly(options, directory, &db), directory));
   return std::unique_ptr<KeyStore>(new KeyStore(std::move(db), directory));
 }
 
@@ -311,6 +326,15 @@ Status KeyStore::Ingest(const std::function<Status(Writer&)>& fill) {
   db_->GetEnv()->DeleteFile(path).PermitUncheckedError();
   return status;
 }
+
+Status KeyStore::Link(const std::string& directory) {
+  rocksdb::Checkpoint* made = nullptr;
+  TRY(FromRocks(rocksdb::Checkpoint::Create(db_.get(), &made), directory_));
+  return FromRocks(std::unique_ptr<rocksdb::Checkpoint>(made)->CreateCheckpoint(directory),
+                   directory_);
+}
+
+Status KeyStore::Verify() { return FromRocks(db_->VerifyChecksum(), directory_); }
 
 void KeyStore::LimitCompaction(uint64_t bytes_per_second) {
   limiter_->SetBytesPerSecond(static_cast<int64_t>(bytes_per_second));

@@ -59,6 +59,9 @@ class KeyStore {
 
   static Result<std::unique_ptr<KeyStore>> Open(rocksdb::Env& env, const std::string& directory,
                                                 uint64_t cache_bytes);
+  // It changes no file, and so stores nothing.
+  static Result<std::unique_ptr<KeyStore>> OpenToRead(rocksdb::Env& env,
+                                                      const std::string& directory);
   ~KeyStore();
 
   // None if nothing was ever stored.
@@ -78,6 +81,11 @@ class KeyStore {
   // Removes the rows of all of an owner's buckets.
   Status Drop(int64_t owner);
   Status Drop(StorageId bucket);
+
+  // Makes a new folder a copy of the store, by hard links.
+  Status Link(const std::string& directory);
+  // Checks every block of every file.
+  Status Verify();
 
   [[nodiscard]] uint64_t cache_usage() const;
   void LimitCompaction(uint64_t bytes_per_second);

@@ -43,6 +43,7 @@ freshet_module(lake PRECOMPILED arrow
     tiering/messages.cc
     tiering/open_tables.cc
     tiering/records.cc
+    tiering/restored_tables.cc
     tiering/round.cc
     tiering/scheduler.cc
     tiering/sweep.cc

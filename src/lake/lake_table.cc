@@ -59,11 +59,7 @@ Result<LakeConfig> LakeConfig::Parse(const std::string& format, Properties setti
   if (config.metastore == Metastore::kRest && !config.uri.starts_with("http"))
     return wrong("uri", "a REST catalog needs its http:// or https:// address");
 
-  if (FindSetting(settings, {"accesskey", "accesskeyid"}).empty()) {
-    for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
-      if (const char* value = std::getenv(name)) settings.emplace(name, value);
-    }
-  }
+  AddKeysFromEnvironment(settings);
   // A REST catalog's warehouse is a name of its own choosing.
   if (config.metastore != Metastore::kRest) {
     if (config.warehouse.empty()) return wrong("warehouse", "it is needed");

@@ -19,6 +19,14 @@ struct Progress {
                ? found->second[bucket.bucket]
                : Offset{};
   }
+  // Of all buckets together.
+  [[nodiscard]] int64_t offsets() const {
+    int64_t sum = 0;
+    for (const auto& [id, buckets] : ends) {
+      for (const Offset end : buckets) sum += std::to_underlying(end);
+    }
+    return sum;
+  }
   void Set(StorageId bucket, Offset end) {
     std::vector<Offset>& owner = ends[bucket.owner];
     if (std::cmp_less_equal(owner.size(), bucket.bucket)) owner.resize(bucket.bucket + 1);

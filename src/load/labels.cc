@@ -81,6 +81,14 @@ Status Labels::Claim::Prepare() {
       owner_.node_.transactions().Prepare(*transaction_, transaction_->markers[0].expiry));
 }
 
+std::chrono::steady_clock::duration Labels::LongestRunning() {
+  const std::scoped_lock lock(mutex_);
+  const auto now = std::chrono::steady_clock::now();
+  auto first = now;
+  for (const auto& [key, claim] : running_) first = std::min(first, claim->started_);
+  return now - first;
+}
+
 // A database that is made again starts with no labels.
 Result<std::string> Labels::KeyOf(const std::string& database, const std::string& label) const {
   return fmt::format("label/{}/{}/{}", database,

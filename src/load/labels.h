@@ -49,6 +49,7 @@ class Labels {
     std::string key_;
     std::stop_source stop_;
     bool sealed_ = false;
+    const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   };
 
   // The node outlives it.
@@ -66,6 +67,8 @@ class Labels {
   Status Abort(int64_t id) { return Decide(id, State::kAborted); }
   // Returns false if it is not running, or is already being committed.
   bool Stop(int64_t id);
+  // Zero if no load is running.
+  std::chrono::steady_clock::duration LongestRunning();
 
  private:
   [[nodiscard]] Result<std::string> KeyOf(const std::string& database,

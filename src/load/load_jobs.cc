@@ -236,6 +236,7 @@ void LoadJobs::End(int64_t id, const Status& outcome) {
   std::optional<JobRecord> ended;
   Update(id, [&](JobRecord& record) {
     Conclude(record, outcome, Now());
+    loads_.counts.Add(outcome, record.loaded);
     ended = record;
   });
   // If it fails, the outcome is found from the label after a restart.

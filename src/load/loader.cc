@@ -145,7 +145,9 @@ std::string Loader::PublishErrors(const std::string& host) {
   if (std::cmp_greater(counts_.filtered, errors_listed_))
     error_log_ += fmt::format("and {} more rows\n", counts_.filtered - errors_listed_);
   const Result<std::string> name = loads_.error_logs().Add(error_log_);
-  return name ? fmt::format("http://{}/api/_load_error_log?file={}", host, *name) : "";
+  return name ? fmt::format("{}://{}/api/_load_error_log?file={}",
+                            loads_.node().storage().settings.http_scheme(), host, *name)
+              : "";
 }
 
 Status ExplainCommit(Status committed) {

@@ -10,6 +10,19 @@ namespace freshet {
 // What all of a server's loads share. Thread-safe.
 class Loads {
  public:
+  // Since the start. A two-phase load has succeeded once it is prepared.
+  struct Counts {
+    void Add(const Status& outcome, int64_t loaded) {
+      const bool done = outcome || outcome.error().code == Errc::kUnfinished;
+      ++(done ? succeeded : failed);
+      if (done) rows += loaded;
+    }
+
+    std::atomic<int64_t> succeeded = 0;
+    std::atomic<int64_t> failed = 0;
+    std::atomic<int64_t> rows = 0;
+  };
+
   // Registers LOAD LABEL and its kin with `sql`, which outlives it. `host` is the HTTP address.
   static Result<std::unique_ptr<Loads>> Open(Sql& sql, std::string host);
 
@@ -23,6 +36,7 @@ class Loads {
   // Takes that memory from the rows of keyed tables, for as long as any load holds this.
   std::shared_ptr<MemoryCharge> Borrow();
 
+  Counts counts;
   std::atomic<bool> stopping = false;
 
  private:

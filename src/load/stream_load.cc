@@ -129,6 +129,7 @@ std::string StreamLoad(Loads& loads, const LoadRequest& request, const ByteSourc
                 boost::iequals(Header(request, "two_phase_commit"), "true")};
   if (report.label.empty()) report.label = RandomName();
   const Status status = Run(loads, request, body, report);
+  if (!report.earlier) loads.counts.Add(status, report.counts.loaded());
   const bool unfinished = !status && status.error().code == Errc::kUnfinished;
 
   Json reply{{"TxnId", report.transaction},

@@ -185,6 +185,29 @@ class ParquetWriter final : public RowsetFormat::Writer {
   std::unique_ptr<parquet::arrow::FileWriter> writer_;
 };
 
+arrow::Status OpenParquet(const std::shared_ptr<Source>& source,
+                          std::unique_ptr<parquet::arrow::FileReader>& reader) {
+  parquet::ReaderProperties pages(arrow::system_memory_pool());
+  pages.enable_buffered_stream();
+  pages.set_page_checksum_verification(true);
+  parquet::ArrowReaderProperties batches;
+  batches.set_pre_buffer(false);
+  parquet::arrow::FileReaderBuilder builder;
+  ARROW_RETURN_NOT_OK(builder.Open(source, pages));
+  ARROW_RETURN_NOT_OK(
+      builder.memory_pool(arrow::system_memory_pool())->properties(batches)->Build(&reader));
+  // A writer ends a group at a number of bytes, which tells what a dictionary's codes stand for.
+  const auto metadata = reader->parquet_reader()->metadata();
+  int64_t step = RowsInStep(1, 0);
+  for (int i = 0; i < metadata->num_row_groups(); ++i) {
+    const auto group = metadata->RowGroup(i);
+    step = std::min({step, RowsInStep(group->num_rows(), group->total_byte_size()),
+                     i + 1 < metadata->num_row_groups() ? group->num_rows() / 8 + 1 : step});
+  }
+  reader->set_batch_size(step);
+  return {};
+}
+
 class ParquetReader final : public RowsetFormat::Reader {
  public:
   ParquetReader(std::shared_ptr<File> file, int64_t size, const ArrowLayout& layout)
@@ -218,24 +241,7 @@ class ParquetReader final : public RowsetFormat::Reader {
  private:
   arrow::Status Start() {
     ARROW_ASSIGN_OR_RAISE(schema_, SchemaOf(layout_));
-    parquet::ReaderProperties pages(arrow::system_memory_pool());
-    pages.enable_buffered_stream();
-    pages.set_page_checksum_verification(true);
-    parquet::ArrowReaderProperties batches;
-    batches.set_pre_buffer(false);
-    parquet::arrow::FileReaderBuilder builder;
-    ARROW_RETURN_NOT_OK(builder.Open(source_, pages));
-    ARROW_RETURN_NOT_OK(
-        builder.memory_pool(arrow::system_memory_pool())->properties(batches)->Build(&reader_));
-    // A writer ends a group at a number of bytes, which tells what a dictionary's codes stand for.
-    const auto metadata = reader_->parquet_reader()->metadata();
-    int64_t step = RowsInStep(1, 0);
-    for (int i = 0; i < metadata->num_row_groups(); ++i) {
-      const auto group = metadata->RowGroup(i);
-      step = std::min({step, RowsInStep(group->num_rows(), group->total_byte_size()),
-                       i + 1 < metadata->num_row_groups() ? group->num_rows() / 8 + 1 : step});
-    }
-    reader_->set_batch_size(step);
+    ARROW_RETURN_NOT_OK(OpenParquet(source_, reader_));
     const auto leaves =
         std::ranges::count_if(layout_.nodes, [](const auto& node) { return !node.type->nested(); });
     return reader_
@@ -266,6 +272,22 @@ class Parquet final : public RowsetFormat {
                                                      const ArrowLayout& layout) const override {
     const uint64_t size = TRY(file->Size());
     return std::make_unique<ParquetReader>(std::move(file), size, layout);
+  }
+
+  [[nodiscard]] Result<int64_t> Verify(std::shared_ptr<File> file) const override {
+    const auto source = std::make_shared<Source>(file, TRY(file->Size()));
+    int64_t rows = 0;
+    TRY(Run(source->status, [&]() -> arrow::Status {
+      std::unique_ptr<parquet::arrow::FileReader> reader;
+      ARROW_RETURN_NOT_OK(OpenParquet(source, reader));
+      ARROW_ASSIGN_OR_RAISE(const auto batches, reader->GetRecordBatchReader());
+      for (const auto& batch : *batches) {
+        ARROW_RETURN_NOT_OK(batch.status());
+        rows += (*batch)->num_rows();
+      }
+      return {};
+    }));
+    return rows;
   }
 };
 

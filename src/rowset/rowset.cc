@@ -38,6 +38,13 @@ Result<std::unique_ptr<RowsetFormat::Reader>> RowsetFiles::Read(const RowShape& 
   return format_.Open(TRY(disk_.Open(rows_path(), OpenMode::kExisting)), shape.layout);
 }
 
+Status RowsetFiles::Verify(const std::string& path, int64_t rows) const {
+  const Result<int64_t> found = format_.Verify(TRY(disk_.Open(path, OpenMode::kExisting)));
+  if (!found) return Fail(found.error().code, "{}: {}", path, found.error().message);
+  if (*found == rows) return {};
+  return Fail(Errc::kDamaged, "{} has {} rows, not {}", path, *found, rows);
+}
+
 Status RowsetFiles::WriteMarks(RowsetMarks marks) {
   std::string body;
   PutSized(body, marks.superseded.Encode());
@@ -99,14 +106,9 @@ Status Rowset::Complete() {
   return {};
 }
 
-Status Rowset::Verify(std::span<const Field> columns) const {
+Status Rowset::Verify() const {
   if (meta.deletes > 0 || meta.supersedes > 0) TRY(ReadMarks(files->disk_, files->marks_path()));
-  const RowShape shape(columns.first(meta.width));
-  const auto reader = TRY(files->Read(shape));
-  size_t count = 0;
-  while (const ArrowView* rows = TRY(reader->Next())) count += rows->nodes.front().length;
-  if (std::cmp_equal(count, meta.rows)) return {};
-  return Fail(Errc::kDamaged, "{} has {} rows, not {}", files->rows_path(), count, meta.rows);
+  return files->Verify(files->rows_path(), meta.rows);
 }
 
 std::vector<std::string> Rowset::Paths() const {

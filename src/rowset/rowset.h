@@ -44,6 +44,8 @@ class RowsetFiles {
 
   // `shape` has the first of the file's columns, and outlives the reader.
   [[nodiscard]] Result<std::unique_ptr<RowsetFormat::Reader>> Read(const RowShape& shape) const;
+  // Reads all of the rows' file or of a companion, which should have that many.
+  [[nodiscard]] Status Verify(const std::string& path, int64_t rows) const;
   // Syncs the file, but not its name.
   Status WriteMarks(RowsetMarks marks);
 
@@ -67,8 +69,8 @@ struct Rowset {
   [[nodiscard]] Result<std::shared_ptr<const RowMask>> Mask(const OffsetSet& hidden) const;
   // Fills in the counts that the metadata lacks, from the files.
   Status Complete();
-  // Reads all of it. `columns` are the table's.
-  [[nodiscard]] Status Verify(std::span<const Field> columns) const;
+  // Reads all of it, but for its companions.
+  [[nodiscard]] Status Verify() const;
   // Of every file that it may have.
   [[nodiscard]] std::vector<std::string> Paths() const;
 

@@ -36,6 +36,8 @@ class RowsetFormat {
                                                                const ArrowLayout& layout) const = 0;
   [[nodiscard]] virtual Result<std::unique_ptr<Reader>> Open(std::shared_ptr<File> file,
                                                              const ArrowLayout& layout) const = 0;
+  // Decodes all of it, whatever its columns, and returns how many rows it has.
+  [[nodiscard]] virtual Result<int64_t> Verify(std::shared_ptr<File> file) const = 0;
 };
 
 const RowsetFormat& ParquetFormat();

@@ -110,6 +110,8 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
     }
   }
 
+  bool lacks_tls = false;
+
  private:
   enum class Need : uint8_t { kBytes, kMemory, kOwnProgress, kClose };
 
@@ -204,7 +206,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
       if (bytes.size() < RequestHeader::kSize) return Need::kBytes;
       const Result<RequestHeader> header = RequestHeader::Parse(bytes);
       if (!header) return Need::kClose;
-      if (const Status fits = CheckSize(*header); !fits) {
+      if (const Status fits = Admit(*header); !fits) {
         ++in_flight_;
         Send(header->id, Reply(fits.error()));
         to_skip_ = header->frame_size;
@@ -232,7 +234,10 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
     return Need::kClose;
   }
 
-  [[nodiscard]] Status CheckSize(const RequestHeader& header) const {
+  [[nodiscard]] Status Admit(const RequestHeader& header) const {
+    // Other nodes bring their own encryption.
+    if (lacks_tls && (header.key != ApiKey::kPeer || !service_.cluster))
+      return Fail(Errc::kUnauthenticated, "the listener {} needs TLS", listener);
     if (!authenticated && header.frame_size > kSmallFrameBytes) {
       return Fail(Errc::kUnauthenticated, "this listener needs SASL/PLAIN authentication first");
     }
@@ -398,17 +403,15 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
 
 }  // namespace
 
-void ServeConnection(tcp::socket socket, const Listener& listener, Service& service,
+void ServeConnection(Accepted client, const Listener& listener, Service& service,
                      asio::thread_pool& blocking) {
   boost::system::error_code error;
-  const tcp::endpoint remote = socket.remote_endpoint(error);
-  if (error) return;
-  const tcp::endpoint local = socket.local_endpoint(error);
-  if (error || socket.set_option(tcp::no_delay(true), error) || socket.non_blocking(true, error))
-    return;
+  auto& [socket, remote, local, lacks_tls] = client;
+  if (socket.non_blocking(true, error)) return;
 
   const auto connection = std::make_shared<Connection>(std::move(socket), service, blocking);
   connection->listener = listener.name;
+  connection->lacks_tls = lacks_tls;
   connection->sasl = listener.sasl;
   connection->identity = {.host = remote.address().to_string(), .trusted = listener.trusted};
   connection->authenticated = !listener.sasl;

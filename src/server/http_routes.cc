@@ -8,19 +8,18 @@
 
 #include "cluster/cluster.h"
 #include "load/stream_load.h"
+#include "server/activity.h"
+#include "server/console.h"
 #include "server/http_cluster.h"
 #include "server/http_pipelines.h"
 #include "server/metrics.h"
+#include "server/status.h"
 #include "server/url_text.h"
 
 namespace freshet {
 namespace {
 
 constexpr auto kText = "text/plain; charset=utf-8";
-
-bool NeedsLogin(const Settings& settings) {
-  return !settings.users.empty() || std::ranges::any_of(settings.listeners, &Listener::sasl);
-}
 
 // A browser names the page that a request comes from. A page's own name can be made to resolve to
 // this server, so without logins only the server's own names count.
@@ -34,7 +33,7 @@ Status CheckOrigin(const Settings& settings, const HttpExchange& exchange) {
   boost::system::error_code no_address;
   boost::asio::ip::make_address(name, no_address);
   const bool own_name =
-      !no_address || name == "localhost" || name == settings.http.host || NeedsLogin(settings);
+      !no_address || name == "localhost" || name == settings.http.host || settings.needs_login();
   const bool own_page = origin.empty() ? site == "none" || site == "same-origin"
                                        : origin == "http://" + host || origin == "https://" + host;
   if (own_name && own_page) return {};
@@ -44,7 +43,7 @@ Status CheckOrigin(const Settings& settings, const HttpExchange& exchange) {
 Result<Identity> Authenticate(const Settings& settings, const HttpExchange& exchange) {
   TRY(CheckOrigin(settings, exchange));
   Identity who{.host = exchange.peer};
-  if (!NeedsLogin(settings)) return who;
+  if (!settings.needs_login()) return who;
   const std::string header = exchange.Header("authorization");
   const std::string login =
       boost::istarts_with(header, "Basic ") ? arrow::util::base64_decode(header.substr(6)) : "";
@@ -60,8 +59,8 @@ Result<Identity> Authenticate(const Settings& settings, const HttpExchange& exch
 
 class Router {
  public:
-  Router(const HttpServices& services, HttpExchange& exchange)
-      : services_(services), exchange_(exchange) {
+  Router(const HttpServices& services, Activity& activity, HttpExchange& exchange)
+      : services_(services), activity_(activity), exchange_(exchange) {
     const std::string_view target = exchange.target;
     path_ = target.substr(0, target.find('?'));
     query_ = ParseQueryText(target.substr(std::min(path_.size() + 1, target.size())));
@@ -76,7 +75,17 @@ class Router {
     } else if (Is("GET", "/metrics")) {
       exchange_.Reply(200, "text/plain; version=0.0.4; charset=utf-8", RenderMetrics(services_));
     } else if (Is("GET", "/")) {
+      Finish(ServeConsoleFile("index.html", exchange_));
+    } else if (Is("GET", "/console/*")) {
+      Finish(ServeConsoleFile(request_.path.database, exchange_));
+    } else if (Is("GET", "/v1")) {
       exchange_.Reply(200, kText, kGuide);
+    } else if (Is("GET", "/v1/status")) {
+      if (LogIn()) ReplyWithJson(RenderStatus(services_, request_.who));
+    } else if (Is("GET", "/v1/activity")) {
+      if (LogIn()) ReplyWithJson(activity_.Render(request_.who));
+    } else if (Is("POST", "/v1/backup")) {
+      if (LogIn()) Finish(ServeBackup(services_.service.node, request_.who, exchange_));
     } else if (Is("GET", "/v1/cluster")) {
       Administer(&ClusterRoutes::Show);
     } else if (Is("POST", "/v1/cluster/rebalance")) {
@@ -127,7 +136,7 @@ class Router {
           fmt::format(R"({{"error":{{"code":"METHOD_NOT_ALLOWED","message":"use {}"}}}})",
                       exchange_.reply_headers["Allow"]));
     } else {
-      ReplyWithError(exchange_, {Errc::kFileMissing, "there is no such path; GET / lists them"});
+      ReplyWithError(exchange_, {Errc::kFileMissing, "there is no such path; GET /v1 lists them"});
     }
   }
 
@@ -151,10 +160,13 @@ class Router {
       "POST /v1/cluster/servers/{id}/drain\n"
       "POST /v1/cluster/servers/{id}/restore\n"
       "DELETE /v1/cluster/servers/{id}\n"
+      "GET  /v1/status\n"
+      "GET  /v1/activity\n"
+      "POST /v1/backup\n"
       "GET  /healthz\n"
       "GET  /metrics\n";
 
-  // The stars of `pattern` are the database and the table, or else a pipeline or a server.
+  // The stars of `pattern` are the database and the table, or else a pipeline, a server or a file.
   bool Is(const std::string& method, std::string_view pattern) {
     std::vector<std::string> names;
     const auto matches = [&](auto wanted, auto part) {
@@ -195,9 +207,16 @@ class Router {
   }
 
   void Serve(auto routes, auto route, const auto&... arguments) {
-    if (!LogIn()) return;
-    if (const Status status = (routes.*route)(arguments...); !status)
-      ReplyWithError(exchange_, status.error());
+    if (LogIn()) Finish((routes.*route)(arguments...));
+  }
+
+  // For a route that has replied unless it has failed.
+  void Finish(const Status& status) {
+    if (!status) ReplyWithError(exchange_, status.error());
+  }
+
+  void ReplyWithJson(const Result<std::string>& json) {
+    json ? exchange_.Reply(200, kJsonType, *json) : ReplyWithError(exchange_, json.error());
   }
 
   void Doris(const std::function<std::string()>& call) {
@@ -211,6 +230,7 @@ class Router {
   }
 
   const HttpServices& services_;
+  Activity& activity_;
   HttpExchange& exchange_;
   std::string_view path_;
   Properties query_;
@@ -219,8 +239,8 @@ class Router {
 
 }  // namespace
 
-void RouteHttp(const HttpServices& services, HttpExchange& exchange) {
-  Router(services, exchange).Route();
+void RouteHttp(const HttpServices& services, Activity& activity, HttpExchange& exchange) {
+  Router(services, activity, exchange).Route();
 }
 
 }  // namespace freshet

@@ -6,6 +6,7 @@
 
 namespace freshet {
 
+class Activity;
 namespace cdc {
 class Pipelines;
 }
@@ -21,10 +22,14 @@ struct HttpServices {
   cdc::Pipelines& pipelines;
 };
 
-void RouteHttp(const HttpServices& services, HttpExchange& exchange);
+void RouteHttp(const HttpServices& services, Activity& activity, HttpExchange& exchange);
 
 // POST /v1/sql. `query` has the session's variables.
 void ServeSql(Sql& sql, const Identity& who, const Properties& query, HttpExchange& exchange);
+// POST /v1/backup. The body is the manifest of the last one.
+Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange);
 void ReplyWithError(HttpExchange& exchange, const Error& error);
+// For a reply that has begun.
+Properties TrailersOf(const Status& outcome);
 
 }  // namespace freshet

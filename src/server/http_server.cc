@@ -5,7 +5,8 @@
 #include <list>
 #include <thread>
 
-#include "server/listen.h"
+#include "server/activity.h"
+#include "server/tls.h"
 
 namespace freshet {
 namespace {
@@ -20,15 +21,17 @@ constexpr size_t kMaxConnections = 1024;
 struct HttpServer::State {
   struct Connection {
     tcp::socket socket;
+    bool lacks_tls = false;
     bool busy = false;
     bool done = false;
     std::jthread thread;
   };
 
-  void Accept(tcp::socket socket, Millis idle_limit) {
+  void Accept(Accepted client, Millis idle_limit) {
+    tcp::socket& socket = client.socket;
+    const std::string peer = client.remote.address().to_string();
     boost::system::error_code error;
-    const std::string peer = socket.remote_endpoint(error).address().to_string();
-    if (error || socket.set_option(tcp::no_delay(true), error)) return;
+    if (socket.native_non_blocking(false, error)) return;
     const std::scoped_lock lock(mutex);
     connections.remove_if([](const Connection& connection) { return connection.done; });
     if (connections.size() == kMaxConnections) {
@@ -38,7 +41,7 @@ struct HttpServer::State {
           0, error);
       return;
     }
-    Connection& connection = connections.emplace_back(std::move(socket));
+    Connection& connection = connections.emplace_back(std::move(socket), client.lacks_tls);
     connection.thread = std::jthread([this, &connection, peer, idle_limit] {
       const int descriptor = connection.socket.native_handle();
       ServeHttp(descriptor, peer, idle_limit,
@@ -50,12 +53,18 @@ struct HttpServer::State {
   }
 
   void Handle(Connection& connection, HttpExchange& exchange) {
+    if (connection.lacks_tls) {
+      ReplyWithError(exchange,
+                     {Errc::kMalformed, "this port needs TLS; start its address with https://"});
+      return;
+    }
     std::unique_lock lock(mutex);
     const std::optional<HttpServices> own = services;
     connection.busy = own.has_value();
     lock.unlock();
     try {
-      own ? RouteHttp(*own, exchange) : exchange.Reply(503, "text/plain", "starting or stopping\n");
+      own ? RouteHttp(*own, *activity, exchange)
+          : exchange.Reply(503, "text/plain", "the server is starting or stopping\n");
     } catch (const std::exception& error) {
       spdlog::error("an HTTP request failed: {}", error.what());
     }
@@ -68,6 +77,7 @@ struct HttpServer::State {
   std::mutex mutex;
   std::condition_variable idle;
   std::optional<HttpServices> services;
+  std::optional<Activity> activity;
   std::list<Connection> connections;
   std::jthread thread;
 };
@@ -86,8 +96,9 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Settings& settings) 
   std::unique_ptr<HttpServer> server(new HttpServer());
   State& state = *server->state_;
   server->address_ = TRY(Listen(
-      state.context, settings.http, [&]() -> asio::io_context& { return state.context; },
-      [&](tcp::socket socket) { state.Accept(std::move(socket), settings.max_idle_time); }));
+      state.context, settings.http, settings.http_tls ? TRY(Tls::Load(settings)) : nullptr,
+      [&]() -> asio::io_context& { return state.context; },
+      [&](Accepted client) { state.Accept(std::move(client), settings.max_idle_time); }));
   state.thread = std::jthread([&] { state.context.run(); });
   return server;
 }
@@ -95,6 +106,7 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Settings& settings) 
 void HttpServer::Attach(const HttpServices& services) {
   const std::scoped_lock lock(state_->mutex);
   state_->services.emplace(services);
+  state_->activity.emplace(services);
 }
 
 void HttpServer::Detach() {
@@ -111,6 +123,8 @@ void HttpServer::Detach() {
       shutdown(connection.socket.native_handle(), how);
     state_->idle.wait_for(lock, std::chrono::seconds(5), finished);
   }
+  lock.unlock();
+  state_->activity.reset();
 }
 
 }  // namespace freshet

@@ -102,8 +102,7 @@ class HttpOutput final : public Output {
       NoteSession();
       outcome ? exchange_.Reply(200, type(), held_) : ReplyWithError(exchange_, outcome.error());
     } else if (Flush() && (outcome || exchange_.Header("te").contains("trailers"))) {
-      exchange_.EndStream(outcome ? Properties()
-                                  : Properties{{"Freshet-Error", ErrorJson(outcome.error())}});
+      exchange_.EndStream(TrailersOf(outcome));
     }
   }
 
@@ -143,6 +142,10 @@ void ReplyWithError(HttpExchange& exchange, const Error& error) {
   if (error.code == Errc::kUnauthenticated)
     exchange.reply_headers["WWW-Authenticate"] = R"(Basic realm="Freshet", charset="UTF-8")";
   exchange.Reply(StatusOf(error.code).first, "application/json", ErrorJson(error) + "\n");
+}
+
+Properties TrailersOf(const Status& outcome) {
+  return outcome ? Properties() : Properties{{"Freshet-Error", ErrorJson(outcome.error())}};
 }
 
 void ServeSql(Sql& sql, const Identity& who, const Properties& query, HttpExchange& exchange) {

@@ -7,14 +7,17 @@
 #include <boost/asio/detached.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "server/tls.h"
+
 namespace freshet {
 namespace {
 
 namespace asio = boost::asio;
 using asio::ip::tcp;
 
-asio::awaitable<void> Accept(tcp::acceptor acceptor, std::function<asio::io_context&()> place,
-                             std::function<void(tcp::socket)> serve) {
+asio::awaitable<void> Accept(tcp::acceptor acceptor, std::shared_ptr<Tls> tls,
+                             std::function<asio::io_context&()> place,
+                             std::function<void(Accepted)> serve) {
   for (bool failing = false;;) {
     auto [error, socket] = co_await acceptor.async_accept(place(), asio::as_tuple);
     if (error && !failing) spdlog::warn("cannot accept connections for now: {}", error.message());
@@ -22,17 +25,21 @@ asio::awaitable<void> Accept(tcp::acceptor acceptor, std::function<asio::io_cont
     if (failing) {
       asio::steady_timer pause(acceptor.get_executor(), std::chrono::milliseconds(100));
       co_await pause.async_wait(asio::as_tuple);
-    } else {
-      serve(std::move(socket));
+      continue;
     }
+    Accepted client{std::move(socket)};
+    client.remote = client.socket.remote_endpoint(error);
+    if (!error) client.local = client.socket.local_endpoint(error);
+    if (error || client.socket.set_option(tcp::no_delay(true), error)) continue;
+    tls ? tls->Accept(std::move(client), serve) : serve(std::move(client));
   }
 }
 
 }  // namespace
 
-Result<Address> Listen(asio::io_context& context, const Address& address,
+Result<Address> Listen(asio::io_context& context, const Address& address, std::shared_ptr<Tls> tls,
                        std::function<asio::io_context&()> place,
-                       std::function<void(tcp::socket)> serve) {
+                       std::function<void(Accepted)> serve) {
   try {
     const auto found = tcp::resolver(context).resolve(address.host, std::to_string(address.port));
     // Java's clients prefer a name's IPv4 address.
@@ -40,7 +47,8 @@ Result<Address> Listen(asio::io_context& context, const Address& address,
         found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
     tcp::acceptor acceptor(context, (v4 == found.end() ? found.begin() : v4)->endpoint());
     Address bound{address.host, acceptor.local_endpoint().port()};
-    asio::co_spawn(context, Accept(std::move(acceptor), std::move(place), std::move(serve)),
+    asio::co_spawn(context,
+                   Accept(std::move(acceptor), std::move(tls), std::move(place), std::move(serve)),
                    asio::detached);
     return bound;
   } catch (const boost::system::system_error& error) {

@@ -9,10 +9,21 @@
 
 namespace freshet {
 
+class Tls;
+
+// A client's connection. Under TLS the socket is a local one that has the plain bytes.
+struct Accepted {
+  boost::asio::ip::tcp::socket socket;
+  boost::asio::ip::tcp::endpoint remote;
+  boost::asio::ip::tcp::endpoint local;
+  bool lacks_tls = false;  // The port wants it, so the client is only to be told that.
+};
+
 // Binds `address`, and accepts on `context` for as long as that runs. Each socket belongs to the
-// context that `place` returns. Returns the address with the port that was bound.
+// context that `place` returns, and `serve` is called on one of the two. `tls` may be null. Returns
+// the address with the port that was bound.
 Result<Address> Listen(boost::asio::io_context& context, const Address& address,
-                       std::function<boost::asio::io_context&()> place,
-                       std::function<void(boost::asio::ip::tcp::socket)> serve);
+                       std::shared_ptr<Tls> tls, std::function<boost::asio::io_context&()> place,
+                       std::function<void(Accepted)> serve);
 
 }  // namespace freshet

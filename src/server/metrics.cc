@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "base/machine.h"
 #include "cdc/pipelines.h"
 #include "cluster/cluster.h"
 #include "cluster/health.h"
@@ -58,6 +59,23 @@ std::string RenderMetrics(const HttpServices& services) {
   Add(family("rowset_cpu_seconds_total", "CPU time spent on building and compacting rowsets."),
       static_cast<double>(storage.counters.rowset_cpu_nanos) / 1e9);
   Add(family("open_log_files", "Log files that are open."), storage.files.open_count());
+  Add(family("taking_writes", "0 while the disk is full, or after a sync has failed."),
+      service.node.Admit(0) ? 1 : 0);
+  Add(family("damaged_buckets", "Buckets that the start has taken offline."),
+      service.node.Damage().size());
+  Add(family("background_failures", "Kinds of background work whose last attempt failed."),
+      service.node.Setbacks().size());
+  const DiskSpace disk = storage.disk.Space(storage.settings.data_dir).value_or({});
+  Add(family("disk_free_bytes", "Room on the data folder's filesystem."), disk.free_bytes);
+  Add(family("disk_bytes", "The size of that filesystem."), disk.total_bytes);
+
+  const Loads::Counts& loaded = services.loads.counts;
+  auto& loads = family("loads_total", "Loads that have ended.");
+  Add(loads, loaded.succeeded.load(), {{"outcome", "succeeded"}});
+  Add(loads, loaded.failed.load(), {{"outcome", "failed"}});
+  Add(family("load_rows_total", "Rows of the loads that have succeeded."), loaded.rows.load());
+  Add(family("sql_statements_total", "Statements that have started."),
+      services.sql.running().started());
 
   const auto layout = service.cluster ? service.cluster->layout() : nullptr;
   const cluster::Health health =
@@ -110,9 +128,7 @@ std::string RenderMetrics(const HttpServices& services) {
   for (const auto& each : services.pipelines.Own()) {
     const cdc::Report report = each->report();
     const prometheus::ClientMetric::Label pipeline{"pipeline", each->definition().name};
-    int64_t sum = 0;
-    for (const auto& [table, count] : report.writers | std::views::join) sum += count;
-    Add(changes, sum, {pipeline});
+    Add(changes, report.changes(), {pipeline});
     if (report.lag) Add(delay, std::chrono::duration<double>(*report.lag).count(), {pipeline});
     Add(halted, report.error.empty() ? 0 : 1, {pipeline});
   }
@@ -122,6 +138,8 @@ std::string RenderMetrics(const HttpServices& services) {
   Add(memory, storage.keys->cache_usage(), {{"pool", "blocks"}});
   Add(memory, service.requests.used(), {{"pool", "requests"}});
   Add(memory, service.replies.used(), {{"pool", "replies"}});
+  Add(family("memory_resident_bytes", "All that the process holds."), ResidentMemory());
+  Add(family("memory_limit_bytes", "server.memory."), storage.settings.memory_bytes);
   return prometheus::TextSerializer().Serialize({families.begin(), families.end()});
 }
 

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "server/connection.h"
-#include "server/listen.h"
+#include "server/tls.h"
 
 namespace freshet {
 
@@ -35,11 +35,12 @@ Result<std::unique_ptr<RpcServer>> RpcServer::Bind(Service& service) {
   for (const Listener& listener : service.settings().listeners) {
     server->addresses_.push_back(TRY(Listen(
         threads.accepting, listener.bind,
+        listener.tls ? TRY(Tls::Load(service.settings())) : nullptr,
         [&]() -> asio::io_context& {
           return threads.contexts[threads.next++ % threads.contexts.size()];
         },
-        [&](asio::ip::tcp::socket socket) {
-          ServeConnection(std::move(socket), listener, service, threads.blocking);
+        [&](Accepted client) {
+          ServeConnection(std::move(client), listener, service, threads.blocking);
         })));
   }
   return server;

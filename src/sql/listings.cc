@@ -17,8 +17,15 @@ using Cell = Listing::Cell;
 Status ShowDatabases(Statement& statement) {
   TRY(statement.parser.End());
   Listing listing{{"database"}};
+  // Whoever is granted just a table must be able to find it.
+  std::set<std::string> with_own_tables;
+  for (const auto& table : statement.node.catalog().AllTables()) {
+    if (statement.Check(Operation::kDescribe, Resource::Table(table->path)))
+      with_own_tables.insert(table->path.database);
+  }
   for (const DatabaseInfo& database : statement.node.catalog().ListDatabases()) {
-    if (statement.Check(Operation::kDescribe, Resource::Database(database.name)))
+    if (with_own_tables.contains(database.name) ||
+        statement.Check(Operation::kDescribe, Resource::Database(database.name)))
       listing.rows.push_back({database.name});
   }
   return statement.Reply(listing);

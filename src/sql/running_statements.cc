@@ -39,6 +39,19 @@ std::list<RunningStatements::Entry> RunningStatements::List() const {
   return entries_;
 }
 
+int64_t RunningStatements::started() const {
+  const std::scoped_lock lock(mutex_);
+  return last_id_;
+}
+
+RunningStatements::Time::duration RunningStatements::LongestRunning() const {
+  const std::scoped_lock lock(mutex_);
+  const auto oldest =
+      std::ranges::find_if(entries_, [](const Entry& entry) { return entry.limit.has_value(); });
+  return oldest == entries_.end() ? Time::duration()
+                                  : std::chrono::steady_clock::now() - oldest->started;
+}
+
 void RunningStatements::Cancel(int64_t id) {
   const std::scoped_lock lock(mutex_);
   for (Entry& entry : entries_) {

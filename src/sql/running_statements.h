@@ -47,6 +47,10 @@ class RunningStatements {
   RunningStatements();
 
   [[nodiscard]] std::list<Entry> List() const;
+  // How many ever have.
+  [[nodiscard]] int64_t started() const;
+  // Of those that have a time limit. Zero if there is none.
+  [[nodiscard]] Time::duration LongestRunning() const;
   void Cancel(int64_t id);
   // Stops those that start later too.
   void CancelAll();

@@ -1,5 +1,3 @@
-#include <ranges>
-
 #include "lake/lake.h"
 #include "sql/statements.h"
 
@@ -24,17 +22,14 @@ Status ShowTiering(Statement& statement) {
     const char* state = status.lag > 0 ? "waiting" : "current";
     if (status.running) state = "tiering";
     if (setback) state = "failing";
-    int64_t offsets = 0;
-    for (const Offset end : status.record.progress.ends | std::views::values | std::views::join)
-      offsets += std::to_underlying(end);
     const Listing::Cell none;
     const bool tiered = status.record.snapshot >= 0;
-    listing.rows.push_back({table.path.database, table.path.table, table.options.tiering.format,
-                            state, offsets, status.lag, tiered ? status.record.snapshot : none,
-                            tiered ? Listing::Time(status.record.time) : none,
-                            status.next_round.transform(Listing::Time).value_or(none),
-                            setback ? setback->error : none,
-                            setback ? Listing::Time(setback->time) : none});
+    listing.rows.push_back(
+        {table.path.database, table.path.table, table.options.tiering.format, state,
+         status.record.progress.offsets(), status.lag, tiered ? status.record.snapshot : none,
+         tiered ? Listing::Time(status.record.time) : none,
+         status.next_round.transform(Listing::Time).value_or(none), setback ? setback->error : none,
+         setback ? Listing::Time(setback->time) : none});
   }
   return statement.Reply(listing);
 }

@@ -35,12 +35,12 @@ Result<ByteReader> OpenValue(std::string_view value) {
 
 }  // namespace
 
-Result<Checkpointer::Stored> Checkpointer::Load() {
+Result<Checkpointer::Stored> Checkpointer::Load(MetaStore& meta) {
   Stored stored;
-  for (const auto& [key, value] : TRY(storage_.meta->Scan(kJournalKey))) {
+  for (const auto& [key, value] : TRY(meta.Scan(kJournalKey))) {
     stored.first_journal = TRY(OpenValue(value)).Get<uint64_t>();
   }
-  for (const auto& [key, value] : TRY(storage_.meta->Scan(kBuckets))) {
+  for (const auto& [key, value] : TRY(meta.Scan(kBuckets))) {
     ByteReader name(std::string_view(key).substr(kBuckets.size()));
     const StorageId id{std::byteswap(name.Get<int64_t>()), std::byteswap(name.Get<int32_t>())};
     ByteReader in = TRY(OpenValue(value));

@@ -28,7 +28,7 @@ class Checkpointer {
   Checkpointer(Storage& storage, BucketMap& buckets, Committer& committer)
       : storage_(storage), buckets_(buckets), committer_(committer) {}
 
-  Result<Stored> Load();
+  static Result<Stored> Load(MetaStore& meta);
   // Adds a record to the next checkpoint, for a bucket that is offline.
   void Keep(StorageId id, const Record& record);
   // A failure leaves the last checkpoint in force.

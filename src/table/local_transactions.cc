@@ -74,6 +74,9 @@ Status LocalTransactions::Commit(Transaction& transaction) {
                       .staging = transaction.staging_,
                       .destinations = TRY(Resolve(transaction.staging_))};
 
+  std::unique_lock entering(entering_);
+  const std::shared_lock committing(committing_);
+  entering.unlock();
   const std::set<TableId> tables = TablesOf(record.staging);
   if (transaction.read_before) {
     turns_.Take(tables, nullptr, [&](auto) {
@@ -241,6 +244,18 @@ Transactions::Unsettled LocalTransactions::Settle() {
                             {.time = storage_.clock.Now()}))
     unsettled_ = {std::max(settled, unsettled_.records), time};
   return unsettled_;
+}
+
+Status LocalTransactions::Pause(const std::function<Status(std::span<const std::string>)>& work) {
+  const std::scoped_lock entering(entering_);
+  const std::scoped_lock committing(committing_);
+  TRY(CheckNotStalled({}));
+  std::vector<std::string> prepared;
+  for (const std::string& name : TRY(storage_.disk.List(folder_))) {
+    const int64_t id = std::strtoll(name.c_str(), nullptr, 10);
+    if (TRY(FindMarker(PreparedKey(id)))) prepared.push_back(StagedPath(folder_, id));
+  }
+  return work(prepared);
 }
 
 Status LocalTransactions::Finish() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <shared_mutex>
 
 #include "table/commit_record.h"
 #include "table/committer.h"
@@ -30,6 +31,8 @@ class LocalTransactions final : public Transactions {
   // Whether upserts to the table should wait, for an UPDATE that is being committed.
   [[nodiscard]] bool Fenced(TableId table) const;
   [[nodiscard]] bool AnyFenced() const { return fence_count_ > 0; }
+  // Calls `work` while none is being committed, with the files of those that are prepared.
+  Status Pause(const std::function<Status(std::span<const std::string>)>& work);
   // Tries again to write the transactions that the disk did not take. It is for Settle()'s thread.
   Status Finish();
   // Removes the markers that have expired, and staged files that have no transaction.
@@ -50,6 +53,8 @@ class LocalTransactions final : public Transactions {
   BucketMap& buckets_;
   Committer& committer_;
   std::function<void()> make_room_;
+  std::mutex entering_;  // Held to wait for the next, so that commits cannot starve Pause().
+  std::shared_mutex committing_;
   Turns<CommitRecord> turns_;
   Unsettled unsettled_;
   std::atomic<int> fence_count_ = 0;

@@ -49,9 +49,16 @@ Status SyncFolders(Disk& disk, const std::string& data_dir) {
 
 }  // namespace
 
+Status Node::CheckRestored(const std::string& data_dir, Disk& disk) {
+  if (!std::ranges::contains(TRY(disk.List(data_dir)), kRestoringFile)) return {};
+  return Fail(Errc::kInUse, "the restore into {} is not complete; let it end, or run it again",
+              data_dir);
+}
+
 Result<std::shared_ptr<File>> Node::LockFolder(const Settings& settings, Disk& disk) {
   const std::string& root = settings.data_dir;
   TRY(disk.CreateDirectories(root));
+  TRY(CheckRestored(root, disk));
   std::shared_ptr<File> lock = TRY(disk.Lock(root + "/lock").transform_error([&](Error error) {
     if (error.code == Errc::kInUse) error.message = root + " is in use by another Freshet server";
     return error;
@@ -298,10 +305,18 @@ std::map<std::string, Node::Setback> Node::Setbacks() {
 
 Status Node::CheckHealth() {
   TRY(storage_.gate.Admit(0));
+  const std::vector<Error> damage = Damage();
+  return damage.empty() ? Status() : std::unexpected(damage.front());
+}
+
+std::vector<Error> Node::Damage() {
+  std::vector<Error> damage;
   for (const std::shared_ptr<Bucket>& bucket : damaged_) {
-    if (buckets_.FindAny(bucket->id()) == bucket) TRY(bucket->CheckOnline());
+    if (const Status online = bucket->CheckOnline();
+        !online && buckets_.FindAny(bucket->id()) == bucket)
+      damage.push_back(online.error());
   }
-  return {};
+  return damage;
 }
 
 void Node::Maintain() {

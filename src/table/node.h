@@ -36,6 +36,8 @@ class Node {
 
   // The key in the meta store by which a data folder belongs to a cluster.
   static constexpr auto kClusterKey = "cluster";
+  // The file that a data folder has until its restore is complete.
+  static constexpr auto kRestoringFile = ".freshet-restoring";
   // How often expired markers are looked for, in the time that a label is kept.
   static constexpr int kSweepsForLabel = 8;
   static constexpr auto kRowsetWork = "building rowsets";
@@ -48,6 +50,7 @@ class Node {
 
   // Makes the data folder, which is locked while the file is open.
   static Result<std::shared_ptr<File>> LockFolder(const Settings& settings, Disk& disk);
+  static Status CheckRestored(const std::string& data_dir, Disk& disk);
 
   // For a node of a cluster, before anything uses it. They outlive its background work.
   void SetCluster(Peers& peers, ClusterTables& tables) {
@@ -116,6 +119,8 @@ class Node {
   std::map<std::string, Setback> Setbacks();
   // Fails with the reason if writes are refused or a bucket is damaged.
   Status CheckHealth();
+  // Why each bucket that the start has taken offline still is.
+  std::vector<Error> Damage();
 
   // Does the background work that is due: retention, checkpoints and removing dropped tables. It
   // must not be called once the background has started.

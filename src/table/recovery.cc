@@ -6,18 +6,17 @@
 
 namespace freshet {
 
-Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& buckets,
-                                             Checkpointer& checkpointer, Snapshots& snapshots) {
-  Checkpointer::Stored stored = TRY(checkpointer.Load());
+Result<Checkpointer::Stored> FindLogs(Storage& storage,
+                                      const std::function<bool(StorageId)>& wanted) {
+  Checkpointer::Stored stored = TRY(Checkpointer::Load(*storage.meta));
   const Journal::Floors floors =
-      TRY(storage.journal.Replay(stored.first_journal, storage.files,
-                                 [&](StorageId id) { return buckets.Identify(id).has_value(); }));
+      TRY(storage.journal.Replay(stored.first_journal, storage.files, wanted));
   for (const auto& [id, synced] : floors) {
     Offset& known = stored.buckets[id].synced;
     known = std::max(known, synced);
   }
   for (const int64_t owner : TRY(storage.files.ListOwners())) {
-    if (!storage.catalog->WasIssued(owner)) {
+    if (storage.catalog && !storage.catalog->WasIssued(owner)) {
       return Fail(Errc::kDamaged,
                   "{0}/log/{1} holds a table that the catalog in {0}/meta does not know; restore "
                   "the catalog, or move the log away",
@@ -25,7 +24,13 @@ Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& bucket
     }
     for (const StorageId id : TRY(storage.files.ListLogs(owner))) stored.buckets.try_emplace(id);
   }
+  return stored;
+}
 
+Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& buckets,
+                                             Checkpointer& checkpointer, Snapshots& snapshots) {
+  const Checkpointer::Stored stored =
+      TRY(FindLogs(storage, [&](StorageId id) { return buckets.Identify(id).has_value(); }));
   Checkpointer::Buckets damaged;
   const auto set_aside = [&](const std::shared_ptr<Bucket>& bucket, const Error& error) -> Status {
     if (error.code != Errc::kDamaged && error.code != Errc::kFileMissing) {

@@ -18,27 +18,43 @@ std::string NewId() {
   return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
-}  // namespace
+std::string RowsetRoot(const std::string& data_dir) { return data_dir + "/rowsets"; }
 
-Rowset RowsetStore::Attach(RowsetMeta meta) const {
+Rowset Attach(Disk& disk, const std::string& root, RowsetMeta meta) {
   auto files = std::make_shared<RowsetFiles>(
-      storage_.disk, Folder(meta.bucket.owner) + "/" + meta.id, ParquetFormat());
+      disk, fmt::format("{}/{}/{}", root, meta.bucket.owner, meta.id), ParquetFormat());
   return {std::move(meta), std::move(files)};
 }
 
-Status RowsetStore::Load() {
-  std::map<StorageId, std::vector<Rowset>> found;
-  for (const auto& [key, value] : TRY(storage_.meta->Scan(kRowsetPrefix))) {
-    Rowset rowset = Attach(TRY(DecodeRowset(value)));
+}  // namespace
+
+Result<std::vector<Rowset>> DecodeRowsets(Disk& disk, const std::string& data_dir,
+                                          const MetaStore::Entries& entries) {
+  std::vector<Rowset> rowsets;
+  for (const auto& [key, value] : entries) {
+    if (!key.starts_with(kRowsetPrefix)) continue;
+    const Rowset& rowset =
+        rowsets.emplace_back(Attach(disk, RowsetRoot(data_dir), TRY(DecodeRowset(value))));
     if (rowset.meta.format != rowset.files->format().name()) {
       return Fail(
           Errc::kNewerFormat,
           "rowset {} has the format '{}', which this Freshet does not read; upgrade Freshet",
           rowset.meta.id, rowset.meta.format);
     }
+  }
+  return rowsets;
+}
+
+RowsetStore::RowsetStore(Storage& storage, BucketMap& buckets)
+    : storage_(storage), buckets_(buckets), root_(RowsetRoot(storage.settings.data_dir)) {}
+
+Status RowsetStore::Load() {
+  std::map<StorageId, std::vector<Rowset>> found;
+  for (Rowset& rowset : TRY(DecodeRowsets(storage_.disk, storage_.settings.data_dir,
+                                          TRY(storage_.meta->Scan(kRowsetPrefix))))) {
     if (!rowset.meta.complete() && buckets_.Identify(rowset.meta.bucket)) {
       TRY(rowset.Complete());
-      undo_.push_back({key, Encode(rowset.meta)});
+      undo_.push_back({Key(rowset), Encode(rowset.meta)});
     }
     found[rowset.meta.bucket].push_back(std::move(rowset));
   }
@@ -55,7 +71,8 @@ std::shared_ptr<const VersionGraph> RowsetStore::Of(StorageId bucket) const {
 }
 
 Result<Rowset> RowsetStore::New(StorageId bucket) {
-  Rowset rowset = Attach({.id = NewId(),
+  Rowset rowset = Attach(storage_.disk, root_,
+                         {.id = NewId(),
                           .bucket = bucket,
                           .format = std::string(ParquetFormat().name()),
                           .created = storage_.clock.Now()});

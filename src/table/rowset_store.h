@@ -13,8 +13,7 @@ namespace freshet {
 class RowsetStore {
  public:
   // The arguments outlive it.
-  RowsetStore(Storage& storage, BucketMap& buckets)
-      : storage_(storage), buckets_(buckets), root_(storage.settings.data_dir + "/rowsets") {}
+  RowsetStore(Storage& storage, BucketMap& buckets);
   Status Load();
 
   // Below it is a folder for each owner.
@@ -40,7 +39,6 @@ class RowsetStore {
   [[nodiscard]] std::string Folder(int64_t owner) const {
     return fmt::format("{}/{}", root_, owner);
   }
-  [[nodiscard]] Rowset Attach(RowsetMeta meta) const;
   Status RemoveStrays();
 
   Storage& storage_;
@@ -54,5 +52,9 @@ class RowsetStore {
   std::map<StorageId, std::shared_ptr<const VersionGraph>> graphs_;
   std::multimap<std::string, Retired> retired_;  // By rowset id.
 };
+
+// The rowsets among entries of a data folder's meta store. The disk outlives them.
+Result<std::vector<Rowset>> DecodeRowsets(Disk& disk, const std::string& data_dir,
+                                          const MetaStore::Entries& entries);
 
 }  // namespace freshet

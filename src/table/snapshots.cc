@@ -25,19 +25,45 @@ std::string Name(StorageId bucket, int64_t id) {
   return fmt::format("{}-{}-{}", bucket.owner, bucket.bucket, id);
 }
 
+// Servers may share the folder, so each has a part of its own.
+uint64_t NewPart() {
+  std::random_device random;
+  return std::uniform_int_distribution<uint64_t>()(random);
+}
+
+std::string EncodeRoot(uint64_t part, int64_t next_id) {
+  std::string root = NewValue(kSnapshotVersion);
+  Put<uint64_t>(root, part);
+  Put<int64_t>(root, next_id);
+  return root;
+}
+
+Status DecodeRoot(std::string_view root, uint64_t& part, int64_t& next_id) {
+  return ReadValue("the list of snapshots", kSnapshotVersion, root, [&](ByteReader& in) {
+    part = in.Get<uint64_t>();
+    next_id = in.Get<int64_t>();
+  });
+}
+
 }  // namespace
+
+Status Snapshots::Disown(MetaStore::Entries& meta) {
+  std::erase_if(meta, [](const auto& entry) { return entry.first.starts_with(kSnapshotPrefix); });
+  for (auto& [key, value] : meta) {
+    if (key != kRootKey) continue;
+    uint64_t part = 0;
+    int64_t next_id = 0;
+    TRY(DecodeRoot(value, part, next_id));
+    value = EncodeRoot(NewPart(), next_id);
+  }
+  return {};
+}
 
 Status Snapshots::Load() {
   TRY(leases_.Load());
-  // Servers may share the folder, so each has a part of its own.
-  std::random_device random;
-  part_ = std::uniform_int_distribution<uint64_t>()(random);
-  for (const auto& [key, value] : TRY(storage_.meta->Scan(kRootKey))) {
-    TRY(ReadValue("the list of snapshots", kSnapshotVersion, value, [&](ByteReader& in) {
-      part_ = in.Get<uint64_t>();
-      next_id_ = in.Get<int64_t>();
-    }));
-  }
+  part_ = NewPart();
+  for (const auto& [key, value] : TRY(storage_.meta->Scan(kRootKey)))
+    TRY(DecodeRoot(value, part_, next_id_));
   const Settings& settings = storage_.settings;
   std::error_code ignored;
   const std::string folder = settings.snapshot_dir.value_or(settings.data_dir + "/snapshots");
@@ -147,10 +173,7 @@ Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
   TRY(storage_.gate.Admit(0));
   const Snapshot snapshot{next_id_++, rows->state(), storage_.clock.Now()};
   // First, so that a restart can find what a crash leaves.
-  std::string root = NewValue(kSnapshotVersion);
-  Put<uint64_t>(root, part_);
-  Put<int64_t>(root, next_id_);
-  TRY(storage_.meta->Commit({{kRootKey, root}}));
+  TRY(storage_.meta->Commit({{kRootKey, EncodeRoot(part_, next_id_)}}));
   const std::string folder = Folder(id, snapshot.id);
   Disk& disk = storage_.disk;
   TRY(disk.CreateDirectories(folder));

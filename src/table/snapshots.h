@@ -33,6 +33,8 @@ class Snapshots {
   Snapshots(Storage& storage, BucketMap& buckets)
       : storage_(storage), buckets_(buckets), leases_(*storage.shared, storage.clock, "lease") {}
   Status Load();
+  // For a copy of the meta store, which is to have no snapshots and a folder of its own for them.
+  static Status Disown(MetaStore::Entries& meta);
 
   // Oldest first.
   [[nodiscard]] std::vector<Snapshot> Of(StorageId bucket) const;

@@ -7,7 +7,7 @@
 
 namespace fluss {
 
-// Sizes are in bytes. The members are in the order of Fluss's client, and the last three are new.
+// Sizes are in bytes. The members are in the order of Fluss's client, and the last five are new.
 struct Configuration {
   std::string bootstrap_servers = "127.0.0.1:9123";  // A list of host:port, with commas.
 
@@ -58,6 +58,9 @@ struct Configuration {
   uint64_t operation_timeout_ms = 120'000;
   // Whether a write creates its partition. If not, it fails at once with PARTITION_NOT_EXISTS.
   bool writer_dynamic_create_partition_enabled = true;
+  // Whether to speak TLS. A server's certificate must be for the address that it advertises.
+  bool security_ssl_enabled = false;
+  std::string security_ssl_ca_file;  // The authorities to trust, in PEM. Empty for the system's.
 };
 
 }  // namespace fluss

@@ -32,9 +32,8 @@ Status Scrubber::Verify(Bucket& bucket, const std::stop_token& stop) {
     return !stop.stop_requested();
   };
   const auto graph = calls_.context.node.rowsets().Of(bucket.id().storage());
-  const auto table = bucket.table();
   for (const auto& rowset : graph->all()) {
-    TRY(rowset->Verify(table->format.columns()));
+    TRY(rowset->Verify());
     if (!pace(rowset->meta.bytes)) return {};
   }
   const auto pin = bucket.Pin();

@@ -67,4 +67,11 @@ std::string FindSetting(const Properties& settings, std::initializer_list<std::s
   return "";
 }
 
+void AddKeysFromEnvironment(Properties& settings) {
+  if (!FindSetting(settings, {"accesskey", "accesskeyid"}).empty()) return;
+  for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
+    if (const char* value = std::getenv(name)) settings.emplace(name, value);
+  }
+}
+
 }  // namespace freshet

@@ -93,5 +93,7 @@ std::string TemporaryBeside(const std::string& path);
 // Each engine spells a store's settings in its own way. This finds one by any of `names`, which are
 // in lower case and without punctuation or a prefix such as "fs.s3a.". Empty if there is none.
 std::string FindSetting(const Properties& settings, std::initializer_list<std::string_view> names);
+// Unless they have S3's keys, gives them those of AWS's variables.
+void AddKeysFromEnvironment(Properties& settings);
 
 }  // namespace freshet

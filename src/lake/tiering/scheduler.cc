@@ -7,6 +7,7 @@
 #include "lake/guarded.h"
 #include "lake/store/store.h"
 #include "lake/tiering/change_feed.h"
+#include "lake/tiering/restored_tables.h"
 
 namespace freshet {
 namespace {
@@ -277,6 +278,10 @@ auto Scheduler::WithFeed(const std::string& job, const Read& read)
 
 Result<RoundPlan> Scheduler::Begin(const std::string& job, const Progress& held,
                                    bool every_change) {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Lease> lease = TRY(Find(job));
+  lock.unlock();
+  TRY(CheckRestoredLake(*node_.storage().meta, lease->job, held));
   return WithFeed(job, [&](ChangeFeed& feed) { return feed.Begin(held, every_change); });
 }
 

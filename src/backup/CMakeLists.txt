@@ -1,0 +1,13 @@
+freshet_module(backup PRECOMPILED arrow
+  SOURCES
+    check.cc
+    image.cc
+    manifest.cc
+    repository.cc
+    restore.cc
+    shadow_disk.cc
+    transfer.cc
+  PUBLIC freshet_lake
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::openssl)
+
+freshet_tests(backup SOURCES backup_test.cc)

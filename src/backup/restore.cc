@@ -1,0 +1,84 @@
+#include "backup/restore.h"
+
+#include <filesystem>
+#include <random>
+
+#include "lake/tiering/restored_tables.h"
+
+namespace freshet::backup {
+namespace {
+
+Status RestoreFile(Repository& repository, const Manifest::Entry& entry,
+                   const std::filesystem::path& path) {
+  TRY(SystemDisk().CreateDirectories(path.parent_path()));
+  const auto file = TRY(SystemDisk().Open(path, OpenMode::kCreate));
+  uint64_t position = 0;
+  for (const Piece& piece : entry.pieces)
+    TRY(file->Write(std::exchange(position, position + piece.bytes),
+                    {TRY(repository.Read(piece))}));
+  return {};
+}
+
+Status RestoreMeta(Repository& repository, const Manifest::Entry& entry, const std::string& folder,
+                   rocksdb::Env& env) {
+  std::string bytes;
+  for (const Piece& piece : entry.pieces) bytes += TRY(repository.Read(piece));
+  MetaStore::Entries entries = TRY(DecodeMetaFile(bytes));
+  TRY(Snapshots::Disown(entries));
+  std::vector<MetaStore::Change> changes;
+  for (auto& [key, value] : entries) changes.emplace_back(std::move(key), std::move(value));
+  const auto meta = TRY(OpenRocksMetaStore(env, folder));
+  TRY(meta->Commit(changes));
+
+  const Settings settings;
+  const SystemClock clock;
+  const auto shared = ShareWithNobody(*meta);
+  const auto catalog = TRY(Catalog::Open(*shared, clock, settings));
+  // Clients may still use the ids that were issued after the backup, or by another copy of it.
+  std::random_device random;
+  TRY(catalog->SkipIds(std::uniform_int_distribution<int64_t>(1LL << 32, 1LL << 40)(random)));
+  return meta->Commit(MarkRestored(*catalog));
+}
+
+}  // namespace
+
+Status Restore(Repository& repository, const Manifest& manifest, const std::string& data_dir,
+               rocksdb::Env& env) {
+  if (!manifest.files.contains(kMetaFile)) return Fail(Errc::kDamaged, "the backup has no catalog");
+  Disk& disk = SystemDisk();
+  const auto contents = [&]() -> Result<std::vector<std::string>> {
+    std::vector<std::string> names = TRY(disk.List(data_dir));
+    // A new filesystem has it.
+    std::erase(names, "lost+found");
+    return names;
+  };
+  if (const auto names = TRY(contents());
+      !names.empty() && !std::ranges::contains(names, Node::kRestoringFile))
+    return Fail(Errc::kInUse, "{} is not empty; restore into a new folder", data_dir);
+  TRY(disk.CreateDirectories(data_dir));
+  const std::string mark = data_dir + "/" + Node::kRestoringFile;
+  const auto lock = TRY(disk.Lock(mark));
+  TRY(disk.SyncDirectory(data_dir));
+
+  const auto clear = [&]() -> Status {
+    for (const std::string& name : TRY(contents())) {
+      if (name != Node::kRestoringFile) TRY(disk.Remove(fmt::format("{}/{}", data_dir, name)));
+    }
+    return {};
+  };
+  const auto fill = [&]() -> Status {
+    TRY(clear());
+    for (const auto& [path, entry] : manifest.files)
+      TRY(path == kMetaFile ? RestoreMeta(repository, entry, data_dir + "/meta", env)
+                            : RestoreFile(repository, entry, fmt::format("{}/{}", data_dir, path)));
+    return {};
+  };
+  const Status filled = fill();
+  const Status ended = (filled ? filled : clear())
+                           .and_then([&] { return disk.SyncEverything(data_dir); })
+                           .and_then([&] { return disk.Remove(mark); })
+                           .and_then([&] { return disk.SyncDirectory(data_dir); });
+  return filled ? ended : filled;
+}
+
+}  // namespace freshet::backup
