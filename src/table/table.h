@@ -34,8 +34,8 @@ struct Table {
     return &*space;
   }
 
-  // For the rows of a transaction. Unless the table asks for more, it is light: zstd's usual level
-  // would be a third of a load's work.
+  // For what the server itself writes. Unless the table asks for more, it is light: zstd's usual
+  // level would be a third of a load's work.
   [[nodiscard]] Compression LightCompression(size_t batch_bytes) const {
     constexpr size_t kSmallBatchBytes = 32 << 10;
     if (info->descriptor.properties.contains("table.log.arrow.compression.zstd.level"))

@@ -48,7 +48,7 @@ class Turns {
   // The same for a turn that lasts until what it returns is gone. That is null after the deadline.
   std::shared_ptr<const void> Hold(std::set<TableId> tables,
                                    std::chrono::steady_clock::time_point deadline =
-                                       std::chrono::steady_clock::time_point::max()) {
+                                       std::chrono::steady_clock::now() + kNoLimit) {
     Waiter self{std::move(tables), nullptr};
     std::unique_lock lock(mutex_);
     waiting_.push_back(&self);
@@ -66,6 +66,9 @@ class Turns {
   }
 
  private:
+  // A wait may convert its deadline to another clock, and the latest time would then overflow.
+  static constexpr std::chrono::years kNoLimit{100};
+
   struct Waiter {
     std::set<TableId> tables;
     Job* job;

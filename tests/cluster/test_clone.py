@@ -167,7 +167,10 @@ def test_a_damaged_file_is_repaired_from_a_replica(empty, files, leading):
     cluster.settle()
     digest = cluster.any.db.sql(DIGEST)
     node = cluster.leader() if leading else cluster.other_than(cluster.leader())
-    eventually(lambda: node.metric("freshet_rowset_lag_rows") == 0 and list(node.data.glob(files)))
+    # A rowset that is still being written would cover the damage.
+    eventually(
+        lambda: any(p.read_bytes()[4:].endswith(b"PAR1") for p in node.data.rglob("*.parquet"))
+    )
     with next(node.data.glob(files)).open("r+b") as file:
         file.seek(30_000)
         file.write(b"rot" * 10)

@@ -1,12 +1,12 @@
 """TLS on the HTTP and RPC ports, as curl, Python and the native client speak it."""
 
-import contextlib
 import json
 import os
 import shutil
 import socket
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -67,8 +67,7 @@ def test_large_loads_and_results_pass_through_https(server, certificate, sql, tm
 def test_a_reply_ends_with_tlss_goodbye_and_nothing_stays_open(server, certificate):
     def sockets():
         folder = f"/proc/{server.process.pid}/fd"
-        with contextlib.suppress(FileNotFoundError):
-            return sum("socket" in os.readlink(f"{folder}/{name}") for name in os.listdir(folder))
+        return sum(path.is_socket() for path in Path(folder).iterdir())
 
     before = sockets()
     with connect(server.http, certificate) as client, client.makefile("rb") as reply:
