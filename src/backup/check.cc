@@ -39,11 +39,16 @@ class Checker {
     return !storage_.catalog || buckets_.Identify(id);
   }
 
-  [[nodiscard]] std::string NameOf(StorageId id) const {
+  // Null for the node's own logs, and without a catalog.
+  [[nodiscard]] std::shared_ptr<const TableInfo> TableOf(StorageId id) const {
     const std::optional<BucketId> bucket = storage_.catalog ? buckets_.Identify(id) : std::nullopt;
-    if (!bucket || IsInternal(*bucket)) return fmt::format("log {}/{}", id.owner, id.bucket);
-    return fmt::format("bucket {} of table {}", id.bucket,
-                       (*storage_.catalog->GetTable(bucket->table))->path);
+    return !bucket || IsInternal(*bucket) ? nullptr : *storage_.catalog->GetTable(bucket->table);
+  }
+
+  [[nodiscard]] std::string NameOf(StorageId id) const {
+    const auto table = TableOf(id);
+    return table ? fmt::format("bucket {} of table {}", id.bucket, table->path)
+                 : fmt::format("log {}/{}", id.owner, id.bucket);
   }
 
   Status OpenCatalog() {
@@ -90,9 +95,8 @@ class Checker {
   }
 
   [[nodiscard]] bool IsKeyed(StorageId id) const {
-    const std::optional<BucketId> bucket = storage_.catalog ? buckets_.Identify(id) : std::nullopt;
-    if (!bucket || IsInternal(*bucket)) return bucket == kMarkerBucket;
-    return (*storage_.catalog->GetTable(bucket->table))->keyed();
+    const auto table = TableOf(id);
+    return table ? table->keyed() : id == kMarkerBucket.storage();
   }
 
   Status CheckKeys() {

@@ -1,5 +1,4 @@
 #include "backup/transfer.h"
-#include "load/byte_source.h"
 #include "server/http_routes.h"
 
 namespace freshet {
@@ -8,15 +7,14 @@ Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange) {
   // It has every row, and the passwords of stores and pipelines.
   TRY(node.access().Check(who, Operation::kAll, Resource::Cluster()));
   const size_t limit = std::min(backup::kMaxManifestBytes, node.storage().budget.largest_item());
-  std::string body;
-  if (TRY(ReadMore([&](std::span<char> into) { return exchange.Read(into); }, limit + 1, body)) >
-      limit)
+  std::optional<std::string> body = TRY(ReadBody(exchange, limit));
+  if (!body)
     return Fail(Errc::kTooLarge,
                 "the last backup's list of files is over the limit of {} bytes, which grows with "
                 "server.memory",
                 limit);
-  const auto borrowed = node.Borrow(4 * body.size() + 3 * backup::kMaxPieceBytes);
-  const auto earlier = backup::Manifest::Decode(std::exchange(body, {}), "the request");
+  const auto borrowed = node.Borrow(4 * body->size() + 3 * backup::kMaxPieceBytes);
+  const auto earlier = backup::Manifest::Decode(*std::exchange(body, std::nullopt), "the request");
   if (!earlier) return Fail(Errc::kMalformed, "{}", earlier.error().message);
   const auto image = TRY(backup::Image::Take(node, ScratchFolder(node)));
   constexpr std::string_view kBytes = "application/octet-stream";

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "load/byte_source.h"
+#include "server/http_routes.h"
 
 namespace freshet {
 namespace {
@@ -52,11 +52,9 @@ Ordered Describe(const cdc::Pipeline& pipeline) {
 std::string PipelineJson(const cdc::Pipeline& pipeline) { return Line(Describe(pipeline)); }
 
 Result<cdc::Definition> PipelineRoutes::ReadDefinition() try {
-  std::string body;
-  if (TRY(ReadMore([&](std::span<char> into) { return exchange_.Read(into); }, kMaxBodyBytes + 1,
-                   body)) > kMaxBodyBytes)
-    return Fail(Errc::kTooLarge, "the request is longer than {} bytes", kMaxBodyBytes);
-  const Ordered json = Ordered::parse(body, [](int depth, auto, auto&) { return depth < 4; });
+  const std::optional<std::string> body = TRY(ReadBody(exchange_, kMaxBodyBytes));
+  if (!body) return Fail(Errc::kTooLarge, "the request is longer than {} bytes", kMaxBodyBytes);
+  const Ordered json = Ordered::parse(*body, [](int depth, auto, auto&) { return depth < 4; });
   return cdc::Definition{.name = json.value("name", ""),
                          .owner = who_,
                          .file = json.at("file"),

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "cluster/cluster.h"
+#include "load/byte_source.h"
 #include "load/stream_load.h"
 #include "server/activity.h"
 #include "server/console.h"
@@ -238,6 +239,13 @@ class Router {
 };
 
 }  // namespace
+
+Result<std::optional<std::string>> ReadBody(HttpExchange& exchange, size_t max_bytes) {
+  std::string body;
+  TRY(ReadMore([&](std::span<char> into) { return exchange.Read(into); }, max_bytes + 1, body));
+  if (body.size() > max_bytes) return std::nullopt;
+  return body;
+}
 
 void RouteHttp(const HttpServices& services, Activity& activity, HttpExchange& exchange) {
   Router(services, activity, exchange).Route();

@@ -28,6 +28,8 @@ void RouteHttp(const HttpServices& services, Activity& activity, HttpExchange& e
 void ServeSql(Sql& sql, const Identity& who, const Properties& query, HttpExchange& exchange);
 // POST /v1/backup. The body is the manifest of the last one.
 Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange);
+// None if it is longer than that.
+Result<std::optional<std::string>> ReadBody(HttpExchange& exchange, size_t max_bytes);
 void ReplyWithError(HttpExchange& exchange, const Error& error);
 // For a reply that has begun.
 Properties TrailersOf(const Status& outcome);

@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "load/byte_source.h"
 #include "server/http_routes.h"
 #include "server/url_text.h"
 
@@ -124,16 +123,16 @@ Status Run(Sql& sql, SqlSession& session, const Properties& query, HttpExchange&
            Output& output) {
   for (const auto& [name, value] : query) TRY(session.Set(name, value));
   const size_t limit = sql.max_text_bytes();
-  std::string text;
   const bool declared_over =
       std::strtoull(exchange.Header("content-length").c_str(), nullptr, 10) > limit;
-  if (declared_over || TRY(ReadMore([&](std::span<char> into) { return exchange.Read(into); },
-                                    limit + 1, text)) > limit)
+  const std::optional<std::string> text =
+      declared_over ? std::nullopt : TRY(ReadBody(exchange, limit));
+  if (!text)
     return Fail(Errc::kTooLarge,
                 "the SQL is longer than the limit of {} bytes, which grows with server.memory; "
                 "load rows from a file",
                 limit);
-  return sql.Run(session, text, output);
+  return sql.Run(session, *text, output);
 }
 
 }  // namespace
