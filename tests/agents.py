@@ -138,9 +138,7 @@ def data_type(spec):
     return {"type": spec} if isinstance(spec, str) else spec
 
 
-def descriptor(
-    columns, key=(), buckets=1, bucket_key=(), partition_key=(), properties=None, **schema
-):
+def descriptor(columns, key=(), buckets=1, partition_key=(), properties=None, **schema):
     """`columns` gives each name a type, or a type and an aggregation function."""
     described = []
     for name, spec in columns.items():
@@ -154,7 +152,7 @@ def descriptor(
         "version": 1,
         "schema": {"version": 1, "columns": described, **schema},
         "partition_key": partition_key,
-        "bucket_key": bucket_key,
+        "bucket_key": [],
         "bucket_count": buckets,
         "properties": properties or {},
         "custom_properties": {},

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from tests.wire import WireError
 from tools.warehouse import SqlError
 
 
@@ -16,3 +17,7 @@ def sql_error(*texts):
 
 def load_error(*texts):
     return pytest.raises(RuntimeError, match=_in_order(texts))
+
+
+def wire_error(code, *texts):
+    return pytest.raises(WireError, match=_in_order([f"error {code}:", *texts]))

@@ -18,6 +18,7 @@ from tests.batches import (
     varint,
 )
 from tests.client import EVENTS, event
+from tests.refusals import wire_error
 from tests.waiting import eventually
 from tests.wire import RETRIED, Wire, WireError, fetch_fields, frame, request, write_fields
 from tools.server import Server, memory_of
@@ -108,9 +109,9 @@ def test_a_malformed_kv_batch_is_refused_for_good(wire, fault):
 
 def test_a_wrong_crc_is_refused_on_both_kinds_of_batch(wire):
     log, keyed = wire.create(), wire.create(key=["id"])
-    with pytest.raises(WireError, match=r"error 14.*CRC"):
+    with wire_error(14, "CRC"):
         wire.produce(log, flip_last(log_batch(ROWS)))
-    with pytest.raises(WireError, match=r"error 14.*CRC"):
+    with wire_error(14, "CRC"):
         wire.put(keyed, flip_last(kv_batch(ROWS)))
     assert wire.offset(log) == wire.offset(keyed) == 0
 
@@ -125,16 +126,16 @@ def test_a_bad_batch_does_not_fail_the_others_of_its_request(wire):
 def test_a_write_of_the_wrong_kind_is_refused(wire):
     with pytest.raises(WireError, match="takes upserts"):
         wire.produce(wire.create(key=["id"]), log_batch(ROWS))
-    with pytest.raises(WireError, match="error 20"):
+    with wire_error(20):
         wire.put(wire.create(), kv_batch(ROWS))
-    with pytest.raises(WireError, match="error 18"):
+    with wire_error(18):
         wire.produce(wire.create(), log_batch(ROWS), acks=2)
 
 
 @pytest.mark.parametrize(("key", "version"), [(999, 0), (1013, 0), (-1, 0), (1012, 9), (1012, -1)])
 def test_an_unknown_key_or_version_is_answered(wire, key, version):
     wire.send(frame(key, version=version, request_id=77))
-    with pytest.raises(WireError, match="error 2:"):
+    with wire_error(2):
         wire.receive()
     assert wire.last_id == 77
     assert wire.call("metadata").tablet_servers
@@ -143,7 +144,7 @@ def test_an_unknown_key_or_version_is_answered(wire, key, version):
 def test_every_advertised_call_answers_a_malformed_body(wire):
     for api in wire.call("api_versions", client_name="t", client_version="1").apis:
         wire.send(frame(api.key, b"\x0a\x7fshort", api.max_version, request_id=api.key))
-        with pytest.raises(WireError, match="error -1:"):
+        with wire_error(-1):
             wire.receive()
         assert wire.last_id == api.key
 
@@ -170,7 +171,7 @@ def test_a_frame_cut_short_stores_nothing(shared, wire):
 def test_an_oversized_frame_is_refused_before_it_has_arrived(wire):
     size = 70 << 20
     wire.send(struct.pack(">ihhi", size + 8, 1014, 0, 5))
-    with pytest.raises(WireError, match=r"error 13.*max-request-size"):
+    with wire_error(13, "max-request-size"):
         wire.receive()
     wire.send(bytes(size))
     assert wire.call("metadata").tablet_servers
@@ -179,7 +180,7 @@ def test_an_oversized_frame_is_refused_before_it_has_arrived(wire):
 def test_a_deeply_nested_schema_is_refused(wire):
     nested = '{"type":"ARRAY","element_type":' * 50_000 + '{"type":"INTEGER"}' + "}" * 50_000
     text = f'{{"version":1,"schema":{{"columns":[{{"name":"a","data_type":{nested}}}]}}}}'
-    with pytest.raises(WireError, match=r"error 15.*nest"):
+    with wire_error(15, "nest"):
         wire.create(descriptor=text.encode())
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from tests.batches import log_batch
 from tests.client import EVENTS, Client, event, refused
-from tests.wire import Wire, WireError, checked, table_json
+from tests.refusals import wire_error
+from tests.wire import Wire, checked, table_json
 from tools.server import Server
 
 PLACES = pa.schema([("dt", pa.string()), ("region", pa.string()), ("id", pa.int32())])
@@ -77,16 +78,15 @@ async def test_a_table_is_described_as_it_was_made(client):
     ],
 )
 def test_an_invalid_table_is_refused_with_the_code_of_fluss(wire, change, code, text):
-    with pytest.raises(WireError, match=text) as caught:
+    with wire_error(code, text):
         wire.create("invalid", json.dumps(table_json(key=["id"]) | change).encode())
-    assert caught.value.code == code
-    with pytest.raises(WireError, match="error 7"):
+    with wire_error(7):
         wire.call("table_info", path={"database": "fluss", "table": "invalid"})
 
 
 @pytest.mark.parametrize("name", ["a b", "../up", "__system", "é", "x" * 201])
 def test_an_invalid_name_is_refused(wire, name):
-    with pytest.raises(WireError, match="error 15"):
+    with wire_error(15):
         wire.create(name)
 
 

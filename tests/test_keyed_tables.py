@@ -6,7 +6,7 @@ import pytest
 
 from tests.batches import kv_batch, read_all, stored, varint
 from tests.client import Client, changes, event, lookup, poll, refused, subscribe, upsert
-from tests.wire import WireError
+from tests.refusals import wire_error
 from tools.server import Server
 
 
@@ -61,7 +61,7 @@ async def test_a_partial_update_changes_only_its_columns(client):
 
 @pytest.mark.parametrize("columns", [[1], [0, 3], [0, -1]])
 def test_target_columns_must_exist_and_cover_the_key(wire, columns):
-    with pytest.raises(WireError, match="error 35"):
+    with wire_error(35):
         wire.put(wire.create(key=["id"]), kv_batch([event(1)]), target_columns=columns)
 
 

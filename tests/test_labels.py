@@ -40,6 +40,13 @@ def server(tmp_path):
         yield server
 
 
+def test_the_state_is_found_under_the_name_that_the_load_had(db):
+    db.sql(TABLE)
+    shouted = Warehouse(db.address, db.database.upper())
+    shouted.load("t", "1", label="a")
+    assert state(shouted, "a") == "VISIBLE"
+
+
 def test_a_label_is_applied_once_and_that_of_a_failed_load_is_free(db):
     db.sql(TABLE)
     with load_error("Fail"):

@@ -96,6 +96,14 @@ def test_the_files_of_several_tables_commit_together(server, db, inbox):
     assert db.sql("SELECT id, text FROM orders, notes ORDER BY id") == [[1, "hello"], [2, "hello"]]
 
 
+@pytest.mark.parametrize(
+    "setting", ["'max_filter_ratio' = '1'", "'partial_update_new_key_behavior' = 'ERROR'"]
+)
+def test_a_property_of_the_whole_load_is_refused_for_one_clause(db, inbox, setting):
+    with sql_error("is for the whole load"):
+        db.sql(f"LOAD LABEL a (DATA INFILE('{inbox}/a') INTO TABLE orders PROPERTIES ({setting}))")
+
+
 def test_only_files_below_the_roots_are_read(db, inbox, tmp_path):
     (tmp_path / "private.csv").write_text("1\t1\tx\n")
     (inbox / "link.csv").symlink_to(tmp_path / "private.csv")

@@ -7,8 +7,9 @@ import pytest
 
 from tests.batches import log_batch, read_all, read_log
 from tests.client import EVENTS, append, event, poll, read, refused, subscribe
+from tests.refusals import wire_error
 from tests.waiting import eventually
-from tests.wire import Wire, WireError, fetch_fields, request
+from tests.wire import Wire, fetch_fields, request
 from tools.server import Server
 
 
@@ -78,7 +79,7 @@ def test_a_projection_sends_fewer_bytes_and_checks_its_columns(wire):
     rows = [row for *_, row in read_log(projected, pa.schema([EVENTS.field("name")]))]
     assert rows == [{"name": f"n{number}"} for number in range(1000)]
     for columns in [[], [3], [-1], [1, 0], [0, 0]]:
-        with pytest.raises(WireError, match="error 34"):
+        with wire_error(34):
             wire.fetch(table, 0, columns=columns)
 
 
@@ -116,7 +117,7 @@ def test_a_repeated_batch_is_stored_once_and_a_gap_is_refused(wire):
     table, writer = wire.create(), wire.new_writer()
     batches = [log_batch([event(number)] * 2, writer, number) for number in range(4)]
     assert [wire.produce(table, batches[n]) for n in [0, 1, 0, 1]] == [0, 2, 0, 2]
-    with pytest.raises(WireError, match="error 31"):
+    with wire_error(31):
         wire.produce(table, batches[3])
     assert [row["id"] for *_, row in read_all(wire, table)] == [0, 0, 1, 1]
 
@@ -137,7 +138,7 @@ def test_a_fetch_at_the_end_is_empty_and_beyond_it_an_error(wire):
     part = wire.fetch(table, 0, wait_ms=20)
     assert part.HasField("records")
     assert (part.records, part.high_watermark) == (b"", 0)
-    with pytest.raises(WireError, match="error 19"):
+    with wire_error(19):
         wire.fetch(table, 1)
 
 
@@ -158,7 +159,7 @@ def test_rows_expire_with_their_files_and_offsets_go_on(tmp_path):
                 wire.produce(kept, log_batch([event(number)]))
             eventually(lambda: wire.offset(brief, 0) == 20)
             assert time.time() - started >= 1
-            with pytest.raises(WireError, match="error 19"):
+            with wire_error(19):
                 wire.fetch(brief, 0)
             eventually(lambda: len(list(server.data.glob(f"log/{brief}/0/*.log"))) <= 1)
         server.kill()
@@ -172,6 +173,6 @@ def test_a_dropped_table_leaves_no_files(shared, wire):
     wire.produce(table, log_batch([event(1)]))
     assert (shared.data / "log" / str(table)).exists()
     wire.call("drop_table", path={"database": "fluss", "table": "dropped"}, ignore_if_missing=False)
-    with pytest.raises(WireError, match="error 7"):
+    with wire_error(7):
         wire.produce(table, log_batch([event(1)]))
     eventually(lambda: not (shared.data / "log" / str(table)).exists())

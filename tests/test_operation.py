@@ -8,6 +8,7 @@ import pytest
 
 from tests.batches import log_batch
 from tests.client import Client, append, event, read
+from tests.refusals import wire_error
 from tests.wire import Wire, WireError
 from tools.server import Server
 
@@ -48,9 +49,9 @@ async def test_each_listener_has_its_own_protocol_and_address(tmp_path):
 def test_nothing_is_served_before_a_login(tmp_path):
     with Server(tmp_path, TWO_LISTENERS) as server, Wire(server.listeners["CLIENT"]) as wire:
         for token in [b"", b"\0reader\0", b"\0nobody\0top-secret", b"other\0reader\0top-secret"]:
-            with pytest.raises(WireError, match="error 46"):
+            with wire_error(46):
                 wire.call("authenticate", mechanism="PLAIN", token=token)
-            with pytest.raises(WireError, match="error 46"):
+            with wire_error(46):
                 wire.call("metadata")
         wire.call("authenticate", mechanism="plain", token=b"\0reader\0top-secret")
         assert wire.call("metadata").tablet_servers

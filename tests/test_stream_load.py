@@ -232,6 +232,7 @@ def test_bad_rows_can_be_let_go_and_bad_values_become_null(t):
         (CSV, COMMAS | {"columns": "name, score, x"}, "'id'"),
         (CSV, COMMAS | {"where": "id IN (FROM read_csv('x'))"}, "cannot have a query"),
         (CSV, COMMAS | {"max_filter_ratio": "5"}, "from 0 to 1"),
+        (CSV, COMMAS | {"two_phase_commit": "ture"}, "true or false"),
         (CSV, COMMAS | {"merge_type": "DELETE"}, "primary key"),
         (CSV, COMMAS | {"label": "a b"}, "Label format error"),
     ],

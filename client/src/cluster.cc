@@ -12,9 +12,7 @@ constexpr size_t kMaxIdleLinks = 64;
 
 Outcome<std::vector<Endpoint>> ParseServers(std::string_view list) {
   std::vector<Endpoint> servers;
-  for (const auto part : std::views::split(list, ',')) {
-    const std::string text = boost::trim_copy(std::string(part.begin(), part.end()));
-    if (text.empty()) continue;
+  for (const std::string& text : SplitList(list)) {
     const size_t colon = text.rfind(':');
     const Result<int64_t> port = ParseInteger(text.substr(colon + 1), 1, 65'535);
     if (colon == std::string::npos || !port) {

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "base/random.h"
 #include "catalog/stored_value.h"
 #include "lake/store/store.h"
 

@@ -4,8 +4,8 @@
 #include <openssl/sha.h>
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <ranges>
+#include "base/json.h"
 
 namespace freshet::backup {
 namespace {
@@ -45,9 +45,7 @@ uint64_t Manifest::bytes() const {
 }
 
 std::string Manifest::Encode() const {
-  std::string text =
-      json{{"version", kManifestVersion}, {"taken", taken.time_since_epoch().count()}}.dump() +
-      "\n";
+  std::string text = json{{"version", kManifestVersion}, {"taken", MillisOf(taken)}}.dump() + "\n";
   for (const auto& [path, entry] : files) {
     json pieces = json::array();
     for (const Piece& piece : entry.pieces) pieces.push_back({piece.hash, piece.bytes});
@@ -64,7 +62,7 @@ Result<Manifest> Manifest::Decode(std::string_view text, std::string_view name) 
   if (body.size() <= first.size() || text.substr(body.size(), kHashSize) != Piece::Of(body).hash)
     return Fail(Errc::kDamaged, "{} is damaged: its checksum differs", name);
 
-  Manifest manifest{.taken = Timestamp(Millis(header.at("taken").get<int64_t>()))};
+  Manifest manifest{.taken = TimeOf(header.at("taken"))};
   for (const auto line : std::views::split(body.substr(first.size()), '\n')) {
     if (line.empty()) continue;
     const json file = ParseLine(std::string_view(line));

@@ -5,6 +5,7 @@ freshet_module(base
     listener_settings.cc
     machine.cc
     nearest_name.cc
+    random.cc
     settings_file.cc
     settings_loader.cc
     bytes.cc
@@ -13,4 +14,4 @@ freshet_module(base
   PUBLIC fmt::fmt spdlog::spdlog Threads::Threads boost_headers
   PRIVATE Crc32c::crc32c PkgConfig::openssl yaml-cpp::yaml-cpp)
 
-freshet_tests(base SOURCES settings_test.cc)
+freshet_tests(base SOURCES machine_test.cc settings_test.cc)

@@ -8,6 +8,7 @@
 #include <stop_token>
 
 #include "base/clock.h"
+#include "base/result.h"
 
 // For threads that do background work.
 namespace freshet {
@@ -16,6 +17,11 @@ namespace freshet {
 inline void LowerPriority() {
   constexpr int kLowest = 19;
   setpriority(PRIO_PROCESS, gettid(), kLowest);
+}
+
+inline Status CheckNotStopped(const std::stop_token& stop, std::string_view work = "statement") {
+  if (stop.stop_requested()) return Fail(Errc::kCancelled, "the {} was cancelled", work);
+  return {};
 }
 
 // Returns early once stopped.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 
 namespace freshet {
@@ -20,16 +19,6 @@ class SystemClock final : public Clock {
   [[nodiscard]] Timestamp Now() const override {
     return std::chrono::floor<Millis>(std::chrono::system_clock::now());
   }
-};
-
-// A clock that moves only when told to.
-class ManualClock final : public Clock {
- public:
-  [[nodiscard]] Timestamp Now() const override { return now_; }
-  void Advance(Millis by) { now_ = now_.load() + by; }
-
- private:
-  std::atomic<Timestamp> now_ = Timestamp(Millis(1'700'000'000'000));
 };
 
 }  // namespace freshet

@@ -72,8 +72,7 @@ Status Replicas(Text text, Settings& settings) {
 
 Status EtcdEndpoints(Text text, Settings& settings) {
   settings.etcd.tls = boost::istarts_with(text, "https://");
-  for (const auto part : std::views::split(text, ',')) {
-    std::string endpoint = boost::trim_copy(std::string(std::from_range, part));
+  for (std::string& endpoint : SplitList(text)) {
     if (boost::istarts_with(endpoint, "https://") != settings.etcd.tls)
       return Fail(Errc::kInvalidConfig, "either all endpoints have https:// or none has");
     if (settings.etcd.tls || boost::istarts_with(endpoint, "http://"))
@@ -81,6 +80,8 @@ Status EtcdEndpoints(Text text, Settings& settings) {
     if (endpoint.ends_with('/')) endpoint.pop_back();
     settings.etcd.endpoints.push_back(TRY(ParseAddress(endpoint)));
   }
+  if (!text.empty() && settings.etcd.endpoints.empty())
+    return Fail(Errc::kInvalidConfig, "expected HOST:PORT, not '{}'", text);
   return {};
 }
 
@@ -149,7 +150,7 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
        return Fail(Errc::kInvalidConfig, "expected 2 seconds to 5 minutes, not '{}'", text);
      },
      "`3s`",
-     "How long a silent node keeps its buckets; at least 2s"},
+     "How long a silent node keeps its buckets; from 2s to 5min"},
     {"server.memory", Size<&Settings::memory_bytes, kMinMemory>,
      "a quarter of what the process may use",
      "See [Memory](server.md#memory); at least 256mb"},
@@ -285,11 +286,11 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
      "The folder for snapshots, as a path or a `file:` URL"},
     {"kv.snapshot.interval", Duration<&Settings::snapshot_interval>,
      "`10min`",
-     "How often they are taken",
+     "How often [snapshots](server.md#snapshots) are taken",
      kWhileRunning},
     {"kv.snapshot.num-retained", Integer<&Settings::retained_snapshots, 1>,
      "`2`",
-     "How many a bucket keeps, besides leased ones"},
+     "How many snapshots a bucket keeps, besides leased ones"},
     {"kv.rocksdb.shared-rate-limiter.bytes-per-sec", Size<&Settings::compaction_rate, kMb>,
      "`1tb`",
      "What the key store's compactions may write in a second",
@@ -311,17 +312,14 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
      "How long a label is remembered, and a two-phase load waits"},
     {"load.local.roots",
      [](Text text, Settings& settings) -> Status {
-       for (const auto part : std::views::split(text, ',')) {
-         std::string root = boost::trim_copy(std::string(std::from_range, part));
-         if (!root.empty()) settings.load_roots.push_back(std::move(root));
-       }
+       settings.load_roots = SplitList(text);
        return {};
      },
      "none",
      "A list of the folders that `LOAD LABEL` may read"},
     {"datalake.format",
      [](Text text, Settings& settings) -> Status {
-       settings.lake_format = kLakeFormats[TRY(ParseChoice(text, {"paimon", "iceberg", "delta", "hudi"}))];
+       settings.lake_format = kLakeFormats[TRY(ParseChoice(text, kLakeFormats))];
        return {};
      },
      "the only one with a warehouse",

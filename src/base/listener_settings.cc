@@ -19,9 +19,7 @@ using Pairs = std::vector<std::pair<std::string, std::string>>;
 // Splits "a<separator>b, c<separator>d". Fails with `form` as what was expected.
 Result<Pairs> SplitPairs(std::string_view text, std::string_view separator, std::string_view form) {
   Pairs pairs;
-  for (const auto part : text | std::views::split(',')) {
-    const std::string item = boost::trim_copy(std::string(part.begin(), part.end()));
-    if (item.empty()) continue;
+  for (const std::string& item : SplitList(text)) {
     const size_t at = item.find(separator);
     if (at == 0 || at == std::string::npos || at + separator.size() == item.size()) {
       return Fail(Errc::kInvalidConfig, "expected {}, with commas between entries", form);
@@ -96,8 +94,7 @@ Status ApplyProtocols(std::string_view text, std::vector<Listener>& listeners) {
 }
 
 Status Encrypt(std::string_view text, std::vector<Listener>& listeners) {
-  for (const auto name : std::views::split(text, ','))
-    TRY(Named(listeners, boost::trim_copy(std::string(std::from_range, name))))->tls = true;
+  for (const std::string& name : SplitList(text)) TRY(Named(listeners, name))->tls = true;
   return {};
 }
 

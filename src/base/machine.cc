@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 
 namespace freshet {
@@ -29,6 +30,13 @@ uint64_t RaiseOpenFileLimit() {
   getrlimit(RLIMIT_NOFILE, &limit);
   const rlimit raised{limit.rlim_max, limit.rlim_max};
   return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+void RestorePriorities() {
+  const int own = getpriority(PRIO_PROCESS, gettid());
+  std::error_code ignored;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", ignored))
+    setpriority(PRIO_PROCESS, std::stoi(thread.path().filename()), own);
 }
 
 sigset_t BlockStopSignals() {

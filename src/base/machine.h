@@ -14,8 +14,11 @@ uint64_t ResidentMemory();
 // Raises the limit on open files as far as it goes, and returns it.
 uint64_t RaiseOpenFileLimit();
 
+// Gives every thread the priority of the calling one, if the system allows a rise.
+void RestorePriorities();
+
 // Call it before there are other threads. They inherit the mask, so SIGTERM and Ctrl-C arrive only
-// where they are waited for.
+// where they are waited for. It also has SIGPIPE ignored, which sendfile() and TLS would raise.
 sigset_t BlockStopSignals();
 
 }  // namespace freshet

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <expected>
 #include <string>
@@ -85,6 +87,18 @@ struct Error {
   Errc code;
   std::string message;
 };
+
+// Whether a table or partition has gone.
+inline bool IsDrop(const Error& error) {
+  return error.code == Errc::kTableMissing || error.code == Errc::kPartitionMissing;
+}
+
+// Whether a job that has failed with it should start again from its last commit.
+inline bool MayPass(const Error& error) {
+  using enum Errc;
+  return std::ranges::contains(
+      std::array{kBusy, kConflict, kTimedOut, kDiskFull, kIo, kUnfinished, kNotLeader}, error.code);
+}
 
 template <typename T>
 using Result = std::expected<T, Error>;

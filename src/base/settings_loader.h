@@ -10,7 +10,7 @@ namespace freshet {
 
 struct LoadedSettings {
   Settings settings;
-  std::vector<std::string> notices;  // One for each setting that is ignored.
+  std::vector<std::string> notices;  // For the log, such as of settings that are ignored.
 };
 
 // Fails with kInvalidConfig on an unknown name, giving the nearest known one, or on a bad value.

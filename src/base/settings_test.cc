@@ -24,6 +24,8 @@ TEST(Units, AreReadAsPeopleTypeThem) {
   EXPECT_EQ(Must(ParseByteSize("2 GB")), 2 * kGb);
   EXPECT_EQ(Must(ParseInteger("+5", 0, 9)), 5);
   EXPECT_TRUE(Must(ParseBoolean("TRUE")));
+  EXPECT_EQ(Must(ParseChoice(" Two ", {"one", "two"})), 1);
+  EXPECT_THAT(SplitList(" a, b c,, "), testing::ElementsAre("a", "b c"));
 }
 
 TEST(Units, ThatCouldBeMisreadAreRefused) {

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <limits>
 #include <locale>
+#include <ranges>
 #include <span>
 
 namespace freshet {
@@ -97,11 +98,20 @@ Result<bool> ParseBoolean(std::string_view text) {
   return Fail(Errc::kInvalidConfig, "expected true or false, but got '{}'", text);
 }
 
-Result<size_t> ParseChoice(std::string_view text, std::initializer_list<std::string_view> words) {
-  const auto* const found =
-      std::ranges::find_if(words, [&](std::string_view word) { return SameWord(word, text); });
+Result<size_t> ParseChoice(std::string_view text, std::span<const std::string_view> words) {
+  const auto found = std::ranges::find_if(
+      words, [&](std::string_view word) { return SameWord(word, Trim(text)); });
   if (found != words.end()) return found - words.begin();
   return Fail(Errc::kInvalidConfig, "expected one of {}, not '{}'", fmt::join(words, ", "), text);
+}
+
+std::vector<std::string> SplitList(std::string_view list, std::string_view separator) {
+  std::vector<std::string> items;
+  for (const auto part : std::views::split(list, separator)) {
+    if (const std::string_view item = Trim(std::string_view(part)); !item.empty())
+      items.emplace_back(item);
+  }
+  return items;
 }
 
 }  // namespace freshet

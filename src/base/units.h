@@ -4,6 +4,9 @@
 #include <initializer_list>
 #include <string_view>
 
+#include <span>
+#include <string>
+#include <vector>
 #include "base/clock.h"
 #include "base/result.h"
 
@@ -17,6 +20,12 @@ Result<uint64_t> ParseByteSize(std::string_view text);  // "64kb", "1 g"; bare i
 Result<int64_t> ParseInteger(std::string_view text, int64_t min, int64_t max);
 Result<bool> ParseBoolean(std::string_view text);
 // Which of the words it is.
-Result<size_t> ParseChoice(std::string_view text, std::initializer_list<std::string_view> words);
+Result<size_t> ParseChoice(std::string_view text, std::span<const std::string_view> words);
+inline Result<size_t> ParseChoice(std::string_view text,
+                                  std::initializer_list<std::string_view> words) {
+  return ParseChoice(text, std::span(words));
+}
+// Without blanks around the items, and without empty ones.
+std::vector<std::string> SplitList(std::string_view list, std::string_view separator = ",");
 
 }  // namespace freshet

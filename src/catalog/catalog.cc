@@ -16,7 +16,6 @@ namespace {
 
 constexpr int64_t kCatalogVersion = 1;
 constexpr int64_t kWriterIdsReservedAtOnce = 10'000;
-constexpr auto kDefaultDatabase = "fluss";
 
 constexpr auto kCatalogPrefix = "catalog/";
 constexpr auto kVersionKey = "catalog/version";

@@ -16,19 +16,17 @@ std::string Take(Properties& properties, const char* name) {
 
 Result<std::string> ParseFormat(const std::string& text) {
   if (text.empty()) return "";
-  const Result<size_t> index = ParseChoice(text, {"paimon", "iceberg", "delta", "hudi", "lance"});
-  if (index) return *index < kLakeFormats.size() ? std::string(kLakeFormats[*index]) : "lance";
+  std::vector<std::string_view> formats(std::from_range, kLakeFormats);
+  formats.emplace_back("lance");
+  const Result<size_t> index = ParseChoice(text, formats);
+  if (index) return std::string(formats[*index]);
   return Fail(Errc::kInvalidConfig, "table property '{}': {}", kLakeFormatProperty,
               index.error().message);
 }
 
 // It may not have been filled in yet.
 std::vector<std::string> BucketKeyOf(const TableDescriptor& table) {
-  std::vector<std::string> key =
-      table.bucket_key.empty() ? table.schema.primary_key : table.bucket_key;
-  std::erase_if(key,
-                [&](const auto& name) { return std::ranges::contains(table.partition_key, name); });
-  return key;
+  return table.bucket_key.empty() ? StoredKeyNames(table) : table.bucket_key;
 }
 
 bool IcebergCanBucket(const TableDescriptor& table) {

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <set>
 
+#include "base/units.h"
 #include "format/aggregation.h"
 
 namespace freshet {
@@ -95,8 +96,7 @@ Status CompleteKeys(TableDescriptor& table) {
     return std::ranges::contains(table.partition_key, name);
   };
   if (table.bucket_key.empty() && !primary.empty()) {
-    std::ranges::remove_copy_if(schema.primary_key, std::back_inserter(table.bucket_key),
-                                partitions_by);
+    table.bucket_key = StoredKeyNames(table);
     if (table.bucket_key.empty()) {
       return Fail(Errc::kInvalidTable, "the primary key needs a column outside the partition key");
     }
@@ -135,9 +135,8 @@ Status CheckStatisticsColumns(const TableDescriptor& table) {
       usable.insert(name);
     }
   }
-  for (const auto part : std::views::split(property->second, ',')) {
-    const std::string name = boost::trim_copy(std::string(part.begin(), part.end()));
-    if (!name.empty() && !usable.contains(name)) {
+  for (const std::string& name : SplitList(property->second)) {
+    if (!usable.contains(name)) {
       return Fail(Errc::kInvalidConfig,
                   "table.statistics.columns names '{}', which is not a column, or is binary or "
                   "nested",
@@ -189,8 +188,7 @@ Status CheckSequence(const Schema& schema, const TableOptions& options) {
   if (const auto position = schema.Find(name);
       position && !std::ranges::contains(schema.primary_key, name)) {
     const DataType& type = schema.columns[*position].type;
-    if ((type.kind >= kTinyInt && type.kind <= kBigInt) || type.kind == kDate || IsTimestamp(type))
-      return {};
+    if (IsInteger(type) || type.kind == kDate || IsTimestamp(type)) return {};
   }
   return Fail(Errc::kInvalidConfig,
               "the sequence column must be an integer, date or timestamp column outside the "

@@ -13,14 +13,6 @@ namespace {
 constexpr Millis kFirstPause{100};
 constexpr Millis kLongestPause{5000};
 
-bool MayPass(const Error& error) {
-  using enum Errc;
-  // A table that has been dropped from the sink is made again.
-  return std::ranges::contains(std::array{kBusy, kConflict, kTimedOut, kDiskFull, kIo, kUnfinished,
-                                          kNotLeader, kTableMissing, kPartitionMissing},
-                               error.code);
-}
-
 }  // namespace
 
 Pipeline::Pipeline(Sql& sql, Definition definition, Spec spec)
@@ -86,7 +78,8 @@ Status Pipeline::Run(const Printer& print, const std::stop_token& stop) {
     });
     if (stop.stop_requested() || (status && spec_.bounded())) return {};
     if (status) continue;
-    if (!MayPass(status.error())) {
+    // A table that has been dropped from the sink is made again.
+    if (!MayPass(status.error()) && !IsDrop(status.error())) {
       // Smaller commits bring the tables as close to the fault as they can come.
       if (following.uncommitted == 0 || following.most_together == 1 ||
           spec_.sink.Text("type") != "fluss")

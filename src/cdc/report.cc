@@ -1,5 +1,5 @@
+#include "base/json.h"
 #include "cdc/monitor.h"
-#include "lake/json.h"
 
 namespace freshet::cdc {
 
@@ -12,11 +12,11 @@ std::string EncodeReports(const std::map<std::string, Report>& reports) {
     Json& json = all[name];
     json = {{"state", report.state},   {"error", report.error},     {"position", report.position},
             {"copies", report.copies}, {"writers", report.writers}, {"notices", report.notices}};
-    if (report.next_attempt) json["next_attempt"] = report.next_attempt->time_since_epoch().count();
+    if (report.next_attempt) json["next_attempt"] = MillisOf(*report.next_attempt);
     if (report.lag) json["lag"] = report.lag->count();
     if (report.server) json["server"] = *report.server;
   }
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return Dump(all);
 }
 
 std::map<std::string, Report> DecodeReports(std::string_view told) {
@@ -30,8 +30,7 @@ std::map<std::string, Report> DecodeReports(std::string_view told) {
               .copies = json.at("copies"),
               .writers = json.at("writers"),
               .notices = json.at("notices")};
-    if (json.contains("next_attempt"))
-      report.next_attempt = Timestamp(Millis(json["next_attempt"].get<int64_t>()));
+    if (json.contains("next_attempt")) report.next_attempt = TimeOf(json["next_attempt"]);
     if (json.contains("lag")) report.lag = Millis(json["lag"].get<int64_t>());
     if (json.contains("server")) report.server = json["server"].get<int32_t>();
   }

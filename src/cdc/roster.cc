@@ -41,7 +41,7 @@ void Roster::Start() {
   const auto reconcile = [this] {
     const std::scoped_lock lock(mutex_);
     started_ = true;
-    sql_.node().Report("running pipelines", Reconcile());
+    sql_.node().setbacks().Report("running pipelines", Reconcile());
   };
   reconcile();
   if (!sql_.node().peers()) return;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "catalog/stored_jobs.h"
 #include "cdc/pipeline.h"
-#include "table/stored_jobs.h"
 
 namespace freshet::cdc {
 

@@ -68,11 +68,8 @@ struct Change {
 // Whether two rows agree in those columns, where both have them.
 inline bool Agree(std::span<const size_t> columns, std::span<const Value> a,
                   std::span<const Value> b) {
-  return std::ranges::all_of(columns, [&](size_t i) {
-    return IsAbsent(a[i]) || IsAbsent(b[i]) ||
-           std::tie(a[i].null, a[i].number, a[i].nanos, a[i].bytes) ==
-               std::tie(b[i].null, b[i].number, b[i].nanos, b[i].bytes);
-  });
+  return std::ranges::all_of(
+      columns, [&](size_t i) { return IsAbsent(a[i]) || IsAbsent(b[i]) || a[i] == b[i]; });
 }
 
 // The finalizer of SplitMix64.

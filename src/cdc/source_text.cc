@@ -76,8 +76,8 @@ Result<Value> ReadText(const DataType& type, std::string_view text, Arena& arena
     if (const std::optional<Value> value = ReadMoment(type, text)) return *value;
     return DoesNotFit(type, text);
   }
-  if (int64_t number = 0; type.kind >= kTinyInt && type.kind <= kBigInt &&
-                          std::from_chars(text.begin(), text.end(), number).ptr == text.end())
+  if (int64_t number = 0;
+      IsInteger(type) && std::from_chars(text.begin(), text.end(), number).ptr == text.end())
     return Value::Number(number);
   static const TextRules kRules{.decimal_separator = '.'};
   std::string space;

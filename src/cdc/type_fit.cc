@@ -10,7 +10,6 @@ using enum TypeKind;
 
 constexpr int32_t kMaxDigits = 38;
 
-bool IsInteger(const DataType& type) { return type.kind >= kTinyInt && type.kind <= kBigInt; }
 bool IsExact(const DataType& type) { return IsInteger(type) || type.kind == kDecimal; }
 
 int32_t WholeDigits(const DataType& type) {

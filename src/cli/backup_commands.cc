@@ -6,6 +6,7 @@
 #include "backup/check.h"
 #include "backup/restore.h"
 #include "base/settings_file.h"
+#include "cli/terminal.h"
 #include "cli/wording.h"
 
 namespace freshet {

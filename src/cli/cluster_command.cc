@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 #include <thread>
+#include "cli/terminal.h"
 
 namespace freshet {
 namespace {

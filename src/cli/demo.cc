@@ -9,6 +9,7 @@
 #include "base/background.h"
 #include "cli/http_client.h"
 #include "cli/serve.h"
+#include "cli/terminal.h"
 
 namespace freshet {
 namespace {

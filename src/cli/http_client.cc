@@ -2,23 +2,14 @@
 
 #include <curl/curl.h>
 
-#include <atomic>
-#include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "cli/terminal.h"
 #include "server/url_text.h"
 
 namespace freshet {
 namespace {
-
-std::atomic<bool> interrupted = false;
-
-void Catch(int signal) {
-  struct sigaction action{};
-  action.sa_handler = [](int) { interrupted = true; };
-  sigaction(signal, &action, nullptr);
-}
 
 struct Transfer {
   CURL* curl;
@@ -53,7 +44,7 @@ struct Transfer {
   static int Tick(void* data, curl_off_t, curl_off_t, curl_off_t size, curl_off_t sent) {
     if (const auto& transfer = *static_cast<Transfer*>(data); transfer.progress)
       transfer.progress(sent, size);
-    return interrupted ? 1 : 0;
+    return IsInterrupted() ? 1 : 0;
   }
 };
 
@@ -66,18 +57,6 @@ std::unexpected<Error> Refusal(const std::string& body, long code) {
 }
 
 }  // namespace
-
-void CatchInterrupts() { Catch(SIGINT); }
-void CatchTermination() { Catch(SIGTERM); }
-
-bool TakeInterrupt() { return interrupted.exchange(false); }
-
-Status Print(std::string_view bytes) {
-  if (std::fwrite(bytes.begin(), 1, bytes.size(), stdout) == bytes.size() &&
-      std::fflush(stdout) == 0)
-    return {};
-  return Fail(Errc::kIo, "cannot write the output: {}", std::generic_category().message(errno));
-}
 
 HttpClient::HttpClient(const ServerOptions& options)
     : options_(options), curl_(curl_easy_init(), curl_easy_cleanup) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdio>
 #include <functional>
 #include <memory>
 #include <string>
@@ -18,13 +17,6 @@ struct ServerOptions {
   std::string database;
   std::string ca_file;
 };
-
-// Has Ctrl-C stop the request that is under way, in place of the program.
-void CatchInterrupts();
-// The same for SIGTERM.
-void CatchTermination();
-// Whether it was pressed since the last call.
-bool TakeInterrupt();
 
 // A command's connection to the server's HTTP port, with the session that its statements make.
 class HttpClient {
@@ -55,8 +47,5 @@ class HttpClient {
   std::shared_ptr<void> curl_;
   std::string session_;
 };
-
-// Writes to standard output at once.
-Status Print(std::string_view bytes);
 
 }  // namespace freshet

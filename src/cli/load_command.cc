@@ -11,6 +11,8 @@
 #include <ranges>
 
 #include "cli/sql_command.h"
+#include "cli/terminal.h"
+#include "format/table_descriptor.h"
 #include "load/file_survey.h"
 #include "load/load_plan.h"
 #include "server/url_text.h"
@@ -68,7 +70,8 @@ class LoadCommand {
       : options_(options), client_(server), request_{options.headers, options.has_header} {
     std::erase_if(request_.headers, [](const auto& header) { return header.second.empty(); });
     const size_t dot = options.table.find('.');
-    path_ = {server.database.empty() ? "fluss" : server.database, options.table.substr(dot + 1)};
+    path_ = {server.database.empty() ? kDefaultDatabase : server.database,
+             options.table.substr(dot + 1)};
     if (dot != std::string::npos) path_.database = options.table.substr(0, dot);
   }
 

@@ -13,6 +13,7 @@
 #include "cli/serve.h"
 #include "cli/sql_command.h"
 #include "cli/status_command.h"
+#include "cli/terminal.h"
 #include "cli/tier_command.h"
 
 namespace freshet {

@@ -4,10 +4,11 @@
 #include <spdlog/spdlog.h>
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "cdc/run/attempt.h"
 #include "cli/pipeline_file.h"
+#include "cli/terminal.h"
 #include "lake/lake.h"
 #include "server/http_pipelines.h"
 #include "server/url_text.h"
@@ -39,9 +40,8 @@ Status WithOwnServer(const std::function<Status(Sql&)>& work) {
 }
 
 std::string RequestOf(const cdc::Definition& definition) {
-  return Ordered{
-      {"name", definition.name}, {"file", definition.file}, {"variables", definition.variables}}
-      .dump(-1, ' ', false, Ordered::error_handler_t::replace);
+  return Dump(Ordered{
+      {"name", definition.name}, {"file", definition.file}, {"variables", definition.variables}});
 }
 
 Result<Ordered> CallServer(const ServerOptions& server, const std::string& method,

@@ -4,6 +4,7 @@
 
 #include "base/listener_settings.h"
 #include "base/settings_file.h"
+#include "base/units.h"
 #include "cli/rpc_client.h"
 
 namespace freshet {
@@ -32,7 +33,7 @@ Result<ServerOptions> PipelineFile::FindServer(const PipelineOptions& options) c
   if (options.server_given || !spec.sink.Has("bootstrap.servers")) return server;
   RpcClient::Options rpc{
       .name = "freshet-pipeline", .user = server.user, .password = server.password};
-  for (const std::string& address : cdc::SplitList(spec.sink.Text("bootstrap.servers")))
+  for (const std::string& address : SplitList(spec.sink.Text("bootstrap.servers")))
     rpc.addresses.push_back(TRY(spec.sink.At("bootstrap.servers", ParseAddress(address))));
   const Result<std::string> http = RpcClient(rpc).FindHttpListener();
   if (!http)

@@ -94,6 +94,8 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
       {settings, fmt::format("{}://{}", settings.http_scheme(), http->address()), rpc->addresses(),
        interrupted, [&] { WatchMemoryUntil(stop_signals, settings.memory_bytes); }});
   spdlog::info("stopping");
+  // On a busy machine, background work would take minutes to reach its next look at the stop.
+  RestorePriorities();
   if (cluster) cluster->HandOver();
   lake->Stop();
   http->Detach();

@@ -7,6 +7,7 @@
 #include <boost/algorithm/string.hpp>
 #include <clocale>
 
+#include "cli/terminal.h"
 #include "load/byte_source.h"
 #include "sql/lexer.h"
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "cli/terminal.h"
 #include "cli/wording.h"
 
 namespace freshet {

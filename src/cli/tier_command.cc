@@ -49,8 +49,8 @@ Result<RpcClient::Options> TakeServer(SettingTexts& flags) {
   if (TRY(ParseBoolean(Take(flags, "fluss.client.security.ssl.enabled", "false"))) ||
       !ca_file.empty())
     server.tls = {ca_file};
-  for (const auto part : std::views::split(Take(flags, "fluss.bootstrap.servers"), ','))
-    server.addresses.push_back(TRY(ParseAddress(std::string_view(part))));
+  for (const std::string& address : SplitList(Take(flags, "fluss.bootstrap.servers")))
+    server.addresses.push_back(TRY(ParseAddress(address)));
   if (server.addresses.empty())
     return Fail(Errc::kInvalidConfig, "--fluss.bootstrap.servers HOST:PORT is needed");
   return server;

@@ -1,9 +1,8 @@
 #include "cluster/administration.h"
 
-#include <boost/uuid/random_generator.hpp>
-#include <boost/uuid/uuid_io.hpp>
 #include <ranges>
 
+#include "base/random.h"
 #include "cluster/coordinator.h"
 
 namespace freshet::cluster {
@@ -14,17 +13,11 @@ using EtcdChanges = std::vector<Etcd::Transaction>;
 constexpr size_t kMaxTaggedAtOnce = 30;
 constexpr int kMaxChangeTries = 50;
 
-std::string_view NameOf(Tag tag) {
-  return tag == Tag::kPermanentOffline ? "PERMANENT_OFFLINE" : "TEMPORARY_OFFLINE";
-}
-
 Result<Server> FindServer(const Layout& layout, ServerId id) {
   if (const auto found = layout.servers.find(id); found != layout.servers.end())
     return found->second;
   return Fail(Errc::kServerMissing, "the cluster has no server {}", id);
 }
-
-std::string NewRebalanceId() { return to_string(boost::uuids::random_generator()()); }
 
 Result<Etcd::Transaction> PlanRebalance(const Layout& layout, const std::string& id,
                                         const std::set<Goal>& goals) {
@@ -65,20 +58,19 @@ Status Administration::Retag(const Servers& servers,
 Status Administration::AddTag(const Servers& servers, Tag tag) {
   return Retag(servers, [&](ServerId id, Tag had) -> Result<Tag> {
     if (had == Tag::kNone || had == tag) return tag;
-    return Fail(Errc::kTagExists, "server {} already has the tag {}", id, NameOf(had));
+    return Fail(Errc::kTagExists, "server {} already has the tag {}", id, had);
   });
 }
 
 Status Administration::RemoveTag(const Servers& servers, std::optional<Tag> tag) {
   return Retag(servers, [&](ServerId id, Tag had) -> Result<Tag> {
     if (had == Tag::kNone || had == tag.value_or(had)) return Tag::kNone;
-    return Fail(Errc::kTagMissing, "server {} has the tag {}, not {}", id, NameOf(had),
-                NameOf(*tag));
+    return Fail(Errc::kTagMissing, "server {} has the tag {}, not {}", id, had, *tag);
   });
 }
 
 Result<std::string> Administration::StartRebalance(const std::set<Goal>& goals) {
-  std::string id = NewRebalanceId();
+  std::string id = NewUuid();
   TRY(Change([&](const Layout& layout) -> Result<EtcdChanges> {
     return EtcdChanges{TRY(PlanRebalance(layout, id, goals))};
   }));
@@ -90,7 +82,7 @@ Status Administration::Drain(ServerId id, const std::set<Goal>& goals) {
     TRY(FindServer(layout, id));
     layout.servers.at(id).tag = Tag::kPermanentOffline;
     Etcd::Transaction both = Replace(id, layout.servers.at(id));
-    both.Add(TRY(PlanRebalance(layout, NewRebalanceId(), goals)));
+    both.Add(TRY(PlanRebalance(layout, NewUuid(), goals)));
     return EtcdChanges{both};
   });
 }

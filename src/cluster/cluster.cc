@@ -68,13 +68,14 @@ struct Cluster::Parts {
     using Stop = const std::stop_token&;
     Node& node = context.node;
     const Settings& settings = context.settings();
-    Repeat(kBriskPause,
-           [this, &node](Stop) { node.Report("finishing transactions", registrar.Tend()); });
+    Repeat(kBriskPause, [this, &node](Stop) {
+      node.setbacks().Report("finishing transactions", registrar.Tend());
+    });
     // Until that succeeds, no more expires.
     Repeat(std::min(kSlowPause, settings.retention_check_interval),
            [this](Stop) { std::ignore = transactions.RefreshHorizon(); });
     Repeat(settings.label_retention / Node::kSweepsForLabel, [this, &node](Stop stop) {
-      node.Report("removing expired labels", transactions.Sweep(stop));
+      node.setbacks().Report("removing expired labels", transactions.Sweep(stop));
     });
     Repeat(settings.auto_partition_interval, [this, &node](Stop) {
       for (const auto& table : node.catalog().AllTables()) {

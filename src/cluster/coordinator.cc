@@ -92,15 +92,13 @@ class Coordinator {
         return !contains(move->second->from, id) && !contains(placement.in_sync, id);
       });
       changes_.push_back(Replace(undone));
-    } else if (!rebalancing() &&
-               std::ssize(placement.wanted.empty() ? placement.replicas : placement.wanted) !=
-                   factor) {
+    } else if (!rebalancing() && std::ssize(placement.outcome()) != factor) {
       Want(placement, planner().Resize(placement, factor));
     }
   }
 
   void Want(Placement placement, const Servers& wanted) {
-    if (wanted == (placement.wanted.empty() ? placement.replicas : placement.wanted)) return;
+    if (wanted == placement.outcome()) return;
     placement.wanted = wanted;
     for (const ServerId id : wanted) {
       if (!contains(placement.replicas, id)) placement.replicas.push_back(id);

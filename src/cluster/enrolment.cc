@@ -3,9 +3,9 @@
 #include <spdlog/spdlog.h>
 
 #include <nlohmann/json.hpp>
-#include <random>
 #include <ranges>
 
+#include "base/random.h"
 #include "catalog/stored_value.h"
 #include "cluster/etcd/store.h"
 #include "table/node.h"
@@ -17,13 +17,6 @@ constexpr uint32_t kEnrolmentVersion = 1;
 // Of all that the cluster keeps in etcd, but for the shared store's values, which have their own.
 constexpr int64_t kClusterVersion = 1;
 constexpr auto kFoundingKey = "cluster";
-
-std::string RandomName() {
-  std::random_device random;
-  std::string name;
-  for (int i = 0; i < 8; ++i) name += fmt::format("{:08x}", random());
-  return name;
-}
 
 // What a data folder knows of itself.
 struct Enrolment {
@@ -57,7 +50,7 @@ class Enroller {
       lock_.reset();
       TRY(RecoverAlone());
       TRY(OpenFolder());
-      own_ = {settings_.server_id, RandomName()};
+      own_ = {settings_.server_id, RandomHex(64)};
     }
     if (own_.server != settings_.server_id)
       return Fail(Errc::kInvalidConfig, "{} is the data of server {}, but tablet-server.id is {}",
@@ -141,7 +134,7 @@ class Enroller {
 
   Status Found(const Catalog& catalog, std::span<const MetaStore::Change> shared) {
     const nlohmann::json founding{
-        {"version", kClusterVersion}, {"founder", own_.disk}, {"secret", RandomName()}};
+        {"version", kClusterVersion}, {"founder", own_.disk}, {"secret", RandomHex(64)}};
     Etcd::Transaction transaction = Replace(own_.server, Server{own_.disk, settings_.rack});
     transaction.conditions = {{kFoundingKey}};
     transaction.changes.emplace_back(kFoundingKey, founding.dump());

@@ -1,7 +1,7 @@
 #include "cluster/layout.h"
 
-#include <nlohmann/json.hpp>
 #include <ranges>
+#include "base/json.h"
 
 namespace freshet {
 
@@ -36,8 +36,7 @@ constexpr std::string_view kBucketPrefix = "layout/bucket/";
 constexpr auto kRebalanceKey = "layout/rebalance";
 
 Etcd::Transaction ReplaceRecord(const std::string& key, const auto& record) {
-  const std::string text =
-      nlohmann::json(record).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::string text = Dump(Json(record));
   return {{{.key = key, .revision = record.revision}}, {{key, text}}};
 }
 
@@ -112,14 +111,13 @@ bool Layout::IsDone(const Move& move) const {
   return placement == nullptr || (placement->wanted.empty() && placement->replicas == move.to);
 }
 
-std::string KeyOfServer(ServerId id) { return fmt::format("{}{}", kServerPrefix, id); }
 std::string KeyOfMember(ServerId id) { return fmt::format("{}{}", kMemberPrefix, id); }
 std::string KeyOfBucket(StorageId id) {
   return fmt::format("{}{}/{}", kBucketPrefix, id.owner, id.bucket);
 }
 
 Etcd::Transaction Replace(ServerId id, const Server& server) {
-  return ReplaceRecord(KeyOfServer(id), server);
+  return ReplaceRecord(fmt::format("{}{}", kServerPrefix, id), server);
 }
 
 Etcd::Transaction Replace(const Placement& placement) {

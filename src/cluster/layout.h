@@ -18,6 +18,9 @@ constexpr ServerId kNobody = -1;
 
 // These have Fluss's numbers.
 enum class Tag : int8_t { kNone = -1, kPermanentOffline, kTemporaryOffline };
+inline std::string_view format_as(Tag tag) {
+  return tag == Tag::kPermanentOffline ? "PERMANENT_OFFLINE" : "TEMPORARY_OFFLINE";
+}
 
 // A node that has been in the cluster, running or not.
 struct Server {
@@ -39,6 +42,8 @@ struct Member {
 
 struct Placement {
   bool operator==(const Placement&) const = default;
+  // The replicas once nothing moves.
+  [[nodiscard]] const Servers& outcome() const { return wanted.empty() ? replicas : wanted; }
 
   BucketId bucket;
   Servers replicas;  // The first leads, if it can.
@@ -92,7 +97,6 @@ struct Layout {
   std::shared_ptr<const Rebalance> rebalance;  // May be null.
 };
 
-std::string KeyOfServer(ServerId id);
 std::string KeyOfMember(ServerId id);
 std::string KeyOfBucket(StorageId id);
 

@@ -8,10 +8,6 @@
 namespace freshet::cluster {
 namespace {
 
-const Servers& Outcome(const Placement& placement) {
-  return placement.wanted.empty() ? placement.replicas : placement.wanted;
-}
-
 bool IsToGo(const Layout& layout, ServerId id) {
   const auto server = layout.servers.find(id);
   return server == layout.servers.end() || server->second.tag == Tag::kPermanentOffline;
@@ -20,7 +16,7 @@ bool IsToGo(const Layout& layout, ServerId id) {
 }  // namespace
 
 Planner::Planner(const Layout& layout) : layout_(layout) {
-  for (const auto& [id, placement] : layout.placements) Count(id.owner, Outcome(*placement), 1);
+  for (const auto& [id, placement] : layout.placements) Count(id.owner, placement->outcome(), 1);
 }
 
 void Planner::Count(int64_t owner, const Servers& replicas, int32_t sign) {
@@ -73,7 +69,7 @@ Servers Planner::Place(StorageId bucket, int32_t factor) {
 
 Servers Planner::Resize(const Placement& placement, int32_t factor) {
   const int64_t owner = placement.bucket.storage().owner;
-  Servers replicas = Outcome(placement);
+  Servers replicas = placement.outcome();
   Count(owner, replicas, -1);
   if (std::ssize(replicas) > factor) {
     std::ranges::stable_partition(replicas, [&](ServerId id) {
@@ -122,7 +118,7 @@ bool Planner::Improve(const std::set<Goal>& goals, Move& move) {
 Result<std::vector<Move>> Planner::Balance(const std::set<Goal>& goals) {
   std::vector<Move> moves;
   for (const auto& placement : layout_.placements | std::views::values)
-    moves.emplace_back(placement->bucket, placement->replicas, Outcome(*placement));
+    moves.emplace_back(placement->bucket, placement->replicas, placement->outcome());
   // Each step lowers a sum of squares, so this ends.
   for (bool improved = true; std::exchange(improved, false);) {
     for (Move& move : moves) {

@@ -87,7 +87,7 @@ Result<Aggregator> Aggregator::For(const Field& column) {
   const Function function = aggregator.function_ = kFunctions[*choice];
 
   const TypeKind kind = column.type.kind;
-  const bool number = (kind >= kTinyInt && kind <= kDouble) || kind == kDecimal;
+  const bool number = IsNumber(column.type);
   const bool text = kind == kChar || kind == kString;
   const bool ordered = number || text || (kind >= kDate && kind <= kTimestampLtz);
   const std::array takes = {

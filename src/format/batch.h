@@ -13,6 +13,9 @@
 namespace freshet {
 
 enum class ChangeType : uint8_t { kAppend, kInsert, kUpdateBefore, kUpdateAfter, kDelete };
+inline std::string_view format_as(ChangeType change) {
+  return std::array{"+A", "+I", "-U", "+U", "-D"}.at(std::to_underlying(change));
+}
 
 // Which batch of which idempotent writer this is.
 struct WriterSequence {

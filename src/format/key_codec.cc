@@ -74,13 +74,6 @@ Result<Value> ReadIceberg(const DataType& type, std::string_view key) {
       .null = false, .nanos = micros * 1000, .number = number / 1000 - (number % 1000 < 0 ? 1 : 0)};
 }
 
-std::vector<std::string> StoredKeyNames(const TableDescriptor& table) {
-  std::vector<std::string> names = table.schema.primary_key;
-  std::erase_if(names,
-                [&](const auto& name) { return std::ranges::contains(table.partition_key, name); });
-  return names;
-}
-
 // The lake whose encoding the stored key has.
 LakeFormat StoredKeyLake(const TableDescriptor& table, const Encodings& encodings) {
   const bool own = encodings.lake == LakeFormat::kHudi ||

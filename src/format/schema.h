@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <span>
 #include "format/types.h"
 
 namespace freshet {
@@ -23,5 +24,8 @@ struct Schema {
   // The position of the column with exactly this name.
   [[nodiscard]] std::optional<size_t> Find(std::string_view name) const;
 };
+
+// The field with that name, or else with one that differs only in its letter case.
+std::optional<size_t> FindField(std::span<const Field> fields, std::string_view name);
 
 }  // namespace freshet

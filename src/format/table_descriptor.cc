@@ -283,4 +283,11 @@ std::string ToJson(const DatabaseDescriptor& database) {
 std::string ToJson(const Schema& schema) { return SchemaJson(schema).dump(); }
 std::string ToJson(const DataType& type) { return TypeJson(type).dump(); }
 
+std::vector<std::string> StoredKeyNames(const TableDescriptor& table) {
+  std::vector<std::string> names = table.schema.primary_key;
+  std::erase_if(names,
+                [&](const auto& name) { return std::ranges::contains(table.partition_key, name); });
+  return names;
+}
+
 }  // namespace freshet

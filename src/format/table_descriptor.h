@@ -12,6 +12,8 @@
 namespace freshet {
 
 // A table as its creator describes it.
+constexpr auto kDefaultDatabase = "fluss";
+
 struct TableDescriptor {
   Schema schema;
   std::optional<std::string> comment;
@@ -21,6 +23,9 @@ struct TableDescriptor {
   Properties properties;
   Properties custom_properties;
 };
+
+// The primary key without the columns of the partition key.
+std::vector<std::string> StoredKeyNames(const TableDescriptor& table);
 
 struct DatabaseDescriptor {
   std::optional<std::string> comment;

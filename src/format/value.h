@@ -13,6 +13,8 @@ constexpr int64_t kNanosPerMilli = 1'000'000;
 
 // One field of a row, whose type says which members count. It borrows its bytes.
 struct Value {
+  bool operator==(const Value&) const = default;
+
   bool null = true;
   // A timestamp's nanoseconds within its millisecond.
   int32_t nanos = 0;
@@ -25,6 +27,13 @@ struct Value {
   static Value Bytes(std::string_view bytes) { return {.null = false, .bytes = bytes}; }
 };
 
+inline bool IsInteger(const DataType& type) {
+  return type.kind >= TypeKind::kTinyInt && type.kind <= TypeKind::kBigInt;
+}
+inline bool IsNumber(const DataType& type) {
+  return (type.kind >= TypeKind::kTinyInt && type.kind <= TypeKind::kDouble) ||
+         type.kind == TypeKind::kDecimal;
+}
 inline bool IsWideDecimal(const DataType& type) {
   return type.kind == TypeKind::kDecimal && type.precision > 18;
 }

@@ -128,6 +128,13 @@ Status CreateTopic(KafkaClient& client, const std::string& topic, TopicShape sha
   return AwaitTopic(client, topic, true);
 }
 
+Status EnsureTopic(KafkaClient& client, const std::string& topic) {
+  Status there = FindTopic(client, topic).transform([](TopicShape) {});
+  if (!there && there.error().code == Errc::kTableMissing)
+    there = CreateTopic(client, topic, {}, {});
+  return !there && there.error().code == Errc::kTableExists ? Status() : there;
+}
+
 Status DeleteTopic(KafkaClient& client, const std::string& topic) {
   TRY(FindTopic(client, topic));
   const Owned<rd_kafka_DeleteTopic_t, rd_kafka_DeleteTopic_destroy> unwanted(

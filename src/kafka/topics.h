@@ -19,6 +19,8 @@ Result<Properties> SettingsOf(KafkaClient& client, const std::string& topic, boo
 // Returns once it can be used. Fails with kTableExists.
 Status CreateTopic(KafkaClient& client, const std::string& topic, TopicShape shape,
                    const Properties& settings);
+// Makes it with the broker's defaults if it is missing.
+Status EnsureTopic(KafkaClient& client, const std::string& topic);
 Status DeleteTopic(KafkaClient& client, const std::string& topic);
 
 }  // namespace freshet

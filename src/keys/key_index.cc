@@ -49,7 +49,7 @@ Result<size_t> KeyIndex::Load(std::span<const std::string_view> keys) {
   Entries found;
   const size_t read = TRY(store_.Get(id_, missing, found));
   for (KeyEntry::Ptr& entry : found) {
-    if (!rows_.insert(entry.get()).second) continue;
+    if (!Insert(entry.get()).second) continue;
     clean_bytes_ += entry->footprint();
     Enlist(clean_, std::move(entry), kClean);
   }
@@ -168,9 +168,26 @@ void KeyIndex::PrefetchReplaced() {
   }
 }
 
+std::pair<KeyIndex::Lookup::iterator, bool> KeyIndex::Insert(KeyEntry* entry) {
+  if (rows_.size() >= rows_.max_load()) Rehash();
+  return rows_.insert(entry);
+}
+
+// The set's own would wait for each entry's key in turn.
+void KeyIndex::Rehash() {
+  Lookup fitting;
+  fitting.reserve(rows_.size() + rows_.size() / 32 + 1);
+  auto ahead = std::ranges::next(rows_.begin(), 3 * kAhead, rows_.end());
+  for (KeyEntry* entry : rows_) {
+    if (ahead != rows_.end()) __builtin_prefetch(*ahead++);
+    fitting.insert(entry);
+  }
+  rows_ = std::move(fitting);
+}
+
 void KeyIndex::Apply(KeyEntry::Ptr entry) {
   row_count_ += entry->row_change_;
-  const auto [element, added] = rows_.insert(entry.get());
+  const auto [element, added] = Insert(entry.get());
   KeyEntry* const old = added ? nullptr : *element;
   const bool owned = old != nullptr && old->state_ != kFrozen;
   KeyEntry::Ptr replaced;
@@ -261,7 +278,7 @@ size_t KeyIndex::Evict(size_t count) {
     TakeClean(entry);
   }
   if (rows_.size() < rows_.bucket_count() / 4) {
-    rows_.rehash(0);
+    Rehash();
     clean_.shrink_to_fit();
   }
   Account();

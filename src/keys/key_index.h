@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/memory_budget.h"
+#include "keys/huge_pages.h"
 #include "keys/key_entry.h"
 #include "keys/row_cursor.h"
 
@@ -87,11 +88,14 @@ class KeyIndex {
     bool operator()(const auto& a, const auto& b) const { return Key(a) < Key(b); }
   };
   using Entries = std::vector<KeyEntry::Ptr>;
-  using Lookup = boost::unordered_flat_set<KeyEntry*, Hash, Equal>;
+  using Lookup = boost::unordered_flat_set<KeyEntry*, Hash, Equal, HugePageAllocator<KeyEntry*>>;
 
   static void Enlist(Entries& list, KeyEntry::Ptr entry, KeyEntry::State state);
   KeyEntry::Ptr TakeClean(const KeyEntry& entry);
   void PrefetchReplaced();
+  // Adds it to `rows_`, unless that has its key.
+  std::pair<Lookup::iterator, bool> Insert(KeyEntry* entry);
+  void Rehash();
   void Apply(KeyEntry::Ptr entry);
   void Account();
 

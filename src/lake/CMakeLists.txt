@@ -14,6 +14,7 @@ freshet_module(lake PRECOMPILED arrow
     iceberg/metadata.cc
     iceberg/rest_catalog.cc
     lake.cc
+    lake_config.cc
     lake_table.cc
     numbered_log.cc
     paimon/manifests.cc

@@ -16,21 +16,7 @@ constexpr std::string_view kSync = "freshet.avro.end";
 constexpr size_t kMaxBlockBytes = 256 << 20;
 constexpr int kMaxDepth = 32;
 
-void PutLong(std::string& out, int64_t number) {
-  PutVarint(out, (static_cast<uint64_t>(number) << 1) ^ static_cast<uint64_t>(number >> 63));
-}
-
-void PutBytes(std::string& out, std::string_view bytes) {
-  PutLong(out, std::ssize(bytes));
-  out.append(bytes);
-}
-
-int64_t GetLong(ByteReader& in) {
-  const uint64_t bits = in.Varint();
-  return static_cast<int64_t>((bits >> 1) ^ -(bits & 1));
-}
-
-std::string_view GetBytes(ByteReader& in) { return in.Take(GetLong(in)); }
+std::string_view GetAvroBytes(ByteReader& in) { return in.Take(GetAvroLong(in)); }
 
 const std::string& KindOf(const Json& type) {
   return (type.is_object() ? type.at("type") : type).get_ref<const std::string&>();
@@ -38,7 +24,7 @@ const std::string& KindOf(const Json& type) {
 
 void Encode(const Json& type, const Json& value, std::string& out) {
   if (type.is_array()) {
-    PutLong(out, value.is_null() ? 0 : 1);
+    PutAvroLong(out, value.is_null() ? 0 : 1);
     if (!value.is_null()) Encode(type.at(1), value, out);
     return;
   }
@@ -47,25 +33,25 @@ void Encode(const Json& type, const Json& value, std::string& out) {
     for (const Json& field : type.at("fields"))
       Encode(field.at("type"), Member(value, field.at("name")), out);
   } else if (kind == "array") {
-    if (!value.empty()) PutLong(out, std::ssize(value));
+    if (!value.empty()) PutAvroLong(out, std::ssize(value));
     for (const Json& item : value) Encode(type.at("items"), item, out);
-    PutLong(out, 0);
+    PutAvroLong(out, 0);
   } else if (kind == "string") {
-    PutBytes(out, value.get_ref<const std::string&>());
+    PutAvroBytes(out, value.get_ref<const std::string&>());
   } else if (kind == "bytes") {
-    PutBytes(out, BytesOf(value));
+    PutAvroBytes(out, BytesOf(value));
   } else if (kind == "boolean") {
     out.push_back(value.get<bool>() ? 1 : 0);
   } else {
-    PutLong(out, value.get<int64_t>());
+    PutAvroLong(out, value.get<int64_t>());
   }
 }
 
 // Calls `item` for each of an array or map.
 void ForEachItem(ByteReader& in, const auto& item) {
-  for (int64_t count = GetLong(in); count != 0; count = GetLong(in)) {
+  for (int64_t count = GetAvroLong(in); count != 0; count = GetAvroLong(in)) {
     // A negative count is followed by the block's size.
-    if (count < 0) GetLong(in);
+    if (count < 0) GetAvroLong(in);
     const uint64_t items = count < 0 ? -static_cast<uint64_t>(count) : count;
     if (items > in.rest().size()) in.Take(items);
     for (uint64_t i = 0; i < items && in.ok(); ++i) item();
@@ -96,12 +82,12 @@ class Decoder {
 
   Json Decode(const Json& type, ByteReader& in, int depth = 0) const {
     if (++depth > kMaxDepth) throw std::length_error("an Avro record is nested too deeply");
-    if (type.is_array()) return Decode(type.at(GetLong(in)), in, depth);
+    if (type.is_array()) return Decode(type.at(GetAvroLong(in)), in, depth);
     const std::string& kind = KindOf(type);
     if (kind == "null") return nullptr;
-    if (kind == "int" || kind == "long" || kind == "enum") return GetLong(in);
-    if (kind == "string") return GetBytes(in);
-    if (kind == "bytes") return Binary(GetBytes(in));
+    if (kind == "int" || kind == "long" || kind == "enum") return GetAvroLong(in);
+    if (kind == "string") return GetAvroBytes(in);
+    if (kind == "bytes") return Binary(GetAvroBytes(in));
     if (kind == "fixed") return Binary(in.Take(type.at("size")));
     if (kind == "boolean") return in.Get<uint8_t>() != 0;
     if (kind == "float") return in.Get<float>();
@@ -111,7 +97,7 @@ class Decoder {
       ForEachItem(in, [&] { value.push_back(Decode(type.at("items"), in, depth)); });
     } else if (kind == "map") {
       ForEachItem(in, [&] {
-        const std::string key(GetBytes(in));
+        const std::string key(GetAvroBytes(in));
         value[key] = Decode(type.at("values"), in, depth);
       });
     } else if (kind == "record") {
@@ -169,18 +155,18 @@ std::string WriteAvro(const Json& schema, const std::vector<Json>& records, Prop
   metadata["avro.schema"] = schema.dump();
   metadata["avro.codec"] = "null";
   std::string file(kMagic);
-  PutLong(file, std::ssize(metadata));
+  PutAvroLong(file, std::ssize(metadata));
   for (const auto& [name, value] : metadata) {
-    PutBytes(file, name);
-    PutBytes(file, value);
+    PutAvroBytes(file, name);
+    PutAvroBytes(file, value);
   }
-  PutLong(file, 0);
+  PutAvroLong(file, 0);
   file += kSync;
   if (records.empty()) return file;
   std::string block;
   for (const Json& record : records) Encode(schema, record, block);
-  PutLong(file, std::ssize(records));
-  PutBytes(file, block);
+  PutAvroLong(file, std::ssize(records));
+  PutAvroBytes(file, block);
   return file += kSync;
 }
 
@@ -193,8 +179,8 @@ Result<std::vector<Json>> ReadAvro(std::string_view file, const Json& known) {
     if (in.Take(kMagic.size()) != kMagic) return damaged();
     Properties metadata;
     ForEachItem(in, [&] {
-      const std::string name(GetBytes(in));
-      metadata[name] = GetBytes(in);
+      const std::string name(GetAvroBytes(in));
+      metadata[name] = GetAvroBytes(in);
     });
     const std::string_view sync = in.Take(kSync.size());
     if (!in.ok()) return damaged();
@@ -202,8 +188,8 @@ Result<std::vector<Json>> ReadAvro(std::string_view file, const Json& known) {
     const Decoder decoder(schema, known);
     std::vector<Json> records;
     while (!in.done()) {
-      const auto count = static_cast<uint64_t>(GetLong(in));
-      const std::string_view stored = GetBytes(in);
+      const auto count = static_cast<uint64_t>(GetAvroLong(in));
+      const std::string_view stored = GetAvroBytes(in);
       if (in.Take(sync.size()) != sync) return damaged();
       const std::string block = TRY(Decompress(metadata["avro.codec"], stored));
       if (count > block.size()) return damaged();

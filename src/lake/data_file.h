@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
+#include <span>
 #include "base/ids.h"
 #include "format/schema.h"
 #include "format/value.h"
@@ -74,5 +76,18 @@ struct DataFile {
 
 using FilePtr = std::shared_ptr<const DataFile>;
 using Files = std::vector<FilePtr>;
+// A partition and a bucket.
+using FilePlace = std::pair<PartitionValues, std::optional<int32_t>>;
+
+inline std::map<FilePlace, Files> ByPlace(const Files& files) {
+  std::map<FilePlace, Files> places;
+  for (const FilePtr& file : files) places[{file->partition, file->bucket}].push_back(file);
+  return places;
+}
+
+inline int64_t RowsOf(std::span<const FilePtr> files) {
+  return std::ranges::fold_left(
+      files, int64_t{0}, [](int64_t rows, const FilePtr& file) { return rows + file->rows; });
+}
 
 }  // namespace freshet

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include "base/json.h"
 
 #include "lake/guarded.h"
 
 namespace freshet {
-
-using Json = nlohmann::json;
 
 // The value at a JSON pointer, as text. Empty if it is not there, or if `text` is not JSON.
 inline std::string TextAt(const std::string& text, const char* pointer) {

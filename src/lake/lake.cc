@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "base/random.h"
 #include "lake/guarded.h"
 
 namespace freshet {

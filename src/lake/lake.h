@@ -31,6 +31,12 @@ class Lake {
   [[nodiscard]] Status CheckConfigured(const std::shared_ptr<const TableInfo>& table) const {
     return tables_.Open(table).transform([](const auto&) {});
   }
+  // Why the table is not being tiered, if it is not.
+  [[nodiscard]] std::optional<Setback> SetbackOf(const Scheduler::TableStatus& status) const {
+    const Status configured = CheckConfigured(status.table);
+    return configured ? status.setback
+                      : Setback{configured.error().message, node_.storage().clock.Now()};
+  }
 
  private:
   Lake(Node& node, LakeConfigs configs);

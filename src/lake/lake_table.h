@@ -6,24 +6,11 @@
 
 #include "catalog/entries.h"
 #include "lake/data_file.h"
+#include "lake/lake_config.h"
 #include "lake/progress.h"
 #include "lake/store/store.h"
 
 namespace freshet {
-
-// Where one format's tables are.
-struct LakeConfig {
-  enum class Metastore : uint8_t { kFilesystem, kHive, kRest };
-
-  // From the settings below datalake.<format>. An error names the setting.
-  static Result<LakeConfig> Parse(const std::string& format, Properties settings);
-
-  std::string format;
-  Metastore metastore = Metastore::kFilesystem;
-  std::string warehouse;
-  std::string uri;
-  Properties settings;
-};
 
 // How a format's Parquet files hold types.
 enum class Dialect : uint8_t { kPaimon, kIceberg, kDelta, kHudi };

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <random>
 
+#include "base/random.h"
 #include "lake/avro.h"
 #include "lake/numbered_log.h"
 #include "lake/progress.h"

@@ -1,6 +1,6 @@
 #include "load/error_logs.h"
 
-#include <random>
+#include "base/random.h"
 
 namespace freshet {
 namespace {
@@ -14,11 +14,6 @@ std::string Stamp(Timestamp time) {
 
 }  // namespace
 
-std::string RandomName() {
-  thread_local std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
-}
-
 Result<std::string> ErrorLogs::Add(std::string_view text) {
   Disk& disk = storage_.disk;
   const Timestamp now = storage_.clock.Now();
@@ -29,7 +24,7 @@ Result<std::string> ErrorLogs::Add(std::string_view text) {
        i < names.size() && (names.size() - i >= kMaxLogs || names[i] < Stamp(now - kRetention));
        ++i)
     TRY(disk.Remove(folder_ + "/" + names[i]));
-  std::string name = Stamp(now) + RandomName();
+  std::string name = Stamp(now) + RandomHex();
   TRY(TRY(disk.Open(folder_ + "/" + name, OpenMode::kCreate))->Write(0, {text}));
   return name;
 }

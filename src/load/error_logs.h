@@ -26,7 +26,4 @@ class ErrorLogs {
   std::mutex mutex_;
 };
 
-// 32 hexadecimal digits.
-std::string RandomName();
-
 }  // namespace freshet

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/background.h"
 #include "catalog/stored_value.h"
 
 namespace freshet {
@@ -58,7 +59,7 @@ Status Labels::Claim::Explain(Status outcome) const {
 Status Labels::Claim::Seal(bool remember) {
   if (remember) transaction_->expected = {{key_}};
   const std::scoped_lock lock(owner_.mutex_);
-  if (stop_.stop_requested()) return Fail(Errc::kCancelled, "the load was cancelled");
+  TRY(CheckNotStopped(stop_.get_token(), "load"));
   sealed_ = true;
   return {};
 }

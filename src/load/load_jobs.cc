@@ -1,9 +1,9 @@
 #include "load/load_jobs.h"
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "base/json.h"
 #include "base/units.h"
 #include "load/loader.h"
 #include "load/loads.h"
@@ -27,18 +27,11 @@ constexpr size_t kMaxRecords = 10'000;
 
 std::string KeyOf(int64_t id) { return fmt::format("{}{}", kPrefix, id); }
 
-std::string EncodeJob(const JobRecord& record) {
-  nlohmann::json json = record;
-  json["version"] = kJobVersion;
-  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+std::string EncodeJob(const JobRecord& record) { return Versioned(kJobVersion, record); }
 
-Result<JobRecord> DecodeJob(std::string_view stored) try {
-  const auto json = nlohmann::json::parse(stored);
-  TRY(CheckFormatVersion("a load job's record", json.at("version"), kJobVersion));
-  return json.get<JobRecord>();
-} catch (const nlohmann::json::exception& error) {
-  return Fail(Errc::kDamaged, "a load job's record is damaged: {}", error.what());
+Result<JobRecord> DecodeJob(std::string_view stored) {
+  return ReadVersioned("a load job's record", kJobVersion, stored,
+                       [](const Json& json) -> Result<JobRecord> { return json.get<JobRecord>(); });
 }
 
 void Conclude(JobRecord& record, const Status& outcome, int64_t now) {

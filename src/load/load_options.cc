@@ -44,11 +44,8 @@ Result<std::optional<char>> ParseByte(std::string_view text) {
   return Fail(Errc::kInvalidConfig, "it must be one byte, or none");
 }
 
-std::vector<std::string> SplitList(const std::string& text) {
-  std::vector<std::string> items;
-  for (std::string& item : boost::split(items, text, boost::is_any_of(",")))
-    boost::trim_if(item, boost::is_any_of(" `"));
-  return items;
+std::vector<std::string> SplitNames(const std::string& text) {
+  return SplitList(boost::erase_all_copy(text, "`"));
 }
 
 Status ParseColumns(std::string_view text, LoadOptions& options) {
@@ -121,9 +118,9 @@ Status ParseOption(const std::string& name, const std::string& text, LoadOptions
   if (name == "skip_lines") options.skip_lines = TRY(ParseInteger(text, 0, INT64_MAX));
   if (name == "read_json_by_line") options.json_by_line = TRY(ParseBoolean(text));
   if (name == "json_root") options.json_root = TRY(ToPointer(text));
-  if (name == "hidden_columns") options.hidden_columns = SplitList(text);
+  if (name == "hidden_columns") options.hidden_columns = SplitNames(text);
   if (name == "where") options.where = text;
-  if (name == "partitions") options.partitions = SplitList(text);
+  if (name == "partitions") options.partitions = SplitNames(text);
   if (name == "merge_type")
     options.merge_type =
         static_cast<MergeType>(TRY(ParseChoice(text, {"APPEND", "DELETE", "MERGE"})));
@@ -137,6 +134,7 @@ Status ParseOption(const std::string& name, const std::string& text, LoadOptions
         TRY(ParseChoice(text, {"UPSERT", "UPDATE_FIXED_COLUMNS", "UPDATE_FLEXIBLE_COLUMNS"})));
   if (name == "partial_update_new_key_behavior")
     options.refuse_new_keys = TRY(ParseChoice(text, {"APPEND", "ERROR"})) == 1;
+  if (name == "two_phase_commit") options.two_phase = TRY(ParseBoolean(text));
   if (name == "strict_mode") options.strict = TRY(ParseBoolean(text));
   if (name == "timeout")
     options.timeout = std::chrono::seconds(TRY(ParseInteger(text, 1, INT32_MAX)));
@@ -168,6 +166,8 @@ Status CheckTogether(const LoadOptions& options) {
        merges)) {
     return refuse("UPDATE_FLEXIBLE_COLUMNS takes JSON, without columns, jsonpaths, where or MERGE");
   }
+  if (options.two_phase && options.refuse_new_keys)
+    return refuse("a two-phase load cannot have partial_update_new_key_behavior ERROR");
   const CsvDialect& csv = options.csv;
   const std::string line_end = csv.line_delimiter.empty() ? "\n" : csv.line_delimiter;
   if (csv.separator.contains(line_end) || line_end.contains(csv.separator) ||

@@ -47,6 +47,7 @@ struct LoadOptions {
   UpdateMode update_mode = UpdateMode::kWholeRows;
   bool refuse_new_keys = false;
 
+  bool two_phase = false;
   bool strict = true;
   double max_filter_ratio = 0;
   Millis timeout = std::chrono::days(3);

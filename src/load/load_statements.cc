@@ -24,7 +24,7 @@ constexpr auto kProperties = std::to_array<std::string_view>(
 
 struct Clause {
   LoadJob::Data data;
-  Properties headers{{"timeout", "14400"}};
+  Properties headers;
   std::string preceding_filter;
 };
 
@@ -64,6 +64,11 @@ Status ParseMapping(Parser& parser, Clause& clause) {
       headers["function_column.sequence_col"] = TRY(parser.Name());
     } else if (parser.Accept("PROPERTIES")) {
       TRY(AddProperties(parser, headers));
+      for (const char* name : {"timeout", "max_filter_ratio", "partial_update_new_key_behavior"}) {
+        if (headers.contains(name))
+          return Fail(Errc::kInvalidConfig,
+                      "{} is for the whole load; put it in the statement's last PROPERTIES", name);
+      }
     } else {
       headers["columns"] = boost::join(columns, ",");
       return {};
@@ -136,7 +141,7 @@ Status LoadLabel(Loads& loads, Statement& statement) {
   TRY(parser.Expect(")"));
 
   job.source = TRY(ParseSource(parser, statement.node.storage().settings));
-  Properties common;
+  Properties common{{"timeout", "14400"}};
   if (parser.Accept("PROPERTIES")) TRY(AddProperties(parser, common));
   if (parser.Accept("COMMENT")) job.comment = TRY(parser.Literal());
   TRY(parser.End());

@@ -3,6 +3,8 @@
 #include <boost/scope/scope_exit.hpp>
 #include <future>
 
+#include "base/background.h"
+#include "base/random.h"
 #include "load/loads.h"
 
 namespace freshet {
@@ -24,7 +26,7 @@ Loader::Loader(Loads& loads, Transaction& transaction, const LoadOptions& limits
       stop_(std::move(stop)) {}
 
 Status Loader::CheckRunning() const {
-  if (stop_.stop_requested()) return Fail(Errc::kCancelled, "the load was cancelled");
+  TRY(CheckNotStopped(stop_, "load"));
   if (loads_.stopping) return Fail(Errc::kBusy, "the server is stopping");
   if (std::chrono::steady_clock::now() - start_ > timeout_)
     return Fail(Errc::kTimedOut, "the load passed its timeout of {} s", timeout_.count() / 1000);
@@ -33,7 +35,7 @@ Status Loader::CheckRunning() const {
 
 Result<InputFile> Loader::Spool(const ByteSource& bytes) {
   const Storage& storage = loads_.node().storage();
-  const std::string path = fmt::format("{}/load-{}", ScratchFolder(loads_.node()), RandomName());
+  const std::string path = fmt::format("{}/load-{}", ScratchFolder(loads_.node()), RandomHex());
   TRY(storage.disk.CreateDirectories(ScratchFolder(loads_.node())));
   const auto file = TRY(storage.disk.Open(path, OpenMode::kCreate));
   const boost::scope::scope_exit unlink([&] { std::ignore = storage.disk.Remove(path); });

@@ -49,7 +49,7 @@ class Loader {
   std::string error_log_;
 };
 
-// Gives a commit's failure its cause where the options asked for a check.
+// Words a commit's conflict, which a load has only if it refuses new keys.
 Status ExplainCommit(Status committed);
 
 }  // namespace freshet

@@ -1,30 +1,29 @@
 #include "load/stream_load.h"
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <nlohmann/json.hpp>
 
+#include "base/json.h"
+#include "base/random.h"
 #include "base/units.h"
 #include "load/loader.h"
 
 namespace freshet {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Ordered = nlohmann::ordered_json;
 using State = Labels::State;
 
-std::string Text(const Json& json) {
-  return json.dump(4, ' ', false, Json::error_handler_t::replace) + "\n";
-}
+std::string Text(const Ordered& json) { return Dump(json, 4) + "\n"; }
 
 std::string Header(const LoadRequest& request, const std::string& name) {
   const auto found = request.headers.find(name);
   return found == request.headers.end() ? "" : found->second;
 }
 
-std::string Envelope(const Result<Json>& data) {
+std::string Envelope(const Result<Ordered>& data) {
   return Text({{"msg", data ? "success" : data.error().message},
                {"code", data ? 0 : 1},
-               {"data", data ? *data : Json(data.error().message)},
+               {"data", data ? *data : Ordered(data.error().message)},
                {"count", 0}});
 }
 
@@ -60,9 +59,7 @@ Status Run(Loads& loads, const LoadRequest& request, const ByteSource& body, Rep
   Stopwatch watch;
   const auto table = TRY(FindTable(loads.node(), request.who, Operation::kWrite, request.path));
   const LoadOptions options = TRY(ParseLoadOptions(request.headers));
-  if (report.two_phase && options.refuse_new_keys)
-    return Fail(Errc::kUnsupported,
-                "a two-phase load cannot have partial_update_new_key_behavior ERROR");
+
   const auto claim = TRY(loads.labels().Begin(table->path, report.label, report.earlier));
   report.transaction = claim->transaction().id();
   report.begin_millis = watch.Lap();
@@ -126,16 +123,16 @@ std::string DorisType(const DataType& type) {
 std::string StreamLoad(Loads& loads, const LoadRequest& request, const ByteSource& body) {
   Stopwatch watch;
   Report report{Header(request, "label"),
-                boost::iequals(Header(request, "two_phase_commit"), "true")};
-  if (report.label.empty()) report.label = RandomName();
+                ParseBoolean(Header(request, "two_phase_commit")).value_or(false)};
+  if (report.label.empty()) report.label = RandomHex();
   const Status status = Run(loads, request, body, report);
   if (!report.earlier) loads.counts.Add(status, report.counts.loaded());
   const bool unfinished = !status && status.error().code == Errc::kUnfinished;
 
-  Json reply{{"TxnId", report.transaction},
-             {"Label", report.label},
-             {"Comment", Header(request, "comment")},
-             {"TwoPhaseCommit", report.two_phase ? "true" : "false"}};
+  Ordered reply{{"TxnId", report.transaction},
+                {"Label", report.label},
+                {"Comment", Header(request, "comment")},
+                {"TwoPhaseCommit", report.two_phase ? "true" : "false"}};
   reply["Status"] = status ? "Success" : "Fail";
   if (unfinished) reply["Status"] = "Publish Timeout";
   if (report.earlier) {
@@ -168,8 +165,8 @@ std::string DecideLoad(Loads& loads, const LoadRequest& request) {
 
 std::string GetLoadState(Loads& loads, const LoadRequest& request, const std::string& label) {
   return Envelope(loads.labels()
-                      .FindLabel(request.path.database, label)
-                      .transform([&](const auto& use) -> Json {
+                      .FindLabel(SpellDatabase(loads.node(), request.path.database), label)
+                      .transform([&](const auto& use) -> Ordered {
                         if (!use || !loads.node().access().Check(request.who, Operation::kDescribe,
                                                                  Resource::Table(use->table)))
                           return "UNKNOWN";
@@ -180,8 +177,8 @@ std::string GetLoadState(Loads& loads, const LoadRequest& request, const std::st
 
 std::string GetTableSchema(Loads& loads, const LoadRequest& request) {
   return Envelope(FindTable(loads.node(), request.who, Operation::kDescribe, request.path)
-                      .transform([](const auto& table) -> Json {
-                        Json columns = Json::array();
+                      .transform([](const auto& table) -> Ordered {
+                        Ordered columns = Ordered::array();
                         for (const Field& column : table->descriptor.schema.columns) {
                           if (column.name == kSequenceColumn) continue;
                           columns.push_back({{"name", column.name},
@@ -202,9 +199,9 @@ std::string GetBackends(const LoadRequest& request) {
   const int64_t port = colon == std::string::npos
                            ? 80
                            : ParseInteger(request.host.substr(colon + 1), 0, 65535).value_or(80);
-  return Envelope(Json{{"backends", Json::array({{{"ip", request.host.substr(0, colon)},
-                                                  {"http_port", port},
-                                                  {"is_alive", true}}})}});
+  return Envelope(Ordered{{"backends", Ordered::array({{{"ip", request.host.substr(0, colon)},
+                                                        {"http_port", port},
+                                                        {"is_alive", true}}})}});
 }
 
 }  // namespace freshet

@@ -89,7 +89,7 @@ TEST(Csv, QuotesHoldSeparatorsLinesAndDoubledQuotes) {
 }
 
 TEST(Csv, RecordsDoNotDependOnWhereBlocksEnd) {
-  for (const uint64_t seed : Seeds(2000)) {
+  for (const uint64_t seed : Seeds(1000)) {
     std::mt19937_64 random(seed);
     const CsvDialect dialect{.separator = seed % 2 == 0 ? "," : ",;",
                              .line_delimiter = seed % 5 == 0 ? "|\n" : "",

@@ -78,10 +78,7 @@ void BucketLog::Commit(const LogMark& mark) {
 }
 
 Result<LogSlice> BucketLog::Read(Offset offset, uint64_t max_bytes) {
-  if (offset < start() || offset > end()) {
-    return Fail(Errc::kOffsetOutOfRange, "offset {} is outside the log, which runs from {} to {}",
-                offset, start(), end());
-  }
+  if (offset != end()) TRY(CheckHolds(offset));
   if (offset >= committed()) return LogSlice{.offsets = {offset, offset}};
   Segment& segment = segments_[SegmentOf(offset)];
   return segment.Read(
@@ -120,7 +117,7 @@ void BucketLog::Expire(Timestamp now, Millis ttl, Offset needed) {
   for (; kept + 1 != segments_.end() && kept->end().offset <= std::min(committed(), needed) &&
          now - kept->end().timestamp > ttl;
        ++kept) {
-    for (const FileKind kind : {FileKind::kLog, FileKind::kAnnex, FileKind::kIndex}) {
+    for (const FileKind kind : kFileKinds) {
       expired_.push_back(kept->file(kind));
     }
     ++revision_;

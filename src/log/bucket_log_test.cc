@@ -1,6 +1,7 @@
 #include "log/bucket_log.h"
 
 #include "testing/batches.h"
+#include "testing/manual_clock.h"
 #include "testing/matchers.h"
 #include "testing/sim_disk.h"
 

@@ -89,7 +89,7 @@ Result<std::vector<FileId>> LogFiles::ListFiles(StorageId log) {
     const Result<int64_t> base =
         ParseInteger(name.substr(0, name.find('.')), 0, std::numeric_limits<int64_t>::max());
     if (!base) continue;
-    for (const FileKind kind : {FileKind::kLog, FileKind::kAnnex, FileKind::kIndex}) {
+    for (const FileKind kind : kFileKinds) {
       if (const FileId id{log, Offset{*base}, kind}; Name(id) == name) files.push_back(id);
     }
   }

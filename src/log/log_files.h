@@ -8,12 +8,14 @@
 #include <string>
 #include <vector>
 
+#include <array>
 #include "base/disk.h"
 #include "base/ids.h"
 
 namespace freshet {
 
 enum class FileKind : uint8_t { kLog, kAnnex, kIndex };
+constexpr std::array kFileKinds{FileKind::kLog, FileKind::kAnnex, FileKind::kIndex};
 
 struct FileId {
   StorageId log;

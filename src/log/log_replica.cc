@@ -84,8 +84,7 @@ std::string BucketLog::WritersAtStart() const {
 void BucketLog::StartAt(Offset offset, std::string_view writers) {
   for (const Segment& segment : segments_) {
     if (segment.base() >= offset) break;
-    for (const FileKind kind : {FileKind::kLog, FileKind::kAnnex, FileKind::kIndex})
-      expired_.push_back(segment.file(kind));
+    for (const FileKind kind : kFileKinds) expired_.push_back(segment.file(kind));
   }
   named_.reset();
   segments_ = {Segment(files_, id_, offset, Timestamp(), {})};

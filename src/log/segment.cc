@@ -334,7 +334,7 @@ Result<Error> Segment::Recover(std::optional<Offset> stop,
 
 Status Segment::Settle(Offset unsure) {
   if (empty()) {
-    for (const FileKind kind : {FileKind::kLog, FileKind::kAnnex, FileKind::kIndex}) {
+    for (const FileKind kind : kFileKinds) {
       TRY(files_->Remove(file(kind)));
     }
     return {};

@@ -1,16 +1,12 @@
 #include "rowset/rowset_meta.h"
 
-#include <nlohmann/json.hpp>
+#include "base/json.h"
 
 namespace freshet {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr int64_t kFormatVersion = 1;
 
-int64_t MillisOf(Timestamp time) { return time.time_since_epoch().count(); }
-Timestamp TimeOf(const Json& json) { return Timestamp(Millis(json.get<int64_t>())); }
 Json ToJson(OffsetRange range) { return {range.begin, range.end}; }
 OffsetRange RangeOf(const Json& json) { return {json.at(0), json.at(1)}; }
 

@@ -11,8 +11,8 @@ constexpr size_t kStepRows = 4096;
 
 bool HasBounds(const DataType& type) {
   using enum TypeKind;
-  return (type.kind >= kTinyInt && type.kind <= kBigInt) || type.kind == kDate ||
-         IsTimestamp(type) || (type.kind == kDecimal && !IsWideDecimal(type));
+  return IsInteger(type) || type.kind == kDate || IsTimestamp(type) ||
+         (type.kind == kDecimal && !IsWideDecimal(type));
 }
 
 template <typename Number>

@@ -11,6 +11,7 @@ freshet_module(server PRECOMPILED protobuf
     fetch_call.cc
     http_backup.cc
     http_cluster.cc
+    http_errors.cc
     http_exchange.cc
     http_pipelines.cc
     http_routes.cc

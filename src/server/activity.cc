@@ -1,8 +1,7 @@
 #include "server/activity.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/background.h"
+#include "base/json.h"
 #include "cdc/pipelines.h"
 #include "lake/lake.h"
 #include "stream/streams.h"
@@ -90,8 +89,7 @@ std::string Activity::Render(const Identity& who) {
     }
     all.push_back({{"kind", last.kind}, {"name", last.name}, {"rate", rates}, {"lag", lags}});
   }
-  return json{{"step_seconds", kSampleStep.count()}, {"series", all}}.dump(
-      -1, ' ', false, json::error_handler_t::replace);
+  return Dump(json{{"step_seconds", kSampleStep.count()}, {"series", all}});
 }
 
 }  // namespace freshet

@@ -71,7 +71,7 @@ Status ListDatabases(const Call& call, const pb::ListDatabasesRequest& request,
 Status DatabaseExists(const Call& call, const pb::DatabaseRequest& request,
                       pb::ExistsResponse& response) {
   // Connectors check the default database before anything else, whoever they log in as.
-  const bool visible = request.database() == "fluss" ||
+  const bool visible = request.database() == kDefaultDatabase ||
                        CheckDatabase(call, Operation::kDescribe, request.database());
   response.set_exists(visible && CatalogOf(call).GetDatabase(request.database()));
   return {};

@@ -181,9 +181,7 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
 
   void FailPart(pb::FetchLogResponse::Bucket& head, Error error) {
     // A scanner outlives a dropped table only with this code. It asks again at once, so it waits.
-    if (error.code == Errc::kTableMissing || error.code == Errc::kPartitionMissing) {
-      error.code = Errc::kBucketMissing;
-    }
+    if (IsDrop(error)) error.code = Errc::kBucketMissing;
     if (error.code != Errc::kBucketMissing) urgent_ = true;
     FailBucket(call_, head, error);
   }

@@ -1,8 +1,8 @@
 #include "server/http_cluster.h"
 
-#include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "base/json.h"
 #include "base/units.h"
 #include "cluster/cluster.h"
 #include "cluster/health.h"
@@ -32,22 +32,22 @@ ordered_json ServersJson(const cluster::Layout& layout) {
   ordered_json servers = ordered_json::array();
   for (const auto& [id, server] : layout.servers) {
     const cluster::Member* member = layout.FindMember(id);
-    const std::array<ordered_json, 3> tags{nullptr, "PERMANENT_OFFLINE", "TEMPORARY_OFFLINE"};
     const char* running = member && member->leaving ? "LEAVING" : "UP";
-    servers.push_back({{"id", id},
-                       {"state", member ? running : "DOWN"},
-                       {"address", member ? ordered_json(format_as(member->peer)) : nullptr},
-                       {"rack", server.rack},
-                       {"tag", tags.at(std::to_underlying(server.tag) + 1)},
-                       {"replicas", replicas[id]},
-                       {"in_sync", in_sync[id]},
-                       {"leaders", leaders[id]}});
+    servers.push_back(
+        {{"id", id},
+         {"state", member ? running : "DOWN"},
+         {"address", member ? ordered_json(format_as(member->peer)) : nullptr},
+         {"rack", server.rack},
+         {"tag", server.tag == cluster::Tag::kNone ? nullptr : ordered_json(format_as(server.tag))},
+         {"replicas", replicas[id]},
+         {"in_sync", in_sync[id]},
+         {"leaders", leaders[id]}});
   }
   return servers;
 }
 
 Result<ordered_json> BucketJson(const Catalog& catalog, const BucketId& id) {
-  const auto table = IsInternal(id) ? DescribeInternal(id, {}) : TRY(catalog.GetTable(id.table));
+  const auto table = TRY(TableOf(catalog, id));
   const auto partition = catalog.GetPartition(id.partition.value_or(PartitionId{}));
   return ordered_json{{"table", format_as(table->path)},
                       {"partition", partition ? ordered_json(partition->name) : nullptr},
@@ -112,8 +112,7 @@ Status ClusterRoutes::Show() {
       {"rebalance", RebalanceJson(*layout)},
       {"buckets", std::move(buckets)},
       {"clones", std::move(clones)}};
-  exchange_.Reply(200, kJsonType,
-                  state.dump(-1, ' ', false, ordered_json::error_handler_t::replace));
+  exchange_.Reply(200, kJsonType, Dump(state));
   return {};
 }
 

@@ -1,7 +1,6 @@
 #include "server/http_pipelines.h"
 
-#include <nlohmann/json.hpp>
-
+#include "base/json.h"
 #include "server/http_routes.h"
 
 namespace freshet {
@@ -12,9 +11,7 @@ using Ordered = nlohmann::ordered_json;
 // The file and its variables, escaped.
 constexpr size_t kMaxBodyBytes = 8 * cdc::kMaxFileBytes;
 
-std::string Line(const Ordered& json) {
-  return json.dump(-1, ' ', false, Ordered::error_handler_t::replace) + "\n";
-}
+std::string Line(const Ordered& json) { return Dump(json) + "\n"; }
 
 Ordered Describe(const cdc::Pipeline& pipeline) {
   const cdc::Report report = pipeline.report();

@@ -78,15 +78,15 @@ class Router {
     } else if (Is("GET", "/")) {
       Finish(ServeConsoleFile("index.html", exchange_));
     } else if (Is("GET", "/console/*")) {
-      Finish(ServeConsoleFile(request_.path.database, exchange_));
+      Finish(ServeConsoleFile(names_[0], exchange_));
     } else if (Is("GET", "/v1")) {
       exchange_.Reply(200, kText, kGuide);
     } else if (Is("GET", "/v1/status")) {
-      if (LogIn()) ReplyWithJson(RenderStatus(services_, request_.who));
+      if (LogIn()) ReplyWithJson(RenderStatus(services_, who_));
     } else if (Is("GET", "/v1/activity")) {
-      if (LogIn()) ReplyWithJson(activity_.Render(request_.who));
+      if (LogIn()) ReplyWithJson(activity_.Render(who_));
     } else if (Is("POST", "/v1/backup")) {
-      if (LogIn()) Finish(ServeBackup(services_.service.node, request_.who, exchange_));
+      if (LogIn()) Finish(ServeBackup(services_.service.node, who_, exchange_));
     } else if (Is("GET", "/v1/cluster")) {
       Administer(&ClusterRoutes::Show);
     } else if (Is("POST", "/v1/cluster/rebalance")) {
@@ -94,18 +94,18 @@ class Router {
     } else if (Is("POST", "/v1/cluster/accept-loss")) {
       Administer(&ClusterRoutes::AcceptLoss);
     } else if (Is("POST", "/v1/cluster/servers/*/drain")) {
-      Administer(&ClusterRoutes::Drain, request_.path.database);
+      Administer(&ClusterRoutes::Drain, names_[0]);
     } else if (Is("POST", "/v1/cluster/servers/*/restore")) {
-      Administer(&ClusterRoutes::Restore, request_.path.database);
+      Administer(&ClusterRoutes::Restore, names_[0]);
     } else if (Is("DELETE", "/v1/cluster/servers/*")) {
-      Administer(&ClusterRoutes::Forget, request_.path.database);
+      Administer(&ClusterRoutes::Forget, names_[0]);
     } else if (Is("GET", "/api/bootstrap")) {
       exchange_.Reply(200, kJsonType, R"({"msg":"success","code":0,"data":{},"count":0})");
     } else if (Is("GET", "/api/_load_error_log")) {
       const Result<std::string> log = loads.error_logs().Read(query_["file"]);
       log ? exchange_.Reply(200, kText, *log) : ReplyWithError(exchange_, log.error());
     } else if (Is("POST", "/v1/sql")) {
-      if (LogIn()) ServeSql(services_.sql, request_.who, query_, exchange_);
+      if (LogIn()) ServeSql(services_.sql, who_, query_, exchange_);
     } else if (Is("GET", "/v1/pipelines")) {
       Pipeline(&PipelineRoutes::List);
     } else if (Is("POST", "/v1/pipelines")) {
@@ -113,24 +113,26 @@ class Router {
     } else if (Is("POST", "/v1/pipelines/run")) {
       Pipeline(&PipelineRoutes::Run);
     } else if (Is("POST", "/v1/pipelines/*/stop")) {
-      Pipeline(&PipelineRoutes::Stop, request_.path.database);
+      Pipeline(&PipelineRoutes::Stop, names_[0]);
     } else if (Is("POST", "/v1/pipelines/*/resume")) {
-      Pipeline(&PipelineRoutes::Resume, request_.path.database);
+      Pipeline(&PipelineRoutes::Resume, names_[0]);
     } else if (Is("DELETE", "/v1/pipelines/*")) {
-      Pipeline(&PipelineRoutes::Drop, request_.path.database, query_["force"] == "true");
+      Pipeline(&PipelineRoutes::Drop, names_[0], query_["force"] == "true");
     } else if (Is("PUT", "/api/*/*/_stream_load")) {
-      Doris([&] {
-        return StreamLoad(loads, request_,
+      Doris([&](const LoadRequest& request) {
+        return StreamLoad(loads, request,
                           [&](std::span<char> into) { return exchange_.Read(into); });
       });
     } else if (Is("PUT", "/api/*/_stream_load_2pc") || Is("PUT", "/api/*/*/_stream_load_2pc")) {
-      Doris([&] { return DecideLoad(loads, request_); });
+      Doris([&](const LoadRequest& request) { return DecideLoad(loads, request); });
     } else if (Is("GET", "/api/*/*/_schema")) {
-      Doris([&] { return GetTableSchema(loads, request_); });
+      Doris([&](const LoadRequest& request) { return GetTableSchema(loads, request); });
     } else if (Is("GET", "/api/*/get_load_state")) {
-      Doris([&] { return GetLoadState(loads, request_, query_["label"]); });
+      Doris([&](const LoadRequest& request) {
+        return GetLoadState(loads, request, query_["label"]);
+      });
     } else if (Is("GET", "/api/backends")) {
-      Doris([&] { return GetBackends(request_); });
+      Doris([&](const LoadRequest& request) { return GetBackends(request); });
     } else if (exchange_.reply_headers.contains("Allow")) {
       exchange_.Reply(
           405, kJsonType,
@@ -167,7 +169,7 @@ class Router {
       "GET  /healthz\n"
       "GET  /metrics\n";
 
-  // The stars of `pattern` are the database and the table, or else a pipeline, a server or a file.
+  // If it is, `names_` has what stands for the stars.
   bool Is(const std::string& method, std::string_view pattern) {
     std::vector<std::string> names;
     const auto matches = [&](auto wanted, auto part) {
@@ -183,8 +185,7 @@ class Router {
       return false;
     }
     exchange_.reply_headers.erase("Allow");
-    names.resize(2);
-    request_.path = {names[0], names[1]};
+    names_ = std::move(names);
     return true;
   }
 
@@ -192,7 +193,7 @@ class Router {
     const Result<Identity> who =
         Authenticate(*services_.service.node.storage().live.Get(), exchange_);
     if (who) {
-      request_.who = *who;
+      who_ = *who;
     } else {
       ReplyWithError(exchange_, who.error());
     }
@@ -200,11 +201,11 @@ class Router {
   }
 
   void Pipeline(auto route, const auto&... arguments) {
-    Serve(PipelineRoutes(services_.pipelines, request_.who, exchange_), route, arguments...);
+    Serve(PipelineRoutes(services_.pipelines, who_, exchange_), route, arguments...);
   }
 
   void Administer(auto route, const auto&... arguments) {
-    Serve(ClusterRoutes(services_.service, request_.who, exchange_), route, arguments...);
+    Serve(ClusterRoutes(services_.service, who_, exchange_), route, arguments...);
   }
 
   void Serve(auto routes, auto route, const auto&... arguments) {
@@ -220,14 +221,17 @@ class Router {
     json ? exchange_.Reply(200, kJsonType, *json) : ReplyWithError(exchange_, json.error());
   }
 
-  void Doris(const std::function<std::string()>& call) {
+  void Doris(const std::function<std::string(const LoadRequest&)>& call) {
     if (!LogIn()) return;
     // Doris's clients do not expect a reply before they have been asked for the body.
     exchange_.Continue();
-    request_.headers = exchange_.headers;
-    request_.host =
-        exchange_.headers.contains("host") ? exchange_.Header("host") : services_.loads.host();
-    exchange_.Reply(200, kJsonType, call());
+    names_.resize(2);
+    const LoadRequest request{.who = who_,
+                              .path = {names_[0], names_[1]},
+                              .headers = exchange_.headers,
+                              .host = exchange_.headers.contains("host") ? exchange_.Header("host")
+                                                                         : services_.loads.host()};
+    exchange_.Reply(200, kJsonType, call(request));
   }
 
   const HttpServices& services_;
@@ -235,7 +239,8 @@ class Router {
   HttpExchange& exchange_;
   std::string_view path_;
   Properties query_;
-  LoadRequest request_;
+  std::vector<std::string> names_;
+  Identity who_;
 };
 
 }  // namespace

@@ -64,7 +64,7 @@ std::string RenderMetrics(const HttpServices& services) {
   Add(family("damaged_buckets", "Buckets that the start has taken offline."),
       service.node.Damage().size());
   Add(family("background_failures", "Kinds of background work whose last attempt failed."),
-      service.node.Setbacks().size());
+      service.node.setbacks().All().size());
   const DiskSpace disk = storage.disk.Space(storage.settings.data_dir).value_or({});
   Add(family("disk_free_bytes", "Room on the data folder's filesystem."), disk.free_bytes);
   Add(family("disk_bytes", "The size of that filesystem."), disk.total_bytes);

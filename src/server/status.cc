@@ -1,7 +1,6 @@
 #include "server/status.h"
 
-#include <nlohmann/json.hpp>
-
+#include "base/json.h"
 #include "cdc/pipelines.h"
 #include "cluster/cluster.h"
 #include "cluster/health.h"
@@ -55,7 +54,8 @@ class Diagnosis {
     if (open && disk.free_bytes * 100 < disk.total_bytes * kLowDiskPercent)
       Note("the disk is filling up",
            fmt::format("{} MB are free, under {}%", disk.free_bytes >> 20, kLowDiskPercent));
-    for (const auto& [work, setback] : node_.Setbacks()) Note(work + " is failing", setback.error);
+    for (const auto& [work, setback] : node_.setbacks().All())
+      Note(work + " is failing", setback.error);
   }
 
   bool LookAtCluster(const cluster::Cluster& own) {
@@ -82,10 +82,9 @@ class Diagnosis {
     Lake& lake = services_.service.lake;
     const std::vector<Scheduler::TableStatus> all = lake.tiering().Statuses();
     for (const Scheduler::TableStatus& status : all) {
-      const Status configured = lake.CheckConfigured(status.table);
-      if (!configured || status.setback)
+      if (const std::optional<Setback> setback = lake.SetbackOf(status))
         Note(fmt::format("tiering {} is failing, {} rows behind", status.table->path, status.lag),
-             configured ? status.setback->error : configured.error().message);
+             setback->error);
     }
     return all.size();
   }
@@ -127,9 +126,7 @@ class Diagnosis {
 
 Result<std::string> RenderStatus(const HttpServices& services, const Identity& who) {
   TRY(services.service.node.access().Check(who, Operation::kDescribe, Resource::Cluster()));
-  return Diagnosis(services, who)
-      .Run()
-      .dump(-1, ' ', false, ordered_json::error_handler_t::replace);
+  return Dump(Diagnosis(services, who).Run());
 }
 
 }  // namespace freshet

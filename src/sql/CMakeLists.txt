@@ -7,6 +7,7 @@ freshet_module(sql PRECOMPILED duckdb
     duck/engine.cc
     duck/planner.cc
     duck/queries.cc
+    duck/query.cc
     duck/result_writer.cc
     duck/rollup_builder.cc
     duck/rollup_match.cc
@@ -20,6 +21,7 @@ freshet_module(sql PRECOMPILED duckdb
     json_text.cc
     lexer.cc
     listings.cc
+    names.cc
     parser.cc
     rollup_statements.cc
     rollups.cc

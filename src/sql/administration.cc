@@ -68,7 +68,7 @@ Status ShowBackground(Statement& statement) {
   Listing listing{{"work", Listing::Number("lag"), "error", "failed"}};
   std::map<std::string, std::vector<Listing::Cell>> rows{
       {Node::kRowsetWork, {Node::kRowsetWork, statement.node.rowset_builder().lag(), {}, {}}}};
-  for (const auto& [work, setback] : statement.node.Setbacks()) {
+  for (const auto& [work, setback] : statement.node.setbacks().All()) {
     const Listing::Cell lag = rows.contains(work) ? rows[work][1] : Listing::Cell();
     rows[work] = {work, lag, setback.error, Listing::Time(setback.time)};
   }

@@ -113,6 +113,7 @@ bool EndsStatement(std::string_view sql) {
 }
 
 std::string QuoteName(std::string_view name) { return Quote(name, "\""); }
+std::string Backquoted(std::string_view name) { return Quote(name, "`"); }
 std::string QuoteText(std::string_view text) { return Quote(text, "'"); }
 
 std::string ToDuckSql(std::string_view sql,

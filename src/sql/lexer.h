@@ -39,6 +39,8 @@ bool EndsStatement(std::string_view sql);
 
 std::string QuoteName(std::string_view name);
 std::string QuoteText(std::string_view text);
+// A name as Flink, Doris and MySQL quote it.
+std::string Backquoted(std::string_view name);
 // Respells Flink's and Doris's backquoted names for DuckDB. What is in double quotes becomes a
 // string if `is_text` says so.
 std::string ToDuckSql(std::string_view sql,

@@ -13,15 +13,12 @@ namespace freshet {
 namespace {
 
 bool CanBeMeasured(const TableInfo& table, const Field& column) {
-  const TypeKind kind = column.type.kind;
   const TableDescriptor& descriptor = table.descriptor;
   const auto among = [&](const std::vector<std::string>& key) {
     return std::ranges::contains(key, column.name);
   };
-  return ((kind >= TypeKind::kTinyInt && kind <= TypeKind::kDouble) ||
-          kind == TypeKind::kDecimal) &&
-         !among(descriptor.schema.primary_key) && !among(descriptor.partition_key) &&
-         !among(descriptor.bucket_key);
+  return IsNumber(column.type) && !among(descriptor.schema.primary_key) &&
+         !among(descriptor.partition_key) && !among(descriptor.bucket_key);
 }
 
 // Doris lists keys and then values, which its tables tell apart. Here the values are the calls of

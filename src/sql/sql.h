@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "sql/names.h"
 #include "sql/outside_tables.h"
 #include "sql/parser.h"
 #include "sql/rollups.h"

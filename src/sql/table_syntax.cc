@@ -140,17 +140,8 @@ Status ParseDistribution(Parser& parser, TableDescriptor& table) {
   return flink ? parser.Expect("BUCKETS") : Status();
 }
 
-std::vector<std::string> SplitNames(const std::string& list) {
-  std::vector<std::string> names;
-  for (const auto part : std::views::split(list, ','))
-    names.push_back(boost::trim_copy(std::string(part.begin(), part.end())));
-  return names;
-}
-
 void Respell(const Schema& schema, std::string& name) {
-  const auto alike = std::ranges::find_if(
-      schema.columns, [&](const Field& column) { return boost::iequals(column.name, name); });
-  if (!schema.Find(name) && alike != schema.columns.end()) name = alike->name;
+  if (const auto found = FindField(schema.columns, name)) name = schema.columns[*found].name;
 }
 
 void TakeAggregate(Properties& options, Field& column) {
@@ -166,17 +157,13 @@ void TakeAggregate(Properties& options, Field& column) {
   });
 }
 
-std::string Backquote(const std::string& name) {
-  return "`" + boost::replace_all_copy(name, "`", "``") + "`";
-}
-
 std::string NameList(const std::vector<std::string>& names) {
-  return fmt::format("({})", fmt::join(names | std::views::transform(Backquote), ", "));
+  return fmt::format("({})", fmt::join(names | std::views::transform(Backquoted), ", "));
 }
 
 DataType WithQuotedNames(DataType type) {
   for (Field& member : type.children)
-    member = {Backquote(member.name), WithQuotedNames(member.type)};
+    member = {Backquoted(member.name), WithQuotedNames(member.type)};
   return type;
 }
 
@@ -242,7 +229,7 @@ Status ApplyOptions(Properties options, TableDescriptor& table) {
       if (!count) return Fail(Errc::kInvalidConfig, "bucket.num: {}", count.error().message);
       table.bucket_count = *count;
     } else if (name == "bucket.key") {
-      table.bucket_key = SplitNames(value);
+      table.bucket_key = SplitList(value);
     } else if (name == "auto-increment.fields") {
       Respell(schema, schema.auto_increment_column.emplace(value));
     } else if (name == "function_column.sequence_col") {
@@ -282,7 +269,7 @@ std::string ToCreateStatement(const TablePath& path, const TableDescriptor& tabl
 
   std::vector<std::string> elements;
   for (const Field& column : table.schema.columns) {
-    elements.push_back(fmt::format("{} {}{}", Backquote(column.name),
+    elements.push_back(fmt::format("{} {}{}", Backquoted(column.name),
                                    ToString(WithQuotedNames(column.type)),
                                    comment(column.comment)));
     if (!column.aggregate) continue;
@@ -300,8 +287,8 @@ std::string ToCreateStatement(const TablePath& path, const TableDescriptor& tabl
     return QuoteText(option.first) + " = " + QuoteText(secret ? "******" : option.second);
   };
   return fmt::format(
-      "CREATE TABLE {}.{} (\n  {}\n){}{} WITH (\n  {}\n)", Backquote(path.database),
-      Backquote(path.table), fmt::join(elements, ",\n  "), comment(table.comment),
+      "CREATE TABLE {}.{} (\n  {}\n){}{} WITH (\n  {}\n)", Backquoted(path.database),
+      Backquoted(path.table), fmt::join(elements, ",\n  "), comment(table.comment),
       table.partition_key.empty() ? "" : " PARTITIONED BY " + NameList(table.partition_key),
       fmt::join(options | std::views::transform(assignment), ",\n  "));
 }

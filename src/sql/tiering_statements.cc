@@ -16,9 +16,7 @@ Status ShowTiering(Statement& statement) {
     if ((chosen && chosen->id != table.id) ||
         !statement.Check(Operation::kDescribe, Resource::Table(table.path)))
       continue;
-    std::optional<Node::Setback> setback = status.setback;
-    if (const Status configured = statement.sql.lake().CheckConfigured(status.table); !configured)
-      setback = {configured.error().message, statement.node.storage().clock.Now()};
+    const std::optional<Setback> setback = statement.sql.lake().SetbackOf(status);
     const char* state = status.lag > 0 ? "waiting" : "current";
     if (status.running) state = "tiering";
     if (setback) state = "failing";

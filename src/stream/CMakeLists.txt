@@ -22,6 +22,7 @@ freshet_module(stream
     progress.cc
     record_text.cc
     report.cc
+    rights.cc
     running_query.cc
     select_syntax.cc
     statements/entities.cc

@@ -9,7 +9,6 @@ namespace {
 
 using enum ChangeType;
 
-constexpr std::array<std::string_view, 5> kChangeNames{"+A", "+I", "-U", "+U", "-D"};
 static_assert(Chunk::kMaxRecords <= RowExpressions::kMaxRows);
 
 }  // namespace
@@ -76,8 +75,7 @@ Status Flow::Prepare(Chunk& chunk) {
       record.time = Timestamp(Millis(row[*plan_.time_column].number));
     if (inputs.rowtime)
       row[*inputs.rowtime] = Value::Number(record.time.time_since_epoch().count());
-    if (inputs.change)
-      row[*inputs.change] = Value::Bytes(kChangeNames.at(std::to_underlying(record.change)));
+    if (inputs.change) row[*inputs.change] = Value::Bytes(format_as(record.change));
     if (inputs.rowmeta) {
       meta.clear();
       EncodeRow(format_, inputs.fields[*inputs.rowmeta].type.children,
@@ -140,11 +138,8 @@ bool Flow::Overwritten(Chunk& chunk, size_t record) {
                                   key_values_ | std::views::transform([&](const Value& value) {
                                     return chunk.arena.Keep(value);
                                   }));
-  const auto parts = [](const Value& value) {
-    return std::tie(value.null, value.number, value.nanos, value.bytes);
-  };
-  return Evaluate(key_, chunk, record + 1, key_values_) &&
-         std::ranges::equal(before, key_values_, {}, parts, parts);
+
+  return Evaluate(key_, chunk, record + 1, key_values_) && before == key_values_;
 }
 
 Status Flow::Pass(Chunk& chunk, size_t record) {

@@ -1,6 +1,6 @@
 #include "stream/report.h"
 
-#include "lake/json.h"
+#include "base/json.h"
 
 namespace freshet::stream {
 
@@ -13,16 +13,14 @@ std::string EncodeReports(std::span<const RunningQuery::Report> reports) {
             {"skipped", skipped},    {"rate", report.rate}, {"server", report.server}};
     if (report.lag) json["lag"] = *report.lag;
     if (report.error)
-      json["error"] =
-          Json::array({report.error->error, report.error->time.time_since_epoch().count()});
-    if (report.next_attempt) json["next_attempt"] = report.next_attempt->time_since_epoch().count();
+      json["error"] = Json::array({report.error->error, MillisOf(report.error->time)});
+    if (report.next_attempt) json["next_attempt"] = MillisOf(*report.next_attempt);
   }
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return Dump(all);
 }
 
 void DecodeReports(std::string_view told, std::span<RunningQuery::Report> reports) {
   const Json all = Json::parse(told);
-  const auto time = [](const Json& millis) { return Timestamp(Millis(millis.get<int64_t>())); };
   for (RunningQuery::Report& report : reports) {
     if (!all.contains(report.definition.id)) continue;
     const Json& json = all[report.definition.id];
@@ -32,8 +30,8 @@ void DecodeReports(std::string_view told, std::span<RunningQuery::Report> report
               .rate = json.at("rate"),
               .server = json.at("server")};
     if (json.contains("lag")) report.lag = json["lag"].get<int64_t>();
-    if (json.contains("error")) report.error = {json["error"].at(0), time(json["error"].at(1))};
-    if (json.contains("next_attempt")) report.next_attempt = time(json["next_attempt"]);
+    if (json.contains("error")) report.error = {json["error"].at(0), TimeOf(json["error"].at(1))};
+    if (json.contains("next_attempt")) report.next_attempt = TimeOf(json["next_attempt"]);
   }
 }
 

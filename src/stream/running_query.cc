@@ -5,6 +5,7 @@
 #include "base/background.h"
 #include "stream/faults.h"
 #include "stream/flow.h"
+#include "stream/rights.h"
 #include "table/any_bucket.h"
 
 namespace freshet::stream {
@@ -18,12 +19,6 @@ constexpr Millis kIdleWait{200};
 constexpr Millis kFirstPause{100};
 constexpr Millis kLongestPause{5000};
 constexpr std::chrono::seconds kRateWindow{5};
-
-bool MayPass(const Error& error) {
-  using enum Errc;
-  return std::ranges::contains(
-      std::array{kBusy, kConflict, kTimedOut, kDiskFull, kIo, kUnfinished, kNotLeader}, error.code);
-}
 
 // Reads for one transaction. Returns whether there was anything.
 Result<bool> Gather(Source& source, Flow& flow, const Faults& faults, bool linger,
@@ -42,17 +37,6 @@ Result<bool> Gather(Source& source, Flow& flow, const Faults& faults, bool linge
 
 std::string_view format_as(RunningQuery::State state) {
   return std::array{"RUNNING", "RETRYING", "ERRORED", "TERMINATED"}[std::to_underlying(state)];
-}
-
-Status CheckRight(Node& node, const Identity& who, Operation operation, const Relation& relation) {
-  const auto table =
-      relation.in_topic() ? nullptr : node.catalog().GetTable(relation.table).value_or(nullptr);
-  return node.access().Check(who, operation, Resource::Table(table ? table->path : relation.path));
-}
-
-Status CheckRights(Node& node, const Identity& who, const QueryDefinition& query) {
-  TRY(CheckRight(node, who, Operation::kRead, query.source));
-  return CheckRight(node, who, Operation::kWrite, query.sink);
 }
 
 Result<std::shared_ptr<RunningQuery>> RunningQuery::Load(Sql& sql, const Directory& directory,

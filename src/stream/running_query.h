@@ -20,7 +20,7 @@ class RunningQuery {
     Counts counts;
     std::optional<int64_t> lag;  // In offsets. None until a topic has been heard from.
     int64_t rate = 0;            // Records read a second, lately.
-    std::optional<Node::Setback> error;
+    std::optional<Setback> error;
     std::optional<Timestamp> next_attempt;
     int32_t server = 0;  // That has it.
   };
@@ -63,9 +63,5 @@ class RunningQuery {
 };
 
 std::string_view format_as(RunningQuery::State state);
-// Whether the user may read the query's source and write its sink.
-Status CheckRights(Node& node, const Identity& who, const QueryDefinition& query);
-// The same for one relation, and for the table that it may be another name of.
-Status CheckRight(Node& node, const Identity& who, Operation operation, const Relation& relation);
 
 }  // namespace freshet::stream

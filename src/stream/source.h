@@ -3,6 +3,7 @@
 #include <functional>
 #include <stop_token>
 
+#include "base/background.h"
 #include "sql/sql.h"
 #include "stream/directory.h"
 #include "stream/records.h"
@@ -98,11 +99,6 @@ inline std::string PlaceOf(const Relation& relation, const Record& record) {
                                            record.partition.bucket, record.offset)
                              : fmt::format("table {}, bucket {}, offset {}", relation.path,
                                            record.partition.bucket, record.offset);
-}
-
-inline Status CheckNotStopped(const std::stop_token& stop) {
-  if (stop.stop_requested()) return Fail(Errc::kCancelled, "the statement was cancelled");
-  return {};
 }
 
 }  // namespace freshet::stream

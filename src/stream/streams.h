@@ -1,7 +1,7 @@
 #pragma once
 
+#include "catalog/stored_jobs.h"
 #include "stream/running_query.h"
-#include "table/stored_jobs.h"
 
 namespace freshet::stream {
 

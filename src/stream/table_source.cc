@@ -1,10 +1,10 @@
 // Reads a table's logs. What has left them comes first, from the lake or from the rowsets.
 
-#include <condition_variable>
 #include <ranges>
 
 #include "lake/lake.h"
 #include "stream/source.h"
+#include "table/bell.h"
 #include "table/log_rows.h"
 
 namespace freshet::stream {
@@ -14,12 +14,6 @@ namespace {
 constexpr int64_t kTurnRows = 16 << 10;
 constexpr size_t kTurnBytes = 4 << 20;
 constexpr size_t kLargeBatchRows = 256;
-
-struct Bell {
-  std::mutex mutex;
-  std::condition_variable_any rung;
-  bool pending = false;
-};
 
 class TableSource final : public Source {
  public:
@@ -38,13 +32,9 @@ class TableSource final : public Source {
     for (const auto& bucket : buckets_) {
       const Offset position = PositionOf(*bucket);
       if (position >= TRY(bucket->Bounds()).begin && position < EndOf(*bucket))
-        bucket->Watch(position, watcher_);
+        bucket->Watch(position, bell_.watcher());
     }
-    std::unique_lock lock(bell_->mutex);
-    bell_->rung.wait_for(lock, context_.stop, wait,
-                         [&] { return std::exchange(bell_->pending, false); });
-    lock.unlock();
-    watcher_ = NewWatcher();
+    bell_.Wait(wait, context_.stop);
     return ReadNextBucket();
   }
 
@@ -56,14 +46,6 @@ class TableSource final : public Source {
   }
 
  private:
-  [[nodiscard]] std::shared_ptr<Watcher> NewWatcher() const {
-    return std::make_shared<Watcher>([bell = bell_] {
-      const std::scoped_lock lock(bell->mutex);
-      bell->pending = true;
-      bell->rung.notify_one();
-    });
-  }
-
   [[nodiscard]] Offset PositionOf(const BucketReader& bucket) const {
     const auto found = positions().find(bucket.id().storage());
     return found == positions().end() ? Offset{} : found->second;
@@ -138,7 +120,7 @@ class TableSource final : public Source {
   Status ReadLake(const std::shared_ptr<BucketReader>& bucket) {
     const ScanResult found = TRY(context_.sql.lake().replay().Read(
         bucket, PositionOf(*bucket), {.max_bytes = kTurnBytes / 4, .at_least_one = true},
-        watcher_));
+        bell_.watcher()));
     for (const WholeBatch& batch : TRY(SplitBatches(found.built))) {
       if (!halted_) TRY(ReadBatch(*bucket, batch.header, batch.bytes));
     }
@@ -257,8 +239,7 @@ class TableSource final : public Source {
   size_t next_ = 0;
   std::optional<TableView> view_;  // Only while rowsets are being read.
   bool view_used_ = false;
-  const std::shared_ptr<Bell> bell_ = std::make_shared<Bell>();
-  std::shared_ptr<Watcher> watcher_ = NewWatcher();
+  Bell bell_;
 
   const Taker* take_ = nullptr;
   Chunk chunk_;

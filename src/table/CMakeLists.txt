@@ -22,6 +22,7 @@ freshet_module(table
     rowset_builder.cc
     rowset_source.cc
     rowset_store.cc
+    setbacks.cc
     snapshots.cc
     staging.cc
     table_view.cc

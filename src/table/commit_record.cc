@@ -81,10 +81,9 @@ Status CommitRecord::Apply(const std::function<Status()>& pause) {
     const Status applied = to.bucket->Apply(
         part.batch, {target.columns, target.merge, part.deletes}, {id, part.number, time});
     if (!applied) {
-      const Errc code = applied.error().code;
       if (Passes(applied.error())) return applied;
       // A drop counts as having come after the commit.
-      if (code != Errc::kTableMissing && code != Errc::kPartitionMissing) lose(applied.error());
+      if (!IsDrop(applied.error())) lose(applied.error());
     }
     held[to.id.storage()] = part.number;
     bytes += to.bucket->keyed() ? part.batch.size() : 0;

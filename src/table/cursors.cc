@@ -1,7 +1,6 @@
 #include "table/cursors.h"
 
-#include <random>
-
+#include "base/random.h"
 #include "format/kv_batch.h"
 
 namespace freshet {
@@ -14,9 +13,7 @@ constexpr auto kMaxIdleTime = std::chrono::minutes(10);
 
 Result<std::string> Cursors::Add(const BucketId& bucket, std::unique_ptr<RowCursor> rows,
                                  int64_t limit) {
-  std::random_device random;
-  std::string name =
-      fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+  std::string name = RandomHex();
   const std::scoped_lock lock(mutex_);
   int64_t bytes = 0;
   for (const auto& [other, cursor] : cursors_) bytes += cursor->rows->footprint();

@@ -92,4 +92,8 @@ Status FindExpiredMarkers(Bucket& markers, Timestamp now, const std::stop_token&
   return {};
 }
 
+Result<std::shared_ptr<const TableInfo>> TableOf(const Catalog& catalog, const BucketId& id) {
+  return IsInternal(id) ? DescribeInternal(id, {}) : catalog.GetTable(id.table);
+}
+
 }  // namespace freshet

@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <string>
 
+#include "catalog/catalog.h"
 #include "table/bucket_reader.h"
 #include "table/staging.h"
 
@@ -20,6 +21,8 @@ struct Marker {
 // A row of either internal bucket is one value of bytes. A marker's key is only in the index and
 // the annex.
 std::shared_ptr<const TableInfo> DescribeInternal(const BucketId& id, Millis log_ttl);
+// The table of any bucket, internal or not.
+Result<std::shared_ptr<const TableInfo>> TableOf(const Catalog& catalog, const BucketId& id);
 std::string MakeInternalRow(std::string_view value);
 Result<std::string_view> ReadInternalRow(std::string_view row);
 

@@ -1,7 +1,5 @@
 #include "table/node.h"
 
-#include <spdlog/spdlog.h>
-
 #include <filesystem>
 #include <ranges>
 
@@ -109,7 +107,7 @@ void Node::StartBackground() {
   });
   snapshot_thread_ =
       std::jthread([this](const std::stop_token& stop) { TakeSnapshotsUntil(stop); });
-  rowset_thread_ = std::jthread([this](const std::stop_token& stop) { BuildRowsetsUntil(stop); });
+  rowset_thread_ = std::jthread([this](const std::stop_token& stop) { TendUntil(stop); });
 }
 
 void Node::TakeSnapshotsUntil(const std::stop_token& stop) {
@@ -117,20 +115,21 @@ void Node::TakeSnapshotsUntil(const std::stop_token& stop) {
   for (Timestamp last; !stop.stop_requested();) {
     if (snapshots_wanted_.exchange(false) ||
         HasPassed(storage_.live.Get()->snapshot_interval, last, storage_.clock.Now())) {
-      Report("taking snapshots", snapshots_->Refresh(stop));
+      setbacks_.Report("taking snapshots", snapshots_->Refresh(stop));
       last = storage_.clock.Now();
     }
     Sleep(kTick, stop);
   }
 }
 
-void Node::BuildRowsetsUntil(const std::stop_token& stop) {
+// Rowsets, and the other work that may take long and can wait.
+void Node::TendUntil(const std::stop_token& stop) {
   LowerPriority();
   std::unique_ptr<MemoryCharge> borrowed;
   for (Timestamp last_sweep; !stop.stop_requested();) {
     EraseReplicas();
     const Result<bool> worked = rowset_builder_.Run(stop);
-    Report(kRowsetWork, worked.transform([](bool) {}));
+    setbacks_.Report(kRowsetWork, worked.transform([](bool) {}));
     if (!worked.value_or(true) && rowset_builder_.lag() == 0) {
       borrowed.reset();
     } else if (!borrowed) {
@@ -138,7 +137,7 @@ void Node::BuildRowsetsUntil(const std::stop_token& stop) {
     }
     if (!peers_ && HasPassed(storage_.settings.label_retention / kSweepsForLabel, last_sweep,
                              storage_.clock.Now())) {
-      Report("removing expired labels", transactions_.Sweep(stop));
+      setbacks_.Report("removing expired labels", transactions_.Sweep(stop));
       last_sweep = storage_.clock.Now();
     }
     timespec cpu{};
@@ -198,7 +197,7 @@ void Node::EraseReplicas() {
     return checkpointer_.Erase(replicas);
   };
   const Status erased = erase();
-  Report("erasing replicas", erased);
+  setbacks_.Report("erasing replicas", erased);
   if (!erased) return;
   lock.lock();
   for (const std::shared_ptr<Bucket>& replica : replicas) to_erase_.erase(replica->id().storage());
@@ -206,7 +205,11 @@ void Node::EraseReplicas() {
 
 void Node::RollPartitions(const TablePath& path) {
   const auto table = catalog().GetTable(path);
-  if (!table || !(*table)->options.auto_partition.enabled) return;
+  const std::string work = fmt::format("updating the partitions of {}", path);
+  if (!table || !(*table)->options.auto_partition.enabled) {
+    setbacks_.Report(work, {});
+    return;
+  }
   const auto needed = [&](PartitionId partition) {
     const Result<std::vector<std::shared_ptr<BucketReader>>> buckets =
         BucketsOfPartition(*this, partition);
@@ -216,8 +219,7 @@ void Node::RollPartitions(const TablePath& path) {
              Unread(bucket->id()) < end;
     });
   };
-  Report(fmt::format("updating the partitions of {}", path),
-         catalog().RollPartitions(**table, needed));
+  setbacks_.Report(work, catalog().RollPartitions(**table, needed), (*table)->id);
   NoteDrop();
 }
 
@@ -254,7 +256,7 @@ void Node::Expire() {
       needed = std::min(needed, snapshots_->Needed(bucket->id().storage(), leased));
     bucket->Expire(now, needed);
   }
-  Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
+  setbacks_.Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
 }
 
 bool Node::RowsNeedCheckpoint() const { return HasUnstored(storage_.rows, 50); }
@@ -298,11 +300,6 @@ std::unique_ptr<MemoryCharge> Node::Borrow(uint64_t bytes) {
   return charge;
 }
 
-std::map<std::string, Node::Setback> Node::Setbacks() {
-  const std::scoped_lock lock(reporting_);
-  return setbacks_;
-}
-
 Status Node::CheckHealth() {
   TRY(storage_.gate.Admit(0));
   const std::vector<Error> damage = Damage();
@@ -337,9 +334,9 @@ void Node::Maintain() {
   if (drops_pending_.exchange(false)) {
     const Status removed = checkpointer_.RemoveDropped();
     if (!removed) drops_pending_ = true;
-    Report("removing dropped tables", removed);
+    setbacks_.Report("removing dropped tables", removed);
   }
-  if (!peers_) Report("finishing transactions", transactions_.Finish());
+  if (!peers_) setbacks_.Report("finishing transactions", transactions_.Finish());
   if (HasPassed(settings.retention_check_interval, last_expiry_, now)) {
     Expire();
     last_expiry_ = now;
@@ -358,18 +355,7 @@ void Node::Maintain() {
   const Status stored = checkpointer_.Run();
   checkpoint_wanted_ = checkpoints_failing_ = !stored;
   last_checkpoint_ = storage_.clock.Now();
-  Report("the checkpoint", stored);
-}
-
-void Node::Report(const std::string& work, const Status& status) {
-  const std::scoped_lock lock(reporting_);
-  if (status) {
-    setbacks_.erase(work);
-    return;
-  }
-  const Setback setback{status.error().message, storage_.clock.Now()};
-  if (std::exchange(setbacks_[work], setback).error == setback.error) return;
-  spdlog::warn("{} failed and will be tried again: {}", work, status.error().message);
+  setbacks_.Report("the checkpoint", stored);
 }
 
 }  // namespace freshet

@@ -16,6 +16,7 @@
 #include "table/local_transactions.h"
 #include "table/peers.h"
 #include "table/rowset_builder.h"
+#include "table/setbacks.h"
 #include "table/snapshots.h"
 
 namespace freshet {
@@ -26,12 +27,6 @@ namespace freshet {
 // Maintain(), EraseReplicas(), snapshots().Refresh() and rowset_builder().Run() itself.
 class Node {
  public:
-  // Background work that has failed, and not succeeded since.
-  struct Setback {
-    std::string error;
-    Timestamp time;
-  };
-
   enum class Borrowers : uint8_t { kLoads, kStreams, kPipelines };
 
   // The key in the meta store by which a data folder belongs to a cluster.
@@ -86,6 +81,7 @@ class Node {
   LocalTransactions& local_transactions() { return transactions_; }
   RowsetStore& rowsets() { return rowsets_; }
   RowsetBuilder& rowset_builder() { return rowset_builder_; }
+  Setbacks& setbacks() { return setbacks_; }
   Storage& storage() { return storage_; }
   [[nodiscard]] const Storage& storage() const { return storage_; }
 
@@ -113,10 +109,6 @@ class Node {
   std::shared_ptr<MemoryCharge> Borrow(Borrowers who, uint64_t bytes);
   // Fails unless the disk has room for that many bytes of a file that is no part of the node.
   Status Admit(uint64_t bytes) { return storage_.gate.Admit(bytes); }
-  // Notes how background work has gone.
-  void Report(const std::string& work, const Status& status);
-  // By the name of the work.
-  std::map<std::string, Setback> Setbacks();
   // Fails with the reason if writes are refused or a bucket is damaged.
   Status CheckHealth();
   // Why each bucket that the start has taken offline still is.
@@ -134,6 +126,7 @@ class Node {
  private:
   Node(const Settings& settings, Disk& disk, const Clock& clock)
       : storage_(settings, disk, clock),
+        setbacks_(storage_),
         buckets_(storage_),
         committer_(storage_),
         checkpointer_(storage_, buckets_, committer_),
@@ -147,10 +140,11 @@ class Node {
   void Wake();
   void Expire();
   Offset Unread(const BucketId& bucket);
-  void BuildRowsetsUntil(const std::stop_token& stop);
+  void TendUntil(const std::stop_token& stop);
   void TakeSnapshotsUntil(const std::stop_token& stop);
 
   Storage storage_;
+  Setbacks setbacks_;
   BucketMap buckets_;
   Committer committer_;
   Checkpointer checkpointer_;
@@ -190,9 +184,6 @@ class Node {
   Timestamp last_expiry_;
   Timestamp last_closing_;
   Timestamp last_rolling_;
-
-  std::mutex reporting_;
-  std::map<std::string, Setback> setbacks_;
 
   std::mutex waking_;
   std::condition_variable_any wake_;

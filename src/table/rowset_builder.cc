@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/background.h"
 #include "rowset/merge.h"
 #include "table/rowset_source.h"
 
@@ -109,7 +110,7 @@ Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, const std::stop
   const std::scoped_lock lock(working_);
   TRY(Expire(bucket));
   while (store_.Of(bucket.id().storage())->span().end < goal && TRY(Build(bucket, true))) {
-    if (stop.stop_requested()) return Fail(Errc::kCancelled, "the compaction was cancelled");
+    TRY(CheckNotStopped(stop, "compaction"));
   }
   while (TRY(Merge(bucket, wanted, stop)) || TRY(Accompany(bucket))) {
   }
@@ -139,9 +140,9 @@ Status RowsetBuilder::Forget(StorageId bucket) {
   return Replace(bucket, {});
 }
 
-Result<bool> RowsetBuilder::Expire(Bucket& bucket) {
+Status RowsetBuilder::Expire(Bucket& bucket) {
   const auto graph = store_.Of(bucket.id().storage());
-  if (graph->all().empty()) return false;
+  if (graph->all().empty()) return {};
   const auto table = bucket.table()->info;
   const Offset first =
       FirstKept(bucket, *graph, TRY(WholeBounds(storage_.settings, bucket, *graph)).begin);
@@ -156,7 +157,7 @@ Result<bool> RowsetBuilder::Expire(Bucket& bucket) {
       past.push_back(*rowset);
   }
   if (!past.empty()) TRY(store_.Change(bucket.id().storage(), {}, past));
-  return !past.empty();
+  return {};
 }
 
 Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {

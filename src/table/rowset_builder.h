@@ -49,8 +49,8 @@ class RowsetBuilder {
   [[nodiscard]] int64_t lag() const { return lag_; }
 
  private:
-  // Each of these needs `working_`, and returns whether it had anything to do.
-  Result<bool> Expire(Bucket& bucket);
+  // Each of these needs `working_`. The bools say whether it had anything to do.
+  Status Expire(Bucket& bucket);
   Result<bool> Build(Bucket& bucket, bool at_once);
   Result<bool> Merge(Bucket& bucket, Compaction wanted, const std::stop_token& stop);
   Result<bool> Accompany(Bucket& bucket);

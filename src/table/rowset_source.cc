@@ -19,10 +19,8 @@ constexpr size_t kMaxLogBytes = 64 << 20;
 
 std::vector<size_t> SortKeyOf(const TableInfo& table) {
   std::vector<size_t> key;
-  for (const std::string& name : table.descriptor.schema.primary_key) {
-    if (!std::ranges::contains(table.descriptor.partition_key, name))
-      key.push_back(RowShape::kFirstColumn + *table.descriptor.schema.Find(name));
-  }
+  for (const std::string& name : StoredKeyNames(table.descriptor))
+    key.push_back(RowShape::kFirstColumn + *table.descriptor.schema.Find(name));
   return key;
 }
 

@@ -2,9 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include <random>
 #include <ranges>
 #include <set>
+#include "base/random.h"
 
 namespace freshet {
 namespace {
@@ -12,11 +12,6 @@ namespace {
 constexpr std::string_view kRowsetPrefix = "rowset/";
 
 std::string Key(const Rowset& rowset) { return fmt::format("{}{}", kRowsetPrefix, rowset.meta.id); }
-
-std::string NewId() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
-}
 
 std::string RowsetRoot(const std::string& data_dir) { return data_dir + "/rowsets"; }
 
@@ -72,7 +67,7 @@ std::shared_ptr<const VersionGraph> RowsetStore::Of(StorageId bucket) const {
 
 Result<Rowset> RowsetStore::New(StorageId bucket) {
   Rowset rowset = Attach(storage_.disk, root_,
-                         {.id = NewId(),
+                         {.id = RandomHex(),
                           .bucket = bucket,
                           .format = std::string(ParquetFormat().name()),
                           .created = storage_.clock.Now()});

@@ -178,10 +178,12 @@ Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
   Disk& disk = storage_.disk;
   TRY(disk.CreateDirectories(folder));
   TRY(WriteSnapshot(*storage_.keys, disk, *rows, folder, stop));
-  // Its own name, that of this server's part, and that of the folder that holds the part.
+  // Its own name, and that of this server's part.
   std::filesystem::path named = folder;
-  for (int level = 0; level < 4; ++level, named = named.parent_path())
+  for (int level = 0; level < 3; ++level, named = named.parent_path())
     TRY(disk.SyncDirectory(named));
+  // That of the folder that holds the part, unless it is in one that this user may not open.
+  std::ignore = disk.SyncDirectory(named);
 
   std::string record = NewValue(kSnapshotVersion);
   Put<int64_t>(record, id.owner);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "table/node.h"
+#include "testing/manual_clock.h"
 #include "testing/sim_disk.h"
 #include "testing/sim_env.h"
 

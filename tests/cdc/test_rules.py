@@ -103,14 +103,15 @@ FUNCTIONS = [
 ]
 
 
-def test_flink_cdcs_functions(pg):
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00"])
+def test_flink_cdcs_functions(pg, zone):
     pg.sql(
         "CREATE TABLE t (n INT, s TEXT, at TIMESTAMP)",
         "INSERT INTO t VALUES (7, 'foobar', '2024-02-29 23:30')",
     )
     projection = ", ".join(f"{sql} AS c{i}" for i, (sql, _) in enumerate(FUNCTIONS))
     rule = {"projection": projection.replace(" at", " `at`").replace("(at", "(`at`")}
-    pg.run_batch(transform=[rule], **{"local-time-zone": "Asia/Tokyo"})
+    pg.run_batch(transform=[rule], **{"local-time-zone": zone})
     assert pg.rows("FROM t") == [tuple(value for _, value in FUNCTIONS)]
 
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import json
-import subprocess
 
+from tests.commands import freshet
 from tests.proxy import Proxy
 from tests.waiting import eventually
 from tests.wire import Wire
-from tools.server import BINARY, Server, free_ports
+from tools.server import Server, free_ports
 from tools.warehouse import SqlError, Warehouse
 
 THREE = {"table.replication.factor": "3"}
@@ -139,7 +139,4 @@ class Cluster:
             return wire.create(name, properties=properties, **options)
 
     def command(self, *arguments, status=0):
-        command = [BINARY, "cluster", "--server", self.any.http, *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-        assert done.returncode == status, done.stderr
-        return done.stderr if status else done.stdout
+        return freshet("cluster", "--server", self.any.http, *arguments, status=status)

@@ -9,7 +9,8 @@ import pytest
 from tests.batches import kv_batch, log_batch, stored, varint
 from tests.client import Client, event
 from tests.cluster.nodes import BRISK, THREE, Cluster
-from tests.cluster.test_replication import append, at_leader, ids, refused
+from tests.cluster.test_replication import append, at_leader, ids
+from tests.refusals import wire_error
 from tests.stream.topics import Query
 from tests.test_docs import blocks, run_script
 from tests.waiting import eventually
@@ -225,7 +226,7 @@ def test_tls_hides_the_rows_between_nodes(tmp_path, certificate, encrypted):
 def test_a_single_node_says_that_it_is_no_cluster(shared):
     with pytest.raises(SqlError, match=r"^400.*this is a single node"):
         Warehouse(shared.http).call("GET", "/v1/cluster")
-    with Wire(shared.address) as wire, refused(2, "single node"):
+    with Wire(shared.address) as wire, wire_error(2, "single node"):
         wire.call("add_tag", servers=[0], tag=1)
 
 

@@ -1,13 +1,11 @@
-import contextlib
 import shutil
 import signal
 from collections import Counter
 
-import pytest
-
 from tests.batches import kv_batch, log_batch, read_all, read_log, stored, varint
 from tests.client import event
 from tests.cluster.nodes import THREE
+from tests.refusals import wire_error
 from tests.waiting import eventually
 from tests.wire import RETRIED, Wire, WireError, request, write_fields
 
@@ -48,13 +46,6 @@ def followers(cluster):
     return [node for node in cluster.nodes if node is not leader]
 
 
-@contextlib.contextmanager
-def refused(code, text=""):
-    with pytest.raises(WireError, match=text or None) as caught:
-        yield
-    assert caught.value.code == code
-
-
 def test_buckets_spread_over_nodes_and_racks(empty):
     for rack in "aabb":
         empty.grow(1, {"tablet-server.rack": rack, "default.replication.factor": 2})
@@ -68,7 +59,7 @@ def test_buckets_spread_over_nodes_and_racks(empty):
         assert sorted((f"{each.host}:{each.port}", each.rack) for each in servers) == sorted(
             (node.address, node.settings["tablet-server.rack"]) for node in empty.nodes
         )
-        with refused(17, "5 replicas need as many servers, but there are 4"):
+        with wire_error(17, "5 replicas need as many servers, but there are 4"):
             wire.create(properties={"table.replication.factor": "5"})
 
 
@@ -83,7 +74,7 @@ def test_a_write_waits_for_the_followers_unless_the_leaders_word_is_enough(clust
         eventually(lambda: wire.offset(table) == 2)
     for node in followers(cluster):
         assert len(list(read_log(node.stored_log(table)))) == 2
-        with Wire(node.address) as wire, refused(NOT_LEADER):
+        with Wire(node.address) as wire, wire_error(NOT_LEADER):
             wire.fetch(table, 0)
 
 
@@ -95,7 +86,7 @@ def test_writes_need_the_minimum_of_replicas_in_sync(empty):
     append(cluster, table, 1)
     second.stop()
     with Wire(leader.address) as wire:
-        with refused(TOO_FEW_REPLICAS, "1 in-sync"):
+        with wire_error(TOO_FEW_REPLICAS, "1 in-sync"):
             wire.produce(table, log_batch([event(2)]))
         wire.produce(table, log_batch([event(3)]), acks=1)
     first.start()
@@ -150,9 +141,9 @@ def test_a_leader_that_wakes_deposed_serves_nothing(cluster):
         finally:
             cluster.nodes.insert(old.id, old)
             old.process.send_signal(signal.SIGCONT)
-        with refused(NOT_LEADER):
+        with wire_error(NOT_LEADER):
             wire.lookup(table, [varint(1)])
-        with refused(NOT_LEADER):
+        with wire_error(NOT_LEADER):
             wire.put(table, kv_batch([event(1, "late")]), acks=1)
     others[0].stop()
     assert at_leader(cluster, lambda at: at.lookup(table, [varint(1)])) == [stored(event(1, "new"))]

@@ -59,7 +59,7 @@ def test_rows_from_before_tiering_and_from_while_it_was_off(tmp_path, readers, l
             model.check_sql()
 
 
-def test_a_hash_that_does_not_suit_is_named_with_its_remedy(db, read):
+def test_a_hash_that_does_not_suit_is_named_with_its_remedy(db):
     db.sql("CREATE TABLE old (id INT PRIMARY KEY) WITH ('bucket.num' = '4')")
     db.sql("INSERT INTO old VALUES (1)")
     with sql_error("Fluss's hash", "paimon", "INSERT INTO"):

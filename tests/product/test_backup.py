@@ -302,7 +302,7 @@ def test_check_changes_nothing_and_reads_the_journal_of_a_killed_server(server):
     assert files_of(server.data) == before
 
 
-def test_check_names_each_file_that_is_damaged_cut_or_missing(server, tmp_path):
+def test_check_names_each_file_that_is_damaged_cut_or_missing(server):
     server.stop()
     patterns = ["log/[12]/0/*.log", "log/2/0/*.annex", "rowsets/*/*.parquet", "keys/*.sst"]
     victims = [path for pattern in patterns for path in server.data.glob(pattern)]

@@ -51,6 +51,20 @@ def test_status_says_what_is_unhealthy_and_why(tmp_path):
         assert server.metric("freshet_damaged_buckets") == 1
 
 
+@pytest.mark.parametrize(
+    "remedy", ["DROP TABLE t", "ALTER TABLE t SET ('table.auto-partition.enabled' = 'false')"]
+)
+def test_a_failure_of_work_for_a_table_ends_with_that_work(tmp_path, remedy):
+    settings = {"max.partition.num": 2, "auto-partition.check.interval": "100ms"}
+    with Server(tmp_path, settings) as server:
+        db = Warehouse(server.http)
+        db.sql("""CREATE TABLE t (day STRING, n INT) PARTITIONED BY (day) WITH (
+            'table.auto-partition.enabled' = 'true', 'table.auto-partition.num-precreate' = '3')""")
+        eventually(lambda: server.metric("freshet_background_failures") == 1)
+        db.sql(remedy)
+        eventually(lambda: server.metric("freshet_background_failures") == 0)
+
+
 @pytest.mark.release_only
 def test_prometheus_scrapes_it_and_fires_just_the_alerts_that_apply(tmp_path):
     def raised():

@@ -191,7 +191,7 @@ def soak(folder, seconds):
         for each in running:
             each.result()
         verify(ways, mirrors, events)
-        ways.back_up()
+        freshet("backup", folder / "backups", "--server", server.http)
     assert kills >= 2
     assert "Nothing is damaged" in freshet("check", server.data)
     assert "Nothing is damaged" in freshet("restore", folder / "backups", folder / "restored")

@@ -110,12 +110,4 @@ Result<Route> ParseRoute(std::string_view patterns, std::string sink, std::strin
   };
 }
 
-std::vector<std::string> SplitList(std::string_view list, std::string_view separator) {
-  std::vector<std::string> items;
-  for (const auto item : std::views::split(list, separator))
-    items.push_back(boost::trim_copy(std::string(item.begin(), item.end())));
-  std::erase(items, "");
-  return items;
-}
-
 }  // namespace freshet::cdc

@@ -24,7 +24,4 @@ using Route =
 // `sink` may have $1 and so on, or else `symbol` for the table's own name.
 Result<Route> ParseRoute(std::string_view patterns, std::string sink, std::string symbol);
 
-// Without blanks around the items, and without empty ones.
-std::vector<std::string> SplitList(std::string_view list, std::string_view separator = ",");
-
 }  // namespace freshet::cdc

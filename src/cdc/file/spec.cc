@@ -70,8 +70,11 @@ Status ReadSource(Spec& spec) {
       (slot.empty() || slot.size() > 63 ||
        slot.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos))
     return source.Refuse("slot.name", "it needs 1 to 63 lower-case letters, digits and '_'");
-  for (const std::string& id : SplitList(source.Text("server-id"), "-"))
-    TRY(source.At("server-id", ParseInteger(id, 1, UINT32_MAX)));
+  for (const std::string& text : SplitList(source.Text("server-id"), "-")) {
+    const auto id =
+        static_cast<uint32_t>(TRY(source.At("server-id", ParseInteger(text, 1, UINT32_MAX))));
+    spec.server_id = spec.server_id.value_or(id);
+  }
   if (spec.startup == "timestamp" && !source.Has("scan.startup.timestamp-millis"))
     return source.Refuse("scan.startup.mode", "it needs scan.startup.timestamp-millis");
   if (spec.startup == "specific_offset" && !source.Has("scan.startup.specific-offset.gtid-set") &&
@@ -136,8 +139,9 @@ Status ReadPipeline(const Options& pipeline, Spec& spec) {
   spec.name = boost::trim_copy(pipeline.Text("name"));
   spec.parallelism = pipeline.Number("parallelism", 1);
   spec.first_route_only = pipeline.Text("route-mode") == "first_match";
-  spec.zone = pipeline.Text("local-time-zone", "UTC");
-  TRY(pipeline.At("local-time-zone", TextRules().SetZone(spec.zone)));
+  TextRules rules;
+  TRY(pipeline.At("local-time-zone", rules.SetZone(pipeline.Text("local-time-zone", "UTC"))));
+  spec.zone = rules.zone_name;
   spec.behavior = static_cast<Behavior>(
       *ParseChoice(pipeline.Text("schema.change.behavior", "lenient"),
                    {"exception", "evolve", "try_evolve", "lenient", "ignore"}));

@@ -33,8 +33,9 @@ struct Spec {
 
   Options source;
   Options sink;
-  std::string name;      // Empty if the file gives none.
-  std::string database;  // PostgreSQL's.
+  std::string name;                   // Empty if the file gives none.
+  std::string database;               // PostgreSQL's.
+  std::optional<uint32_t> server_id;  // As MySQL's replica: the first of the range.
   std::string startup;
   std::string zone;
   size_t parallelism = 1;

@@ -53,6 +53,17 @@ TEST(SpecTest, AFileMayBeSavedInAnyUsualWay) {
   }
 }
 
+TEST(SpecTest, TheServerIdIsTheFirstOfItsRangeIfThereIsOne) {
+  const auto id = [](std::string_view given) {
+    return Must(Parse(boost::replace_first_copy(std::string(kStart), "  hostname",
+                                                fmt::format("  server-id: {}\n  hostname", given))))
+        .server_id;
+  };
+  EXPECT_EQ(id("5400-5404"), 5400);
+  EXPECT_EQ(id("''"), std::nullopt);
+  EXPECT_EQ(id("'-'"), std::nullopt);
+}
+
 TEST(SpecTest, FaultsHaveTheirLineAndNoValue) {
   EXPECT_THAT(ErrorOf("pipline: {}"),
               HasSubstr("line 9: unknown key \"pipline\"; did you mean 'pipeline'?"));

@@ -15,14 +15,11 @@ Result<std::vector<size_t>> ColumnsOf(const Spec& spec, const Destination& to) {
                 to.name);
   std::vector<size_t> columns;
   for (const std::string& name : spec.strategy_columns) {
-    auto found = std::ranges::find(to.columns, name, &Field::name);
-    if (found == to.columns.end())
-      found = std::ranges::find_if(
-          to.columns, [&](const Field& column) { return boost::iequals(column.name, name); });
-    if (found == to.columns.end())
+    const std::optional<size_t> found = FindField(to.columns, name);
+    if (!found)
       return Fail(Errc::kInvalidConfig, "partitioning.columns: table {} has no column {:?}",
                   to.name, name);
-    columns.push_back(found - to.columns.begin());
+    columns.push_back(*found);
   }
   return columns;
 }

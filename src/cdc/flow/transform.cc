@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string.hpp>
 
+#include "base/units.h"
 #include "cdc/flow/dialect.h"
 
 namespace freshet::cdc {
@@ -107,11 +108,10 @@ Status Transform::ChooseKeys(const Options& rule) {
   for (const auto& [key, names] :
        {std::pair("primary-keys", &layout_.key), {"partition-keys", &layout_.partition}}) {
     for (const std::string& given : SplitList(boost::erase_all_copy(rule.Text(key), "`"))) {
-      const auto loose = std::ranges::find_if(
-          layout_.columns, [&](const Field& column) { return boost::iequals(column.name, given); });
-      if (loose == layout_.columns.end() || loose->type.nested())
+      const std::optional<size_t> found = FindField(layout_.columns, given);
+      if (!found || layout_.columns[*found].type.nested())
         return rule.Refuse(key, fmt::format("the projection has no plain column {:.100?}", given));
-      names->push_back(layout_.Find(given) ? given : loose->name);
+      names->push_back(layout_.columns[*found].name);
     }
   }
   if (!layout_.key.empty()) return {};

@@ -1,3 +1,4 @@
+#include "base/units.h"
 #include "cdc/mysql/parts.h"
 #include "sql/lexer.h"
 

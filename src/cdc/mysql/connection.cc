@@ -52,10 +52,6 @@ std::string TlsModeOf(const Options& source) {
 
 }  // namespace
 
-std::string Backquoted(std::string_view name) {
-  return '`' + boost::replace_all_copy(std::string(name), "`", "``") + '`';
-}
-
 Result<std::unique_ptr<Connection>> Connection::Open(const Spec& spec,
                                                      const std::stop_token& stop) {
   [[maybe_unused]] static const int kReady = mysql_library_init(0, nullptr, nullptr);

@@ -2,6 +2,7 @@
 
 #include "cdc/socket_stopper.h"
 #include "cdc/source.h"
+#include "sql/lexer.h"
 
 struct st_mysql;
 
@@ -39,7 +40,6 @@ class Connection {
   std::optional<SocketStopper> stopper_;
 };
 
-std::string Backquoted(std::string_view name);
 inline std::string QuotedName(const TableName& name) {
   return Backquoted(name.schema) + "." + Backquoted(name.table);
 }

@@ -15,9 +15,8 @@ constexpr size_t kAheadBytes = 1 << 20;
 constexpr std::chrono::seconds kLongestSilence{60};
 
 // Those that a server gives its own replicas are seldom above a billion.
-uint32_t ServerIdOf(const Options& source) {
-  if (source.Has("server-id")) return std::stoul(source.Text("server-id"));
-  return std::random_device()() | 1U << 31;
+uint32_t ServerIdOf(const Spec& spec) {
+  return spec.server_id.value_or(std::random_device()() | 1U << 31);
 }
 
 std::unexpected<Error> Damaged() {
@@ -60,7 +59,7 @@ Result<std::unique_ptr<Events>> Events::Open(const Spec& spec, const std::stop_t
   std::string payload;
   if (!request.file.empty()) Put<uint32_t>(payload, kFirstEvent);
   Put<uint16_t>(payload, request.to_end ? 1 : 0);
-  Put<uint32_t>(payload, ServerIdOf(spec.source));
+  Put<uint32_t>(payload, ServerIdOf(spec));
   payload += request.file;
   if (request.file.empty()) {
     const std::string gtids = request.after.Encode();

@@ -9,6 +9,7 @@
 #include "format/decimal.h"
 #include "format/row.h"
 #include "format/slots.h"
+#include "sql/lexer.h"
 
 namespace freshet::cdc::mysql {
 namespace {

@@ -1,5 +1,6 @@
 #include "cdc/postgres/catalog.h"
 
+#include "base/units.h"
 #include "cdc/postgres/parts.h"
 #include "cdc/postgres/values.h"
 #include "sql/lexer.h"

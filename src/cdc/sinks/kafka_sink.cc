@@ -90,11 +90,7 @@ class Kafka final : public Sink {
     Writer& first = writers_.front();
     const std::scoped_lock lock(first.mutex);
     if (first.topics.contains(to->topic)) return to;
-    KafkaClient& client = first.producer->client();
-    Status there = FindTopic(client, to->topic).transform([](TopicShape) {});
-    if (!there && there.error().code == Errc::kTableMissing)
-      there = CreateTopic(client, to->topic, {}, {});
-    if (!there && there.error().code != Errc::kTableExists) return std::unexpected(there.error());
+    TRY(EnsureTopic(first.producer->client(), to->topic));
     first.topics.emplace(to->topic, TRY(first.producer->To(to->topic)));
     return to;
   }
@@ -119,10 +115,6 @@ class Kafka final : public Sink {
       for (Writer& writer : sink_.writers_) {
         const std::scoped_lock lock(writer.mutex);
         TRY(writer.producer->Commit());
-        // Another reader may have found the failure, and with it this one's records.
-        if (const auto lost = writer.producer->client().undelivered;
-            lost != RD_KAFKA_RESP_ERR_NO_ERROR)
-          return writer.producer->client().Failure("deliver a record", lost);
       }
       return {};
     }

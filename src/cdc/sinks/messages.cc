@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "sql/json_text.h"
+#include "sql/lexer.h"
 #include "sql/text/value_texts.h"
 
 namespace freshet::cdc {
@@ -16,7 +17,7 @@ std::string Quoted(std::string_view text) {
 
 std::string CsvField(const std::string& text) {
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  return '"' + boost::replace_all_copy(text, "\"", "\"\"") + '"';
+  return QuoteName(text);
 }
 
 // The members of a Kafka Connect schema for the values as they are written, whose times are text.

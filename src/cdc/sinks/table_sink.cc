@@ -8,7 +8,7 @@ namespace freshet::cdc {
 namespace {
 
 TablePath PathOf(const TableName& name) {
-  return {name.schema.empty() ? "fluss" : name.schema, name.table};
+  return {name.schema.empty() ? kDefaultDatabase : name.schema, name.table};
 }
 
 Layout LayoutOf(const TableDescriptor& table) {

@@ -8,7 +8,11 @@ namespace {
 
 // Text stays on its line, and sends the terminal no commands.
 std::string Printable(const std::string& text) {
-  const bool plain = std::ranges::none_of(text, [](uint8_t byte) { return byte < ' '; });
+  const auto is_control = [](uint8_t before, uint8_t byte) {
+    return byte < ' ' || byte == 0x7F || (before == 0xC2 && byte < 0xA0);
+  };
+  const std::string padded = ' ' + text;
+  const bool plain = std::ranges::adjacent_find(padded, is_control) == padded.end();
   return plain ? text : fmt::format("{:?}", text);
 }
 

@@ -76,11 +76,13 @@ void Scrubber::Run(const std::stop_token& stop) {
         fmt::format("checking bucket {} of table {}", id.bucket, bucket->table()->info->path);
     if (damaged && HasSoundReplica(*bucket)) {
       spdlog::error("{} has found damage, so it is copied anew: {}", work, sound.error().message);
-      node.Report(work, {});
+      node.setbacks().Report(work, {});
       bucket->Condemn({Errc::kDamaged, sound.error().message});
       continue;
     }
-    node.Report(work, damaged ? sound : Status());
+    node.setbacks().Report(
+        work, damaged ? sound : Status(),
+        IsInternal(bucket->id()) ? std::nullopt : std::optional(bucket->id().table));
     bucket->suspect = damaged;
     if (damaged) Sleep(kScrubPause, stop);
   }

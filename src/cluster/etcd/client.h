@@ -14,6 +14,7 @@ namespace freshet::cluster {
 //
 // A call goes to one endpoint, and its failure has later ones go to the next. It is kBusy if it may
 // pass, and then a change may have been made or not.
+// It is abstract only to keep gRPC's headers out of the folder.
 class Etcd {
  public:
   struct Entry {

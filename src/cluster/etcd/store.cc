@@ -1,7 +1,7 @@
 #include "cluster/etcd/store.h"
 
-#include <random>
 #include <ranges>
+#include "base/random.h"
 
 namespace freshet::cluster {
 namespace {
@@ -42,8 +42,7 @@ Result<EtcdStore::Outcome> EtcdStore::Attempt(const std::function<Status(Changes
   const int64_t seen = mirror_.Find(kLastCommitKey).modified;
   Changes changes;
   const Status planned = plan(changes);
-  std::random_device random;
-  const std::string mark = fmt::format("{:08x}{:08x}", random(), random());
+  const std::string mark = RandomHex(16);
   std::map<std::string, std::optional<std::string>> distinct{{kLastCommitKey, mark}};
   for (auto& [key, value] : changes) distinct[std::string(kPrefix) + key] = std::move(value);
   Etcd::Transaction transaction{{{.key = kLastCommitKey, .revision = seen}}};

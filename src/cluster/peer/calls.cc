@@ -23,10 +23,6 @@ bool IsFailover(const Error& error) {
                                error.code);
 }
 
-bool IsDrop(const Error& error) {
-  return error.code == Errc::kTableMissing || error.code == Errc::kPartitionMissing;
-}
-
 // It must be the same on every node. A checksum alone would keep the servers in a few orders.
 uint64_t Affinity(std::string_view job, ServerId server) {
   uint64_t bits = uint64_t{Crc32c(job)} << 32 | static_cast<uint32_t>(server);
@@ -157,7 +153,7 @@ Result<std::string> Calls::Answer(const std::string& name, std::string_view requ
 Result<std::string> Calls::Ask(int32_t server, std::string_view service, std::string_view request,
                                const std::stop_token& stop) {
   return Talk(*this, server).AskBytes(service, std::string(request), [&]() -> Status {
-    if (stop.stop_requested()) return Fail(Errc::kCancelled, "the request was cancelled");
+    TRY(CheckNotStopped(stop, "request"));
     return {};
   });
 }
@@ -201,8 +197,7 @@ Result<ServerId> Calls::LeaderOf(const BucketId& bucket) const {
   const auto layout = context.layout.Get();
   const Placement* placement = layout->FindPlacement(bucket.storage());
   if (placement && layout->LeaderOf(*placement) != kNobody) return placement->leader;
-  const auto table = IsInternal(bucket) ? DescribeInternal(bucket, {})
-                                        : TRY(context.node.catalog().GetTable(bucket.table));
+  const auto table = TRY(TableOf(context.node.catalog(), bucket));
   return Fail(Errc::kNotLeader, "bucket {} of table {} has no leader", bucket.index, table->path);
 }
 

@@ -94,7 +94,8 @@ Result<std::unique_ptr<Channel>> Channel::Connect(ServerId to, const Address& ad
   }
   std::unique_ptr<Channel> channel(
       new Channel(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), stop));
-  if (connect(channel->socket_, found->ai_addr, found->ai_addrlen) != 0) return Broken(-1);
+  if (channel->socket_ < 0 || connect(channel->socket_, found->ai_addr, found->ai_addrlen) != 0)
+    return Broken(-1);
   std::string request;
   RequestHeader{RequestHeader::kSize, ApiKey::kPeer}.Write(request);
   TRY(channel->Write(request, false));

@@ -22,7 +22,8 @@ class Reign : public std::enable_shared_from_this<Reign> {
   };
   using Links = std::function<Link&(ServerId)>;
 
-  // The bucket follows again once it is gone. `wake` asks for a call of Tend(), and must not block.
+  // The bucket refers to it until End(), and then follows again. `wake` asks for a call of Tend(),
+  // and must not block.
   static std::shared_ptr<Reign> Begin(const Context& context, std::shared_ptr<Bucket> bucket,
                                       int32_t epoch, std::shared_ptr<const Lease> lease,
                                       std::function<void()> wake);

@@ -108,9 +108,7 @@ class RemoteBucket final : public BucketReader {
 Result<std::shared_ptr<BucketReader>> NewRemoteBucket(Calls& calls, ServerId server,
                                                       const BucketId& id, OffsetRange bounds) {
   return std::make_shared<RemoteBucket>(calls, server, id, bounds,
-                                        IsInternal(id)
-                                            ? DescribeInternal(id, {})
-                                            : TRY(calls.context.node.catalog().GetTable(id.table)));
+                                        TRY(TableOf(calls.context.node.catalog(), id)));
 }
 
 }  // namespace freshet::cluster

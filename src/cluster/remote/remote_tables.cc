@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/background.h"
 #include "cluster/remote/messages.h"
 #include "cluster/remote/remote_bucket.h"
 #include "table/table_view.h"
@@ -95,7 +96,7 @@ Status RemoteTables::Compact(const BucketId& bucket, Compaction wanted,
   pb::BucketRequest request = RequestFor(bucket);
   request.set_compaction(std::to_underlying(wanted));
   const auto go_on = [&]() -> Status {
-    if (stop.stop_requested()) return Fail(Errc::kCancelled, "the compaction was cancelled");
+    TRY(CheckNotStopped(stop, "compaction"));
     return {};
   };
   TRY(calls_.AskLeader<pb::Nothing>(bucket, "compact", request, {.go_on = go_on}));

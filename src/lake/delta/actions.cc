@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "base/random.h"
 #include "format/partition_name.h"
 #include "lake/store/http.h"
 

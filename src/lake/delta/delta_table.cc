@@ -1,5 +1,6 @@
 #include <ranges>
 
+#include "base/random.h"
 #include "lake/delta/actions.h"
 #include "lake/delta/checkpoint.h"
 #include "lake/hive/metastore.h"

@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include "base/listener_settings.h"
+#include "base/units.h"
 #include "lake/store/store.h"
 
 namespace freshet {
@@ -134,8 +135,7 @@ Result<ThriftClient> ThriftClient::Connect(const std::string& uris) {
   static std::once_flag quiet;
   std::call_once(quiet, [] { apache::thrift::GlobalOutput.setOutputFunction([](const char*) {}); });
   std::string failure;
-  for (const auto part : std::views::split(uris, ',')) {
-    const std::string uri(std::from_range, part);
+  for (const std::string& uri : SplitList(uris)) {
     const Address address = TRY(ParseAddress(UriParts(uri).authority));
     const auto socket = std::make_shared<transport::TSocket>(address.host, address.port);
     socket->setConnTimeout(kConnectMillis);

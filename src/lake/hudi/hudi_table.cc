@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "base/random.h"
 #include "lake/hive/metastore.h"
 #include "lake/hudi/description.h"
 #include "lake/numbered_log.h"

@@ -1,5 +1,6 @@
 // The two catalogs whose metadata files we write ourselves.
 
+#include "base/random.h"
 #include "lake/hive/metastore.h"
 #include "lake/iceberg/catalogs.h"
 #include "lake/iceberg/metadata.h"

@@ -1,6 +1,7 @@
 #include "lake/iceberg/metadata.h"
 
 #include <ranges>
+#include "base/random.h"
 
 namespace freshet::iceberg {
 namespace {

@@ -38,10 +38,7 @@ class PaimonTable final : public LakeTable {
         layout_.columns.begin(),
         std::array<Field, 2>{{{std::string(kSequenceNumberColumn), {TypeKind::kBigInt, false}},
                               {std::string(kKindColumn), {TypeKind::kTinyInt, false}}}});
-    for (const std::string& name : table().descriptor.schema.primary_key) {
-      if (!std::ranges::contains(table().descriptor.partition_key, name))
-        layout_.key.push_back(name);
-    }
+    layout_.key = StoredKeyNames(table().descriptor);
     return {};
   }
 

@@ -111,11 +111,8 @@ class PieceReader {
 std::vector<LakePiece> MakePieces(
     const std::shared_ptr<const LakeState>& state,
     const std::function<std::optional<Limits>(const PartitionValues&)>& limits_of) {
-  using Place = std::pair<PartitionValues, std::optional<int32_t>>;
-  std::map<Place, Files> places;
-  for (const FilePtr& file : state->files) places[{file->partition, file->bucket}].push_back(file);
   std::vector<LakePiece> pieces;
-  for (auto& [place, files] : places) {
+  for (auto& [place, files] : ByPlace(state->files)) {
     const std::optional<Limits> limits = limits_of(place.first);
     if (!limits) continue;
     const bool together = state->removal == Removal::kSortedRuns ||
@@ -125,10 +122,9 @@ std::vector<LakePiece> MakePieces(
     std::ranges::sort(files, {}, [](const FilePtr& file) { return file->offsets.begin; });
     for (const auto& chunk : files | std::views::chunk(together ? std::ssize(files) : 1)) {
       if (!together && !limits->MayTake(*chunk.front())) continue;
-      const int64_t rows = std::ranges::fold_left(
-          chunk, int64_t{0}, [](int64_t sum, const FilePtr& file) { return sum + file->rows; });
+
       pieces.emplace_back(
-          place.first, rows,
+          place.first, RowsOf(chunk),
           [state, own = Files(std::from_range, chunk),
            limits](const ArrowLayout& columns) -> Result<LakePiece::Rows> {
             auto reader = std::make_unique<PieceReader>(state, own, *limits, columns);

@@ -65,8 +65,7 @@ class Stream final : public arrow::io::OutputStream {
 Scalar BoundOf(Dialect dialect, const DataType& type, const std::string& encoded) {
   if (type.kind == kChar || type.kind == kString)
     return encoded.size() <= kMaxBoundBytes ? Scalar(Value::Bytes(encoded)) : Scalar();
-  if ((type.kind >= kTinyInt && type.kind <= kBigInt) || type.kind == kDate)
-    return Scalar(Value::Number(LoadNumber(encoded)));
+  if (IsInteger(type) || type.kind == kDate) return Scalar(Value::Number(LoadNumber(encoded)));
   if (!IsTimestamp(type)) return {};
   return Scalar(TimeValue(type, __int128{LoadNumber(encoded)} *
                                     (kNanosPerMilli / TicksPerMilli(dialect, type)))

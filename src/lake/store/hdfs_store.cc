@@ -79,8 +79,7 @@ class HdfsStore final : public RemoteStore {
           if (file.at("type") == "DIRECTORY") {
             if (depth == Depth::kTree) left.push_back(name + "/");
           } else if (name > after) {
-            entries.emplace_back(name, file.at("length"),
-                                 Timestamp(Millis(file.at("modificationTime").get<int64_t>())));
+            entries.emplace_back(name, file.at("length"), TimeOf(file.at("modificationTime")));
           }
         }
       }

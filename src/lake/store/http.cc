@@ -80,7 +80,7 @@ Result<HttpReply> SendOnce(const HttpRequest& request, const std::stop_token& st
   }
 
   const CURLcode code = curl_easy_perform(curl);
-  if (stop.stop_requested()) return Fail(Errc::kCancelled, "the work was cancelled");
+  TRY(CheckNotStopped(stop, "work"));
   if (code != CURLE_OK)
     return Fail(Errc::kIo, "no reply from {}: {}", request.url.substr(0, request.url.find('?')),
                 curl_easy_strerror(code));

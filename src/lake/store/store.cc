@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/case_conv.hpp>
-#include <boost/uuid/random_generator.hpp>
-#include <boost/uuid/uuid_io.hpp>
+#include "base/random.h"
 
 namespace freshet {
 
@@ -41,8 +40,6 @@ Result<std::string> FileStore::Read(const std::string& uri) {
   if (!bytes) return Fail(Errc::kFileMissing, "{} is missing", uri);
   return *std::move(bytes);
 }
-
-std::string NewUuid() { return boost::uuids::to_string(boost::uuids::random_generator()()); }
 
 std::string TemporaryBeside(const std::string& path) {
   return fmt::format("{}.{}{}.tmp", path.substr(0, path.rfind('/') + 1), kOwnMark, NewUuid());

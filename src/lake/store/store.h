@@ -77,7 +77,6 @@ struct UriParts {
 inline std::string BaseName(std::string_view uri) {
   return std::string(uri.substr(uri.rfind('/') + 1));
 }
-std::string NewUuid();
 // Every file that Freshet names, and that must be referred to in order to stay, has this in its
 // name.
 constexpr std::string_view kOwnMark = "freshet-";

@@ -1,6 +1,7 @@
 #include "lake/tiering/cluster_tiering.h"
 
 #include "base/background.h"
+#include "base/json.h"
 #include "base/units.h"
 #include "lake/json.h"
 
@@ -21,20 +22,18 @@ std::string EncodeStatuses(std::span<const Scheduler::TableStatus> statuses) {
             {"rounds", status.rounds},
             {"failures", status.failures}};
     if (status.setback)
-      json["setback"] =
-          Json::array({status.setback->error, status.setback->time.time_since_epoch().count()});
-    if (status.next_round) json["next_round"] = status.next_round->time_since_epoch().count();
+      json["setback"] = Json::array({status.setback->error, MillisOf(status.setback->time)});
+    if (status.next_round) json["next_round"] = MillisOf(*status.next_round);
   }
-  return all.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return Dump(all);
 }
 
 void DecodeStatus(const Json& json, Scheduler::TableStatus& status) {
-  const auto time = [](const Json& millis) { return Timestamp(Millis(millis.get<int64_t>())); };
   status = {status.table,       status.record,     json.at("lag"),
             json.at("running"), json.at("rounds"), json.at("failures")};
   if (json.contains("setback"))
-    status.setback = {json["setback"].at(0), time(json["setback"].at(1))};
-  if (json.contains("next_round")) status.next_round = time(json["next_round"]);
+    status.setback = {json["setback"].at(0), TimeOf(json["setback"].at(1))};
+  if (json.contains("next_round")) status.next_round = TimeOf(json["next_round"]);
 }
 
 }  // namespace
@@ -64,7 +63,7 @@ Status ClusterTiering::TierNow(const TableInfo& table, const std::stop_token& st
                             : peers->Ask(owner, kTierNowService, fmt::to_string(table.id), stop)
                                   .transform([](const auto&) {});
     if (done || done.error().code != Errc::kNotLeader) return done;
-    if (stop.stop_requested()) return Fail(Errc::kCancelled, "the statement was cancelled");
+    TRY(CheckNotStopped(stop));
     if (tries == kMovingTries) return Fail(Errc::kBusy, "{}", done.error().message);
   }
 }

@@ -5,6 +5,7 @@
 #include <arrow/ipc/writer.h>
 
 #include "base/background.h"
+#include "base/json.h"
 #include "lake/json.h"
 #include "lake/rows/batches.h"
 
@@ -84,8 +85,8 @@ class RemoteCoordinator final : public Coordinator {
   Result<std::pair<Json, std::string>> Call(std::string_view call, const std::string& job,
                                             Json request = Json::object()) {
     request.update({{"version", kMessageVersion}, {"call", call}, {"job", job}});
-    TierMessage reply = TRY(send_({request.dump(-1, ' ', false, Json::error_handler_t::replace)},
-                                  call == "renew" ? TierUrgency::kAtOnce : TierUrgency::kMayWait));
+    TierMessage reply =
+        TRY(send_({Dump(request)}, call == "renew" ? TierUrgency::kAtOnce : TierUrgency::kMayWait));
     Json json = Json::parse(reply.json);
     if (json.contains("error")) return std::unexpected(ErrorOf(json.at("error")));
     return std::pair(std::move(json), std::move(reply.data));
@@ -167,8 +168,7 @@ TierMessage AnswerWorker(Coordinator& coordinator, const TierMessage& request,
   TierMessage reply;
   const Result<Json> json =
       Guarded([&] { return Answer(coordinator, ParseFlat(request.json), urgency, reply.data); });
-  reply.json = (json ? *json : Json{{"error", Describe(json.error())}})
-                   .dump(-1, ' ', false, Json::error_handler_t::replace);
+  reply.json = Dump(json ? *json : Json{{"error", Describe(json.error())}});
   return reply;
 }
 

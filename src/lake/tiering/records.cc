@@ -30,8 +30,7 @@ Status TieringRecords::Absorb(std::span<const MetaStore::Change> changes) {
       const Json json = Json::parse(*stored);
       TRY(CheckFormatVersion("a table's tiering record", json.at("version"), kRecordVersion));
       record = {TRY(DecodeProgress(json.at("progress").get<std::string>())), json.at("head"),
-                json.at("snapshot"), Timestamp(Millis(json.at("time").get<int64_t>())),
-                json.at("departed")};
+                json.at("snapshot"), TimeOf(json.at("time")), json.at("departed")};
     }
     node_.storage().tiered.Set(table, record.progress.ends);
     records_.erase(table);
@@ -49,12 +48,9 @@ TieringRecord TieringRecords::Of(const TableInfo& table) const {
 }
 
 Status TieringRecords::Set(const TableInfo& table, const TieringRecord& record) {
-  const Json json{{"version", kRecordVersion},
-                  {"progress", Encode(record.progress)},
-                  {"head", record.version},
-                  {"snapshot", record.snapshot},
-                  {"time", record.time.time_since_epoch().count()},
-                  {"departed", record.has_departed}};
+  const Json json{{"version", kRecordVersion},     {"progress", Encode(record.progress)},
+                  {"head", record.version},        {"snapshot", record.snapshot},
+                  {"time", MillisOf(record.time)}, {"departed", record.has_departed}};
   return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
     if (!node_.Owns(TieringJob(table.id)))
       return Fail(Errc::kCancelled, "another node tiers the table now");

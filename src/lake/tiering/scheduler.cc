@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "base/random.h"
 #include "lake/guarded.h"
 #include "lake/store/store.h"
 #include "lake/tiering/change_feed.h"

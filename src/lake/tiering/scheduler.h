@@ -20,7 +20,7 @@ class Scheduler final : public Coordinator {
     bool running = false;
     int64_t rounds = 0;
     int64_t failures = 0;
-    std::optional<Node::Setback> setback;
+    std::optional<Setback> setback;
     std::optional<Timestamp> next_round;
   };
 
@@ -58,7 +58,7 @@ class Scheduler final : public Coordinator {
     std::optional<Time> offered;  // Since when it has been left for a remote worker.
     bool wanted = false;          // Whether it is due whatever the time.
     int failures_in_a_row = 0;
-    std::optional<Node::Setback> setback;
+    std::optional<Setback> setback;
     std::optional<std::pair<Time, Error>> last_failure;  // With the start of that job.
   };
   struct State {

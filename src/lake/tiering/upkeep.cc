@@ -11,7 +11,6 @@ namespace freshet {
 namespace {
 
 using Content = DataFile::Content;
-using Place = std::pair<PartitionValues, std::optional<int32_t>>;
 
 constexpr int kTopLevel = 5;
 constexpr size_t kMaxDeleteFiles = 8;
@@ -20,30 +19,19 @@ constexpr int64_t kDeadShare = 3;
 // One commit has about this much work.
 constexpr int64_t kCommitBytes = 4 * kTargetFileBytes;
 
-std::map<Place, Files> ByPlace(const Files& files) {
-  std::map<Place, Files> places;
-  for (const FilePtr& file : files) places[{file->partition, file->bucket}].push_back(file);
-  return places;
-}
-
 Files WithContent(Files files, Content content) {
   std::erase_if(files, [&](const FilePtr& file) { return file->content != content; });
   return files;
 }
 
-int64_t RowsOf(const Files& files) {
-  return std::ranges::fold_left(
-      files, int64_t{0}, [](int64_t rows, const FilePtr& file) { return rows + file->rows; });
-}
-
 struct Merge {
-  Place place;
+  FilePlace place;
   Files inputs;
   DeadRows dead;  // As they were when the inputs were read.
   Files outputs;
 };
 
-Result<std::optional<Merge>> MergeSorted(const FileSpace& space, const Place& place,
+Result<std::optional<Merge>> MergeSorted(const FileSpace& space, const FilePlace& place,
                                          const Files& files) {
   const RunChoice choice = ChooseRuns(files, kTargetFileBytes, space.buffer_bytes);
   if (choice.files.empty()) return std::nullopt;
@@ -57,7 +45,7 @@ Result<std::optional<Merge>> MergeSorted(const FileSpace& space, const Place& pl
   return merge;
 }
 
-Result<std::optional<Merge>> MergePlain(const FileSpace& space, const Place& place,
+Result<std::optional<Merge>> MergePlain(const FileSpace& space, const FilePlace& place,
                                         const Files& files) {
   const Files rows = WithContent(files, Content::kRows);
   const Files deletes = WithContent(files, Content::kPositionDeletes);
@@ -121,7 +109,7 @@ Result<Outcome> Compact(JobRun& run, const Head& start) {
   Outcome outcome = OutcomeOf(TRY(run.Commit([&](const Head& head) -> Result<std::optional<Edit>> {
     if (!head.progress) return std::nullopt;
     Edit edit{.progress = *head.progress, .same_rows = true};
-    std::map<Place, Files> places = ByPlace(head.files);
+    std::map<FilePlace, Files> places = ByPlace(head.files);
     for (const Merge& merge : merges) TRY(Rebase(run.space(), merge, places[merge.place], edit));
     changed = !edit.removed.empty();
     return changed ? std::optional(std::move(edit)) : std::nullopt;

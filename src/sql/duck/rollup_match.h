@@ -17,7 +17,7 @@ Result<std::optional<RollupPlan>> UseRollup(Query& query, duckdb::SelectNode& se
                                             const TableView& view,
                                             std::span<const std::shared_ptr<const Rollup>> rollups);
 
-// The companion's columns as they are stored, and as they are read.
+// The companion's columns as they are stored.
 std::vector<Field> CompanionFields(const Rollup& rollup);
 // Groups `rows`, which is a query of the table's columns, into the companion's.
 std::string GroupingQuery(const Rollup& rollup, const std::string& rows);

@@ -1,22 +1,15 @@
 // TAIL, which follows a table's logs.
 
-#include <condition_variable>
 #include <ranges>
 
+#include "base/background.h"
 #include "sql/duck/result_writer.h"
 #include "sql/duck/vectors.h"
+#include "table/bell.h"
 #include "table/log_rows.h"
 
 namespace freshet {
 namespace {
-
-constexpr std::array kChangeNames{"+A", "+I", "-U", "+U", "-D"};
-
-struct Bell {
-  std::mutex mutex;
-  std::condition_variable_any rung;
-  bool pending = false;
-};
 
 class Follower {
  public:
@@ -44,27 +37,19 @@ class Follower {
       if (!from_beginning) positions_[bucket->id()] = TRY(bucket->Bounds()).end;
     }
     TRY(statement_.output.Flush());
-    const auto bell = std::make_shared<Bell>();
+    Bell bell;
     while (left_ > 0) {
-      if (statement_.stop.stop_requested())
-        return Fail(Errc::kCancelled, "the statement was cancelled");
+      TRY(CheckNotStopped(statement_.stop));
       TRY(statement_.node.catalog().GetTable(table_->id));
       TRY(statement_.Check(Operation::kRead, Resource::Table(table_->path)));
-      const auto watcher = std::make_shared<Watcher>([bell] {
-        const std::scoped_lock lock(bell->mutex);
-        bell->pending = true;
-        bell->rung.notify_one();
-      });
       const int64_t before = left_;
       for (const auto& [bucket, partition] : TRY(BucketsOf(statement_.node, *table_))) {
         TRY(Follow(*bucket));
-        bucket->Watch(positions_[bucket->id()], watcher);
+        bucket->Watch(positions_[bucket->id()], bell.watcher());
       }
       if (left_ < before) TRY(writer_->Flush());
       // Nothing rings for a bucket that is new.
-      std::unique_lock lock(bell->mutex);
-      bell->rung.wait_for(lock, statement_.stop, Millis(200),
-                          [&] { return std::exchange(bell->pending, false) || left_ == 0; });
+      if (left_ > 0) bell.Wait(Millis(200), statement_.stop);
     }
     return writer_->Finish();
   }
@@ -99,7 +84,7 @@ class Follower {
       for (size_t i = 0; i < values->ColumnCount(); ++i)
         chunk_.data[first + i].Reference(values->data[i]);
       for (size_t i = 0; first > 0 && i < values->size(); ++i)
-        chunk_.SetValue(0, i, kChangeNames.at(std::to_underlying(batch.ChangeOf(row + i))));
+        chunk_.SetValue(0, i, std::string(format_as(batch.ChangeOf(row + i))));
       TRY(writer_->Write(chunk_));
     }
     return {};

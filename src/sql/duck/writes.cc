@@ -8,6 +8,7 @@
 #include <duckdb/parser/tableref/list.hpp>
 #include <ranges>
 
+#include "base/background.h"
 #include "sql/duck/vectors.h"
 #include "table/row_router.h"
 
@@ -128,7 +129,7 @@ std::vector<int32_t> WritableColumns(const Schema& schema) {
 }
 
 Status Commit(Statement& statement, Transaction& transaction) {
-  if (statement.stop.stop_requested()) return Fail(Errc::kCancelled, "the statement was cancelled");
+  TRY(CheckNotStopped(statement.stop));
   return statement.node.transactions().Commit(transaction);
 }
 
@@ -232,8 +233,7 @@ struct Change {
   Result<int64_t> Run(Statement& statement) const {
     std::unique_lock lock(statement.sql.engine().ChangeLock(table->info->id), std::defer_lock);
     while (!lock.try_lock_until(std::chrono::system_clock::now() + Millis(50))) {
-      if (statement.stop.stop_requested())
-        return Fail(Errc::kCancelled, "the statement was cancelled");
+      TRY(CheckNotStopped(statement.stop));
     }
     for (int attempt = 1;; ++attempt) {
       Result<int64_t> count = Attempt(statement);

@@ -145,7 +145,7 @@ Result<Value> ConvertText(const DataType& type, std::string_view text, const Tex
                                          : std::cmp_less_equal(text.size(), type.length);
     return fits ? Result<Value>(Value::Bytes(text)) : NotOfType(type, text, "is too long for");
   }
-  const bool numeric = (type.kind >= kTinyInt && type.kind <= kDouble) || type.kind == kDecimal;
+  const bool numeric = IsNumber(type);
   if (numeric && (rules.decimal_separator != ',' || !text.contains('.'))) {
     if (const auto value = ReadPlainNumber(type, text, space)) return *value;
   }

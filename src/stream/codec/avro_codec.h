@@ -14,9 +14,6 @@ bool AvroFits(const AvroSchema& schema, std::span<const Field> fields);
 // The schema fits.
 std::unique_ptr<Encoder> NewAvroEncoder(const Content& content, int32_t id, AvroSchemaPtr schema);
 
-inline bool IsInteger(const DataType& type) {
-  return type.kind >= TypeKind::kTinyInt && type.kind <= TypeKind::kBigInt;
-}
 inline bool HasBytes(const DataType& type) {
   return type.kind >= TypeKind::kChar && type.kind <= TypeKind::kBytes;
 }

@@ -3,6 +3,7 @@
 #include "format/arrays.h"
 #include "format/decimal.h"
 #include "format/row.h"
+#include "lake/avro.h"
 #include "sql/text/text_values.h"
 #include "sql/text/value_texts.h"
 #include "stream/codec/avro_codec.h"
@@ -54,13 +55,8 @@ class AvroDecoder final : public Decoder {
     return {};
   }
 
-  int64_t Long() {
-    const uint64_t bits = in_.Varint();
-    return static_cast<int64_t>((bits >> 1) ^ -(bits & 1));
-  }
-
   Result<size_t> Index(size_t count) {
-    const int64_t index = Long();
+    const int64_t index = GetAvroLong(in_);
     if (index >= 0 && std::cmp_less(index, count)) return index;
     return Fail(Errc::kMalformed, "it chooses number {} of {} in a union or an enum", index, count);
   }
@@ -115,9 +111,9 @@ class AvroDecoder final : public Decoder {
     static const AvroType kKey{.kind = Kind::kString, .meaning = {TypeKind::kString}};
     std::vector<Value> keys;
     std::vector<Value> values;
-    for (int64_t count = Long(); count != 0; count = Long()) {
+    for (int64_t count = GetAvroLong(in_); count != 0; count = GetAvroLong(in_)) {
       // A negative count is followed by the block's size.
-      if (count < 0) Long();
+      if (count < 0) GetAvroLong(in_);
       for (uint64_t left = count < 0 ? -static_cast<uint64_t>(count) : count; left > 0; --left) {
         if (type.kind == Kind::kMap)
           keys.push_back(TRY(Read(kKey, wanted ? &wanted->children[0].type : nullptr, depth)));
@@ -138,11 +134,11 @@ class AvroDecoder final : public Decoder {
       case Kind::kBoolean:
         return Value::Number(in_.Get<uint8_t>() != 0 ? 1 : 0);
       case Kind::kInt:
-        if (const int64_t number = Long(); std::in_range<int32_t>(number))
+        if (const int64_t number = GetAvroLong(in_); std::in_range<int32_t>(number))
           return Value::Number(number);
         return Fail(Errc::kMalformed, "an Avro int has more than 32 bits");
       case Kind::kLong:
-        return Value::Number(Long());
+        return Value::Number(GetAvroLong(in_));
       case Kind::kFloat:
         return Value::Number(in_.Get<int32_t>());
       case Kind::kDouble:
@@ -150,7 +146,7 @@ class AvroDecoder final : public Decoder {
       case Kind::kEnum:
         return Value::Bytes(arena_->Keep(type.names[TRY(Index(type.names.size()))]));
       default:
-        return Value::Bytes(in_.Take(type.kind == Kind::kFixed ? type.size : Long()));
+        return Value::Bytes(in_.Take(type.kind == Kind::kFixed ? type.size : GetAvroLong(in_)));
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include "format/row.h"
 #include "format/slots.h"
+#include "lake/avro.h"
 #include "sql/text/value_texts.h"
 #include "stream/codec/avro_codec.h"
 
@@ -81,14 +82,6 @@ class AvroEncoder final : public Encoder {
   }
 
  private:
-  void PutLong(int64_t number) {
-    PutVarint(*out_, (static_cast<uint64_t>(number) << 1) ^ static_cast<uint64_t>(number >> 63));
-  }
-  void PutBytes(std::string_view bytes) {
-    PutLong(std::ssize(bytes));
-    *out_ += bytes;
-  }
-
   Status WriteFields(const AvroType& record, std::span<const Field> fields,
                      std::span<const Value> values) {
     const auto [places, fresh] = places_.try_emplace({&record, fields.data()});
@@ -96,7 +89,7 @@ class AvroEncoder final : public Encoder {
       places->second.push_back(FindField(fields, record.names[i]));
     for (const auto& [type, place] : std::views::zip(record.children, places->second)) {
       if (!place) {
-        PutLong(static_cast<int64_t>(*BranchOf(*type, nullptr)));
+        PutAvroLong(*out_, static_cast<int64_t>(*BranchOf(*type, nullptr)));
       } else if (const Status status = Write(*type, fields[*place].type, values[*place]); !status) {
         return InColumn(fields[*place], status.error());
       }
@@ -111,7 +104,7 @@ class AvroEncoder final : public Encoder {
       if (fresh) branch->second = BranchOf(type, wanted);
       if (!branch->second)
         return Fail(Errc::kMalformed, "Avro schema {} does not let it be null", id_);
-      PutLong(static_cast<int64_t>(*branch->second));
+      PutAvroLong(*out_, static_cast<int64_t>(*branch->second));
       return value.null ? Status() : Write(*type.children[*branch->second], given, value);
     }
     if (type.scalar()) return WriteScalar(type, given, value);
@@ -126,15 +119,15 @@ class AvroEncoder final : public Encoder {
     std::optional<MapReader> map;
     if (type.kind == Kind::kMap) map = TRY(MapReader::Open(given, bytes));
     ArrayReader values = map ? map->values : TRY(ArrayReader::Open(element, bytes));
-    if (values.size() > 0) PutLong(static_cast<int64_t>(values.size()));
+    if (values.size() > 0) PutAvroLong(*out_, static_cast<int64_t>(values.size()));
     for (size_t i = 0; i < values.size(); ++i) {
       if (std::string key; map) {
         AppendText(given.children[0].type, TRY(map->keys.Next()), {}, key);
-        PutBytes(key);
+        PutAvroBytes(*out_, key);
       }
       TRY(Write(*type.children[0], element, TRY(values.Next())));
     }
-    PutLong(0);
+    PutAvroLong(*out_, 0);
     return {};
   }
 
@@ -145,21 +138,21 @@ class AvroEncoder final : public Encoder {
         number = (number * kNanosPerMilli + value.nanos) / type.unit_nanos;
       if (number != static_cast<int64_t>(number))
         return Fail(Errc::kMalformed, "the time is beyond what Avro schema {} holds", id_);
-      PutLong(static_cast<int64_t>(number));
+      PutAvroLong(*out_, static_cast<int64_t>(number));
     } else if (type.kind == Kind::kEnum) {
       const auto symbol = std::ranges::find(type.names, value.bytes);
       if (symbol == type.names.end())
         return Fail(Errc::kMalformed, "{:.80?} is not a symbol of its Avro enum", value.bytes);
-      PutLong(symbol - type.names.begin());
+      PutAvroLong(*out_, symbol - type.names.begin());
     } else if (type.kind < Kind::kBytes) {
       PutNumber(*out_, value.number, NumberWidth(given));
     } else if (given.kind != TypeKind::kDecimal && type.kind != Kind::kFixed) {
-      PutBytes(value.bytes);
+      PutAvroBytes(*out_, value.bytes);
     } else {
       const bool decimal = given.kind == TypeKind::kDecimal;
       std::string bytes =
           decimal ? WideDecimalBytes(Unscaled(given, value)) : std::string(value.bytes);
-      if (type.kind != Kind::kFixed) return PutBytes(bytes), Status();
+      if (type.kind != Kind::kFixed) return PutAvroBytes(*out_, bytes), Status();
       if (decimal && bytes.size() < type.size && type.size <= kMaxDecimalBytes)
         bytes.insert(0, type.size - bytes.size(), bytes[0] < 0 ? '\xff' : '\0');
       if (bytes.size() != type.size)

@@ -210,13 +210,4 @@ Result<std::string> AvroSchemaFor(std::span<const Field> fields, std::string_vie
       .dump();
 }
 
-std::optional<size_t> FindField(std::span<const Field> fields, std::string_view name) {
-  auto found = std::ranges::find(fields, name, &Field::name);
-  if (found == fields.end())
-    found = std::ranges::find_if(fields, [&](const Field& field) {
-      return field.name.size() == name.size() && boost::iequals(field.name, name);
-    });
-  return found == fields.end() ? std::nullopt : std::optional<size_t>(found - fields.begin());
-}
-
 }  // namespace freshet::stream

@@ -61,7 +61,5 @@ using AvroSchemaPtr = std::shared_ptr<const AvroSchema>;
 
 // The JSON of a record with those fields.
 Result<std::string> AvroSchemaFor(std::span<const Field> fields, std::string_view name);
-// The field with that name, or else with one that differs only in its letter case.
-std::optional<size_t> FindField(std::span<const Field> fields, std::string_view name);
 
 }  // namespace freshet::stream

@@ -7,8 +7,8 @@
 // Clients of the stores that are Kafka clusters.
 namespace freshet::stream {
 
-// `settings` are librdkafka's.
 Result<std::unique_ptr<KafkaClient>> OpenClient(const Context& context, const Peer& store);
+// `settings` are librdkafka's.
 Result<std::unique_ptr<KafkaClient>> OpenClient(const Context& context, const std::string& store,
                                                 Properties settings = {});
 // `options` are a query's.

@@ -7,6 +7,7 @@
 #include "sql/statements.h"
 #include "stream/kafka/stores.h"
 #include "stream/options.h"
+#include "stream/rights.h"
 #include "stream/select_syntax.h"
 #include "stream/statements/statements.h"
 

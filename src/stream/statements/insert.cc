@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/random.h"
 #include "lake/store/store.h"
 #include "sql/duck/entry.h"
 #include "stream/kafka/topic_writer.h"

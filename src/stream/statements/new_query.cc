@@ -1,11 +1,13 @@
 #include "stream/statements/new_query.h"
 
+#include "base/random.h"
 #include "lake/store/store.h"
 #include "stream/codec/codec.h"
 #include "stream/faults.h"
 #include "stream/flow.h"
 #include "stream/kafka/stores.h"
 #include "stream/options.h"
+#include "stream/rights.h"
 #include "stream/statements/statements.h"
 
 namespace freshet::stream {
@@ -67,11 +69,7 @@ Status CompleteFaultOptions(Streams& streams, Statement& statement, QueryDefinit
 Status MakeErrorTopic(const Context& context, const QueryDefinition& query) {
   if (TRY(HandlingOf(query.options)) != Handling::kLog) return {};
   const auto client = TRY(OpenClient(context, query.options.at(kErrorStoreOption)));
-  const std::string& topic = query.options.at(kErrorTopicOption);
-  const Result<TopicShape> found = FindTopic(*client, topic);
-  if (!found && found.error().code == Errc::kTableMissing)
-    return CreateTopic(*client, topic, {}, {});
-  return found.transform([](TopicShape) {});
+  return EnsureTopic(*client, query.options.at(kErrorTopicOption));
 }
 
 Result<NewQuery> NewQuery::Parse(Streams& streams, Statement& statement, Parser& parser) {

@@ -134,6 +134,7 @@ Status NewRelation::Complete() {
         TRY(ExtentsOfTable(node, Relation::Of(**table))).empty();
     TRY(left_behind ? node.catalog().DropTable((*table)->path, IfMissing::kIgnore)
                     : AdoptTable(**table));
+    if (left_behind) node.NoteDrop();
   }
   if (schema.columns.empty() && relation.in_topic() && relation.value_format == Format::kAvro) {
     const auto version =

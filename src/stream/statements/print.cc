@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "stream/options.h"
 #include "stream/record_text.h"
+#include "stream/rights.h"
 #include "stream/statements/statements.h"
 
 namespace freshet::stream {

@@ -4,6 +4,7 @@
 
 #include "stream/faults.h"
 #include "stream/options.h"
+#include "stream/rights.h"
 #include "stream/statements/new_query.h"
 #include "stream/statements/statements.h"
 

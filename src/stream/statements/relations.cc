@@ -7,6 +7,7 @@
 #include "sql/table_syntax.h"
 #include "stream/options.h"
 #include "stream/plan.h"
+#include "stream/rights.h"
 #include "stream/statements/new_query.h"
 #include "stream/statements/new_relation.h"
 #include "stream/statements/statements.h"

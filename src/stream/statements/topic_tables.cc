@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "stream/faults.h"
+#include "stream/rights.h"
 #include "stream/statements/statements.h"
 
 namespace freshet::stream {

@@ -1,0 +1,69 @@
+#include "sql/names.h"
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <ranges>
+
+#include "base/nearest_name.h"
+
+namespace freshet {
+namespace {
+
+std::optional<size_t> Match(std::string_view name, std::span<const std::string_view> known) {
+  if (const auto exact = std::ranges::find(known, name); exact != known.end())
+    return exact - known.begin();
+  const auto alike = [&](std::string_view other) { return boost::iequals(name, other); };
+  if (std::ranges::count_if(known, alike) != 1) return std::nullopt;
+  return std::ranges::find_if(known, alike) - known.begin();
+}
+
+std::string Hint(std::string_view name, std::span<const std::string_view> known) {
+  return known.empty()
+             ? ""
+             : fmt::format("; the nearest is '{}'", NearestName(name.substr(0, 200), known));
+}
+
+}  // namespace
+
+std::string SpellDatabase(Node& node, const std::string& name) {
+  if (node.catalog().GetDatabase(name)) return name;
+  const std::vector<DatabaseInfo> all = node.catalog().ListDatabases();
+  const std::vector<std::string_view> names(std::from_range,
+                                            all | std::views::transform(&DatabaseInfo::name));
+  const std::optional<size_t> found = Match(name, names);
+  return found ? all[*found].name : name;
+}
+
+Result<std::shared_ptr<const TableInfo>> FindTable(Node& node, const Identity& who,
+                                                   Operation operation, const TablePath& path) {
+  const auto allowed = [&](Operation wanted, const TablePath& table) {
+    return node.access().Check(who, wanted, Resource::Table(table));
+  };
+  if (auto table = node.catalog().GetTable(path))
+    return allowed(operation, path).and_then([&] { return table; });
+
+  const std::string database = SpellDatabase(node, path.database);
+  Result<std::vector<std::string>> all = node.catalog().ListTables(database);
+  if (all)
+    std::erase_if(*all, [&](const std::string& name) {
+      return !allowed(Operation::kDescribe, {database, name});
+    });
+  const std::vector<std::string> visible = all.value_or(std::vector<std::string>());
+  const std::vector<std::string_view> names(std::from_range, visible);
+  const std::optional<size_t> found = Match(path.table, names);
+  const TablePath spelled{database, found ? visible[*found] : path.table};
+  TRY(allowed(operation, spelled));
+  if (found) return node.catalog().GetTable(spelled);
+  TRY(all);
+  return Fail(Errc::kTableMissing, "table {:.500} does not exist{}", format_as(spelled),
+              Hint(path.table, names));
+}
+
+Result<size_t> FindColumn(const TableInfo& table, std::string_view name) {
+  const std::vector<std::string_view> names(
+      std::from_range, table.descriptor.schema.columns | std::views::transform(&Field::name));
+  if (const std::optional<size_t> found = Match(name, names)) return *found;
+  return Fail(Errc::kMalformed, "table {} has no column {:.200?}{}", table.path, name,
+              Hint(name, names));
+}
+
+}  // namespace freshet

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "table/node.h"
+
+// These take a name in another letter case where only one fits, and otherwise suggest the nearest.
+namespace freshet {
+
+Result<std::shared_ptr<const TableInfo>> FindTable(Node& node, const Identity& who,
+                                                   Operation operation, const TablePath& path);
+Result<size_t> FindColumn(const TableInfo& table, std::string_view name);
+// Returns the name as it is if there is no such database.
+std::string SpellDatabase(Node& node, const std::string& name);
+
+// The column that function_column.sequence_type adds. `*` leaves it out.
+constexpr std::string_view kSequenceColumn = "__DORIS_SEQUENCE_COL__";
+
+}  // namespace freshet

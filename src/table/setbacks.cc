@@ -1,0 +1,29 @@
+#include "table/setbacks.h"
+
+#include <spdlog/spdlog.h>
+
+namespace freshet {
+
+void Setbacks::Report(const std::string& work, const Status& status, std::optional<TableId> table) {
+  const std::scoped_lock lock(mutex_);
+  if (status) {
+    entries_.erase(work);
+    return;
+  }
+  const std::string& error = status.error().message;
+  const Entry entry{{error, storage_.clock.Now()}, table};
+  if (std::exchange(entries_[work], entry).setback.error != error)
+    spdlog::warn("{} failed and will be tried again: {}", work, error);
+}
+
+std::map<std::string, Setback> Setbacks::All() {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(entries_, [&](const auto& each) {
+    return each.second.table && !storage_.catalog->GetTable(*each.second.table);
+  });
+  std::map<std::string, Setback> all;
+  for (const auto& [work, entry] : entries_) all[work] = entry.setback;
+  return all;
+}
+
+}  // namespace freshet

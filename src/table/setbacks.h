@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "table/storage.h"
+
+namespace freshet {
+
+struct Setback {
+  std::string error;
+  Timestamp time;
+};
+
+// The background work that has failed, and not succeeded since. Thread-safe.
+class Setbacks {
+ public:
+  // `storage` outlives it.
+  explicit Setbacks(const Storage& storage) : storage_(storage) {}
+
+  // Notes how work has gone. A failure of the work for one table ends with that table.
+  void Report(const std::string& work, const Status& status, std::optional<TableId> table = {});
+  // By the name of the work.
+  std::map<std::string, Setback> All();
+
+ private:
+  struct Entry {
+    Setback setback;
+    std::optional<TableId> table;
+  };
+
+  const Storage& storage_;
+  std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace freshet
