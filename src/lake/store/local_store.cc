@@ -1,5 +1,7 @@
 #include <arrow/io/file.h>
 #include <arrow/util/io_util.h>
+#include <dirent.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,6 +38,34 @@ void RemoveChecksum(const fs::path& path) {
 Result<std::shared_ptr<File>> CreateFile(const fs::path& path) {
   TRY(MakeFolder(path.parent_path()));
   return SystemDisk().Open(path, OpenMode::kCreate);
+}
+
+// A Hudi round lists thousands of files for the sake of the last few, and std::filesystem would
+// parse a path for each.
+Status ListInto(std::vector<FileStore::Entry>& entries, const fs::path& root,
+                const std::string& prefix, FileStore::Depth depth, const std::string& after) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir((root / prefix).c_str()), closedir);
+  if (!folder) return errno == ENOENT ? Status() : Cannot("list", root / prefix);
+  const bool deep = depth != FileStore::Depth::kFolder;
+  for (std::string name;;) {
+    errno = 0;
+    const dirent* next = readdir(folder.get());
+    if (next == nullptr) return errno == 0 ? Status() : Cannot("list", root / prefix);
+    const std::string_view own = next->d_name;
+    name.assign(prefix).append(own);
+    struct stat status{};
+    const auto is = [&](mode_t kind, int flags) {
+      return fstatat(dirfd(folder.get()), next->d_name, &status, flags) == 0 &&
+             (status.st_mode & S_IFMT) == kind;
+    };
+    if (name > after && is(S_IFREG, 0)) {
+      entries.emplace_back(
+          name, status.st_size,
+          Timestamp(Millis(status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1'000'000)));
+    } else if (deep && own != "." && own != ".." && is(S_IFDIR, AT_SYMLINK_NOFOLLOW)) {
+      TRY(ListInto(entries, root, name + "/", depth, after));
+    }
+  }
 }
 
 class LocalUpload final : public FileStore::Upload {
@@ -106,22 +136,7 @@ class LocalStore final : public FileStore {
   Result<std::vector<Entry>> List(const std::string& folder, Depth depth,
                                   const std::string& after) override {
     std::vector<Entry> entries;
-    const std::string root = PathOf(folder).string() + "/";
-    std::error_code error;
-    fs::recursive_directory_iterator next(root, error);
-    if (error == std::errc::no_such_file_or_directory) return entries;
-    for (; !error && next != fs::end(next); next.increment(error)) {
-      if (depth == Depth::kFolder) next.disable_recursion_pending();
-      std::string name = next->path().string().substr(root.size());
-      struct stat status{};
-      // It may have been removed meanwhile.
-      if (name <= after || stat(next->path().c_str(), &status) != 0 || !S_ISREG(status.st_mode))
-        continue;
-      entries.emplace_back(
-          std::move(name), status.st_size,
-          Timestamp(Millis(status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1'000'000)));
-    }
-    if (error) return Cannot("list", root, error.value());
+    TRY(ListInto(entries, PathOf(folder), "", depth, after));
     return entries;
   }
 
