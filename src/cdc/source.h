@@ -21,6 +21,18 @@ struct Finding {
 // The rows whose first key column is above `lower` and at most `upper`, as the database orders
 // them. The bounds are in its own text.
 struct KeyRange {
+  // The SQL for it, or nothing if it has no bound. `below` is < or <=.
+  [[nodiscard]] std::string Where(std::string_view quoted_key, std::string_view below,
+                                  const auto& literal_of) const {
+    std::string where;
+    for (const auto& [bound, sign] : {std::pair(lower, std::string_view(">")), {upper, below}}) {
+      if (bound)
+        where += fmt::format(" {} {} {} {}", where.empty() ? "WHERE" : "AND", quoted_key, sign,
+                             literal_of(*bound));
+    }
+    return where;
+  }
+
   std::optional<std::string> lower;
   std::optional<std::string> upper;
 };

@@ -57,6 +57,15 @@ def test_a_toast_value_that_the_sink_lacks_is_read_from_the_source(pg):
     pg.expect("FROM t", [(1, large(1), 16_000)])
 
 
+@pytest.mark.parametrize(("kind", "key"), [("BIT(9)", "B'101010101'"), ("INTERVAL", "'1 day'")])
+def test_a_toast_value_under_an_odd_key_is_marked_as_unavailable(pg, kind, key):
+    pg.sql(f"CREATE TABLE t (id {kind} PRIMARY KEY, shown BOOL, body TEXT)")
+    pg.sql(f"INSERT INTO t VALUES ({key}, false, '{large(1)}')")
+    pg.submit(transform=[{"filter": "shown"}])
+    pg.sql("UPDATE t SET shown = true")
+    pg.expect("SELECT body FROM t", [("__debezium_unavailable_value",)])
+
+
 def test_a_changed_key_leaves_no_old_row(m):
     m.sql("CREATE TABLE t (a INT, b VARCHAR(9), v INT, PRIMARY KEY (b, a))")
     m.sql(f"INSERT INTO t SELECT n, 'x', n FROM {numbers(m.database, 1, 300)}")

@@ -33,15 +33,10 @@ std::string LiteralOf(const DataType& type, const std::string& text) {
 }
 
 std::string Where(const Shape& shape, const KeyRange& range, std::string_view below) {
-  std::string where;
-  for (const auto& [bound, sign] :
-       {std::pair(range.lower, std::string_view(">")), {range.upper, below}}) {
-    if (!bound) continue;
-    const Field& key = shape.columns[shape.key[0]];
-    where += fmt::format(" {} {} {} {}", where.empty() ? "WHERE" : "AND", Backquoted(key.name),
-                         sign, LiteralOf(key.type, *bound));
-  }
-  return where;
+  if (shape.key.empty()) return "";
+  const Field& key = shape.columns[shape.key[0]];
+  return range.Where(Backquoted(key.name), below,
+                     [&](const std::string& bound) { return LiteralOf(key.type, bound); });
 }
 
 bool SameColumns(const Shape& a, const Shape& b) {

@@ -73,10 +73,9 @@ class Readers final : public Snapshot {
 
   Result<std::optional<std::string>> Split(size_t reader, const Shape& shape, const KeyRange& range,
                                            int64_t rows) override {
-    using enum TypeKind;
-    const TypeKind kind = shape.columns[shape.key[0]].type.kind;
-    if (!shape.natives[shape.key[0]].type.empty() || kind == kTime || kind == kBinary ||
-        kind == kArray)
+    // A time may have been rounded.
+    if (!HasLiterals(shape, shape.key[0]) ||
+        shape.columns[shape.key[0]].type.kind == TypeKind::kTime)
       return std::nullopt;
     // The bound must be below the range's own, which the database alone can tell.
     const std::string key = QuoteName(shape.columns[shape.key[0]].name);
@@ -110,14 +109,9 @@ class Readers final : public Snapshot {
 
  private:
   static std::string Where(const Shape& shape, const KeyRange& range, std::string_view below) {
-    std::string where;
-    for (const auto& [bound, sign] :
-         {std::pair(range.lower, std::string_view(">")), {range.upper, below}}) {
-      if (bound)
-        where += fmt::format(" {} {} {} {}", where.empty() ? "WHERE" : "AND",
-                             QuoteName(shape.columns[shape.key[0]].name), sign, QuoteText(*bound));
-    }
-    return where;
+    return shape.key.empty()
+               ? ""
+               : range.Where(QuoteName(shape.columns[shape.key[0]].name), below, QuoteText);
   }
 
   std::vector<std::unique_ptr<Connection>> readers_;

@@ -100,6 +100,8 @@ class Database final : public Source {
   }
 
   Status Reread(const Shape& shape, std::span<Value> row, Arena& arena) override {
+    const auto is_odd = [&](size_t i) { return !HasLiterals(shape, i); };
+    if (std::ranges::any_of(shape.key, is_odd)) return {};
     std::string where = "true";
     for (const size_t i : shape.key)
       where += fmt::format(" AND {} = {}", QuoteName(shape.columns[i].name),

@@ -20,6 +20,12 @@ inline Status ReadColumn(const ShapePtr& shape, size_t column, std::string_view 
   value = *read;
   return {};
 }
+// Whether LiteralOf() can give back that column's values.
+inline bool HasLiterals(const Shape& shape, size_t column) {
+  using enum TypeKind;
+  return shape.natives[column].type.empty() &&
+         !std::ranges::contains(std::array{kBinary, kArray}, shape.columns[column].type.kind);
+}
 // A literal that PostgreSQL reads as this value of a key.
 std::string LiteralOf(const DataType& type, const Value& value);
 
