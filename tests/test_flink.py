@@ -4,11 +4,13 @@ import pytest
 
 from tests.agents import Flink
 from tests.cluster.nodes import Cluster
+from tests.test_docs import blocks
 from tests.test_snapshots import BRISK
 from tests.waiting import eventually
 from tools.etcd import Etcd
 from tools.java import FLINK_VERSIONS
 from tools.server import Server
+from tools.warehouse import Warehouse
 
 pytestmark = [pytest.mark.release_only, pytest.mark.timeout(600)]
 
@@ -139,3 +141,20 @@ def test_it_reads_and_writes_three_nodes_through_a_failover(agent, native, tmp_p
         native.write("fluss.t", [[n, "new"] for n in range(200)])
         counted(20)
         flink.call("cancel")
+
+
+def test_the_manuals_way_to_move_a_table_from_fluss(flink, server, real_fluss):
+    for name, address in {"fluss": real_fluss, "freshet": server.address}.items():
+        options = f"'type' = 'fluss', 'bootstrap.servers' = '{address}'"
+        flink.sql(f"CREATE CATALOG {name} WITH ({options})")
+    flink.sql(f"CREATE TABLE fluss.fluss.users {KEYED} WITH ('bucket.num' = '2')")
+    flink.sql("INSERT INTO fluss.fluss.users VALUES (1, 'ash'), (2, 'birch')")
+    [example] = blocks("docs/moving.md", "sql")
+    make, copy, _ = example.split(";")
+    flink.sql(make)
+    flink.call("start", sql=copy)
+    db = Warehouse(server.http)
+    eventually(lambda: db.sql("FROM users ORDER BY id") == [[1, "ash"], [2, "birch"]])
+    flink.sql("INSERT INTO fluss.fluss.users VALUES (2, 'beech')")
+    eventually(lambda: db.sql("FROM users ORDER BY id") == [[1, "ash"], [2, "beech"]])
+    flink.call("cancel")
