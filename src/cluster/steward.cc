@@ -103,7 +103,7 @@ bool Steward::WarmUp() {
   return std::ranges::any_of(reigns_ | std::views::values, [&](const auto& reign) {
     if (!reign->bucket().keyed() || reign->bucket().progress().leading) return false;
     while (!reign->bucket().CatchUpKeys()) {
-      context_.node.MakeRoomForRows();
+      context_.node.row_keeper().MakeRoom();
       if (std::chrono::steady_clock::now() >= end) return true;
     }
     return false;

@@ -40,7 +40,7 @@ struct HugePageAllocator {
     if (count * sizeof(T) < kPageBytes) {
       std::allocator<T>().deallocate(array, count);
     } else {
-      munmap(array, BytesFor(count));
+      munmap(static_cast<void*>(array), BytesFor(count));
     }
   }
 };

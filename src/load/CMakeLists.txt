@@ -5,6 +5,7 @@ freshet_module(load PRECOMPILED arrow
     column_survey.cc
     csv.cc
     csv_input.cc
+    csv_sample.cc
     error_logs.cc
     file_sources.cc
     file_survey.cc
@@ -17,6 +18,7 @@ freshet_module(load PRECOMPILED arrow
     load_statements.cc
     loader.cc
     loads.cc
+    record_batches.cc
     row_sink.cc
     stream_load.cc
     text_blocks.cc

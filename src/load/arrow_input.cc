@@ -1,41 +1,24 @@
-// Parquet, and Arrow's streams and files.
+// Turns Arrow's record batches into a load's rows.
 
 #include <arrow/array.h>
 #include <arrow/c/abi.h>
 #include <arrow/c/bridge.h>
 #include <arrow/compute/cast.h>
 #include <arrow/compute/exec.h>
-#include <arrow/io/interfaces.h>
-#include <arrow/ipc/reader.h>
-#include <arrow/record_batch.h>
 #include <arrow/util/byte_size.h>
-#include <parquet/arrow/reader.h>
-#include <parquet/arrow/schema.h>
-#include <parquet/metadata.h>
 
 #include <ranges>
 
 #include "format/arrow_interface.h"
 #include "load/input.h"
+#include "load/record_batches.h"
 
 namespace freshet {
 namespace {
 
 using arrow::Type;
-using Batch = std::shared_ptr<arrow::RecordBatch>;
+using Batch = RecordBatches::Batch;
 using enum TypeKind;
-
-Status Run(std::string_view what, const auto& work) {
-  arrow::Status status;
-  try {
-    status = work();
-  } catch (const std::exception& error) {
-    status = arrow::Status::Invalid(error.what());
-  }
-  if (status.ok()) return {};
-  return Fail(status.IsOutOfMemory() ? Errc::kTooLarge : Errc::kMalformed, "{}: {:.500}", what,
-              status.message());
-}
 
 const arrow::DataType& Plain(const arrow::DataType& type) {
   const auto* dictionary = dynamic_cast<const arrow::DictionaryType*>(&type);
@@ -104,12 +87,13 @@ class Column {
     const std::string what =
         fmt::format("column '{}', of the type {:.200}, cannot be read as {}", field.name,
                     array.type()->ToString(), ToString(field.type));
-    const Status direct = Run(what, [&] { return Convert(field.type, array, pool, false); });
+    const Status direct = RunOnInput(what, [&] { return Convert(field.type, array, pool, false); });
     as_text_ = !direct && !arrow::is_nested(array.type_id());
     // Bytes need not be UTF-8 to be refused row by row.
     const bool bytes =
         arrow::is_binary(Plain(*array.type()).id()) || array.type_id() == Type::FIXED_SIZE_BINARY;
-    TRY(as_text_ ? Run(what, [&] { return Convert({bytes ? kBytes : kString}, array, pool, true); })
+    TRY(as_text_ ? RunOnInput(
+                       what, [&] { return Convert({bytes ? kBytes : kString}, array, pool, true); })
                  : direct);
     view_ = TRY(ImportArrow(*layout_, schema_, array_));
     written_ = arrow::is_string(Plain(*array.type()).id()) || array.type_id() == Type::STRING_VIEW;
@@ -159,102 +143,6 @@ class Column {
   std::string space_;
 };
 
-// The record batches of either format.
-class Batches {
- public:
-  Batches(InputFormat format, InputFile input, size_t max_bytes)
-      : format_(format),
-        input_(std::move(input)),
-        pool_(arrow::system_memory_pool(), static_cast<int64_t>(max_bytes)),
-        limit_(max_bytes) {}
-
-  Status Open() {
-    if (format_ == InputFormat::kArrow) return OpenStream();
-    return Run("the input is not a whole Parquet file", [&]() -> arrow::Status {
-      parquet::ReaderProperties file_properties(&pool_);
-      file_properties.enable_buffered_stream();
-      file_properties.set_buffer_size(256 << 10);
-      file_properties.set_page_checksum_verification(true);
-      parquet::ArrowReaderProperties properties;
-      properties.set_pre_buffer(false);
-      parquet::arrow::FileReaderBuilder builder;
-      ARROW_RETURN_NOT_OK(builder.Open(input_.file, file_properties));
-      ARROW_RETURN_NOT_OK(builder.memory_pool(&pool_)->properties(properties)->Build(&parquet_));
-      return parquet_->GetSchema(&schema);
-    });
-  }
-
-  // Null after the last.
-  Result<Batch> Next(size_t bytes) {
-    for (;;) {
-      Batch batch;
-      read_ = 0;
-      TRY(Run("the input is damaged or cut short", [&]() -> arrow::Status {
-        if (reader_) ARROW_RETURN_NOT_OK(reader_->ReadNext(&batch));
-        return batch && !parquet_ ? batch->ValidateFull() : arrow::Status();
-      }));
-      if (batch) return batch;
-      reader_.reset();
-      TRY(parquet_ ? OpenGroup(bytes) : OpenStream());
-      if (!reader_) return nullptr;
-    }
-  }
-
-  arrow::MemoryPool* pool() { return &pool_; }
-
-  std::shared_ptr<arrow::Schema> schema;  // Null if a stream is empty.
-
- private:
-  // Streams may follow one another. A file is one stream between a mark and a footer.
-  Status OpenStream() {
-    constexpr std::string_view kFileMark("ARROW1\0\0", 8);
-    std::string start = TRY(Peek(input_.bytes, kFileMark.size()));
-    if (start.empty() || framed_) return {};
-    framed_ = start == kFileMark;
-    if (framed_) TRY(ReadMore(input_.bytes, kFileMark.size(), start));
-    return Run("the input is not an Arrow stream or file", [&]() -> arrow::Status {
-      auto options = arrow::ipc::IpcReadOptions::Defaults();
-      options.memory_pool = &pool_;
-      options.use_threads = false;
-      const auto limited = [this](std::span<char> into) -> Result<size_t> {
-        if (read_ > limit_)
-          return Fail(Errc::kTooLarge, "a record batch is larger than the limit of {} bytes",
-                      limit_);
-        return input_.bytes(into).transform([&](size_t count) { return read_ += count, count; });
-      };
-      ARROW_ASSIGN_OR_RAISE(
-          reader_, arrow::ipc::RecordBatchStreamReader::Open(ToArrowStream(limited), options));
-      if (schema && !schema->Equals(*reader_->schema()))
-        return arrow::Status::Invalid("its streams have different columns");
-      schema = reader_->schema();
-      return {};
-    });
-  }
-
-  Status OpenGroup(size_t bytes) {
-    if (group_ == parquet_->num_row_groups()) return {};
-    return Run("the input is damaged", [&] {
-      const auto group = parquet_->parquet_reader()->metadata()->RowGroup(group_);
-      const int64_t each =
-          std::max<int64_t>(group->total_byte_size() / std::max<int64_t>(group->num_rows(), 1),
-                            int64_t{8} * group->num_columns());
-      parquet_->set_batch_size(std::clamp<int64_t>(
-          static_cast<int64_t>(bytes) / std::max<int64_t>(each, 1), 1, 32 << 10));
-      return parquet_->GetRecordBatchReader({group_++}).Value(&reader_);
-    });
-  }
-
-  InputFormat format_;
-  InputFile input_;
-  arrow::CappedMemoryPool pool_;
-  std::unique_ptr<parquet::arrow::FileReader> parquet_;
-  std::shared_ptr<arrow::RecordBatchReader> reader_;
-  int group_ = 0;
-  bool framed_ = false;
-  size_t limit_;
-  size_t read_ = 0;  // Since the last batch.
-};
-
 class ColumnarInput final : public Input {
  public:
   ColumnarInput(const Context& context, InputFile input)
@@ -265,8 +153,8 @@ class ColumnarInput final : public Input {
   Status Open(const Context& context) {
     TRY(batches_.Open());
     const std::vector<Field> all =
-        batches_.schema ? NearestFields(*batches_.schema)
-                        : LoadPlan::ExpectedInputs(*context.table->info, context.options);
+        batches_.schema() ? NearestFields(*batches_.schema())
+                          : LoadPlan::ExpectedInputs(*context.table->info, context.options);
     std::vector<Field> inputs;
     for (const std::string& name : context.options.columns) {
       const std::optional<size_t> found = FindLoosely(all, name);
@@ -317,7 +205,7 @@ class ColumnarInput final : public Input {
     return rows.num_rows();
   }
 
-  Batches batches_;
+  RecordBatches batches_;
   std::vector<int> positions_;  // Of each input in the file.
   Batch held_;
   int64_t held_bytes_ = 0;
@@ -333,9 +221,9 @@ Result<std::unique_ptr<Input>> OpenColumnar(const Input::Context& context, Input
 }
 
 Result<std::vector<Field>> ReadColumnarSchema(InputFormat format, InputFile input) {
-  Batches batches(format, std::move(input), 1 << 30);
+  RecordBatches batches(format, std::move(input), 1 << 30);
   TRY(batches.Open());
-  return batches.schema ? NearestFields(*batches.schema) : std::vector<Field>();
+  return batches.schema() ? NearestFields(*batches.schema()) : std::vector<Field>();
 }
 
 }  // namespace freshet

@@ -4,6 +4,7 @@
 
 #include "format/row.h"
 #include "load/column_survey.h"
+#include "load/csv_sample.h"
 #include "load/input.h"
 #include "load/json.h"
 
@@ -12,45 +13,8 @@ namespace {
 
 constexpr size_t kSampleBytes = 1 << 20;
 constexpr size_t kMaxRecordBytes = 100 << 20;
-constexpr size_t kMaxTitleRows = 30;
 constexpr size_t kMaxColumns = 10'000;
 constexpr std::array kTotals{"total", "total_", "totals", "grand_total", "sum"};
-
-struct Record {
-  int64_t line;
-  std::vector<std::string> fields;
-
-  [[nodiscard]] size_t filled() const {
-    return std::ranges::count_if(fields, [](const std::string& field) { return !field.empty(); });
-  }
-};
-
-std::vector<Record> SplitSample(const CsvDialect& dialect, std::string_view sample) {
-  std::vector<Record> records;
-  for (CsvSplitter splitter(dialect, sample); records.size() < 1000 && splitter.Next();) {
-    Record& record = records.emplace_back(splitter.line());
-    for (const CsvSplitter::Field& field : splitter.fields())
-      record.fields.emplace_back(TrimBlanks(field.text));
-  }
-  return records;
-}
-
-// The most usual number of fields, and how many records have it.
-std::pair<size_t, size_t> UsualWidth(std::span<const Record> records) {
-  std::map<size_t, size_t> counts;
-  for (const Record& record : records) ++counts[record.fields.size()];
-  std::pair<size_t, size_t> usual;
-  for (const auto& [width, count] : counts) {
-    if (count >= usual.second) usual = {width, count};
-  }
-  return usual;
-}
-
-bool IsPlainText(const std::string& field) {
-  ColumnSurvey column;
-  column.Add(field);
-  return column.Type({}).kind == TypeKind::kString;
-}
 
 class Surveyor final : JsonVisitor {
  public:
@@ -111,82 +75,20 @@ class Surveyor final : JsonVisitor {
     return request_.columns.empty() || blocks < 8;
   }
 
-  void ChooseSeparator(std::string_view sample, CsvDialect dialect) {
-    // As Excel announces it.
-    if (sample.starts_with("sep=") && sample.find_first_of("\r\n") == 5) {
-      survey_.headers.try_emplace("column_separator",
-                                  sample[4] == '\t' ? "\\t" : std::string(sample.substr(4, 1)));
-      survey_.headers.try_emplace("skip_lines", "1");
-    }
-    std::tuple<bool, size_t, bool> best;
-    std::string chosen = ",";
-    // A comma comes last, as it is also in numbers and sentences.
-    for (const char* separator : {"\t", ";", "|", ","}) {
-      dialect.separator = separator;
-      const std::vector<Record> records = SplitSample(dialect, sample);
-      const auto [width, count] = UsualWidth(records);
-      const std::tuple score{width > 1 && count * 2 >= records.size(), count,
-                             width == request_.columns.size()};
-      if (std::get<0>(score) && score > best) std::tie(best, chosen) = std::pair(score, separator);
-    }
-    // In `a, b`, the space is part of the separator if every row has it.
-    const auto width_with = [&](const std::string& separator) {
-      dialect.separator = separator;
-      return UsualWidth(SplitSample(dialect, sample));
-    };
-    const bool spaced = std::get<0>(best) && width_with(chosen + " ") == width_with(chosen);
-    survey_.headers.try_emplace("column_separator",
-                                (chosen == "\t" ? "\\t" : chosen) + (spaced ? "\\x20" : ""));
-  }
-
-  // Rows above a header are a title. Without a header, no row is passed over.
-  [[nodiscard]] const Record* FindHeader(std::span<const Record> records) const {
-    if (request_.has_header == false || records.empty()) return nullptr;
-    const auto first = records.first(std::min(records.size(), kMaxTitleRows));
-    for (const Record& record : first) {
-      const size_t known = std::ranges::count_if(record.fields, [&](const std::string& name) {
-        return !name.empty() && FindLoosely(request_.columns, name);
-      });
-      if (known * 2 >= record.filled() &&
-          known >= std::min<size_t>(&record == records.data() ? 1 : 2,
-                                    std::max<size_t>(request_.columns.size(), 1)))
-        return &record;
-    }
-    if (!request_.columns.empty()) return request_.has_header ? records.data() : nullptr;
-
-    const size_t width = UsualWidth(records).first;
-    size_t widest = 0;
-    for (const Record& record : first)
-      widest = std::max(widest, record.fields.size() == width ? record.filled() : 0);
-    const auto header = std::ranges::find_if(first, [&](const Record& record) {
-      return record.fields.size() == width && record.filled() * 2 > widest;
-    });
-    if (header == first.end()) return request_.has_header ? records.data() : nullptr;
-    std::vector<ColumnSurvey> below(width);
-    for (const Record& record : std::span(header + 1, records.end())) {
-      for (auto&& [column, field] : std::views::zip(below, record.fields)) column.Add(field);
-    }
-    const auto names_values = [](const auto& pair) {
-      return std::get<0>(pair).Type({}).kind != TypeKind::kString && !std::get<1>(pair).empty() &&
-             IsPlainText(std::get<1>(pair));
-    };
-    const bool names = std::ranges::all_of(header->fields, IsPlainText) ||
-                       std::ranges::any_of(std::views::zip(below, header->fields), names_values);
-    return names || request_.has_header ? &*header : nullptr;
-  }
-
   Status ReadCsv(std::string_view sample, TextBlocks blocks) {
     Properties& headers = survey_.headers;
     headers.try_emplace("enclose", "\"");
     if (sample.contains('\r') &&
         std::ranges::count(sample, '\r') > 2 * std::ranges::count(sample, '\n'))
       headers.try_emplace("line_delimiter", "\\r");
-    ChooseSeparator(sample, TRY(ParseLoadOptions(headers)).csv);
+    ChooseSeparator(sample, TRY(ParseLoadOptions(headers)).csv, request_.columns.size(), headers);
     const LoadOptions options = TRY(ParseLoadOptions(headers));
-    std::vector<Record> records = SplitSample(options.csv, sample);
-    std::erase_if(records, [&](const Record& record) { return record.line < options.skip_lines; });
-    const Record* header =
-        options.header_lines > 0 && !records.empty() ? records.data() : FindHeader(records);
+    std::vector<SampleRecord> records = SplitSample(options.csv, sample);
+    std::erase_if(records,
+                  [&](const SampleRecord& record) { return record.line < options.skip_lines; });
+    const SampleRecord* header = options.header_lines > 0 && !records.empty()
+                                     ? records.data()
+                                     : FindHeader(records, request_);
     if (header) {
       if (options.header_lines == 0) headers["format"] = "csv_with_names";
       headers["skip_lines"] = fmt::to_string(header->line);
@@ -218,7 +120,7 @@ class Surveyor final : JsonVisitor {
     if (blocks.done() && std::ranges::contains(kTotals, label))
       survey_.remarks.emplace_back(
           "the last row looks like a total, and is taken for a row like the others");
-    std::erase_if(records, [&](const Record& record) {
+    std::erase_if(records, [&](const SampleRecord& record) {
       return record.line < first_row || record.fields.size() != width;
     });
     for (size_t i = 0; request_.columns.empty() && i < width; ++i) RemarkOnStrayText(records, i);
@@ -226,10 +128,10 @@ class Surveyor final : JsonVisitor {
   }
 
   // One such value makes a new table's column text, where numbers or dates were surely meant.
-  void RemarkOnStrayText(std::span<const Record> rows, size_t column) {
-    std::vector<const Record*> texts;
+  void RemarkOnStrayText(std::span<const SampleRecord> rows, size_t column) {
+    std::vector<const SampleRecord*> texts;
     size_t others = 0;
-    for (const Record& row : rows) {
+    for (const SampleRecord& row : rows) {
       ColumnSurvey value;
       value.Add(row.fields[column]);
       if (value.empty()) continue;

@@ -11,6 +11,7 @@
 
 #include "lake/lake.h"
 #include "load/stream_load.h"
+#include "sql/kept_output.h"
 #include "testing/matchers.h"
 #include "testing/seeds.h"
 #include "testing/sim_node.h"
@@ -30,12 +31,6 @@ constexpr auto kDefinitions = R"(
     WITH ('bucket.num' = '3');
   ALTER TABLE log ADD ROLLUP a (load, min(id));
   ALTER TABLE keyed ADD ROLLUP b (load, min(id)))";
-
-struct Text final : Output {
-  Text() : Output(ResultFormat::kJson) {}
-  Status Write(std::string_view bytes) override { return text += bytes, Status(); }
-  std::string text;
-};
 
 struct PendingLoad {
   std::string label;
@@ -92,7 +87,7 @@ class Simulation {
 
   Result<nlohmann::json> Select(const std::string& text) {
     SqlSession session;
-    Text output;
+    KeptOutput output(ResultFormat::kJson);
     TRY(sql_->Run(session, text, output));
     return nlohmann::json::parse(output.text)["rows"];
   }

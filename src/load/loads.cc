@@ -18,7 +18,7 @@ Result<std::unique_ptr<Loads>> Loads::Open(Sql& sql, std::string host) {
 }
 
 std::shared_ptr<MemoryCharge> Loads::Borrow() {
-  return node().Borrow(Node::Borrowers::kLoads, memory_.limit());
+  return node().row_keeper().Borrow(RowKeeper::Borrowers::kLoads, memory_.limit());
 }
 
 }  // namespace freshet

@@ -13,7 +13,7 @@ Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange) {
                 "the last backup's list of files is over the limit of {} bytes, which grows with "
                 "server.memory",
                 limit);
-  const auto borrowed = node.Borrow(4 * body->size() + 3 * backup::kMaxPieceBytes);
+  const auto borrowed = node.row_keeper().Borrow(4 * body->size() + 3 * backup::kMaxPieceBytes);
   const auto earlier = backup::Manifest::Decode(*std::exchange(body, std::nullopt), "the request");
   if (!earlier) return Fail(Errc::kMalformed, "{}", earlier.error().message);
   const auto image = TRY(backup::Image::Take(node, ScratchFolder(node)));

@@ -42,7 +42,7 @@ void ReadEach(const Call& call, const auto& request, auto& response, const auto&
     }
     answer.set_bucket_id(part.bucket_id());
     if (part.has_partition_id()) answer.set_partition_id(part.partition_id());
-    call.node().ManageRows();
+    call.node().row_keeper().Trim();
   }
 }
 
@@ -120,7 +120,7 @@ Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
     return {};
   };
   if (const Status status = scan(); !status) FailBucket(call, response, status.error());
-  call.node().ManageRows();
+  call.node().row_keeper().Trim();
   return {};
 }
 

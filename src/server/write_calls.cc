@@ -17,7 +17,7 @@ Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
 }
 
 bool UpsertsMustWait(Node& node, std::string_view body) {
-  if (node.RowsOverloaded()) return true;
+  if (node.row_keeper().Overloaded()) return true;
   if (!node.local_transactions().AnyFenced()) return false;
   const Result<WriteRequest> request = WriteRequest::Parse(ApiKey::kPutKv, body);
   return request && node.local_transactions().Fenced(request->table);
@@ -48,7 +48,7 @@ Status Write(const Call& call, std::string_view body) {
                        : bucket.Append(part.records);
         });
     if (!keyed) return TRY(offsets).begin;
-    node.ManageRows();
+    node.row_keeper().Trim();
     return TRY(offsets).end;
   };
 

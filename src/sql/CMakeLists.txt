@@ -4,16 +4,18 @@ freshet_module(sql PRECOMPILED duckdb
     arrow_stream.cc
     definitions.cc
     duck/allocator.cc
+    duck/companion_maker.cc
     duck/engine.cc
     duck/planner.cc
     duck/queries.cc
     duck/query.cc
     duck/result_writer.cc
-    duck/rollup_builder.cc
+    duck/rollup_definition.cc
     duck/rollup_match.cc
     duck/row_expressions.cc
     duck/rowset_scan.cc
     duck/select_binder.cc
+    duck/select_expressions.cc
     duck/tail.cc
     duck/tail_scan.cc
     duck/vectors.cc

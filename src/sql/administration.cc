@@ -85,7 +85,8 @@ Status Compact(Statement& statement) {
     wanted = kKinds[TRY(ParseChoice(TRY(parser.Literal()), {"base", "cumulative", "due"}))];
   }
   TRY(parser.End());
-  const auto borrowed = statement.node.Borrow(statement.node.storage().budget.queries());
+  const auto borrowed =
+      statement.node.row_keeper().Borrow(statement.node.storage().budget.queries());
   for (const auto& [bucket, partition] : TRY(BucketsOf(statement.node, *table)))
     TRY(CompactBucket(statement.node, bucket->id(), wanted, statement.stop));
   return {};

@@ -5,6 +5,7 @@
 
 #include "format/batch_records.h"
 #include "lake/lake.h"
+#include "sql/kept_output.h"
 #include "stream/flow.h"
 #include "testing/matchers.h"
 #include "testing/seeds.h"
@@ -13,18 +14,13 @@
 namespace freshet::stream {
 namespace {
 
-struct Nowhere final : Output {
-  Nowhere() : Output(ResultFormat::kJson) {}
-  Status Write(std::string_view /*bytes*/) override { return {}; }
-};
-
 class Simulation {
  public:
   explicit Simulation(uint64_t seed) : random_(seed), sim_(seed) {
     sim_.settings.durability = seed % 2 == 0 ? Durability::kOs : Durability::kSync;
     Open();
     SqlSession session;
-    Nowhere output;
+    KeptOutput output(ResultFormat::kJson);
     Must(sql_->Run(session,
                    "CREATE TABLE a (id INT) WITH ('bucket.num' = '2'); CREATE TABLE b (id INT) "
                    "DISTRIBUTED BY (id) INTO 3 BUCKETS",

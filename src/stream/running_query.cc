@@ -168,10 +168,10 @@ Status RunningQuery::Attempt(const QueryDefinition& query, const std::stop_token
     const int64_t before = flow->counts.read;
     const Result<bool> any = Gather(*source, *flow, *faults, query.sink.in_topic(), stop);
     if (!any) return std::unexpected(faults->halted ? *faults->last : any.error());
-    borrowed =
-        flow->counts.read - before > int64_t{Chunk::kMaxRecords}
-            ? sql_.node().Borrow(Node::Borrowers::kStreams, sql_.node().storage().budget.loads())
-            : nullptr;
+    borrowed = flow->counts.read - before > int64_t{Chunk::kMaxRecords}
+                   ? sql_.node().row_keeper().Borrow(RowKeeper::Borrowers::kStreams,
+                                                     sql_.node().storage().budget.loads())
+                   : nullptr;
     if (source->positions() == progress.positions) {
       TRY(sink->Settle());
     } else {

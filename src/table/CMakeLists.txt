@@ -17,6 +17,7 @@ freshet_module(table
     node.cc
     receipt.cc
     recovery.cc
+    row_keeper.cc
     row_merger.cc
     row_router.cc
     rowset_builder.cc

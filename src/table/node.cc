@@ -17,20 +17,12 @@ constexpr Millis kQuietTime = 2s;
 constexpr Millis kRetryTime = 1s;
 constexpr Millis kIdleFileTime = 5s;
 constexpr uint64_t kMaxJournalBytes = uint64_t{128} << 20;
-constexpr size_t kEvictionStep = 1024;
 // Parquet's code, and the pages of a merge's inputs.
 constexpr uint64_t kRowsetFixedBytes = 48 << 20;
 
 // The clock may step back, which must not put work off.
 bool HasPassed(Millis interval, Timestamp since, Timestamp now) {
   return now < since || now - since >= interval;
-}
-
-// Whether unstored rows fill that share of their memory. A quarter as many do while so much has
-// been borrowed that evicting the others does not make up for it.
-bool HasUnstored(const RowMemory& rows, int64_t percent) {
-  const bool overdrawn = rows.all.used() > rows.all.limit();
-  return rows.unstored.used() * (overdrawn ? 400 : 100) > rows.unstored.limit() * percent;
 }
 
 // Makes the data folder's own name durable, and the names in it.
@@ -133,7 +125,7 @@ void Node::TendUntil(const std::stop_token& stop) {
     if (!worked.value_or(true) && rowset_builder_.lag() == 0) {
       borrowed.reset();
     } else if (!borrowed) {
-      borrowed = Borrow(kRowsetFixedBytes + 4 * storage_.budget.rowset_buffer());
+      borrowed = row_keeper_.Borrow(kRowsetFixedBytes + 4 * storage_.budget.rowset_buffer());
     }
     if (!peers_ && HasPassed(storage_.settings.label_retention / kSweepsForLabel, last_sweep,
                              storage_.clock.Now())) {
@@ -259,47 +251,6 @@ void Node::Expire() {
   setbacks_.Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
 }
 
-bool Node::RowsNeedCheckpoint() const { return HasUnstored(storage_.rows, 50); }
-
-bool Node::RowsOverloaded() { return HasUnstored(storage_.rows, 80) && storage_.gate.Admit(0); }
-
-void Node::ManageRows() {
-  if (RowsNeedCheckpoint()) Wake();
-  const MemoryPool& pool = storage_.rows.all;
-  const auto is_tight = [&] { return !pool.HasRoomFor(pool.limit() / 50); };
-  if (!is_tight()) return;
-  const std::unique_lock lock(evicting_, std::try_to_lock);
-  if (!lock) return;
-  // Each bucket gives in turn, until a whole round finds nothing to give.
-  for (int bare_laps = 0; bare_laps < 2 && is_tight();) {
-    const std::shared_ptr<Bucket> bucket = buckets_.After(last_evicted_);
-    if (!bucket) return;
-    if (bucket->id().storage() <= last_evicted_) ++bare_laps;
-    last_evicted_ = bucket->id().storage();
-    if (bucket->EvictRows(kEvictionStep) > 0) bare_laps = 0;
-  }
-}
-
-void Node::MakeRoomForRows() {
-  // If it fails, the next write is refused.
-  if (RowsOverloaded()) std::ignore = Checkpoint();
-  ManageRows();
-}
-
-std::shared_ptr<MemoryCharge> Node::Borrow(Borrowers who, uint64_t bytes) {
-  const std::scoped_lock lock(lending_);
-  std::shared_ptr<MemoryCharge> charge = lent_[who].lock();
-  if (!charge) lent_[who] = charge = Borrow(bytes);
-  return charge;
-}
-
-std::unique_ptr<MemoryCharge> Node::Borrow(uint64_t bytes) {
-  auto charge = std::make_unique<MemoryCharge>(storage_.rows.all);
-  charge->Set(static_cast<int64_t>(bytes));
-  ManageRows();
-  return charge;
-}
-
 Status Node::CheckHealth() {
   TRY(storage_.gate.Admit(0));
   const std::vector<Error> damage = Damage();
@@ -345,7 +296,7 @@ void Node::Maintain() {
 
   const uint64_t bytes = storage_.counters.uncheckpointed_bytes;
   if (std::exchange(last_seen_bytes_, bytes) != bytes) last_write_ = now;
-  const bool due = checkpoint_wanted_ || RowsNeedCheckpoint() ||
+  const bool due = checkpoint_wanted_ || row_keeper_.NeedsCheckpoint() ||
                    bytes >= settings.checkpoint_bytes ||
                    storage_.journal.size() >= kMaxJournalBytes ||
                    (bytes > 0 && (HasPassed(kQuietTime, last_write_, now) ||

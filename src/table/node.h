@@ -15,6 +15,7 @@
 #include "table/cursors.h"
 #include "table/local_transactions.h"
 #include "table/peers.h"
+#include "table/row_keeper.h"
 #include "table/rowset_builder.h"
 #include "table/setbacks.h"
 #include "table/snapshots.h"
@@ -27,8 +28,6 @@ namespace freshet {
 // Maintain(), EraseReplicas(), snapshots().Refresh() and rowset_builder().Run() itself.
 class Node {
  public:
-  enum class Borrowers : uint8_t { kLoads, kStreams, kPipelines };
-
   // The key in the meta store by which a data folder belongs to a cluster.
   static constexpr auto kClusterKey = "cluster";
   // The file that a data folder has until its restore is complete.
@@ -73,6 +72,7 @@ class Node {
   ClusterSettings& cluster_settings() { return *cluster_settings_; }
   Ledger& producer_offsets() { return *producer_offsets_; }
   Snapshots& snapshots() { return *snapshots_; }
+  RowKeeper& row_keeper() { return row_keeper_; }
   Cursors& cursors() { return cursors_; }
   Transactions& transactions() {
     return cluster_tables_ ? cluster_tables_->transactions() : transactions_;
@@ -97,16 +97,6 @@ class Node {
   void WantSnapshots() { snapshots_wanted_ = true; }
   // Brings a table's automatic partitions up to date. A failure is logged, and tried again later.
   void RollPartitions(const TablePath& path);
-  // Whether upserts should wait for a checkpoint to free memory. They need not wait to be refused.
-  bool RowsOverloaded();
-  // Call it after work on keys, with no lock held. It keeps rows within their share of memory.
-  void ManageRows();
-  // The same for a thread that may wait for a checkpoint.
-  void MakeRoomForRows();
-  // Counts `bytes` against the memory of rows, and evicts rows to make up for them.
-  std::unique_ptr<MemoryCharge> Borrow(uint64_t bytes);
-  // The same for all who ask at one time, and for as long as any of them holds it.
-  std::shared_ptr<MemoryCharge> Borrow(Borrowers who, uint64_t bytes);
   // Fails unless the disk has room for that many bytes of a file that is no part of the node.
   Status Admit(uint64_t bytes) { return storage_.gate.Admit(bytes); }
   // Fails with the reason if writes are refused or a bucket is damaged.
@@ -130,13 +120,13 @@ class Node {
         buckets_(storage_),
         committer_(storage_),
         checkpointer_(storage_, buckets_, committer_),
+        row_keeper_(storage_, buckets_, checkpointer_, [this] { Wake(); }),
         cursors_(clock, storage_.rows.all.limit() / 8),
-        transactions_(storage_, buckets_, committer_, [this] { MakeRoomForRows(); }),
+        transactions_(storage_, buckets_, committer_, [this] { row_keeper_.MakeRoom(); }),
         rowsets_(storage_, buckets_),
         rowset_builder_(storage_, buckets_, rowsets_,
                         [this](Bucket& bucket) { return Capture(bucket); }) {}
 
-  [[nodiscard]] bool RowsNeedCheckpoint() const;
   void Wake();
   void Expire();
   Offset Unread(const BucketId& bucket);
@@ -148,6 +138,7 @@ class Node {
   BucketMap buckets_;
   Committer committer_;
   Checkpointer checkpointer_;
+  RowKeeper row_keeper_;
   Cursors cursors_;
   LocalTransactions transactions_;
   RowsetStore rowsets_;
@@ -163,12 +154,6 @@ class Node {
 
   std::mutex asking_unread_;
   std::function<Offset(const BucketId&)> unread_;
-
-  std::mutex lending_;
-  std::map<Borrowers, std::weak_ptr<MemoryCharge>> lent_;
-
-  std::mutex evicting_;
-  StorageId last_evicted_;
 
   std::mutex erasing_;
   std::map<StorageId, std::shared_ptr<Bucket>> to_erase_;

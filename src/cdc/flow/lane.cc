@@ -118,7 +118,8 @@ Status Lane::Take(const ShapePtr& shape, const Change& change) {
   if (job_.stop.stop_requested()) return Fail(Errc::kCancelled, "it was stopped");
   Node& node = job_.sql.node();
   if (!borrowed_)
-    borrowed_ = node.Borrow(Node::Borrowers::kPipelines, node.storage().budget.loads());
+    borrowed_ =
+        node.row_keeper().Borrow(RowKeeper::Borrowers::kPipelines, node.storage().budget.loads());
   return Flush();
 }
 

@@ -5,6 +5,7 @@
 
 #include "cdc/run/attempt.h"
 #include "lake/lake.h"
+#include "sql/kept_output.h"
 #include "testing/matchers.h"
 #include "testing/seeds.h"
 #include "testing/sim_node.h"
@@ -145,13 +146,6 @@ struct ModelSource final : Source {
   std::stop_source stop;
 };
 
-struct Text final : Output {
-  Text() : Output(ResultFormat::kCsv) {}
-  Status Write(std::string_view bytes) override { return text += bytes, Status(); }
-
-  std::string text;
-};
-
 class Simulation {
  public:
   explicit Simulation(uint64_t seed)
@@ -216,7 +210,7 @@ class Simulation {
       std::string wanted = "id,v\n";
       for (const auto& [id, value] : rows) wanted += fmt::format("{},{}\n", id, value);
       SqlSession session;
-      Text output;
+      KeptOutput output(ResultFormat::kCsv);
       Must(sql_->Run(session, fmt::format("FROM {} ORDER BY ALL", shape->name), output));
       EXPECT_EQ(output.text, wanted) << format_as(shape->name) << " at " << position;
     }

@@ -93,7 +93,7 @@ Status Cloner::CloneReplica(Bucket& bucket, const std::stop_token& stop) {
       TRY(node.storage().keys->StateOf(bucket.id().storage())).value_or({}).end > Offset{};
   context.clones.Begin({bucket.id(), context.self(),
                         has_any ? Clone::Kind::kIncremental : Clone::Kind::kFull, start});
-  const auto borrowed = node.Borrow(4 * node.storage().budget.rowset_buffer());
+  const auto borrowed = node.row_keeper().Borrow(4 * node.storage().budget.rowset_buffer());
   const Pace pace = [&](uint64_t bytes) {
     context.clones.Count(bucket.id(), bytes);
     Sleep(std::chrono::ceil<Millis>(context.throttle.Spend(bytes) - steady_clock::now()), stop);
@@ -106,7 +106,7 @@ Status Cloner::CloneReplica(Bucket& bucket, const std::stop_token& stop) {
   TRY(node.snapshots().Forget(bucket.id().storage()));
   TRY(CloneKeys(calls_, leader, bucket, pace, await_log));
   node.WantSnapshots();
-  while (!stop.stop_requested() && !bucket.CatchUpKeys()) node.MakeRoomForRows();
+  while (!stop.stop_requested() && !bucket.CatchUpKeys()) node.row_keeper().MakeRoom();
   return {};
 }
 

@@ -46,7 +46,8 @@ class Intake {
     TRY(channel_.Send(Answer(durable)));
     // The leader's next request waits for this, so the keys never fall far behind.
     for (const std::shared_ptr<Bucket>& replica : found) {
-      for (bool done = !replica->keyed(); !done && !stop.stop_requested(); node_.MakeRoomForRows())
+      for (bool done = !replica->keyed(); !done && !stop.stop_requested();
+           node_.row_keeper().MakeRoom())
         done = replica->CatchUpKeys();
     }
     return {};

@@ -62,7 +62,7 @@ Status LookUp(Calls& calls, const pb::BucketRequest& request, pb::Values& respon
   TRY(TRY(calls.FindLed(IdOf(request.bucket())))->Lookup(keys, [&](std::string_view value) {
     return response.add_values(value), Status();
   }));
-  calls.context.node.ManageRows();
+  calls.context.node.row_keeper().Trim();
   return {};
 }
 
@@ -129,7 +129,7 @@ Status CompactRowsets(Calls& calls, const pb::BucketRequest& request, pb::Nothin
                       Held& /*held*/) {
   Node& node = calls.context.node;
   const auto bucket = TRY(calls.FindLed(IdOf(request.bucket())));
-  const auto borrowed = node.Borrow(node.storage().budget.queries());
+  const auto borrowed = node.row_keeper().Borrow(node.storage().budget.queries());
   return node.rowset_builder().Compact(*bucket, static_cast<Compaction>(request.compaction()),
                                        calls.stop());
 }

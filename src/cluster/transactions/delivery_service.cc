@@ -34,7 +34,7 @@ class Applier {
         written.push_back(led);
     }
     TRY(AwaitReplication(node_, written, min_in_sync));
-    node_.MakeRoomForRows();
+    node_.row_keeper().MakeRoom();
     return {};
   }
 

@@ -107,7 +107,7 @@ void Replay::Work() {
     Window& window = windows_.at(key);
     lock.unlock();
     const size_t buffer_bytes = node_.storage().budget.rowset_buffer();
-    auto borrowed = node_.Borrow(3 * buffer_bytes);
+    auto borrowed = node_.row_keeper().Borrow(3 * buffer_bytes);
     Result<LogWindow> read = Guarded([&]() -> Result<LogWindow> {
       const auto state = TRY(LakeState::Load(tables_, records_, window.table->info));
       const LakeBucket source = TRY(LakeBucket::Of(node_, *state, *window.bucket));

@@ -159,7 +159,8 @@ Result<std::optional<Job>> Scheduler::Take(const Claim& claim) {
   if (!lease && !claim.remote) changed_.wait_for(lock, kPoll);
   if (!lease) return std::nullopt;
   lock.unlock();
-  if (!claim.remote) lease->borrowed = node_.Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
+  if (!claim.remote)
+    lease->borrowed = node_.row_keeper().Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
   return lease->job;
 }
 

@@ -55,7 +55,7 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
     config.SetOptionByName(name, duckdb::Value::BOOLEAN(false));
   config.SetOptionByName("disable_database_invalidation", duckdb::Value::BOOLEAN(true));
 
-  const std::shared_ptr<MemoryCharge> code = node.Borrow(kCodeBytes);
+  const std::shared_ptr<MemoryCharge> code = node.row_keeper().Borrow(kCodeBytes);
   std::shared_ptr<duckdb::DuckDB> database(new duckdb::DuckDB(nullptr, &config),
                                            [code](const duckdb::DuckDB* own) { delete own; });
   duckdb::DatabaseInstance& instance = *database->instance;
@@ -95,7 +95,8 @@ Status Query::Admit() {
   const std::scoped_lock lock(engine_.mutex_);
   borrowed_ = engine_.borrowed_.lock();
   if (!borrowed_)
-    engine_.borrowed_ = borrowed_ = engine_.node_.Borrow(MemoryFor(engine_.node_, engine_.role_));
+    engine_.borrowed_ = borrowed_ =
+        engine_.node_.row_keeper().Borrow(MemoryFor(engine_.node_, engine_.role_));
   return {};
 }
 

@@ -135,9 +135,8 @@ Status Planner::Add(ParsedExpression* expression) {
     auto& names = expression->Cast<duckdb::ColumnRefExpression>().column_names;
     if (names.size() > 2) long_names_.push_back(&names);
   } else if (expression->GetExpressionClass() == FUNCTION) {
-    // It binds a query that is given as text.
     const std::string& name = expression->Cast<duckdb::FunctionExpression>().function_name;
-    if (name == "json_serialize_plan")
+    if (name == kPlanFunction)
       return Fail(Errc::kUnsupported, "the function {} is not available", name);
   }
   Status status;
@@ -244,9 +243,7 @@ Result<Timestamp> Planner::EvaluateTime(unique_ptr<ParsedExpression> expression)
   auto select = ParseSelect("SELECT NULL");
   select->node->Cast<duckdb::SelectNode>().select_list[0] =
       make_uniq<duckdb::CastExpression>(duckdb::LogicalType::TIMESTAMP_TZ, std::move(expression));
-  Planner own(statement_, query_);
-  TRY(own.Add(*select->node));
-  TRY(own.Finish());
+  TRY(Planner(statement_, query_).Plan(*select->node));
   duckdb::Value time;
   TRY(query_.Run(std::move(select), {.rows = [&](duckdb::DataChunk& chunk) {
                    time = chunk.GetValue(0, 0);

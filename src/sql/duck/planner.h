@@ -31,6 +31,10 @@ class Planner {
   Status Add(duckdb::QueryNode& node);
   // Views all of those tables at one cut, and rewrites the queries.
   Status Finish();
+  // Both, for a single query.
+  Status Plan(duckdb::QueryNode& node) {
+    return Add(node).and_then([&] { return Finish(); });
+  }
 
   // The table that an UPDATE or DELETE changes, to be set before Add(); and after Finish() its
   // view.

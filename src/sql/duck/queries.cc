@@ -57,8 +57,7 @@ Status Explain(Statement& statement, unique_ptr<duckdb::SQLStatement> parsed) {
   if (!select) return Unsupported(statement.parser.text());
   const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
   Planner planner(statement, *query);
-  TRY(planner.Add(*select->node));
-  TRY(planner.Finish());
+  TRY(planner.Plan(*select->node));
   Listing listing{{"plan"}};
   for (const std::string& note : planner.notes) listing.rows.push_back({note});
   TRY(query->Run(std::move(parsed), {.rows = [&](duckdb::DataChunk& chunk) {
@@ -104,9 +103,7 @@ Status VisitQuery(Statement& statement, std::string_view text, std::span<const F
   const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
   return Guard([&]() -> Status {
     auto select = ParseSelect(ToDuckSql(text));
-    Planner planner(statement, *query);
-    TRY(planner.Add(*select->node));
-    TRY(planner.Finish());
+    TRY(Planner(statement, *query).Plan(*select->node));
     return query->Run(
         std::move(select),
         {[&](const auto& names, const auto&) -> Status {
@@ -124,9 +121,7 @@ Result<std::vector<Field>> DescribeQuery(Statement& statement, std::string_view 
   const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
   return Guard([&]() -> Result<std::vector<Field>> {
     auto select = ParseSelect(ToDuckSql(text));
-    Planner planner(statement, *query);
-    TRY(planner.Add(*select->node));
-    TRY(planner.Finish());
+    TRY(Planner(statement, *query).Plan(*select->node));
     const auto prepared = query->connection().Prepare(std::move(select));
     if (prepared->HasError()) return std::unexpected(ErrorOf(prepared->GetErrorObject()));
     std::vector<Field> fields;

@@ -36,6 +36,9 @@ struct Source {
   std::vector<std::shared_ptr<const LakePiece>> lake;
 };
 
+// It binds a query that is given as text, past all checks of what that reads, so it is refused.
+constexpr std::string_view kPlanFunction = "json_serialize_plan";
+
 // DuckDB reports by throwing, and this is where that ends.
 Error ErrorOf(const duckdb::ErrorData& error);
 auto Guard(const auto& work) -> decltype(work()) {

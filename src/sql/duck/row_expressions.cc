@@ -96,7 +96,7 @@ class Compiler {
     const Class kind = place->GetExpressionClass();
     if (kind == Class::SUBQUERY ||
         (kind == Class::FUNCTION &&
-         place->Cast<duckdb::FunctionExpression>().function_name == "json_serialize_plan"))
+         place->Cast<duckdb::FunctionExpression>().function_name == kPlanFunction))
       return Fail(Errc::kUnsupported, "it cannot have a query");
     if (kind == Class::COLUMN_REF) {
       const std::string name = place->Cast<duckdb::ColumnRefExpression>().column_names[0];

@@ -120,8 +120,8 @@ class Binder final : public SelectBinder {
     if (bound.copy) {
       bound.field = inputs_[*bound.copy];
     } else {
-      if (bound.sql.contains("json_serialize_plan("))
-        return Fail(Errc::kMalformed, "the function json_serialize_plan is not available");
+      if (bound.sql.contains(fmt::format("{}(", kPlanFunction)))
+        return Fail(Errc::kMalformed, "the function {} is not available", kPlanFunction);
       const auto type =
           duckdb::RelationBinder(*binder_, query_->context(), "a stream").Bind(parsed)->return_type;
       bound.field.type = type.id() == duckdb::LogicalTypeId::SQLNULL ? DataType{TypeKind::kString}

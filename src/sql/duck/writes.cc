@@ -161,9 +161,7 @@ Result<int64_t> Insert(Statement& statement, duckdb::InsertStatement& insert) {
   select->query = insert.query;
 
   const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
-  Planner planner(statement, *query);
-  TRY(planner.Add(*select->node));
-  TRY(planner.Finish());
+  TRY(Planner(statement, *query).Plan(*select->node));
   const auto transaction = TRY(statement.node.transactions().Begin());
   const int64_t count = TRY(RowStager(statement, *query, table, RowStager::Rows::kWritten)
                                 .Run(std::move(select), positions, *transaction));
@@ -215,8 +213,7 @@ struct Change {
     planner.target = copy->node->Cast<duckdb::SelectNode>().from_table.get();
     while (planner.target->type == duckdb::TableReferenceType::JOIN)
       planner.target = planner.target->Cast<duckdb::JoinRef>().left.get();
-    TRY(planner.Add(*copy->node));
-    TRY(planner.Finish());
+    TRY(planner.Plan(*copy->node));
     if (planner.target_view.table->info->id != table->info->id)
       return Fail(Errc::kTableMissing, "table {} has been dropped", table->info->path);
     std::map<BucketId, Offset> ends;

@@ -1,4 +1,4 @@
-// Reads a rollup's definition from a query, and computes its companions.
+// Reads a rollup's definition from a query.
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <duckdb/main/prepared_statement.hpp>
@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "sql/duck/rollup_match.h"
+#include "sql/duck/select_expressions.h"
 #include "sql/duck/vectors.h"
 
 namespace freshet {
@@ -16,8 +17,6 @@ namespace {
 using duckdb::ParsedExpression;
 using Class = duckdb::ExpressionClass;
 using Kind = SelectExpressions::Kind;
-
-constexpr size_t kGroupBytes = 4 << 20;
 
 std::unexpected<Error> Refuse(std::string_view why) {
   return Fail(Errc::kUnsupported, "a rollup or materialized view {}", why);
@@ -123,69 +122,6 @@ Status FindTypes(Query& query, const std::shared_ptr<const Table>& table, Rollup
   return {};
 }
 
-class Maker final : public CompanionMaker {
- public:
-  Maker(Node& node, const Rollups& rollups)
-      : engine_(node, Engine::Role::kBackground), rollups_(rollups) {}
-
-  [[nodiscard]] std::vector<int64_t> RollupsOf(TableId table) const override {
-    return {std::from_range, rollups_.Of(table) | std::views::transform(&Rollup::id)};
-  }
-
-  Result<int64_t> Make(const std::shared_ptr<const Table>& table, const Rowset& rowset,
-                       int64_t id) override {
-    const auto all = rollups_.Of(table->info->id);
-    const auto rollup = std::ranges::find(all, id, &Rollup::id);
-    if (rollup == all.end()) return Fail(Errc::kMalformed, "the rollup has been dropped");
-    Result<int64_t> rows = Guard([&] { return Write(table, rowset, **rollup); });
-    // Queries do without it, which is better than to hold up the rowset.
-    if (!rows && (rows.error().code == Errc::kTooLarge || rows.error().code == Errc::kUnsupported))
-      rows.error().code = Errc::kMalformed;
-    return rows;
-  }
-
- private:
-  Result<int64_t> Write(const std::shared_ptr<const Table>& table, const Rowset& rowset,
-                        const Rollup& rollup) {
-    const auto query = TRY(Query::Open(engine_, {}));
-    Source source = SourceOf(table, Shown::kPlain);
-    source.files.emplace_back(nullptr, rowset);
-    source.partition_columns.clear();
-    const std::vector<Field> fields = CompanionFields(rollup);
-    const ArrowLayout layout(fields);
-    const auto file =
-        TRY(rowset.files->disk().Open(rowset.files->CompanionPath(rollup.id), OpenMode::kCreate));
-    TRY(file->Truncate(0));
-    const auto writer = TRY(ParquetFormat().Create(file, layout));
-
-    int64_t count = 0;
-    std::optional<ArrowWriter> held;
-    const auto flush = [&]() -> Status {
-      if (held) TRY(writer->Write(held->View(), held->rows()));
-      held.reset();
-      return {};
-    };
-    const auto add = [&](std::span<const Value> row) -> Status {
-      if (!held) held.emplace(layout, RowFormat::kCompacted, SIZE_MAX);
-      TRY(held->Add(row));
-      ++count;
-      return {};
-    };
-    TRY(query->Run(ParseSelect(GroupingQuery(rollup, query->Select(std::move(source)))),
-                   {.rows = [&](duckdb::DataChunk& chunk) -> Status {
-                     TRY(VisitRows(query->context(), chunk, fields, RowFormat::kCompacted, add));
-                     return held->bytes() < kGroupBytes ? Status() : flush();
-                   }}));
-    TRY(flush());
-    TRY(writer->Close());
-    TRY(file->Sync());
-    return count;
-  }
-
-  Engine engine_;
-  const Rollups& rollups_;
-};
-
 }  // namespace
 
 Result<Rollup> DefineRollup(Statement& statement, std::string_view text) {
@@ -214,10 +150,6 @@ Result<Rollup> DefineRollup(Statement& statement, std::string_view text) {
     TRY(FindTypes(*query, table, rollup));
     return rollup;
   });
-}
-
-std::unique_ptr<CompanionMaker> NewCompanionMaker(Node& node, const Rollups& rollups) {
-  return std::make_unique<Maker>(node, rollups);
 }
 
 }  // namespace freshet

@@ -1,0 +1,104 @@
+#include "load/csv_sample.h"
+
+#include <ranges>
+
+#include "load/column_survey.h"
+
+namespace freshet {
+namespace {
+
+constexpr size_t kMaxTitleRows = 30;
+
+}  // namespace
+
+std::vector<SampleRecord> SplitSample(const CsvDialect& dialect, std::string_view sample) {
+  std::vector<SampleRecord> records;
+  for (CsvSplitter splitter(dialect, sample); records.size() < 1000 && splitter.Next();) {
+    SampleRecord& record = records.emplace_back(splitter.line());
+    for (const CsvSplitter::Field& field : splitter.fields())
+      record.fields.emplace_back(TrimBlanks(field.text));
+  }
+  return records;
+}
+
+std::pair<size_t, size_t> UsualWidth(std::span<const SampleRecord> records) {
+  std::map<size_t, size_t> counts;
+  for (const SampleRecord& record : records) ++counts[record.fields.size()];
+  std::pair<size_t, size_t> usual;
+  for (const auto& [width, count] : counts) {
+    if (count >= usual.second) usual = {width, count};
+  }
+  return usual;
+}
+
+bool IsPlainText(const std::string& field) {
+  ColumnSurvey column;
+  column.Add(field);
+  return column.Type({}).kind == TypeKind::kString;
+}
+
+void ChooseSeparator(std::string_view sample, CsvDialect dialect, size_t columns,
+                     Properties& headers) {
+  // As Excel announces it.
+  if (sample.starts_with("sep=") && sample.find_first_of("\r\n") == 5) {
+    headers.try_emplace("column_separator",
+                        sample[4] == '\t' ? "\\t" : std::string(sample.substr(4, 1)));
+    headers.try_emplace("skip_lines", "1");
+  }
+  std::tuple<bool, size_t, bool> best;
+  std::string chosen = ",";
+  // A comma comes last, as it is also in numbers and sentences.
+  for (const char* separator : {"\t", ";", "|", ","}) {
+    dialect.separator = separator;
+    const std::vector<SampleRecord> records = SplitSample(dialect, sample);
+    const auto [width, count] = UsualWidth(records);
+    const std::tuple score{width > 1 && count * 2 >= records.size(), count, width == columns};
+    if (std::get<0>(score) && score > best) std::tie(best, chosen) = std::pair(score, separator);
+  }
+  // In `a, b`, the space is part of the separator if every row has it.
+  const auto width_with = [&](const std::string& separator) {
+    dialect.separator = separator;
+    return UsualWidth(SplitSample(dialect, sample));
+  };
+  const bool spaced = std::get<0>(best) && width_with(chosen + " ") == width_with(chosen);
+  headers.try_emplace("column_separator",
+                      (chosen == "\t" ? "\\t" : chosen) + (spaced ? "\\x20" : ""));
+}
+
+const SampleRecord* FindHeader(std::span<const SampleRecord> records,
+                               const SurveyRequest& request) {
+  if (request.has_header == false || records.empty()) return nullptr;
+  const auto first = records.first(std::min(records.size(), kMaxTitleRows));
+  for (const SampleRecord& record : first) {
+    const size_t known = std::ranges::count_if(record.fields, [&](const std::string& name) {
+      return !name.empty() && FindLoosely(request.columns, name);
+    });
+    if (known * 2 >= record.filled() &&
+        known >= std::min<size_t>(&record == records.data() ? 1 : 2,
+                                  std::max<size_t>(request.columns.size(), 1)))
+      return &record;
+  }
+  if (!request.columns.empty()) return request.has_header ? records.data() : nullptr;
+
+  const size_t width = UsualWidth(records).first;
+  size_t widest = 0;
+  for (const SampleRecord& record : first)
+    widest = std::max(widest, record.fields.size() == width ? record.filled() : 0);
+  const auto header = std::ranges::find_if(first, [&](const SampleRecord& record) {
+    return record.fields.size() == width && record.filled() * 2 > widest;
+  });
+  if (header == first.end()) return request.has_header ? records.data() : nullptr;
+  std::vector<ColumnSurvey> below(width);
+  for (const SampleRecord& record : std::span(header + 1, records.end())) {
+    for (auto&& [column, field] : std::views::zip(below, record.fields)) column.Add(field);
+  }
+  const auto names_values = [](const auto& pair) {
+    return std::get<0>(pair).Type({}).kind != TypeKind::kString && !std::get<1>(pair).empty() &&
+           IsPlainText(std::get<1>(pair));
+  };
+  const bool names = std::ranges::all_of(header->fields, IsPlainText) ||
+                     std::ranges::any_of(std::views::zip(below, header->fields), names_values);
+  return names || request.has_header ? &*header : nullptr;
+}
+
+}  // namespace freshet

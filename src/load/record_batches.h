@@ -1,0 +1,50 @@
+#pragma once
+
+#include <arrow/memory_pool.h>
+#include <arrow/record_batch.h>
+#include <parquet/arrow/reader.h>
+
+#include "load/input.h"
+
+namespace freshet {
+
+// Runs Arrow's code on a user's file. A failure or an exception becomes an error that starts with
+// `what`.
+Status RunOnInput(std::string_view what, const std::function<arrow::Status()>& work);
+
+// Reads Parquet, or Arrow's streams and files, within `max_bytes` of memory.
+class RecordBatches {
+ public:
+  using Batch = std::shared_ptr<arrow::RecordBatch>;
+
+  RecordBatches(InputFormat format, InputFile input, size_t max_bytes)
+      : format_(format),
+        input_(std::move(input)),
+        pool_(arrow::system_memory_pool(), static_cast<int64_t>(max_bytes)),
+        limit_(max_bytes) {}
+
+  Status Open();
+  // Null after the last. Parquet's have about that many bytes.
+  Result<Batch> Next(size_t bytes);
+
+  arrow::MemoryPool* pool() { return &pool_; }
+  // Null if a stream is empty.
+  [[nodiscard]] const arrow::Schema* schema() const { return schema_.get(); }
+
+ private:
+  Status OpenStream();
+  Status OpenGroup(size_t bytes);
+
+  InputFormat format_;
+  InputFile input_;
+  arrow::CappedMemoryPool pool_;
+  std::shared_ptr<arrow::Schema> schema_;
+  std::unique_ptr<parquet::arrow::FileReader> parquet_;
+  std::shared_ptr<arrow::RecordBatchReader> reader_;
+  int group_ = 0;
+  bool framed_ = false;
+  size_t limit_;
+  size_t read_ = 0;  // Since the last batch.
+};
+
+}  // namespace freshet

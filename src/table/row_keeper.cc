@@ -1,0 +1,58 @@
+#include "table/row_keeper.h"
+
+namespace freshet {
+namespace {
+
+constexpr size_t kEvictionStep = 1024;
+
+// Whether unstored rows fill that share of their memory. A quarter as many do while so much has
+// been borrowed that evicting the others does not make up for it.
+bool HasUnstored(const RowMemory& rows, int64_t percent) {
+  const bool overdrawn = rows.all.used() > rows.all.limit();
+  return rows.unstored.used() * (overdrawn ? 400 : 100) > rows.unstored.limit() * percent;
+}
+
+}  // namespace
+
+bool RowKeeper::NeedsCheckpoint() const { return HasUnstored(storage_.rows, 50); }
+
+bool RowKeeper::Overloaded() { return HasUnstored(storage_.rows, 80) && storage_.gate.Admit(0); }
+
+void RowKeeper::Trim() {
+  if (NeedsCheckpoint()) want_checkpoint_();
+  const MemoryPool& pool = storage_.rows.all;
+  const auto is_tight = [&] { return !pool.HasRoomFor(pool.limit() / 50); };
+  if (!is_tight()) return;
+  const std::unique_lock lock(evicting_, std::try_to_lock);
+  if (!lock) return;
+  // Each bucket gives in turn, until a whole round finds nothing to give.
+  for (int bare_laps = 0; bare_laps < 2 && is_tight();) {
+    const std::shared_ptr<Bucket> bucket = buckets_.After(last_evicted_);
+    if (!bucket) return;
+    if (bucket->id().storage() <= last_evicted_) ++bare_laps;
+    last_evicted_ = bucket->id().storage();
+    if (bucket->EvictRows(kEvictionStep) > 0) bare_laps = 0;
+  }
+}
+
+void RowKeeper::MakeRoom() {
+  // If it fails, the next write is refused.
+  if (Overloaded()) std::ignore = checkpointer_.Run();
+  Trim();
+}
+
+std::shared_ptr<MemoryCharge> RowKeeper::Borrow(Borrowers who, uint64_t bytes) {
+  const std::scoped_lock lock(lending_);
+  std::shared_ptr<MemoryCharge> charge = lent_[who].lock();
+  if (!charge) lent_[who] = charge = Borrow(bytes);
+  return charge;
+}
+
+std::unique_ptr<MemoryCharge> RowKeeper::Borrow(uint64_t bytes) {
+  auto charge = std::make_unique<MemoryCharge>(storage_.rows.all);
+  charge->Set(static_cast<int64_t>(bytes));
+  Trim();
+  return charge;
+}
+
+}  // namespace freshet

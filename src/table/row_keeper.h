@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "table/bucket_map.h"
+#include "table/checkpointer.h"
+
+namespace freshet {
+
+// Keeps the rows of primary-key tables within their share of memory, and lends that share to other
+// work. Thread-safe, but no bucket's lock may be held.
+class RowKeeper {
+ public:
+  enum class Borrowers : uint8_t { kLoads, kStreams, kPipelines };
+
+  // The references outlive it. `want_checkpoint` must not wait for one.
+  RowKeeper(Storage& storage, BucketMap& buckets, Checkpointer& checkpointer,
+            std::function<void()> want_checkpoint)
+      : storage_(storage),
+        buckets_(buckets),
+        checkpointer_(checkpointer),
+        want_checkpoint_(std::move(want_checkpoint)) {}
+
+  [[nodiscard]] bool NeedsCheckpoint() const;
+  // Whether upserts should wait for a checkpoint to free memory. They need not wait to be refused.
+  bool Overloaded();
+  // Call it after work on keys.
+  void Trim();
+  // The same for a thread that may wait for a checkpoint.
+  void MakeRoom();
+
+  // Counts `bytes` against the memory of rows, and evicts rows to make up for them.
+  std::unique_ptr<MemoryCharge> Borrow(uint64_t bytes);
+  // The same for all who ask at one time, and for as long as any of them holds it.
+  std::shared_ptr<MemoryCharge> Borrow(Borrowers who, uint64_t bytes);
+
+ private:
+  Storage& storage_;
+  BucketMap& buckets_;
+  Checkpointer& checkpointer_;
+  const std::function<void()> want_checkpoint_;
+
+  std::mutex lending_;
+  std::map<Borrowers, std::weak_ptr<MemoryCharge>> lent_;
+
+  std::mutex evicting_;
+  StorageId last_evicted_;
+};
+
+}  // namespace freshet
