@@ -10,11 +10,6 @@ constexpr Millis kPatience{20'000};
 // A transaction that is left open holds up the topic's readers.
 constexpr Millis kGrace{2000};
 constexpr size_t kBatchBytes = 256 << 10;
-// librdkafka walks its lists of records several times, which takes a fifth less of all the CPU
-// while they fit the processor's cache.
-constexpr int kBatchRecords = 500;
-constexpr int kQueuedForPartition = 2 * kBatchRecords;
-constexpr int kLongestThrottleMillis = 5;
 constexpr size_t kMaxRecordBytes = 16 << 20;
 constexpr size_t kDefaultLimit = 1'048'588;
 // A batch's header, and a record's at its longest.
@@ -60,7 +55,6 @@ Result<std::unique_ptr<Producer>> Producer::Open(const KafkaClient::Cluster& clu
                       {"delivery.report.only.error", "true"},
                       {"linger.ms", "50"},
                       {"batch.size", fmt::to_string(kBatchBytes)},
-                      {"batch.num.messages", fmt::to_string(kBatchRecords)},
                       {"message.max.bytes", fmt::to_string(kMaxRecordBytes)},
                       {"queue.buffering.max.kbytes", fmt::to_string(kMaxRecordBytes >> 10)},
                       {"queue.buffering.max.messages", "50000"}};
@@ -83,7 +77,7 @@ Producer::~Producer() {
 
 Result<Producer::Destination> Producer::To(const std::string& topic) {
   Destination to{TRY(client_->Topic(topic)), kDefaultLimit};
-  partitions_ += TRY(FindTopic(*client_, topic)).partitions;
+  TRY(FindTopic(*client_, topic));
   // A user who may write need not be allowed to see these.
   Result<Properties> settings = SettingsOf(*client_, topic, true);
   if (!settings && settings.error().code == Errc::kUnauthorized) return to;
@@ -139,16 +133,7 @@ Status Producer::Send(const Destination& to, const Message& message) {
   }
   // The message has taken them over.
   std::ignore = headers.release();
-  if (++sent_ % kBatchRecords == 0) Throttle();
   return {};
-}
-
-// It waits only briefly, so that distant brokers still have more in flight.
-void Producer::Throttle() {
-  for (int waited = 0; waited < kLongestThrottleMillis &&
-                       rd_kafka_outq_len(client_->handle()) > partitions_ * kQueuedForPartition;
-       ++waited)
-    rd_kafka_poll(client_->handle(), 1);
 }
 
 Status Producer::CheckDelivered() {

@@ -54,13 +54,10 @@ class Producer {
   Status Transact(std::string_view doing,
                   const std::function<rd_kafka_error_t*(int timeout)>& call);
   Status CheckDelivered();
-  void Throttle();
 
   std::unique_ptr<KafkaClient> client_;
   const bool transactional_;
   bool dirty_ = false;
-  int64_t partitions_ = 0;  // Of all destinations.
-  int64_t sent_ = 0;
 };
 
 // The partition of a key that is not null.
