@@ -76,13 +76,15 @@ def test_the_shell_keeps_its_session_and_history_and_cancels(command, db, tmp_pa
         assert "11" in shell.exchange("\x1b[A\n", "(1 row)")
 
 
+SPACED = CLEAN.replace(", ", "_").replace(",", ", ").replace("_", ", ")
 FILES = {
     "clean": CLEAN,
     "from Excel": "\ufeffsep=,\r\n" + CLEAN.replace("\n", "\r\n,,,\r\n"),
     "German": "ID;Name;Price;Day\n1;Ash;1.234,5;31.01.2024\n2;Birch, Silver;0,25;01.02.2024\n",
     "American": 'id\tname\tprice\tday\n1\tAsh\t"1,234.50"\t1/31/2024\n'
     "2\tBirch, Silver\t.25\t2/1/2024",
-    "with spaces": CLEAN.replace(", ", "_").replace(",", ", ").replace("_", ", "),
+    "with spaces": SPACED,
+    "with spaces, but not before a quote": SPACED.replace(', "', ',"'),
     "with a title": "Trees sold\nJanuary, February\n\n" + CLEAN,
     "from an old Mac": CLEAN.replace("\n", "\r"),
     "compressed": gzip.compress(CLEAN.encode()),

@@ -74,7 +74,8 @@ void CsvSplitter::Split() {
   for (size_t at = 0; at <= raw_.size();) {
     if (fields_.size() > kMaxFields) fields_.pop_back();
     size_t first = at;
-    while (dialect_.enclose && first < raw_.size() && IsPadding(dialect_, raw_[first])) ++first;
+    while (first < raw_.size() && IsPadding(dialect_, raw_[first])) ++first;
+    if (dialect_.trim_leading_spaces) at = first;
     const bool enclosed = first < raw_.size() && raw_[first] == dialect_.enclose;
     if (enclosed) at = TakeEnclosed(first);
     if (at > raw_.size()) find_line(at);

@@ -21,6 +21,7 @@ struct CsvDialect {
   std::optional<char> enclose;
   std::optional<char> escape;  // Within an enclosed field.
   bool ordinary = false;       // As spreadsheets write: a row of only separators is a blank line.
+  bool trim_leading_spaces = false;  // Of fields that are not enclosed.
 };
 
 // Splits text into records, and passes over blank lines. It borrows the dialect and the text.

@@ -9,6 +9,17 @@ namespace {
 
 constexpr size_t kMaxTitleRows = 30;
 
+// Whether most separators have a space after them, as in `a, b`.
+bool IsSpaced(const CsvDialect& dialect, std::string_view sample) {
+  int64_t lead = 0;
+  for (CsvSplitter splitter(dialect, sample); splitter.Next();) {
+    for (const CsvSplitter::Field& field : splitter.fields() | std::views::drop(1)) {
+      if (!field.enclosed && !field.text.empty()) lead += field.text.starts_with(' ') ? 1 : -1;
+    }
+  }
+  return lead > 0;
+}
+
 }  // namespace
 
 std::vector<SampleRecord> SplitSample(const CsvDialect& dialect, std::string_view sample) {
@@ -55,14 +66,10 @@ void ChooseSeparator(std::string_view sample, CsvDialect dialect, size_t columns
     const std::tuple score{width > 1 && count * 2 >= records.size(), count, width == columns};
     if (std::get<0>(score) && score > best) std::tie(best, chosen) = std::pair(score, separator);
   }
-  // In `a, b`, the space is part of the separator if every row has it.
-  const auto width_with = [&](const std::string& separator) {
-    dialect.separator = separator;
-    return UsualWidth(SplitSample(dialect, sample));
-  };
-  const bool spaced = std::get<0>(best) && width_with(chosen + " ") == width_with(chosen);
-  headers.try_emplace("column_separator",
-                      (chosen == "\t" ? "\\t" : chosen) + (spaced ? "\\x20" : ""));
+  dialect.separator = chosen;
+  if (headers.try_emplace("column_separator", chosen == "\t" ? "\\t" : chosen).second &&
+      IsSpaced(dialect, sample))
+    headers.try_emplace("trim_leading_spaces", "true");
 }
 
 const SampleRecord* FindHeader(std::span<const SampleRecord> records,

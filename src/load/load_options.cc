@@ -115,6 +115,7 @@ Status ParseOption(const std::string& name, const std::string& text, LoadOptions
   if (name == "enclose") options.csv.enclose = TRY(ParseByte(text));
   if (name == "escape") options.csv.escape = TRY(ParseByte(text));
   if (name == "trim_double_quotes") options.trim_double_quotes = TRY(ParseBoolean(text));
+  if (name == "trim_leading_spaces") options.csv.trim_leading_spaces = TRY(ParseBoolean(text));
   if (name == "skip_lines") options.skip_lines = TRY(ParseInteger(text, 0, INT64_MAX));
   if (name == "read_json_by_line") options.json_by_line = TRY(ParseBoolean(text));
   if (name == "json_root") options.json_root = TRY(ToPointer(text));

@@ -16,8 +16,9 @@ namespace {
 // The rest of what a stream load's headers can say has a clause.
 constexpr auto kProperties = std::to_array<std::string_view>(
     {"timeout", "max_filter_ratio", "strict_mode", "partial_columns", "timezone", "enclose",
-     "escape", "skip_lines", "trim_double_quotes", "json_root", "jsonpaths", "read_json_by_line",
-     "decimal_separator", "date_order", "unique_key_update_mode", "partial_update_new_key_behavior",
+     "escape", "skip_lines", "trim_double_quotes", "trim_leading_spaces", "json_root", "jsonpaths",
+     "read_json_by_line", "decimal_separator", "date_order", "unique_key_update_mode",
+     "partial_update_new_key_behavior",
      // These tune Doris, or say what is recognized here.
      "strip_outer_array", "fuzzy_parse", "num_as_string", "exec_mem_limit", "load_parallelism",
      "priority", "send_batch_parallelism", "load_to_single_tablet"});

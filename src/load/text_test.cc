@@ -88,6 +88,13 @@ TEST(Csv, QuotesHoldSeparatorsLinesAndDoubledQuotes) {
               testing::ElementsAre(Fields{"a,\r\n\"b\"", "c", "5\" nail"}, Fields{"d", "", ""}));
 }
 
+TEST(Csv, SpacesAfterSeparatorsMayComeAndGo) {
+  EXPECT_THAT(
+      Split({.separator = ",", .enclose = '"', .trim_leading_spaces = true},
+            "a, b,c\nd,\"e, f\",  \" g\"\nh, , \n", 100),
+      testing::ElementsAre(Fields{"a", "b", "c"}, Fields{"d", "e, f", " g"}, Fields{"h", "", ""}));
+}
+
 TEST(Csv, RecordsDoNotDependOnWhereBlocksEnd) {
   for (const uint64_t seed : Seeds(1000)) {
     std::mt19937_64 random(seed);
