@@ -2,12 +2,11 @@
 
 import http.client
 import json
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
 
+from tests.background import Background
 from tests.refusals import load_error
 from tests.waiting import eventually
 from tools.server import Server
@@ -73,32 +72,29 @@ def test_an_open_load_holds_its_label_but_not_its_table(db):
 
 
 def test_small_loads_share_syncs_and_are_applied_once_across_kills(server):
-    db, stop = Warehouse(server.http), threading.Event()
+    db = Warehouse(server.http)
 
     def send(client):
         number = client
-        while not stop.is_set():
+        while not background.stop.is_set():
             try:
                 reply = db.try_load("t", str(number), label=number, group_commit="sync_mode")
             except (OSError, http.client.HTTPException, json.JSONDecodeError):
-                stop.wait(0.01)
+                background.stop.wait(0.01)
                 continue
             assert reply["Status"] == "Success" or reply["ExistingJobStatus"] == "FINISHED"
             acknowledged.append(number)
             number += 16
 
     acknowledged = []
-    with ThreadPoolExecutor(16) as pool:
-        clients = [pool.submit(send, client) for client in range(16)]
-        try:
-            for goal in (300, 600, 900, 1500):
-                if goal > 300:
-                    server.kill()
-                    server.start()
-                eventually(lambda goal=goal: len(acknowledged) > goal)
-        finally:
-            stop.set()
-    assert [client.result() for client in clients] == [None] * 16
+    with Background() as background:
+        for client in range(16):
+            background.start(send, client)
+        for goal in (300, 600, 900, 1500):
+            if goal > 300:
+                server.kill()
+                server.start()
+            eventually(lambda goal=goal: len(acknowledged) > goal)
     assert db.value("SELECT list(n ORDER BY n) FROM t") == sorted(acknowledged)
     # Alone, a load would take one sync for its commit record and one for its rows.
     assert server.metric("freshet_log_syncs_total") < 2 * server.metric("freshet_log_rows_total")

@@ -1,12 +1,12 @@
 """Random transactions, while the server and then the database are killed."""
 
 import random
-import threading
 import time
 from contextlib import suppress
 
 import pytest
 
+from tests.background import Background
 from tests.cdc.test_sinks import STRATEGIES, choose
 from tests.cdc.test_traps import large
 from tools.databases import numbers
@@ -61,27 +61,24 @@ def test_each_table_ends_equal_to_its_source(new_mirror, database, strategy, see
             f"FROM {numbers(database, 0, ACCOUNTS - 1)}"
         )
     tables = ["entries", "accounts"][: 1 + keyed]
-    done = threading.Event()
     sums = []
 
     def write(own):
         generator = random.Random(seed * 10 + own)
-        while not done.wait(0.05):
+        while not background.stop.wait(0.05):
             with suppress(*database.errors), m.session() as session:
-                while not done.is_set():
+                while not background.stop.is_set():
                     session(*transaction(generator, own, keyed))
 
     def watch():
         query = "SELECT " + ", ".join(f"(SELECT sum(n)::INT FROM {table})" for table in tables)
-        while not done.wait(0.02):
-            with suppress(OSError, SqlError, ValueError):
-                sums.append(m.db.sql(query)[0])
+        with suppress(OSError, SqlError, ValueError):
+            sums.append(m.db.sql(query)[0])
 
-    threads = [threading.Thread(target=write, args=[own]) for own in range(2)]
-    for thread in threads:
-        thread.start()
     generator = random.Random(seed)
-    try:
+    with Background() as background:
+        for own in range(2):
+            background.start(write, own)
         sink = {"bucket.num": ";".join(f"{m.name}.{table}:3" for table in tables)}
         m.command(
             "submit",
@@ -93,17 +90,12 @@ def test_each_table_ends_equal_to_its_source(new_mirror, database, strategy, see
             m.server.kill()
             m.server.start()
         m.until("STREAMING")
-        threads.append(threading.Thread(target=watch))
-        threads[-1].start()
+        background.repeat(watch, pause=0.02)
         for victim in (m.server, m.server, database, m.server):
             time.sleep(generator.uniform(0.1, 0.5))
             victim.kill()
             victim.start()
             m.until("STREAMING")
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
     m.expect_same(*(f"SELECT * FROM {table}" for table in tables))
     assert m.sql("SELECT count(*) > 20050 FROM entries") == [(True,)]
     assert sums

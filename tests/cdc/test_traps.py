@@ -1,10 +1,10 @@
 """What goes wrong with other mirrors of these databases."""
 
 import random
-import threading
 
 import pytest
 
+from tests.background import Background
 from tests.waiting import eventually
 from tools.databases import numbers
 from tools.server import memory_of
@@ -365,26 +365,20 @@ def test_a_snapshot_under_constant_writes_has_no_gap_or_repeat(new_mirror, datab
             f"GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO reader_{m.name}",
         )
         source["password"] = ""
-    done = threading.Event()
 
     def write(own):
         with m.session() as session:
             for step in range(1, 10**6):
                 update = [f"UPDATE t SET v = {step} WHERE id = {own}"] if keyed else []
                 session(f"INSERT INTO t VALUES ({step * 10 + own}, 0)", *update)
-                if done.is_set():
+                if background.stop.is_set():
                     return
 
-    writers = [threading.Thread(target=write, args=[own]) for own in range(1, 5)]
-    for writer in writers:
-        writer.start()
-    try:
+    with Background() as background:
+        for own in range(1, 5):
+            background.start(write, own)
         eventually(lambda: m.sql("SELECT count(*) > 200 FROM t") == [(True,)])
         m.submit(source, parallelism=4)
-    finally:
-        done.set()
-        for writer in writers:
-            writer.join()
     m.expect_same()
     last = {}
     for row in m.changelog("t") if keyed else []:

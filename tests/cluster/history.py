@@ -8,11 +8,11 @@ import contextlib
 import http.client
 import itertools
 import json
-import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from tests.background import Background
 from tests.batches import kv_batch, log_batch, read_log, varint
 from tests.wire import RETRIED, Wire, WireError, checked
 from tools.warehouse import SqlError, Warehouse
@@ -198,31 +198,15 @@ class Loads:
 @contextlib.contextmanager
 def working(buckets, keys, loads):
     """Runs a writer for each key of each bucket, the loaders, and readers for each node."""
-    stop, failures, threads = threading.Event(), [], []
-
-    def start(work, *arguments):
-        def guarded():
-            try:
-                work(*arguments, stop)
-            except Exception as error:
-                failures.append(error)
-
-        threads.append(threading.Thread(target=guarded))
-        threads[-1].start()
-
-    try:
+    with Background() as background:
+        start, stop = background.start, background.stop
         for bucket in buckets:
             with Wire(bucket.cluster.any.address) as wire:
                 for key in keys:
-                    start(bucket.write, key, wire.new_writer())
+                    start(bucket.write, key, wire.new_writer(), stop)
             for node in bucket.cluster.nodes:
-                start(bucket.read, node, keys)
+                start(bucket.read, node, keys, stop)
         for who, node in zip(loads.LOADERS, loads.cluster.nodes, strict=True):
-            start(loads.write, who)
-            start(loads.read, node)
+            start(loads.write, who, stop)
+            start(loads.read, node, stop)
         yield
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()
-    assert not failures

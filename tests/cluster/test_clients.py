@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import itertools
-import threading
 
 import pytest
 
 from tests.agents import fails
+from tests.background import Background
 from tests.client import Client, append, event, lookup, read, upsert
 from tests.cluster.nodes import THREE
 from tests.waiting import eventually
@@ -18,27 +18,18 @@ COLUMNS = {"id": "INTEGER", "name": "STRING"}
 @contextlib.contextmanager
 def busy(agent):
     """Appends, upserts and looks up all the while. No call may fail."""
-    stop, failures, rounds = threading.Event(), [], itertools.count()
+    rounds = itertools.count()
 
-    def work():
-        try:
-            while not stop.is_set():
-                first = next(rounds) * 20
-                rows = [[n, f"n{n}"] for n in range(first, first + 20)]
-                agent.write("fluss.log", rows)
-                agent.write("fluss.keyed", rows)
-                assert agent.call("lookup", table="fluss.keyed", rows=[[first]]) == [[rows[0]]]
-        except Exception as error:
-            failures.append(error)
+    def step():
+        first = next(rounds) * 20
+        rows = [[n, f"n{n}"] for n in range(first, first + 20)]
+        agent.write("fluss.log", rows)
+        agent.write("fluss.keyed", rows)
+        assert agent.call("lookup", table="fluss.keyed", rows=[[first]]) == [[rows[0]]]
 
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
+    with Background() as background:
+        background.repeat(step)
         yield
-    finally:
-        stop.set()
-        thread.join()
-        assert not failures
     count = next(rounds) * 20
     for table in ("fluss.log", "fluss.keyed"):
         assert sorted(row[0] for row in agent.rows(table, count)) == list(range(count))

@@ -5,11 +5,11 @@ import json
 import os
 import re
 import shutil
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.background import Background
 from tests.batches import compacted, kv_batch, kv_record, log_batch, seal_kv
 from tests.client import event
 from tests.cluster.nodes import BRISK, Cluster
@@ -64,11 +64,10 @@ def test_each_backup_under_load_has_all_that_was_acknowledged_and_whole_transact
 ):
     churn = BRISK | {"log.segment.file-size": "16kb", "log.durability": durability}
     done = {"loads": 0, "appends": 0, "upserts": 0}
-    stop = threading.Event()
 
     def work(kind, step):
         with Wire(server.address) as wire:
-            while not stop.is_set():
+            while not background.stop.is_set():
                 step(wire, done[kind])
                 done[kind] += 1
 
@@ -91,19 +90,14 @@ def test_each_backup_under_load_has_all_that_was_acknowledged_and_whole_transact
             "appends": lambda wire, n: wire.produce(log, log_batch([event(n)])),
             "upserts": lambda wire, n: wire.put(keyed, kv_batch([event(n)])),
         }
-        threads = [threading.Thread(target=work, args=each) for each in steps.items()]
         promised = [dict(done)]
-        try:
-            for thread in threads:
-                thread.start()
+        with Background() as background:
+            for kind, step in steps.items():
+                background.start(work, kind, step)
             for _ in range(5):
                 eventually(lambda: all(done[kind] > n + 20 for kind, n in promised[-1].items()))
                 promised.append(dict(done))
                 back_up(server, tmp_path / "backups")
-        finally:
-            stop.set()
-            for thread in threads:
-                thread.join()
         eventually(lambda: not any((server.data / "scratch").glob("backup*")))
 
     for number, least in enumerate(promised[1:], 1):

@@ -5,14 +5,13 @@ import functools
 import json
 import os
 import random
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow.compute as pc
 import pytest
 
 from tests.agents import Native
+from tests.background import Background
 from tests.cdc.mirror import Mirror
 from tests.commands import freshet
 from tests.lake.conftest import bytes_of, local_lakes
@@ -156,7 +155,7 @@ def soak(folder, seconds):
         with Wire(server.address) as wire:
             events = wire.call("table_info", path={"database": "fluss", "table": "events"}).table_id
 
-        ways, stop = Ways(server, db, topics, folder), threading.Event()
+        ways = Ways(server, db, topics, folder)
         appender, upserter = (
             stack.enter_context(Native()).connect(server.address) for _ in range(2)
         )
@@ -174,22 +173,11 @@ def soak(folder, seconds):
             (ways.back_up, min(seconds / 4, 120)),
         ]
 
-        def repeat(step, pause):
-            step()
-            while not stop.wait(pause):
-                step()
-
-        with ThreadPoolExecutor(len(steps)) as pool:
-            running = [pool.submit(repeat, *each) for each in steps]
-            try:
-                eventually(lambda: ways.acknowledged["append"] and ways.versions)
-                samples, kills = disturb(
-                    server, seconds, lambda: any(each.done() for each in running)
-                )
-            finally:
-                stop.set()
-        for each in running:
-            each.result()
+        with Background() as background:
+            for step, pause in steps:
+                background.repeat(step, pause=pause)
+            eventually(lambda: ways.acknowledged["append"] and ways.versions)
+            samples, kills = disturb(server, seconds, background.any_ended)
         verify(ways, mirrors, events)
         freshet("backup", folder / "backups", "--server", server.http)
     assert kills >= 2
