@@ -4,7 +4,12 @@
 set(common_headers
   algorithm array atomic chrono condition_variable deque filesystem functional map memory mutex
   optional random ranges set shared_mutex span stop_token string thread unordered_map vector
-  boost/algorithm/string.hpp fmt/chrono.h fmt/format.h fmt/ranges.h spdlog/spdlog.h)
+  boost/algorithm/string.hpp)
+# fmt optimizes itself by a pragma. GCC would keep __OPTIMIZE__ defined after the precompiled header,
+# and SSE intrinsics would then not compile at -O0.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  list(APPEND common_headers fmt/chrono.h fmt/format.h fmt/ranges.h spdlog/spdlog.h)
+endif()
 list(TRANSFORM common_headers REPLACE ".+" "<\\0>")
 add_custom_target(precompiled)
 
