@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "base/memory_budget.h"
-#include "keys/huge_pages.h"
 #include "keys/key_entry.h"
 #include "keys/row_cursor.h"
 
@@ -88,7 +87,7 @@ class KeyIndex {
     bool operator()(const auto& a, const auto& b) const { return Key(a) < Key(b); }
   };
   using Entries = std::vector<KeyEntry::Ptr>;
-  using Lookup = boost::unordered_flat_set<KeyEntry*, Hash, Equal, HugePageAllocator<KeyEntry*>>;
+  using Lookup = boost::unordered_flat_set<KeyEntry*, Hash, Equal>;
 
   static void Enlist(Entries& list, KeyEntry::Ptr entry, KeyEntry::State state);
   KeyEntry::Ptr TakeClean(const KeyEntry& entry);
