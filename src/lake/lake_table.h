@@ -73,6 +73,9 @@ class LakeTable {
   virtual Result<bool> Establish() = 0;
   // Fails with kConflict if the lake table's columns are not this table's.
   virtual Result<Head> Load() = 0;
+  // Like Load(), but it may lack what other engines have committed since the last, so no commit may
+  // be based on it.
+  virtual Result<Head> Recall() { return Load(); }
   // On the head that was last loaded. Returns false if that is no longer the newest. After a
   // failure it may have happened or not. Snapshots that were replaced before `expiry` may go with
   // it.

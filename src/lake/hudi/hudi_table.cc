@@ -75,25 +75,14 @@ class HudiTable final : public LakeTable {
 
   Result<Head> Load() override {
     if (!TRY(Refresh())) return Missing();
-    TRY(CheckColumns(hudi::DescribeColumns(state_.at("schema")), hudi::DescribeColumns(schema_)));
-    Head head{log_->last()->number, std::stoll(state_.at("seen").back().get<std::string>()),
-              TRY(DecodeProgress(state_.at("progress").get<std::string>()))};
-    for (const auto& entry : state_.at("files").items()) {
-      const Json& file = entry.value();
-      DataFile known{.partition = ValuesOf(entry.key()),
-                     .path = location_ + "/" + entry.key(),
-                     .rows = file.at("rows"),
-                     .bytes = file.at("bytes")};
-      if (known.partition.size() != table().descriptor.partition_key.size())
-        return Fail(
-            Errc::kDamaged,
-            "another writer has put {} outside the table's partitions; restore the instant before",
-            known.path);
-      if (file.contains("bucket")) known.bucket = file.at("bucket");
-      if (file.contains("begin")) known.offsets = {file.at("begin"), file.at("end")};
-      head.files.push_back(std::make_shared<DataFile>(std::move(known)));
-    }
-    return head;
+    return DescribeHead();
+  }
+
+  // Only a listing shows other engines' commits, and that takes as long as the timeline is.
+  Result<Head> Recall() override {
+    const bool was_published = std::exchange(published_, false);
+    published_ = was_published && TRY(log_->HasLast()) && !TRY(log_->Step());
+    return published_ ? DescribeHead() : Load();
   }
 
   Result<bool> Commit(const Edit& edit, FileNames& /*names*/, Timestamp /*expiry*/) override {
@@ -155,6 +144,28 @@ class HudiTable final : public LakeTable {
     return values;
   }
 
+  Result<Head> DescribeHead() {
+    TRY(CheckColumns(hudi::DescribeColumns(state_.at("schema")), hudi::DescribeColumns(schema_)));
+    Head head{log_->last()->number, std::stoll(state_.at("seen").back().get<std::string>()),
+              TRY(DecodeProgress(state_.at("progress").get<std::string>()))};
+    for (const auto& entry : state_.at("files").items()) {
+      const Json& file = entry.value();
+      DataFile known{.partition = ValuesOf(entry.key()),
+                     .path = location_ + "/" + entry.key(),
+                     .rows = file.at("rows"),
+                     .bytes = file.at("bytes")};
+      if (known.partition.size() != table().descriptor.partition_key.size())
+        return Fail(
+            Errc::kDamaged,
+            "another writer has put {} outside the table's partitions; restore the instant before",
+            known.path);
+      if (file.contains("bucket")) known.bucket = file.at("bucket");
+      if (file.contains("begin")) known.offsets = {file.at("begin"), file.at("end")};
+      head.files.push_back(std::make_shared<DataFile>(std::move(known)));
+    }
+    return head;
+  }
+
   Result<std::map<std::string, Instant>> ListTimeline(const std::string& after) {
     std::map<std::string, Instant> timeline;
     for (const FileStore::Entry& file :
@@ -196,6 +207,7 @@ class HudiTable final : public LakeTable {
 
   // Returns whether the table exists.
   Result<bool> Refresh() {
+    published_ = false;
     TRY(log_->Refresh());
     if (!log_->last()) return false;
     state_ = Json::parse(log_->last()->bytes);
@@ -224,6 +236,7 @@ class HudiTable final : public LakeTable {
       seen.insert(time);
     }
     state_["seen"] = seen;
+    published_ = true;
     return true;
   }
 
@@ -256,6 +269,7 @@ class HudiTable final : public LakeTable {
     if (pending_ && !edit.removed.empty())
       return Fail(Errc::kBusy, "the Hudi table at {} has another writer's unfinished instant {}",
                   location_, *pending_);
+    published_ = false;
     Json& seen = state_["seen"];
     const std::string instant = hudi::InstantAt(std::max(
         SystemClock().Now(), seen.empty() ? Timestamp() : hudi::TimeOf(seen.back()) + Millis(1)));
@@ -302,6 +316,7 @@ class HudiTable final : public LakeTable {
                    {"progress", Encode(edit.progress)}});
     if (!TRY(log_->Append(state_.dump()))) return false;
     TRY(Publish());
+    published_ = true;
     return true;
   }
 
@@ -309,6 +324,7 @@ class HudiTable final : public LakeTable {
   std::optional<NumberedLog> log_;
   // The newest entry, with what other engines have committed since.
   Json state_;
+  bool published_ = false;  // Whether that is so, and the entry is known to be on the timeline.
   std::optional<std::string> pending_;  // The first of their instants that is not complete.
 };
 

@@ -12,12 +12,13 @@ namespace {
 constexpr int64_t kKeptMetadataFiles = 10;
 constexpr auto kLocationParameter = "metadata_location";
 
-std::string NextMetadata(const Json& base, const std::string& base_file, const Json& updates) {
-  Json next = Apply(base, updates);
-  Json& log = next["metadata-log"];
-  log.push_back({{"metadata-file", base_file}, {"timestamp-ms", base.at("last-updated-ms")}});
+// Makes the next metadata of that which is in `file`, and returns its text.
+std::string Advance(Json& metadata, const std::string& file, const Json& updates) {
+  Json& log = metadata["metadata-log"];
+  log.push_back({{"metadata-file", file}, {"timestamp-ms", metadata.at("last-updated-ms")}});
   if (std::ssize(log) > kKeptMetadataFiles) log.erase(log.begin(), log.end() - kKeptMetadataFiles);
-  return next.dump();
+  metadata = Apply(std::move(metadata), updates);
+  return metadata.dump();
 }
 
 // Readers want a scheme.
@@ -35,20 +36,22 @@ class FileCatalog final : public TableCatalog {
 
   [[nodiscard]] std::string DefaultLocation() const override { return location_; }
 
-  Result<Json> Load() override {
+  Status Load() override {
     TRY(log_.Refresh());
-    if (!log_.last()) return Json();
+    if (!log_.last()) return Take("null");
     // Some readers trust the hint, and a writer may have died before it.
     if (hinted_ != log_.last()->number &&
         TRY(store_->Find(HintPath())) != fmt::to_string(log_.last()->number))
       TRY(Hint());
     hinted_ = log_.last()->number;
-    return Json::parse(log_.last()->bytes);
+    return Take(log_.last()->bytes);
   }
 
   Result<bool> Create(const Json& metadata) override { return Append(metadata.dump()); }
-  Result<bool> Update(const Json& base, const Json& updates) override {
-    return Append(NextMetadata(base, log_.PathOf(log_.last()->number), updates));
+  Result<bool> Update(const Json& updates) override {
+    text_.reset();
+    text_ = Advance(metadata_, log_.PathOf(log_.last()->number), updates);
+    return Append(*text_);
   }
   Status Trim() override {
     return log_.Trim(Timestamp::max(), log_.last()->number - kKeptMetadataFiles)
@@ -57,6 +60,14 @@ class FileCatalog final : public TableCatalog {
 
  private:
   [[nodiscard]] std::string HintPath() const { return location_ + "/metadata/version-hint.text"; }
+
+  // A round loads several times, and the metadata has every snapshot that is kept.
+  Status Take(const std::string& text) {
+    if (text == text_) return {};
+    metadata_ = Json::parse(text);
+    text_ = text;
+    return {};
+  }
 
   Result<bool> Append(std::string metadata) {
     if (!TRY(log_.Append(std::move(metadata)))) return false;
@@ -81,6 +92,7 @@ class FileCatalog final : public TableCatalog {
   const std::string location_;
   NumberedLog log_;
   int64_t hinted_ = 0;
+  std::optional<std::string> text_;  // Of `metadata_`.
 };
 
 // A parameter of Hive's table names the file.
@@ -93,15 +105,17 @@ class HiveCatalog final : public TableCatalog {
                        context_.table->path.table);
   }
 
-  Result<Json> Load() override {
+  Status Load() override {
+    metadata_ = nullptr;
     std::optional<Properties> parameters = TRY(TRY(HiveTable::Connect(context_)).Parameters());
-    if (!parameters) return Json();
+    if (!parameters) return {};
     file_ = (*parameters)[kLocationParameter];
     if (file_.empty())
       return Fail(Errc::kLakeTableExists,
                   "the Hive metastore already has a table {}, which is not Iceberg's",
                   context_.table->path);
-    return Json::parse(TRY(TRY(StoreOf(file_))->Read(file_)));
+    metadata_ = Json::parse(TRY(TRY(StoreOf(file_))->Read(file_)));
+    return {};
   }
 
   Result<bool> Create(const Json& metadata) override {
@@ -110,10 +124,10 @@ class HiveCatalog final : public TableCatalog {
         .Create({metadata.at("location"), {{"table_type", "ICEBERG"}, {kLocationParameter, file}}});
   }
 
-  Result<bool> Update(const Json& base, const Json& updates) override {
+  Result<bool> Update(const Json& updates) override {
     const int64_t version = std::strtoll(BaseName(file_).c_str(), nullptr, 10) + 1;
-    const std::string file =
-        TRY(Write(base.at("location"), version, NextMetadata(base, file_, updates)));
+    const std::string text = Advance(metadata_, file_, updates);
+    const std::string file = TRY(Write(metadata_.at("location"), version, text));
     return TRY(HiveTable::Connect(context_))
         .Swap({{kLocationParameter, file}, {"previous_metadata_location", file_}},
               kLocationParameter, file_, has_locks_);

@@ -39,14 +39,14 @@ class IcebergTable final : public LakeTable {
   }
 
   Result<bool> Establish() override {
-    metadata_ = TRY(catalog_->Load());
-    const bool existed = !metadata_.is_null();
+    TRY(catalog_->Load());
+    const bool existed = !metadata().is_null();
     if (existed) {
       TRY(CheckLayout());
       const size_t known =
-          TRY(CompareColumns(iceberg::DescribeColumns(metadata_), iceberg::DescribeColumns(own_)));
+          TRY(CompareColumns(iceberg::DescribeColumns(metadata()), iceberg::DescribeColumns(own_)));
       if (known == table().descriptor.schema.columns.size() ||
-          TRY(catalog_->Update(metadata_, iceberg::AddColumns(metadata_, table(), known))))
+          TRY(catalog_->Update(iceberg::AddColumns(metadata(), table(), known))))
         return true;
     } else if (TRY(catalog_->Create(own_))) {
       return false;
@@ -56,16 +56,16 @@ class IcebergTable final : public LakeTable {
   }
 
   Result<Head> Load() override {
-    metadata_ = TRY(catalog_->Load());
-    if (metadata_.is_null()) return Missing();
+    TRY(catalog_->Load());
+    if (metadata().is_null()) return Missing();
     TRY(CheckLayout());
-    TRY(CheckColumns(iceberg::DescribeColumns(metadata_), iceberg::DescribeColumns(own_)));
-    layout_ = {Dialect::kIceberg, iceberg::ColumnsWithIds(metadata_, table())};
-    format_.emplace(metadata_, table(), layout_.columns);
+    TRY(CheckColumns(iceberg::DescribeColumns(metadata()), iceberg::DescribeColumns(own_)));
+    layout_ = {Dialect::kIceberg, iceberg::ColumnsWithIds(metadata(), table())};
+    format_.emplace(metadata(), table(), layout_.columns);
 
-    Head head{metadata_.at("last-sequence-number")};
-    const Json& snapshot = iceberg::CurrentSnapshot(metadata_);
-    const Json& properties = Member(metadata_, "properties");
+    Head head{metadata().at("last-sequence-number")};
+    const Json& snapshot = iceberg::CurrentSnapshot(metadata());
+    const Json& properties = Member(metadata(), "properties");
     if (properties.contains(kProgressProperty)) {
       head.progress = TRY(DecodeProgress(properties.at(kProgressProperty).get<std::string>()));
       if (!Descends(snapshot, std::stoll(properties.at(kSequenceProperty).get<std::string>())))
@@ -93,7 +93,7 @@ class IcebergTable final : public LakeTable {
   Result<bool> Commit(const Edit& edit, FileNames& names, Timestamp expiry) override {
     std::random_device random;
     const int64_t id = std::uniform_int_distribution<int64_t>(1)(random);
-    const int64_t sequence = metadata_.at("last-sequence-number").get<int64_t>() + 1;
+    const int64_t sequence = metadata().at("last-sequence-number").get<int64_t>() + 1;
     const std::set<FilePtr> removed(std::from_range, edit.removed);
     const auto is_small = [](const Files& files) { return files.size() < kLargeManifestEntries; };
     const bool fold = std::cmp_greater_equal(
@@ -127,11 +127,11 @@ class IcebergTable final : public LakeTable {
     Json snapshot{
         {"snapshot-id", id},
         {"sequence-number", sequence},
-        {"timestamp-ms", std::max(NowMillis(), metadata_.at("last-updated-ms").get<int64_t>())},
+        {"timestamp-ms", std::max(NowMillis(), metadata().at("last-updated-ms").get<int64_t>())},
         {"manifest-list", fmt::format("{}/metadata/snap-{}.avro", location_, names.Next())},
-        {"schema-id", metadata_.at("current-schema-id")},
+        {"schema-id", metadata().at("current-schema-id")},
         {"summary", Summarize(edit, removed)}};
-    if (const Json& parent = iceberg::CurrentSnapshot(metadata_); !parent.is_null())
+    if (const Json& parent = iceberg::CurrentSnapshot(metadata()); !parent.is_null())
       snapshot["parent-snapshot-id"] = parent.at("snapshot-id");
     TRY(store_->Put(snapshot.at("manifest-list"),
                     WriteAvro(iceberg::ListSchema(), list,
@@ -148,7 +148,7 @@ class IcebergTable final : public LakeTable {
                                   {{kProgressProperty, Encode(edit.progress)},
                                    {kSequenceProperty, fmt::to_string(sequence)}}}}});
     AddExpiry(expiry, updates);
-    return catalog_->Update(metadata_, updates);
+    return catalog_->Update(updates);
   }
 
   Status Expire(Timestamp expiry) override {
@@ -156,14 +156,14 @@ class IcebergTable final : public LakeTable {
     Json updates = Json::array();
     AddExpiry(expiry, updates);
     // A writer that came first has done the same.
-    return updates.empty() ? Status() : catalog_->Update(metadata_, updates).transform([](bool) {});
+    return updates.empty() ? Status() : catalog_->Update(updates).transform([](bool) {});
   }
 
   Result<std::set<std::string>> Referenced() override {
     std::set<std::string> names{BaseName(catalog_->metadata_file())};
-    for (const Json& earlier : Member(metadata_, "metadata-log"))
+    for (const Json& earlier : Member(metadata(), "metadata-log"))
       names.insert(BaseName(earlier.at("metadata-file").get<std::string>()));
-    for (const Json& snapshot : Member(metadata_, "snapshots")) {
+    for (const Json& snapshot : Member(metadata(), "snapshots")) {
       names.insert(BaseName(snapshot.at("manifest-list").get<std::string>()));
       for (const Json& listed : TRY(ReadList(snapshot))) {
         const std::string path = listed.at("manifest_path");
@@ -191,10 +191,12 @@ class IcebergTable final : public LakeTable {
   }
 
  private:
+  [[nodiscard]] const Json& metadata() const { return catalog_->metadata(); }
+
   Status CheckLayout() {
-    TRY(Locate(metadata_.at("location")));
-    if (metadata_.at("format-version") == 2 &&
-        iceberg::DescribeLayout(metadata_) == iceberg::DescribeLayout(own_))
+    TRY(Locate(metadata().at("location")));
+    if (metadata().at("format-version") == 2 &&
+        iceberg::DescribeLayout(metadata()) == iceberg::DescribeLayout(own_))
       return {};
     return Differs("another format version, or other keys, partitions or buckets");
   }
@@ -203,7 +205,7 @@ class IcebergTable final : public LakeTable {
   [[nodiscard]] bool Descends(const Json& snapshot, int64_t sequence) const {
     if (snapshot.is_null() || snapshot.at("sequence-number") <= sequence)
       return Member(snapshot, "sequence-number") == sequence;
-    for (const Json& other : metadata_.at("snapshots")) {
+    for (const Json& other : metadata().at("snapshots")) {
       if (other.at("snapshot-id") == Member(snapshot, "parent-snapshot-id"))
         return Descends(other, sequence);
     }
@@ -216,7 +218,7 @@ class IcebergTable final : public LakeTable {
 
   void AddExpiry(Timestamp expiry, Json& updates) const {
     // Some REST catalogs take only one with each update.
-    for (const int64_t id : iceberg::ExpiredSnapshots(metadata_, expiry))
+    for (const int64_t id : iceberg::ExpiredSnapshots(metadata(), expiry))
       updates.push_back({{"action", "remove-snapshots"}, {"snapshot-ids", Json::array({id})}});
   }
 
@@ -246,7 +248,6 @@ class IcebergTable final : public LakeTable {
   std::unique_ptr<iceberg::TableCatalog> catalog_;
   Json own_;
   // Of the head.
-  Json metadata_;
   std::optional<iceberg::ManifestFormat> format_;
   std::vector<Json> list_;
   std::map<std::string, Files> manifests_;

@@ -17,11 +17,13 @@ class RestCatalog final : public TableCatalog {
 
   [[nodiscard]] std::string DefaultLocation() const override { return ""; }
 
-  Result<Json> Load() override {
+  Status Load() override {
+    metadata_ = nullptr;
     const HttpReply reply = TRY(Call("GET", TablePath()));
-    if (reply.status == kNotFound) return Json();
+    if (reply.status == kNotFound) return {};
     TRY(Check(reply));
-    return Json::parse(reply.body).at("metadata");
+    metadata_ = Json::parse(reply.body).at("metadata");
+    return {};
   }
 
   Result<bool> Create(const Json& metadata) override {
@@ -38,14 +40,14 @@ class RestCatalog final : public TableCatalog {
                  {"stage-create", false}});
   }
 
-  Result<bool> Update(const Json& base, const Json& updates) override {
+  Result<bool> Update(const Json& updates) override {
     const Json requirements =
-        Json::array({{{"type", "assert-table-uuid"}, {"uuid", base.at("table-uuid")}},
+        Json::array({{{"type", "assert-table-uuid"}, {"uuid", metadata_.at("table-uuid")}},
                      {{"type", "assert-current-schema-id"},
-                      {"current-schema-id", base.at("current-schema-id")}},
+                      {"current-schema-id", metadata_.at("current-schema-id")}},
                      {{"type", "assert-ref-snapshot-id"},
                       {"ref", "main"},
-                      {"snapshot-id", Member(CurrentSnapshot(base), "snapshot-id")}}});
+                      {"snapshot-id", Member(CurrentSnapshot(metadata_), "snapshot-id")}}});
     return Post(TablePath(), {{"requirements", requirements}, {"updates", updates}});
   }
 

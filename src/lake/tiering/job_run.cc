@@ -20,7 +20,8 @@ JobRun::JobRun(Coordinator& coordinator, OpenTables& tables, Job job, std::stop_
 Result<Head> JobRun::Start() {
   entry_ = TRY(tables_.Get(job_.table));
   const std::scoped_lock lock(entry_->mutex);
-  Head head = TRY(entry_->Load());
+  // A round starts from the progress alone, which only Freshet's commits move.
+  Head head = TRY(job_.kind == JobKind::kRound ? entry_->Recall() : entry_->Load());
   const LakeTable& lake = *entry_->table;
   keeps_changelog_ = lake.keeps_changelog();
   space_ = {lake.store(), lake.layout(), job_.buffer_bytes,
@@ -46,7 +47,7 @@ Result<Head> JobRun::Commit(const Planner& plan) {
     if (!edit) return head;
     // A sweep spares the files only of jobs that the server knows.
     TRY(coordinator_.Renew(job_.id));
-    if (TRY(entry_->table->Commit(*edit, names_, Expiry()))) return entry_->Load();
+    if (TRY(entry_->table->Commit(*edit, names_, Expiry()))) return entry_->Recall();
   }
   return Fail(Errc::kConflict, "other writers keep changing the lake table at {}",
               entry_->table->location());

@@ -29,8 +29,7 @@ Status ProbeWarehouse(const LakeConfig& config, const std::stop_token& stop) {
               config.warehouse, status.error().message);
 }
 
-Result<Head> OpenTables::Entry::Load() {
-  Head head = TRY(table->Load());
+Result<Head> OpenTables::Entry::Own(Head head) const {
   const bool own = !head.progress || head.progress->owner == table->table().options.tiering.id ||
                    (head.progress->owner.empty() && head.files.empty());
   if (own) return head;

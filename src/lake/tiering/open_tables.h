@@ -18,8 +18,10 @@ Status ProbeWarehouse(const LakeConfig& config, const std::stop_token& stop);
 class OpenTables {
  public:
   struct Entry {
-    // Also fails if the lake table has become another table's. It needs `mutex`.
-    Result<Head> Load();
+    // These also fail if the lake table has become another table's. They need `mutex`.
+    [[nodiscard]] Result<Head> Load() const { return Own(TRY(table->Load())); }
+    [[nodiscard]] Result<Head> Recall() const { return Own(TRY(table->Recall())); }
+    [[nodiscard]] Result<Head> Own(Head head) const;
 
     std::mutex mutex;
     std::unique_ptr<LakeTable> table;
