@@ -3,6 +3,8 @@ import random
 
 import pytest
 
+from bench.meter import Meter, megabytes
+from bench.sides import Freshet
 from tests.batches import kv_batch, log_batch, stored, varint
 from tests.client import event
 from tests.waiting import eventually
@@ -50,3 +52,22 @@ def test_a_keyed_table_far_larger_than_memory_stays_within_it(tmp_path):
         sql = f"ADMIN COMPACT TABLE {name}; SELECT sum(len(name)) FROM {name}"
         assert db.value(sql) == 400_000_000
         assert memory_of(server.process.pid, "VmHWM") < 256 << 20
+
+
+@pytest.mark.release_only
+def test_the_memory_of_a_dropped_table_serves_the_next(tmp_path):
+    settings = {"server.memory": "512mb", "log.durability": "os", "rowset.enabled": "false"}
+    side = Freshet(tmp_path, settings | {"netty.server.num-network-threads": 4})
+    # Each load is a connection, and so gets the next thread.
+    load, keys = Meter(side, 1).load, 2_200_000
+    try:
+        load("first-write", side.launch, table="first")
+        load("insert", table="a", rows=keys)
+        for number in range(3):
+            load("upsert", table="a", rows=700_000, keys=keys, round=number + 1)
+        load("drop", table="a")
+        for number in range(2):
+            load("insert", table="b", rows=keys, keys=number * keys, round=number)
+        assert megabytes(side, "VmHWM") < 512
+    finally:
+        side.stop()

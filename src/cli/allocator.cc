@@ -3,6 +3,7 @@
 // Sanitizers bring their own allocator.
 #ifdef FRESHET_SANITIZED
 
+void freshet::ShareFreedMemory() {}
 void freshet::ReleaseFreedMemory() {}
 void freshet::KeepFreedMemory() {}
 
@@ -30,6 +31,10 @@ int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
 }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+// A thread takes back each of its full pages in which it frees a block. What others then free there
+// is of use to it alone, so without a limit an idle thread can hold the room of all recent rows.
+void freshet::ShareFreedMemory() { mi_option_set(mi_option_page_max_reclaim, 16); }
 
 void freshet::ReleaseFreedMemory() {
   // It collects only what it has put off, and by itself only whole huge pages of that.

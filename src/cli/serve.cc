@@ -56,6 +56,7 @@ void WatchMemoryUntil(const sigset_t& signals, uint64_t limit_bytes) {
 
 Status Serve(const SettingTexts& texts, const std::function<Status(const RunningServer&)>& use) {
   const sigset_t stop_signals = BlockStopSignals();
+  ShareFreedMemory();
   Settings settings = TRY(Configure(texts));
   rocksdb::Env& env = *rocksdb::Env::Default();
   env.LowerThreadPoolCPUPriority(rocksdb::Env::LOW, rocksdb::CpuPriority::kLow)
