@@ -82,7 +82,9 @@ class HudiTable final : public LakeTable {
   Result<Head> Recall() override {
     const bool was_published = std::exchange(published_, false);
     published_ = was_published && TRY(log_->HasLast()) && !TRY(log_->Step());
-    return published_ ? DescribeHead() : Load();
+    if (!published_) return Load();
+    // What is wrong with it may have been mended since.
+    return DescribeHead().or_else([&](const Error&) { return Load(); });
   }
 
   Result<bool> Commit(const Edit& edit, FileNames& /*names*/, Timestamp /*expiry*/) override {
