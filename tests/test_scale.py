@@ -71,3 +71,20 @@ def test_the_memory_of_a_dropped_table_serves_the_next(tmp_path):
         assert megabytes(side, "VmHWM") < 512
     finally:
         side.stop()
+
+
+@pytest.mark.release_only
+def test_gaps_between_rows_in_use_count_against_the_budget(tmp_path):
+    def write(keys, size):
+        for first in range(0, len(keys), 250):
+            wire.put(table, kv_batch([event(key, "x" * size) for key in keys[first : first + 250]]))
+
+    settings = {"server.memory": "512mb", "rowset.enabled": "false"}
+    with Server(tmp_path, settings) as server, Wire(server.address) as wire:
+        table, in_use = wire.create(key=["id"]), range(0, 60_000, 8)
+        write(range(60_000), 4000)
+        for first in range(60_000, 210_000, 15_000):
+            found = wire.lookup(table, [varint(key) for key in in_use])
+            write(range(first, first + 15_000), 3000)
+        assert found == [stored(event(key, "x" * 4000)) for key in in_use]
+        assert memory_of(server.process.pid, "VmRSS") < 512 << 20

@@ -38,9 +38,13 @@ void Announce(const RunningServer& server) {
 }
 
 // Reusing freed memory is much quicker than asking for it again, so it is kept while there is room.
-void WatchMemoryUntil(const sigset_t& signals, uint64_t limit_bytes) {
+// What cannot be given back, such as the gaps between rows in use, is made up for by keeping fewer.
+void WatchMemoryUntil(const sigset_t& signals, Node& node) {
   constexpr timespec kInterval{.tv_nsec = 50'000'000};
+  const uint64_t limit_bytes = node.storage().settings.memory_bytes;
   const uint64_t margin = std::max<uint64_t>(limit_bytes / 5, 64 << 20);
+  const int64_t most_borrowed = node.storage().rows.all.limit() * 3 / 4;
+  const std::unique_ptr<MemoryCharge> borrowed = node.row_keeper().Borrow(0);
   constexpr int kCalmIntervals = 200;
   for (int64_t calm = kCalmIntervals; sigtimedwait(&signals, nullptr, &kInterval) < 0;) {
     if (ResidentMemory() + margin > limit_bytes) {
@@ -49,6 +53,9 @@ void WatchMemoryUntil(const sigset_t& signals, uint64_t limit_bytes) {
     } else if (++calm == kCalmIntervals) {
       KeepFreedMemory();
     }
+    const auto excess = static_cast<int64_t>(ResidentMemory() + margin / 2 - limit_bytes);
+    borrowed->Set(std::clamp<int64_t>(borrowed->bytes() + excess / 2, 0, most_borrowed));
+    if (excess > 0) node.row_keeper().Trim();
   }
 }
 
@@ -91,9 +98,9 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   http->Attach({service, *sql, *loads, *streams, *pipelines});
   rpc->Start();
 
-  const Status used = use(
-      {settings, fmt::format("{}://{}", settings.http_scheme(), http->address()), rpc->addresses(),
-       interrupted, [&] { WatchMemoryUntil(stop_signals, settings.memory_bytes); }});
+  const Status used =
+      use({settings, fmt::format("{}://{}", settings.http_scheme(), http->address()),
+           rpc->addresses(), interrupted, [&] { WatchMemoryUntil(stop_signals, *node); }});
   spdlog::info("stopping");
   // On a busy machine, background work would take minutes to reach its next look at the stop.
   RestorePriorities();
