@@ -1,6 +1,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from traceback import format_exception
 from typing import Self
 
 
@@ -29,8 +30,11 @@ class Background:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, failure: BaseException | None, __: object) -> None:
         self.stop.set()
         self._pool.shutdown()
         for each in self._running:
-            each.result()
+            if failure is None:
+                each.result()
+            elif beside := each.exception():
+                failure.add_note("In the background:\n" + "".join(format_exception(beside)))

@@ -87,10 +87,17 @@ Status Lake::Admit(TableInfo& table) {
     if (!head.files.empty()) return occupied();
     // A round of the table that it was may still be on its way, and must find its parent gone.
     if (FileNames names(NewUuid()); existed && !TRY(lake->Commit({{id}}, names, {})))
-      return occupied();
+      return Fail(Errc::kConflict, "another writer has just changed the lake table at {}",
+                  lake->location());
     return {};
   };
-  TRY(admit().transform_error([&](Error error) {
+  // The table's own rounds and compactions go on meanwhile.
+  Status admitted = admit();
+  for (int attempt = 1;
+       attempt < kCommitAttempts && !admitted && admitted.error().code == Errc::kConflict;
+       ++attempt)
+    admitted = admit();
+  TRY(admitted.transform_error([&](Error error) {
     if (error.code == Errc::kIo)
       error = {Errc::kInvalidConfig, fmt::format("the lake of datalake.{}.* cannot be used: {}",
                                                  config.format, error.message)};

@@ -54,6 +54,9 @@ struct Edit {
   bool same_rows = false;  // Whether readers see no change.
 };
 
+// How often a commit is tried, while others' come first.
+constexpr int kCommitAttempts = 10;
+
 // One table in one format. The round's logic is not here, but in those who use it. Not thread-safe.
 // Its calls may throw at metadata that they cannot read, so they belong inside Guarded().
 class LakeTable {
@@ -69,7 +72,7 @@ class LakeTable {
   virtual ~LakeTable() = default;
 
   // Creates the lake table, or gives it the columns that it lacks. Returns whether it was there.
-  // One that has another layout is kLakeTableExists.
+  // One that has another layout is kLakeTableExists, and a race with another commit is kConflict.
   virtual Result<bool> Establish() = 0;
   // Fails with kConflict if the lake table's columns are not this table's.
   virtual Result<Head> Load() = 0;

@@ -77,7 +77,7 @@ class Model:
                 row["score"] = self._count
             rows[day, region, number] = row
         values = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in rows.values())
-        self.db.sql(f"INSERT INTO {self.name} VALUES {values}")
+        self.db.sql(f"INSERT INTO {self.name} ({', '.join(row)}) VALUES {values}")
         self._rows |= rows
         if self.keyed and deletes and self._random.random() < 0.7:
             rest = self._random.randrange(7)

@@ -1,8 +1,11 @@
 """Each format, read by its own readers."""
 
+import time
+
 import pyarrow as pa
 import pytest
 
+from tests.background import Background
 from tests.client import Client, append, upsert
 from tests.lake.model import ON, Model, options, rows_of
 from tests.lake.readers import Spark
@@ -50,6 +53,22 @@ def test_a_seeded_run_equals_the_model(db, read, lake_format, keyed, partitioned
     model.check(read(model))
     model.check_sql()
     assert model.status()["error"] is None
+
+
+def test_a_column_is_added_while_a_round_commits(db, read, lake_format):
+    model = Model(db, lake_format)
+    for turn in range(40):
+        model.change()
+        with Background() as background:
+            background.start(model.tier)
+            time.sleep(turn % 20 / 2000)
+            db.sql(f"ALTER TABLE t ADD late{turn} INT")
+        model.schema = model.schema.append(pa.field(f"late{turn}", pa.int32()))
+    model.change()
+    model.tier()
+    table = read(model)
+    assert "late39" in table.column_names
+    model.check(table)
 
 
 @pytest.mark.parametrize("key", [None, ["id"]])

@@ -39,9 +39,8 @@ Timestamp JobRun::Expiry() const {
 }
 
 Result<Head> JobRun::Commit(const Planner& plan) {
-  constexpr int kAttempts = 10;
   const std::scoped_lock lock(entry_->mutex);
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  for (int attempt = 0; attempt < kCommitAttempts; ++attempt) {
     Head head = TRY(entry_->Load());
     const std::optional<Edit> edit = TRY(plan(head));
     if (!edit) return head;
