@@ -10,7 +10,8 @@ from tools import maven
 from tools.etcd import Etcd
 from tools.java import FLINK_VERSIONS, FLUSS_VERSION, JAVA, PAIMON_PLUGIN, TIERING_JOB, flink_jars
 from tools.java import command as java_command
-from tools.server import Server, free_ports
+from tools.ports import free_ports
+from tools.server import Server
 
 
 class Side(ABC):

@@ -15,7 +15,7 @@ from typing import Any, Self
 import psycopg
 import pymysql
 
-from tools.server import free_ports
+from tools.ports import free_ports
 
 USER = "mirror"
 PASSWORD = "not: to be #shown"

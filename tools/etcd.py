@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from tools.server import free_ports
+from tools.ports import free_ports
 
 
 class Etcd:

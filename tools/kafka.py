@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from tools import java, maven
-from tools.server import free_ports
+from tools.ports import free_ports
 
 VERSION = "4.4.0"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pyarrow.fs import S3FileSystem
 
-from tools.server import free_ports
+from tools.ports import free_ports
 
 ACCESS_KEY = "freshet"
 SECRET_KEY = "not-to-be-shown"

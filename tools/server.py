@@ -1,15 +1,15 @@
-"""Runs the Freshet binary on loopback ports that the system picks, for tests and benchmarks."""
+"""Runs the Freshet binary on loopback ports of its own, for tests and benchmarks."""
 
 import os
 import re
 import signal
-import socket
 import subprocess
 import urllib.request
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
+
+from tools.ports import free_ports
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("FRESHET_BUILD", ROOT / "build"))
@@ -32,6 +32,9 @@ class Server:
             "server.memory": "512mb",
             **(settings or {}),
         }
+        for name in ("bind.listeners", "http.listener"):
+            given = str(self.settings[name])
+            self.settings[name] = re.sub(r":0\b", lambda _: f":{free_ports(1)[0]}", given)
         self.listeners: dict[str, str] = {}
         self.http = ""
         self.process: subprocess.Popen[str]
@@ -60,8 +63,6 @@ class Server:
             else:
                 raise RuntimeError(f"the server ended with {self.process.wait()}: {self.log}")
         self.http = self.listeners.pop("http", "") or self.listeners.pop("https")
-        self.settings["http.listener"] = self.http
-        self.settings["bind.listeners"] = ",".join(f"{n}://{a}" for n, a in self.listeners.items())
         return self
 
     def stop(self) -> None:
@@ -103,12 +104,6 @@ class Server:
         """`name` includes the labels, as /metrics spells them."""
         lines = (line.rpartition(" ") for line in self.get("/metrics").splitlines())
         return next(float(value) for found, _, value in lines if found == name)
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
 
 
 def memory_of(pid: int, field: str = "VmRSS") -> int:

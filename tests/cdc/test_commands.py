@@ -10,7 +10,7 @@ from tests.client import Client
 from tests.test_docs import blocks, run_script
 from tests.waiting import eventually
 from tools.databases import PASSWORD, USER, Mysql, Postgres, numbers
-from tools.server import free_ports
+from tools.ports import free_ports
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(20))"
 

@@ -7,7 +7,8 @@ from tests.commands import freshet
 from tests.proxy import Proxy
 from tests.waiting import eventually
 from tests.wire import Wire
-from tools.server import Server, free_ports
+from tools.ports import free_ports
+from tools.server import Server
 from tools.warehouse import SqlError, Warehouse
 
 THREE = {"table.replication.factor": "3"}
@@ -26,7 +27,7 @@ class Node(Server):
     def __init__(self, cluster, number, settings):
         self.id = number
         self.inbound, self.to_etcd = Proxy(), Proxy()
-        client, peer, http = (f"127.0.0.1:{port}" for port in free_ports(3))
+        peer = f"127.0.0.1:{free_ports(1)[0]}"
         self.inbound.target, self.to_etcd.target = peer, cluster.etcd.address
         own = {
             "cluster.etcd.endpoints": cluster.etcd.url.replace(
@@ -34,10 +35,9 @@ class Node(Server):
             ),
             "cluster.name": cluster.folder.name,
             "tablet-server.id": number,
-            "bind.listeners": f"CLIENT://{client},PEER://{peer}",
+            "bind.listeners": f"CLIENT://127.0.0.1:0,PEER://{peer}",
             "advertised.listeners": f"PEER://{self.inbound.address}",
             "internal.listener.name": "PEER",
-            "http.listener": http,
         }
         super().__init__(cluster.folder / f"node{number}", own | settings)
 

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from tests.agents import QUICK_START
 from tests.waiting import eventually
 from tools import java, maven
-from tools.server import ROOT, free_ports
+from tools.ports import free_ports
+from tools.server import ROOT
 
 HADOOP = [
     f"org.apache.hadoop:hadoop-client-{part}:3.5.0" for part in ("api", "runtime", "minicluster")

@@ -13,7 +13,8 @@ from tests.lake.model import Model
 from tests.lake.readers import FORMATS, Spark, s3_options
 from tests.refusals import sql_error
 from tests.test_load_label import ended
-from tools.server import Server, free_ports
+from tools.ports import free_ports
+from tools.server import Server
 from tools.warehouse import Warehouse
 
 pytestmark = pytest.mark.timeout(600)

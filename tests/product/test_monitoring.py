@@ -11,7 +11,8 @@ import pytest
 from tests.commands import freshet
 from tests.test_docs import blocks
 from tests.waiting import eventually
-from tools.server import ROOT, Server, free_ports
+from tools.ports import free_ports
+from tools.server import ROOT, Server
 from tools.warehouse import Warehouse
 
 ALERTS = ROOT / "packaging" / "alerts.yml"

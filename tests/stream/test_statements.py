@@ -16,7 +16,8 @@ from tests.conftest import KAFKA_PASSWORD as PASSWORD
 from tests.stream.topics import Query, create_store
 from tests.test_docs import blocks, run_script
 from tests.waiting import eventually
-from tools.server import Server, free_ports
+from tools.ports import free_ports
+from tools.server import Server
 from tools.warehouse import SqlError, Warehouse
 
 
