@@ -2,6 +2,7 @@
 
 import http.client
 import threading
+from collections import Counter
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -19,6 +20,18 @@ class Gate(ThreadingHTTPServer):
     def open(self):
         self.before = self.after = lambda _: False
 
+    def stumble(self, stored):
+        """Answers 500 to every other conditional write of a name, before or after it is stored."""
+        self.open()
+        self.stumbles = Counter()
+
+        def fail(request):
+            if "If-None-Match" in request.headers:
+                self.stumbles[request.path] += 1
+                return self.stumbles[request.path] % 2 and request.refuse(500)
+
+        setattr(self, "after" if stored else "before", fail)
+
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
@@ -34,6 +47,13 @@ class Handler(BaseHTTPRequestHandler):
     @property
     def commits(self):
         return "If-None-Match" in self.headers and not self.path.endswith(".tmp")
+
+    def refuse(self, status):
+        self.send_response_only(status)
+        self.send_header("Content-Length", "0")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        return True
 
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

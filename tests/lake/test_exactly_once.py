@@ -21,6 +21,7 @@ from tools.warehouse import Warehouse
 _folders = itertools.count()
 # A round starts by itself, and no compaction comes between it and the gate.
 EAGER = {"table.datalake.freshness": "100ms", "table.datalake.auto-compaction": "false"}
+ON_DEMAND = EAGER | {"table.datalake.freshness": "1h"}
 
 
 class Rig:
@@ -39,6 +40,11 @@ class Rig:
         self.server = self.stack.enter_context(Server(self._server, lake | own | settings))
         self.db = Warehouse(self.server.http)
         return self
+
+    def start_behind_gate(self):
+        """This server tiers its tables itself."""
+        lake = s3_lake(self.format, self.gate.address, self.folder)
+        self.start(**lake, **{"lake.tiering.threads": 1})
 
     @contextmanager
     def worker(self, address=None, status=0):
@@ -179,6 +185,41 @@ def test_a_commit_whose_reply_is_lost(rig, answers):
     rig.check(model)
 
 
+@pytest.mark.parametrize("stored", [True, False])
+def test_a_passing_error_of_a_conditional_write_fails_nothing(rig, stored):
+    rig.gate.stumble(stored)
+    rig.start_behind_gate()
+    model = Model(rig.db, rig.format, properties=ON_DEMAND)
+    model.run(2)
+    assert len(rig.gate.stumbles) >= 3
+    rig.check(model)
+
+
+def test_a_commit_that_meets_its_own_first_attempt_is_not_taken_for_refused(rig):
+    """S3 answers 409 while another write of that name is under way."""
+    rig.start_behind_gate()
+    model = Model(rig.db, rig.format, properties=ON_DEMAND)
+    attempts, go, landed = itertools.count(), threading.Event(), threading.Event()
+
+    def delay(request):
+        if request.commits:
+            if next(attempts):
+                return request.refuse(409)
+            request.refuse(500)
+            go.wait(120)
+
+    rig.gate.before = delay
+    rig.gate.after = lambda request: request.commits and landed.set()
+    model.change()
+    with sql_error("S3 answered 409"):
+        model.tier()
+    go.set()
+    assert landed.wait(60)
+    rig.gate.open()
+    model.run(1)
+    rig.check(model)
+
+
 def test_a_table_is_dropped_and_made_again_in_the_middle_of_a_round(rig):
     db = rig.start().db
     old = Model(db, rig.format, properties=EAGER)
@@ -197,8 +238,7 @@ def test_a_table_is_dropped_and_made_again_in_the_middle_of_a_round(rig):
 
 
 def test_writes_go_on_while_the_store_is_down_and_the_server_is_killed(rig):
-    through_gate = s3_lake(rig.format, rig.gate.address, rig.folder)
-    rig.start(**through_gate, **{"lake.tiering.threads": 1})
+    rig.start_behind_gate()
     model = Model(rig.db, rig.format, keyed=True, partitioned=True, properties=EAGER)
     model.run(1)
     rig.gate.before = lambda _: True

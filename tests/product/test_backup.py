@@ -14,6 +14,7 @@ from tests.batches import compacted, kv_batch, kv_record, log_batch, seal_kv
 from tests.client import event
 from tests.cluster.nodes import BRISK, Cluster
 from tests.commands import freshet
+from tests.lake.gate import Gate
 from tests.refusals import sql_error
 from tests.test_access import GUARDED
 from tests.test_docs import blocks, run_script
@@ -155,6 +156,13 @@ def test_backups_in_s3(server, tmp_path):
         back_up(server, "s3://vault/freshet", *store, "--keep=1")
         with files.open_input_stream("vault/freshet/backups/00000002.jsonl") as manifest:
             assert json.loads(manifest.read().splitlines()[0])["version"] == 1
+        for stored in (True, False):
+            with Gate(address) as gate:
+                gate.stumble(stored)
+                back_up(
+                    server, "s3://vault/freshet", f"-Ds3.endpoint=http://{gate.address}", *store[1:]
+                )
+                assert gate.stumbles.total() == 2
         with restored(tmp_path / "copy", "s3://vault/freshet", *store) as copy:
             assert Warehouse(copy.http).value("SELECT count(*) FROM keyed") == 10
 

@@ -96,6 +96,7 @@ Result<HttpReply> SendOnce(const HttpRequest& request, const std::stop_token& st
 Result<HttpReply> SendHttp(const HttpRequest& request, const std::stop_token& stop) {
   for (int attempt = 1;; ++attempt) {
     Result<HttpReply> reply = SendOnce(request, stop);
+    if (reply) reply->repeated = attempt > 1;
     const bool passing =
         reply ? reply->status >= 500 || reply->status == 429 : reply.error().code == Errc::kIo;
     if (!passing || !request.repeatable || attempt == kAttempts) return reply;

@@ -33,7 +33,8 @@ struct HttpReply {
 
   int64_t status = 0;
   std::string body;
-  std::string location;  // Of a redirect, which is not followed.
+  std::string location;   // Of a redirect, which is not followed.
+  bool repeated = false;  // Whether an earlier attempt failed, which may still take effect.
 };
 
 // Fails only if no reply came. Thread-safe.

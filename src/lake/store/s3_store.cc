@@ -79,10 +79,14 @@ class S3Store final : public RemoteStore {
   Result<bool> PutIfAbsent(const std::string& uri, std::string_view bytes) override {
     HttpRequest request = Request("PUT", uri, {bytes});
     request.headers.emplace_back(oss_ ? "x-oss-forbid-overwrite: true" : "If-None-Match: *");
-    request.repeatable = false;
     const HttpReply reply = TRY(SendHttp(request, stop()));
-    if (reply.ok() || reply.status == 412 || reply.status == 409) return reply.ok();
-    return S3Refusal(uri, reply);
+    if (reply.ok()) return true;
+    if (reply.status != 412 && reply.status != 409) return S3Refusal(uri, reply);
+    if (!reply.repeated) return false;
+    // It may have met its own first attempt. While there is no file, that one may yet make it.
+    const std::optional<std::string> found = TRY(Find(uri));
+    if (!found) return S3Refusal(uri, reply);
+    return *found == bytes;
   }
 
   Status Move(const std::string& from, const std::string& to) override {

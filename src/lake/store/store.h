@@ -54,7 +54,7 @@ class FileStore {
   virtual Result<std::unique_ptr<Upload>> Create(const std::string& uri) = 0;
   // Readers see the file that was there, or all of this one.
   virtual Status Put(const std::string& uri, std::string_view bytes) = 0;
-  // Whether it made the file. Of calls for one name, only one ever does.
+  // Whether it made the file. Of calls for one name with different bytes, only one ever does.
   virtual Result<bool> PutIfAbsent(const std::string& uri, std::string_view bytes) = 0;
   // It has nothing to do if only `to` exists.
   virtual Status Move(const std::string& from, const std::string& to) = 0;
