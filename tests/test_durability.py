@@ -171,11 +171,14 @@ def test_a_restart_reads_no_more_when_more_is_held(tmp_path):
         with Wire(server.start().address) as wire:
             wire.produce(log, log_batch([event(1)]))
             wire.put(keyed, kv_batch([event(1)]))
+        time.sleep(1)  # Whatever reads in the background is then counted every time.
         with open(f"/proc/{server.process.pid}/io") as counters:
             return int(counters.readline().split()[1])
 
-    # The building of rowsets goes on after a restart, and its reads are not the restart's.
-    with Server(tmp_path, {"log.segment.file-size": "8mb", "rowset.enabled": "false"}) as server:
+    # Rowsets and snapshots catch up after a restart, and their reads are not the restart's. No
+    # snapshots are taken for a URL that is not a folder.
+    idle = {"rowset.enabled": "false", "remote.data.dir": "nowhere://"}
+    with Server(tmp_path, {"log.segment.file-size": "8mb", **idle}) as server:
         with Wire(server.address) as wire:
             log, keyed = wire.create(), wire.create(key=["id"])
         empty = bytes_read_by_restart()
