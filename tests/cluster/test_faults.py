@@ -161,7 +161,9 @@ def scores_at(node, bucket):
 
 def check(cluster, buckets, loads):
     """Compares the replicas' files, and has each node lead in turn to show its rows."""
-    cluster.settle()
+    # A replica that has diverged may never be in sync again, which its log explains.
+    with contextlib.suppress(AssertionError):
+        cluster.settle()
     assert loads.faults[:5] == []
     scores = {}
     for bucket in buckets:
@@ -171,13 +173,16 @@ def check(cluster, buckets, loads):
 
         with contextlib.suppress(AssertionError):
             eventually(lambda: len(logs()) == 1, 20)
-        assert len(logs()) == 1, "diverged: the replicas' logs differ"
-        log = new_rows(read_log(logs().pop()))
+        *others, longest = sorted(logs(), key=len)
+        assert all(map(longest.startswith, others)), "diverged: the replicas' logs differ"
+        assert not others, "a replica stays behind"
+        log = new_rows(read_log(longest))
         assert list(bucket.history.violations(log))[:5] == []
         last = {key: score for _, key, score in log}
         if bucket.keyed:
             assert bucket.history.lookups
             scores[bucket] = [last[key] for key in KEYS]
+    cluster.settle()
     for node in cluster.nodes:
         with cluster.tagged(*(each.id for each in cluster.nodes if each is not node)):
             cluster.until(lambda state, n=node.id: {b["leader"] for b in state["buckets"]} == {n})
