@@ -75,23 +75,23 @@ def measure(server):
     }
 
 
-def disturb(server, seconds, failed):
-    """Kills it at random, but not in the last third, as a restart would hide a leak."""
+def disturb(server, seconds, calm, failed):
+    """Kills it at random, but for the last `calm` seconds, of which it returns samples."""
     generator, start = random.Random(1), time.monotonic()
     longest = min(seconds / 6, 120)
-    samples, kills, next_kill = [], 0, generator.uniform(0, longest)
+    samples, kills, next_kill = {}, 0, generator.uniform(0, longest)
     while (now := time.monotonic() - start) < seconds and not failed():
         assert memory_of(server.process.pid, "VmHWM") < MEMORY
         with contextlib.suppress(FileNotFoundError):
-            samples.append(measure(server))
-        if len(samples) % 60 == 0:
-            print(f"{now:.0f} s, {kills} kills: {samples[-1]}")
-        if next_kill < now < seconds * 2 / 3:
+            samples[now] = measure(server)
+            if len(samples) % 60 == 0:
+                print(f"{now:.0f} s, {kills} kills: {samples[now]}")
+        if next_kill < now < seconds - calm:
             server.kill()
             server.start()
             kills, next_kill = kills + 1, now + generator.uniform(0, longest)
         time.sleep(generator.uniform(0.5, 1.5))
-    return samples, kills
+    return [each for at, each in samples.items() if at > seconds - calm], kills
 
 
 def sums_of(table, count="id", total="id", how="count"):
@@ -136,7 +136,7 @@ def verify(ways, mirrors, events):
     assert [each for each in problems if "disk" not in each["what"]] == []
 
 
-def soak(folder, seconds):
+def soak(folder, seconds, calm):
     (folder / "files").mkdir()
     settings = SETTINGS | local_lakes(folder) | {"load.local.roots": folder / "files"}
     with contextlib.ExitStack() as stack:
@@ -177,7 +177,7 @@ def soak(folder, seconds):
             for step, pause in steps:
                 background.repeat(step, pause=pause)
             eventually(lambda: ways.acknowledged["append"] and ways.versions)
-            samples, kills = disturb(server, seconds, background.any_ended)
+            samples, kills = disturb(server, seconds, calm, background.any_ended)
         verify(ways, mirrors, events)
         freshet("backup", folder / "backups", "--server", server.http)
     assert kills >= 2
@@ -189,15 +189,16 @@ def soak(folder, seconds):
 
 @pytest.mark.timeout(600)
 def test_nothing_is_lost_or_doubled(tmp_path):
-    soak(tmp_path, 20)
+    soak(tmp_path, 20, calm=6)
 
 
 @pytest.mark.full
 @pytest.mark.timeout(0)
 def test_memory_files_and_disk_level_off(tmp_path):
-    samples = soak(tmp_path, float(os.environ.get("FRESHET_SOAK_SECONDS", 1800)))
-    ninth = len(samples) // 9
+    # A restart would hide a leak, and after one the key store's blocks take 20 minutes to fill.
+    samples = soak(tmp_path, float(os.environ.get("FRESHET_SOAK_SECONDS", 2400)), calm=1800)
+    sixth = len(samples) // 6
     for name in ("memory", "files", "disk"):
-        peaks = [max(each[name] for each in samples[i * ninth : (i + 1) * ninth]) for i in range(9)]
+        peaks = [max(each[name] for each in samples[i * sixth : (i + 1) * sixth]) for i in range(6)]
         print(name, peaks)
         assert peaks[-1] < 1.15 * max(peaks[:-2]), name
