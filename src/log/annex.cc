@@ -2,36 +2,28 @@
 
 #include <array>
 
-#include "base/bytes.h"
+#include "log/checked_record.h"
 
 namespace freshet {
-namespace {
-
-constexpr size_t kPrefixSize = 8;  // The size and CRC of the rest.
-
-}  // namespace
 
 std::string EncodeAnnexRecord(const BatchHeader& batch, const Annotation& annotation) {
-  std::string record(kPrefixSize, '\0');
+  std::string record;
   record.reserve(64 + 4 * annotation.superseded.size() + annotation.keys.size());
-  Put<Offset>(record, batch.base);
-  Put<uint32_t>(record, batch.crc);
-  PutVarint(record, annotation.transaction);
-  PutVarint(record, annotation.part);
-  PutVarint(record, annotation.superseded.size());
-  for (const Offset offset : annotation.superseded) PutVarint(record, batch.end() - offset);
-  record.append(annotation.keys);
-  Store(record.data(), static_cast<uint32_t>(record.size() - kPrefixSize));
-  Store(&record[4], Crc32c(std::string_view(record).substr(kPrefixSize)));
+  PutChecked(record, [&] {
+    Put<Offset>(record, batch.base);
+    Put<uint32_t>(record, batch.crc);
+    PutVarint(record, annotation.transaction);
+    PutVarint(record, annotation.part);
+    PutVarint(record, annotation.superseded.size());
+    for (const Offset offset : annotation.superseded) PutVarint(record, batch.end() - offset);
+    record.append(annotation.keys);
+  });
   return record;
 }
 
 std::optional<Annotation> DecodeAnnexRecord(const BatchHeader& batch, ByteReader& records) {
-  const auto size = records.Get<uint32_t>();
-  const auto crc = records.Get<uint32_t>();
-  ByteReader in(records.Take(size));
-  if (Crc32c(in.rest()) != crc || in.Get<Offset>() != batch.base || in.Get<uint32_t>() != batch.crc)
-    return std::nullopt;
+  ByteReader in(TakeChecked(records));
+  if (in.Get<Offset>() != batch.base || in.Get<uint32_t>() != batch.crc) return std::nullopt;
   Annotation annotation;
   annotation.transaction = static_cast<int64_t>(in.Varint());
   annotation.part = static_cast<int32_t>(in.Varint());
@@ -45,10 +37,10 @@ std::optional<Annotation> DecodeAnnexRecord(const BatchHeader& batch, ByteReader
 
 // 0 if it would end beyond the limit.
 Result<uint64_t> AnnexReader::NextSize() {
-  if (rest_.begin + kPrefixSize > rest_.end) return 0;
-  std::array<char, sizeof(uint32_t)> prefix{};
+  if (rest_.begin + kCheckedPrefixSize > rest_.end) return 0;
+  std::array<char, kCheckedPrefixSize> prefix{};
   TRY(files_.Read(rest_.file, rest_.begin, prefix));
-  const uint64_t size = kPrefixSize + Load<uint32_t>(prefix.data());
+  const uint64_t size = CheckedSize(prefix.data());
   return rest_.begin + size > rest_.end ? 0 : size;
 }
 

@@ -31,4 +31,5 @@ freshet_module(table
     write_gate.cc
   PUBLIC freshet_catalog freshet_keys freshet_log freshet_rowset)
 
-freshet_tests(table SOURCES crash_test.cc node_test.cc replica_test.cc stored_formats_test.cc)
+freshet_tests(table
+  SOURCES crash_test.cc node_test.cc replica_test.cc staging_test.cc stored_formats_test.cc)

@@ -3,13 +3,12 @@
 #include <array>
 #include <ranges>
 
-#include "base/bytes.h"
+#include "log/checked_record.h"
 
 namespace freshet {
 namespace {
 
 constexpr size_t kMaxHeldBytes = 256 << 10;
-constexpr size_t kPrefixSize = 8;  // The size and CRC of the rest of a part.
 
 }  // namespace
 
@@ -20,14 +19,11 @@ Status Staging::Add(const Part& part) {
     last_parts_.emplace_back();
   }
   last_parts_[entry->second] = count_++;
-  const size_t start = held_.size();
-  held_.append(kPrefixSize, '\0');
-  PutVarint(held_, entry->second);
-  PutSized(held_, part.deletes);
-  held_.append(part.batch);
-  const std::string_view body = std::string_view(held_).substr(start + kPrefixSize);
-  Store(&held_[start], static_cast<uint32_t>(body.size()));
-  Store(&held_[start + 4], Crc32c(body));
+  PutChecked(held_, [&] {
+    PutVarint(held_, entry->second);
+    PutSized(held_, part.deletes);
+    held_.append(part.batch);
+  });
   return held_.size() > kMaxHeldBytes ? Spill() : Status();
 }
 
@@ -48,29 +44,26 @@ Status Staging::Sync() {
 
 Status Staging::Read(const std::function<Status(const Staged&)>& visit) const {
   int32_t number = 0;
-  const auto take = [&](uint32_t crc, std::string_view body) -> Status {
-    ByteReader in(body);
+  const auto take = [&](ByteReader& parts) -> Status {
+    ByteReader in(TakeChecked(parts));
     Staged staged{.number = number++, .target = in.Varint(), .deletes = in.Sized()};
     staged.batch = in.rest();
-    if (crc == Crc32c(body) && in.ok() && staged.target < targets_.size()) return visit(staged);
+    if (in.ok() && staged.target < targets_.size()) return visit(staged);
     return Fail(Errc::kDamaged, "part {} of {} is damaged", staged.number, path_);
   };
   std::shared_ptr<File> file;
   if (file_bytes_ > 0) file = TRY(disk_->Open(path_, OpenMode::kExisting));
-  std::string body;
-  for (uint64_t position = 0; position < file_bytes_; position += kPrefixSize + body.size()) {
-    std::array<char, kPrefixSize> prefix{};
+  std::string part;
+  for (uint64_t position = 0; position < file_bytes_; position += part.size()) {
+    std::array<char, kCheckedPrefixSize> prefix{};
     TRY(file->Read(position, prefix));
-    const size_t size = std::min<uint64_t>(Load<uint32_t>(prefix.data()), file_bytes_ - position);
-    body.clear();
-    body.resize(TRY(file->Read(position + kPrefixSize, {Extend(body, size), size})));
-    TRY(take(Load<uint32_t>(&prefix[4]), body));
+    const size_t size = std::min(CheckedSize(prefix.data()), file_bytes_ - position);
+    part.clear();
+    part.resize(TRY(file->Read(position, {Extend(part, size), size})));
+    ByteReader in(part);
+    TRY(take(in));
   }
-  for (ByteReader in(held_); !in.rest().empty();) {
-    const auto size = in.Get<uint32_t>();
-    const auto crc = in.Get<uint32_t>();
-    TRY(take(crc, in.Take(size)));
-  }
+  for (ByteReader in(held_); !in.rest().empty();) TRY(take(in));
   return {};
 }
 
