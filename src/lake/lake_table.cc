@@ -30,6 +30,13 @@ std::string EscapeFolder(std::string_view name) {
   return escaped;
 }
 
+std::unique_ptr<LakeTable> MakeInItsFormat(LakeTable::Context context) {
+  const std::string format = context.config.format;
+  if (format == "paimon") return MakePaimonTable(std::move(context));
+  if (format == "iceberg") return MakeIcebergTable(std::move(context));
+  return format == "delta" ? MakeDeltaTable(std::move(context)) : MakeHudiTable(std::move(context));
+}
+
 }  // namespace
 
 Result<std::unique_ptr<LakeTable>> LakeTable::Open(Context context) {
@@ -47,10 +54,9 @@ Result<std::unique_ptr<LakeTable>> LakeTable::Open(Context context) {
     if (context.table->descriptor.schema.Find(name))
       return Fail(Errc::kInvalidTable, "column '{}' has a name that lake files use", name);
   }
-  const std::string format = context.config.format;
-  if (format == "paimon") return OpenPaimonTable(std::move(context));
-  if (format == "iceberg") return OpenIcebergTable(std::move(context));
-  return format == "delta" ? OpenDeltaTable(std::move(context)) : OpenHudiTable(std::move(context));
+  std::unique_ptr<LakeTable> lake = MakeInItsFormat(std::move(context));
+  TRY(lake->Prepare());
+  return lake;
 }
 
 Status LakeTable::Locate(std::string location) {

@@ -71,6 +71,8 @@ class LakeTable {
   static Result<std::unique_ptr<LakeTable>> Open(Context context);
   virtual ~LakeTable() = default;
 
+  // The format's own part of Open().
+  virtual Status Prepare() = 0;
   // Creates the lake table, or gives it the columns that it lacks. Returns whether it was there.
   // One that has another layout is kLakeTableExists, and a race with another commit is kConflict.
   virtual Result<bool> Establish() = 0;
@@ -143,9 +145,9 @@ std::string RefuseNanos(const Field& field);
 inline int64_t NowMillis() { return SystemClock().Now().time_since_epoch().count(); }
 
 // The formats, which Open() chooses among.
-Result<std::unique_ptr<LakeTable>> OpenPaimonTable(LakeTable::Context context);
-Result<std::unique_ptr<LakeTable>> OpenIcebergTable(LakeTable::Context context);
-Result<std::unique_ptr<LakeTable>> OpenDeltaTable(LakeTable::Context context);
-Result<std::unique_ptr<LakeTable>> OpenHudiTable(LakeTable::Context context);
+std::unique_ptr<LakeTable> MakePaimonTable(LakeTable::Context context);
+std::unique_ptr<LakeTable> MakeIcebergTable(LakeTable::Context context);
+std::unique_ptr<LakeTable> MakeDeltaTable(LakeTable::Context context);
+std::unique_ptr<LakeTable> MakeHudiTable(LakeTable::Context context);
 
 }  // namespace freshet

@@ -17,7 +17,7 @@ class DeltaTable final : public LakeTable {
  public:
   explicit DeltaTable(Context context) : LakeTable(std::move(context)) {}
 
-  Status Prepare() {
+  Status Prepare() override {
     TRY(CheckTypes(context_, delta::Refuse));
     TRY(CheckDistinct(context_));
     TRY(Locate(fmt::format("{}/{}/{}", context_.config.warehouse, table().path.database,
@@ -276,10 +276,8 @@ class DeltaTable final : public LakeTable {
 
 }  // namespace
 
-Result<std::unique_ptr<LakeTable>> OpenDeltaTable(LakeTable::Context context) {
-  auto table = std::make_unique<DeltaTable>(std::move(context));
-  TRY(table->Prepare());
-  return table;
+std::unique_ptr<LakeTable> MakeDeltaTable(LakeTable::Context context) {
+  return std::make_unique<DeltaTable>(std::move(context));
 }
 
 }  // namespace freshet

@@ -31,7 +31,7 @@ class HudiTable final : public LakeTable {
  public:
   explicit HudiTable(Context context) : LakeTable(std::move(context)) {}
 
-  Status Prepare() {
+  Status Prepare() override {
     TRY(CheckTypes(context_, hudi::Refuse));
     TRY(CheckDistinct(context_));
     TRY(Locate(fmt::format("{}/{}/{}", context_.config.warehouse, table().path.database,
@@ -332,10 +332,8 @@ class HudiTable final : public LakeTable {
 
 }  // namespace
 
-Result<std::unique_ptr<LakeTable>> OpenHudiTable(LakeTable::Context context) {
-  auto table = std::make_unique<HudiTable>(std::move(context));
-  TRY(table->Prepare());
-  return table;
+std::unique_ptr<LakeTable> MakeHudiTable(LakeTable::Context context) {
+  return std::make_unique<HudiTable>(std::move(context));
 }
 
 }  // namespace freshet

@@ -29,7 +29,7 @@ class IcebergTable final : public LakeTable {
  public:
   explicit IcebergTable(Context context) : LakeTable(std::move(context)) {}
 
-  Status Prepare() {
+  Status Prepare() override {
     TRY(CheckTypes(context_, RefuseNanos));
     constexpr std::array kCatalogs{iceberg::OpenFileCatalog, iceberg::OpenHiveCatalog,
                                    iceberg::OpenRestCatalog};
@@ -255,10 +255,8 @@ class IcebergTable final : public LakeTable {
 
 }  // namespace
 
-Result<std::unique_ptr<LakeTable>> OpenIcebergTable(LakeTable::Context context) {
-  auto table = std::make_unique<IcebergTable>(std::move(context));
-  TRY(table->Prepare());
-  return table;
+std::unique_ptr<LakeTable> MakeIcebergTable(LakeTable::Context context) {
+  return std::make_unique<IcebergTable>(std::move(context));
 }
 
 }  // namespace freshet

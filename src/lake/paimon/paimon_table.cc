@@ -20,7 +20,7 @@ class PaimonTable final : public LakeTable {
  public:
   explicit PaimonTable(Context context) : LakeTable(std::move(context)) {}
 
-  Status Prepare() {
+  Status Prepare() override {
     TRY(CheckTypes(context_, [](const Field& field) {
       return field.name.starts_with("_KEY_") || field.name == "_LEVEL"
                  ? "the format keeps that name for itself"
@@ -319,10 +319,8 @@ class PaimonTable final : public LakeTable {
 
 }  // namespace
 
-Result<std::unique_ptr<LakeTable>> OpenPaimonTable(LakeTable::Context context) {
-  auto table = std::make_unique<PaimonTable>(std::move(context));
-  TRY(table->Prepare());
-  return table;
+std::unique_ptr<LakeTable> MakePaimonTable(LakeTable::Context context) {
+  return std::make_unique<PaimonTable>(std::move(context));
 }
 
 }  // namespace freshet
