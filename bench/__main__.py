@@ -92,6 +92,11 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, list[float]]:
                 for figure, value in work(meter, sizes):
                     print(f"{name}: {figure}: {value:,.3f}", file=sys.stderr)
                     samples[figure].append(value)
+        except Exception as error:
+            # The folder is about to go.
+            for log in Path(folder).glob("**/server.log"):
+                error.add_note(f"{log} ends with:\n{log.read_text(errors='replace')[-4000:]}")
+            raise
         finally:
             side.stop()
     return samples

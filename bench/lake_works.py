@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from bench.load_works import COLUMNS, EVENTS
 from bench.meter import LONGEST_WAIT_SECONDS, Meter, warm_free_memory
 from bench.query_works import warehouse_of
+from bench.sides import Fluss
 from bench.works import Samples, Sizes
 from tools.warehouse import Warehouse
 
@@ -77,6 +78,8 @@ def lake_formats(meter: Meter, sizes: Sizes) -> Samples:
 
 def lake_job(meter: Meter, sizes: Sizes) -> Samples:
     """The first table of each kind, a tenth of the size, warms the JVM."""
+    if isinstance(meter.side, Fluss):
+        meter.side.launch_tiering_job()
     for number, rows in enumerate([sizes.loaded_rows // 10, sizes.loaded_rows]):
         rows = max(rows, 40_000)
         log, keyed = f"tiered_log{number}", f"tiered_keys{number}"

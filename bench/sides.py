@@ -8,10 +8,11 @@ from pathlib import Path
 
 from tools import maven
 from tools.etcd import Etcd
-from tools.java import FLINK_VERSIONS, FLUSS_VERSION, JAVA, PAIMON_PLUGIN, TIERING_JOB, flink_jars
+from tools.java import FLINK_VERSIONS, JAVA, PAIMON_PLUGIN, TIERING_JOB, flink_jars, server_jars
 from tools.java import command as java_command
 from tools.ports import free_ports
 from tools.server import Server
+from tools.zookeeper import ZooKeeper
 
 
 class Side(ABC):
@@ -25,7 +26,7 @@ class Side(ABC):
 
     @abstractmethod
     def launch(self) -> None:
-        """Starts the processes, and does not wait for them to be ready."""
+        """Starts the processes, and waits only for the store of their metadata, if any."""
 
     @abstractmethod
     def stop(self) -> None: ...
@@ -80,45 +81,33 @@ class FreshetCluster(Side):
 class Fluss(Side):
     """ZooKeeper, a coordinator and tablet servers, with their default settings.
 
-    Each tablet server has a replica of every bucket. With `tiering`, also its job that tiers to
-    Paimon.
+    Each tablet server has a replica of every bucket. With `tiering`, they have a Paimon lake.
     """
 
     def __init__(self, folder: Path, tiering: bool = False, tablets: int = 1) -> None:
         super().__init__(folder)
-        folder.mkdir(parents=True)
-        self.port, zookeeper_port, *tablet_ports = free_ports(2 + tablets)
+        self.zookeeper = ZooKeeper(folder / "zookeeper")
+        self.port, *tablet_ports = free_ports(1 + tablets)
         self._folder = folder
         self._processes: list[subprocess.Popen[bytes]] = []
-        zookeeper = {
-            "dataDir": folder / "zookeeper",
-            "clientPort": zookeeper_port,
-            "clientPortAddress": "127.0.0.1",
-            "admin.enableServer": "false",
+        self._lake_settings = {
+            "datalake.format": "paimon",
+            "datalake.paimon.warehouse": self.lake / "paimon",
         }
-        server = {
-            "zookeeper.address": f"127.0.0.1:{zookeeper_port}",
+        settings = {
+            "zookeeper.address": f"127.0.0.1:{self.zookeeper.port}",
             "remote.data.dir": folder / "remote",
             "bind.listeners": f"FLUSS://127.0.0.1:{self.port}",
             "default.replication.factor": tablets,
         }
-        lake = {"datalake.format": "paimon", "datalake.paimon.warehouse": self.lake / "paimon"}
         if tiering:
-            server |= lake
+            settings |= self._lake_settings
             (folder / "plugins").mkdir()
             (folder / "plugins" / "paimon").symlink_to(maven.jars([], PAIMON_PLUGIN))
-        for name, settings in {"zookeeper.properties": zookeeper, "server.yaml": server}.items():
-            (folder / name).write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
-        jars = maven.jars([f"org.apache.fluss:fluss-server:{FLUSS_VERSION}", *maven.LOG4J])
-        java = [*JAVA, "-cp", f"{jars}/*"]
-        shaded = "org.apache.fluss.shaded.zookeeper3"
+        (folder / "server.yaml").write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
+        java = [*JAVA, "-cp", f"{server_jars()}/*"]
         self._commands = [
-            [
-                *java,
-                f"{shaded}.org.apache.zookeeper.server.quorum.QuorumPeerMain",
-                "zookeeper.properties",
-            ],
-            [*java, "org.apache.fluss.server.coordinator.CoordinatorServer", "--configDir", "."],
+            [*java, "org.apache.fluss.server.coordinator.CoordinatorServer", "--configDir", "."]
         ]
         self._commands += [
             [
@@ -133,27 +122,33 @@ class Fluss(Side):
             ]
             for number, port in enumerate(tablet_ports)
         ]
-        if tiering:
-            job = Path(__file__).parent / "clients" / "TieringJob.java"
-            flags = lake | {
-                "fluss.bootstrap.servers": f"127.0.0.1:{self.port}",
-                "fluss.tiering.poll.table.interval": "1s",
-            }
-            arguments = [
-                part for name, value in flags.items() for part in (f"--{name}", str(value))
-            ]
-            jars = flink_jars(FLINK_VERSIONS[0], bare=[*PAIMON_PLUGIN, TIERING_JOB])
-            self._commands.append([*java_command([job], jars), *arguments])
 
     def launch(self) -> None:
+        self._adopt(self.zookeeper.start().process)
+        for command in self._commands:
+            self._run(command)
+
+    def launch_tiering_job(self) -> None:
+        """The servers must be up: a job that cannot reach them fails, and is not run again."""
+        job = Path(__file__).parent / "clients" / "TieringJob.java"
+        flags = self._lake_settings | {
+            "fluss.bootstrap.servers": f"127.0.0.1:{self.port}",
+            "fluss.tiering.poll.table.interval": "1s",
+        }
+        arguments = [part for name, value in flags.items() for part in (f"--{name}", str(value))]
+        jars = flink_jars(FLINK_VERSIONS[0], bare=[*PAIMON_PLUGIN, TIERING_JOB])
+        self._run([*java_command([job], jars), *arguments])
+
+    def _run(self, command: list[str]) -> None:
         environment = os.environ | {"FLUSS_PLUGINS_DIR": str(self._folder / "plugins")}
         with (self._folder / "server.log").open("a") as log:
-            for command in self._commands:
-                process = subprocess.Popen(
-                    command, cwd=self._folder, env=environment, stdout=log, stderr=log
-                )
-                self._processes.append(process)
-                self.pids.append(process.pid)
+            self._adopt(
+                subprocess.Popen(command, cwd=self._folder, env=environment, stdout=log, stderr=log)
+            )
+
+    def _adopt(self, process: subprocess.Popen[bytes]) -> None:
+        self._processes.append(process)
+        self.pids.append(process.pid)
 
     def stop(self) -> None:
         for process in self._processes:

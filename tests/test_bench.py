@@ -1,5 +1,6 @@
 """The benchmark runs against real Fluss, and its checks of the rows pass on both sides."""
 
+import socket
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import pytest
 
 from bench.meter import Meter
 from bench.report import ROWS
-from bench.sides import Freshet
+from bench.sides import Fluss, Freshet
 from tools.server import ROOT
 
 pytestmark = pytest.mark.release_only
@@ -35,3 +36,14 @@ def test_a_missing_row_fails_the_load(tmp_path, capfd):
     finally:
         meter.side.stop()
     assert "has no row" in capfd.readouterr().err
+
+
+def test_zookeeper_serves_before_a_fluss_server_can_reach_it(tmp_path):
+    side = Fluss(tmp_path / "server")
+    try:
+        side.launch()
+        with socket.create_connection(("127.0.0.1", side.zookeeper.port), timeout=30) as connection:
+            connection.sendall(b"srvr")
+            assert b"Mode: standalone" in connection.makefile("rb").read()
+    finally:
+        side.stop()

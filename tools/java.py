@@ -31,6 +31,10 @@ FLINK_PARTS = [
 JAVA = ["java", "--add-opens=java.base/java.nio=ALL-UNNAMED"]
 
 
+def server_jars() -> Path:
+    return maven.jars([f"org.apache.fluss:fluss-server:{FLUSS_VERSION}", *maven.LOG4J])
+
+
 def client_jars(version: str) -> Path:
     bitmaps = "org.roaringbitmap:RoaringBitmap:1.3.0"
     return maven.jars([f"org.apache.fluss:fluss-client:{version}", *maven.LOG4J, bitmaps])
