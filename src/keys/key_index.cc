@@ -140,10 +140,11 @@ void KeyIndex::Commit(Offset offset) {
   committed_ = std::max(committed_, offset);
   const bool all = pending_.empty() || pending_.back()->offset() < offset;
   const bool replayed = latest_pending_.empty();
+  const bool cached = all && !replayed && pending_.size() <= 8 * kLoadSize;
   if (all && !replayed) latest_pending_ = Lookup(std::min(pending_.size(), 8 * kLoadSize));
   for (size_t i = 0; !pending_.empty() && pending_.front()->offset() < offset;
        pending_.pop_front()) {
-    if ((replayed || !all) && i++ % kLoadSize == 0) PrefetchReplaced();
+    if (!cached && i++ % kLoadSize == 0) PrefetchReplaced();
     if (!all && !replayed) {
       const auto latest = latest_pending_.find(pending_.front().get());
       if (*latest == pending_.front().get()) latest_pending_.erase(latest);
