@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/scope/scope_exit.hpp>
 #include <cstring>
 #include <ranges>
 
@@ -234,9 +235,11 @@ Status Catalog::CreateTable(const TablePath& path, TableDescriptor descriptor, I
 Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
                            IfMissing if_missing) {
   const std::scoped_lock defining(defining_);
+  const boost::scope::scope_exit altered([this] { altering_ = TableId{}; });
   for (bool overtaken = true; overtaken;) {
     if (if_missing == IfMissing::kIgnore && !GetTable(path)) return {};
     const auto before = TRY(GetTable(path));
+    altering_ = before->id;
     TableInfo table = *before;
     TRY(Apply(alteration, settings_, table));
     if (table.options.replication_factor > before->options.replication_factor)

@@ -59,6 +59,8 @@ class Catalog {
   void SetLakeGate(LakeGate gate) { lake_gate_ = std::move(gate); }
   Status CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists);
   Status AlterTable(const TablePath& path, const Alteration& alteration, IfMissing if_missing);
+  // By this node.
+  [[nodiscard]] bool IsBeingAltered(TableId id) const { return altering_ == id; }
   Status DropTable(const TablePath& path, IfMissing if_missing);
   Result<std::shared_ptr<const TableInfo>> GetTable(const TablePath& path) const;
   Result<std::shared_ptr<const TableInfo>> GetTable(TableId id) const;
@@ -128,6 +130,7 @@ class Catalog {
   LakeGate lake_gate_;
   // Held to make or alter a table, which may wait for a lake.
   std::mutex defining_;
+  std::atomic<TableId> altering_;  // Or 0, which no table has.
   mutable std::shared_mutex mutex_;
   std::map<std::string, Database> databases_;
   std::map<TableId, Table> tables_;

@@ -93,12 +93,17 @@ Result<size_t> LakeTable::CompareColumns(const Described& lake, const Described&
   return count;
 }
 
-Status LakeTable::CheckColumns(const Described& lake, const Described& own) const {
-  if (lake == own) return {};
+Result<std::string> LakeTable::CheckColumns(Described lake, const Described& own) const {
+  std::string later;
+  if (lake.size() > own.size() && lake.back() == own.back()) {
+    const auto first = lake.begin() + std::ssize(own) - kAddedColumns;
+    later = first->first;
+    lake.erase(first, lake.end() - kAddedColumns);
+  }
+  if (lake == own) return later;
   const auto [theirs, ours] = std::ranges::mismatch(lake, own);
-  const bool extra = ours == own.end() || lake.size() > own.size();
   return Fail(Errc::kConflict, "the lake table at {} differs from table {} at column '{}'",
-              location_, table().path, extra ? theirs->first : ours->first);
+              location_, table().path, lake.size() > own.size() ? theirs->first : ours->first);
 }
 
 Properties LakeTable::FormatProperties() const {

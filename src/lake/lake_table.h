@@ -33,6 +33,9 @@ struct Head {
   // None if other engines have committed since, and every commit that had it has expired.
   std::optional<Progress> progress = Progress();
   Files files;
+  // The first of the columns that it has after the table's own, as it has while one is being added.
+  // Then it can be read, but a rewritten file would lose that column.
+  std::string later_column;
 };
 
 // Gives the files of one job their names. Thread-safe.
@@ -76,7 +79,7 @@ class LakeTable {
   // Creates the lake table, or gives it the columns that it lacks. Returns whether it was there.
   // One that has another layout is kLakeTableExists, and a race with another commit is kConflict.
   virtual Result<bool> Establish() = 0;
-  // Fails with kConflict if the lake table's columns are not this table's.
+  // Fails with kConflict if the lake table's columns do not start with this table's.
   virtual Result<Head> Load() = 0;
   // Like Load(), but it may lack what other engines have committed since the last, so no commit may
   // be based on it.
@@ -118,8 +121,8 @@ class LakeTable {
   // how many of the table's own the lake has; it may lack the last.
   using Described = std::vector<std::pair<std::string, std::string>>;
   [[nodiscard]] Result<size_t> CompareColumns(const Described& lake, const Described& own) const;
-  // Fails with kConflict unless it has all, and no others.
-  [[nodiscard]] Status CheckColumns(const Described& lake, const Described& own) const;
+  // Fails with kConflict unless it has all, in their order. Returns the head's `later_column`.
+  [[nodiscard]] Result<std::string> CheckColumns(Described lake, const Described& own) const;
   // The custom properties that start with the format's name, without that.
   [[nodiscard]] Properties FormatProperties() const;
 

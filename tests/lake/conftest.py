@@ -1,9 +1,10 @@
 import itertools
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from tests.lake.readers import FORMATS, Readers
+from tests.lake.rig import Rig
 from tools import s3
 from tools.server import Server
 from tools.warehouse import Warehouse
@@ -24,16 +25,6 @@ def bytes_of(paths):
         with suppress(FileNotFoundError):
             total += path.stat().st_size
     return total
-
-
-def s3_lake(lake_format, address, folder):
-    settings = {
-        "warehouse": f"s3://lake/{folder}",
-        "s3.endpoint": f"http://{address}",
-        "s3.access-key": s3.ACCESS_KEY,
-        "s3.secret-key": s3.SECRET_KEY,
-    }
-    return {f"datalake.{lake_format}.{name}": value for name, value in settings.items()}
 
 
 @pytest.fixture(params=FORMATS)
@@ -76,3 +67,9 @@ def read(readers, lakes):
 def seaweed(tmp_path_factory):
     with s3.seaweed(tmp_path_factory.mktemp("s3"), "lake") as service:
         yield service
+
+
+@pytest.fixture
+def rig(tmp_path, seaweed, readers, lake_format):
+    with ExitStack() as stack:
+        yield Rig(stack, tmp_path, seaweed, readers, lake_format)

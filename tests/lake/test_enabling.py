@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from tests.client import Client, refused, upsert
-from tests.lake.conftest import BRISK, bytes_of, local_lakes, s3_lake
+from tests.lake.conftest import BRISK, bytes_of, local_lakes
 from tests.lake.model import ON, Model, options
+from tests.lake.rig import s3_lake
 from tests.refusals import sql_error
 from tests.waiting import eventually
 from tools import s3

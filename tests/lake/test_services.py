@@ -7,10 +7,10 @@ import urllib.request
 import pytest
 
 from tests.lake import services
-from tests.lake.conftest import s3_lake
 from tests.lake.gate import Gate
 from tests.lake.model import Model
 from tests.lake.readers import FORMATS, Spark, s3_options
+from tests.lake.rig import s3_lake
 from tests.refusals import sql_error
 from tests.test_load_label import ended
 from tools.ports import free_ports

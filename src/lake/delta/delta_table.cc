@@ -57,11 +57,13 @@ class DeltaTable final : public LakeTable {
     TRY(CatchUp());
     if (!log_->last()) return Missing();
     TRY(delta::CheckProtocol(state_.protocol, location_));
-    TRY(CheckColumns(delta::DescribeColumns(state_.metadata), delta::DescribeColumns(own_)));
+    const std::string later =
+        TRY(CheckColumns(delta::DescribeColumns(state_.metadata), delta::DescribeColumns(own_)));
     return Head{version(),
                 version(),
                 TRY(delta::ProgressOf(state_.identifiers)),
-                {std::from_range, state_.files | std::views::values}};
+                {std::from_range, state_.files | std::views::values},
+                later};
   }
 
   Result<bool> Commit(const Edit& edit, FileNames& /*names*/, Timestamp expiry) override {

@@ -147,9 +147,10 @@ class HudiTable final : public LakeTable {
   }
 
   Result<Head> DescribeHead() {
-    TRY(CheckColumns(hudi::DescribeColumns(state_.at("schema")), hudi::DescribeColumns(schema_)));
     Head head{log_->last()->number, std::stoll(state_.at("seen").back().get<std::string>()),
               TRY(DecodeProgress(state_.at("progress").get<std::string>()))};
+    head.later_column = TRY(
+        CheckColumns(hudi::DescribeColumns(state_.at("schema")), hudi::DescribeColumns(schema_)));
     for (const auto& entry : state_.at("files").items()) {
       const Json& file = entry.value();
       DataFile known{.partition = ValuesOf(entry.key()),

@@ -59,11 +59,12 @@ class IcebergTable final : public LakeTable {
     TRY(catalog_->Load());
     if (metadata().is_null()) return Missing();
     TRY(CheckLayout());
-    TRY(CheckColumns(iceberg::DescribeColumns(metadata()), iceberg::DescribeColumns(own_)));
+    const std::string later =
+        TRY(CheckColumns(iceberg::DescribeColumns(metadata()), iceberg::DescribeColumns(own_)));
     layout_ = {Dialect::kIceberg, iceberg::ColumnsWithIds(metadata(), table())};
     format_.emplace(metadata(), table(), layout_.columns);
 
-    Head head{metadata().at("last-sequence-number")};
+    Head head{.version = metadata().at("last-sequence-number"), .later_column = later};
     const Json& snapshot = iceberg::CurrentSnapshot(metadata());
     const Json& properties = Member(metadata(), "properties");
     if (properties.contains(kProgressProperty)) {

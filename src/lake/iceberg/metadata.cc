@@ -233,7 +233,12 @@ Json AddColumns(const Json& metadata, const TableInfo& table, size_t known) {
 
 std::vector<Field> ColumnsWithIds(const Json& metadata, const TableInfo& table) {
   DataType row{.kind = kRow, .children = LakeColumns(table)};
-  TakeIds(CurrentSchema(metadata), row);
+  Json schema = CurrentSchema(metadata);
+  Json& fields = schema.at("fields");
+  // Without the columns that the table does not have yet.
+  fields.erase(fields.begin() + std::ssize(table.descriptor.schema.columns),
+               fields.end() - kAddedColumns);
+  TakeIds(schema, row);
   return row.children;
 }
 

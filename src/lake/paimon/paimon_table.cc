@@ -72,16 +72,17 @@ class PaimonTable final : public LakeTable {
     TRY(schemas_->Refresh());
     if (!schemas_->last()) return Missing();
     const Json schema = Json::parse(schemas_->last()->bytes);
-    TRY(CheckColumns(paimon::DescribeColumns(schema), paimon::DescribeColumns(own_)));
+    const std::string later =
+        TRY(CheckColumns(paimon::DescribeColumns(schema), paimon::DescribeColumns(own_)));
     TRY(paimon::CheckOptions(schema));
     if (!paimon::HaveSameLayout(schema, own_)) return Differs("other keys, partitions or buckets");
     changelog_ = schema.at("options").value("changelog-producer", "none") == "input";
 
     TRY(snapshots_->Refresh());
     list_.clear();
-    if (!snapshots_->last()) return Head();
+    if (!snapshots_->last()) return Head{.later_column = later};
     const Json snapshot = Json::parse(snapshots_->last()->bytes);
-    Head head{snapshot.at("id"), snapshot.at("id"), TRY(FindProgress(snapshot))};
+    Head head{snapshot.at("id"), snapshot.at("id"), TRY(FindProgress(snapshot)), {}, later};
     for (const char* part : {"baseManifestList", "deltaManifestList"})
       list_.append_range(TRY(ReadList(snapshot.at(part))));
     std::erase_if(manifests_, [&](const auto& cached) {

@@ -12,7 +12,7 @@ Result<std::shared_ptr<const LakeState>> LakeState::Load(
   const Progress recorded = records.Of(*table).progress;
   const auto entry = TRY(tables.Get(table));
   const std::scoped_lock lock(entry->mutex);
-  Head head = TRY(Guarded([&] { return entry->Load(); }));
+  Head head = TRY(Guarded([&] { return entry->LoadToRead(); }));
   const Progress held = head.progress.value_or(recorded);
   for (const auto& [owner, ends] : recorded.ends) {
     for (const auto& [bucket, end] : std::views::enumerate(ends)) {

@@ -61,7 +61,7 @@ Result<ScanResult> Replay::Read(const std::shared_ptr<BucketReader>& bucket, Off
   if (found == windows_.begin() || (--found)->first.first != key.first ||
       (found->first != key && found->second.end <= from)) {
     if (queue_.size() >= kMaxWaiting) return ScanResult{.end = from};
-    found = windows_.emplace(key, Window{bucket, bucket->table()}).first;
+    found = windows_.emplace(key, Window{bucket}).first;
     queue_.push_back(key);
     asked_.notify_one();
     if (!thread_.joinable()) thread_ = std::jthread([this] { Work(); });
@@ -109,10 +109,12 @@ void Replay::Work() {
     const size_t buffer_bytes = node_.storage().budget.rowset_buffer();
     auto borrowed = node_.row_keeper().Borrow(3 * buffer_bytes);
     Result<LogWindow> read = Guarded([&]() -> Result<LogWindow> {
+      // In this order, the table has every column of the rows before `end`, and the lake every row.
+      const Offset end = TRY(window.bucket->Bounds()).begin;
+      window.table = window.bucket->table();
       const auto state = TRY(LakeState::Load(tables_, records_, window.table->info));
       const LakeBucket source = TRY(LakeBucket::Of(node_, *state, *window.bucket));
-      return source.Read(*window.table, {key.second, TRY(window.bucket->Bounds()).begin},
-                         buffer_bytes);
+      return source.Read(*window.table, {key.second, end}, buffer_bytes);
     });
     borrowed->Set(read ? std::ssize(read->batches) : 0);
     lock.lock();

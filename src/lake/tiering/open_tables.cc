@@ -37,6 +37,14 @@ Result<Head> OpenTables::Entry::Own(Head head) const {
               table->location());
 }
 
+Result<Head> OpenTables::Entry::Writable(Head head) const {
+  if (head.later_column.empty()) return head;
+  return Fail(Errc::kConflict,
+              "the lake table at {} has a column '{}' that table {} lacks; if an ALTER TABLE was "
+              "cut short, add it again",
+              table->location(), head.later_column, table->table().path);
+}
+
 Result<std::unique_ptr<LakeTable>> OpenTables::Open(
     const std::shared_ptr<const TableInfo>& table) const {
   const std::string& format = table->options.tiering.format;

@@ -19,9 +19,12 @@ class OpenTables {
  public:
   struct Entry {
     // These also fail if the lake table has become another table's. They need `mutex`.
-    [[nodiscard]] Result<Head> Load() const { return Own(TRY(table->Load())); }
-    [[nodiscard]] Result<Head> Recall() const { return Own(TRY(table->Recall())); }
+    [[nodiscard]] Result<Head> LoadToRead() const { return Own(TRY(table->Load())); }
+    // And these with kConflict if it has a column that the table lacks.
+    [[nodiscard]] Result<Head> Load() const { return Writable(TRY(LoadToRead())); }
+    [[nodiscard]] Result<Head> Recall() const { return Writable(TRY(Own(TRY(table->Recall())))); }
     [[nodiscard]] Result<Head> Own(Head head) const;
+    [[nodiscard]] Result<Head> Writable(Head head) const;
 
     std::mutex mutex;
     std::unique_ptr<LakeTable> table;

@@ -60,6 +60,10 @@ bool IsOutdated(Node& node, const TableInfo& table, const TieringRecord& record)
   return known < std::ssize(partitions) && (record.has_departed || known < std::ssize(tiered.ends));
 }
 
+bool IsNewer(const TableInfo& table, const TableInfo& other) {
+  return table.schema_id() > other.schema_id() || table.modified > other.modified;
+}
+
 }  // namespace
 
 Scheduler::State& Scheduler::StateOf(const TableInfo& table) {
@@ -69,6 +73,14 @@ Scheduler::State& Scheduler::StateOf(const TableInfo& table) {
     const Timestamp last = record.progress.owner.empty() ? table.modified : record.time;
     found->second[JobKind::kRound].last_start =
         steady_clock::now() - std::max(node_.storage().clock.Now() - last, Millis(0));
+  }
+  for (Duty& duty : found->second.duties) {
+    if (!duty.setback || duty.last_failure->error.code != Errc::kConflict ||
+        !IsNewer(table, *duty.last_failure->table))
+      continue;
+    duty.setback.reset();
+    duty.failures_in_a_row = 0;
+    duty.not_before = {};
   }
   return found->second;
 }
@@ -86,12 +98,8 @@ Scheduler::Time Scheduler::NextRound(const TableInfo& table, const State& state)
 bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
   State& state = StateOf(table);
   Duty& duty = state[kind];
-  // The lake gets a new column before the table does, and a job in between fails.
-  if (duty.setback && duty.last_failure->second.code == Errc::kConflict &&
-      duty.setback->time <= table.modified) {
-    duty.setback.reset();
-    duty.not_before = now;
-  }
+  // The lake gets a new column before the table does, and a job in between would fail.
+  if (node_.catalog().IsBeingAltered(table.id)) return false;
   if (duty.lease && duty.lease->deadline.value_or(now) < now) {
     spdlog::warn("a worker has stopped answering, so table {} goes to another", table.path);
     duty.lease.reset();
@@ -228,7 +236,7 @@ void Scheduler::NoteFailure(const Lease& lease, const Error& error) {
                              : kLastRetry;
   duty.not_before =
       steady_clock::now() + std::min(kFirstRetry * (1 << std::min(earlier, 10)), longest);
-  duty.last_failure = {lease.started, error};
+  duty.last_failure = {error, lease.started, lease.job.table};
   ++state.failures;
   if (!duty.setback || duty.setback->error != error.message)
     spdlog::warn("tiering table {} failed and will be tried again: {}", table.path, error.message);
@@ -310,8 +318,8 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
     if (!node_.Owns(TieringJob(table.id)))
       return Fail(Errc::kNotLeader, "another node tiers table {} now", table.path);
     Duty& duty = StateOf(*current)[JobKind::kRound];
-    if (duty.last_failure && duty.last_failure->first >= asked)
-      return std::unexpected(duty.last_failure->second);
+    if (duty.last_failure && duty.last_failure->started >= asked)
+      return std::unexpected(duty.last_failure->error);
     if (!duty.lease && (first || !duty.wanted)) {
       duty.wanted = true;
       duty.not_before = {};

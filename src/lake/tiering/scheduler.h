@@ -50,6 +50,12 @@ class Scheduler final : public Coordinator {
     std::shared_ptr<ChangeFeed> feed;
     std::shared_ptr<MemoryCharge> borrowed;
   };
+  struct Failure {
+    Error error;
+    // Of the job that it ended.
+    Time started;
+    std::shared_ptr<const TableInfo> table;
+  };
   // The work of one kind on one table.
   struct Duty {
     std::shared_ptr<Lease> lease;
@@ -59,7 +65,7 @@ class Scheduler final : public Coordinator {
     bool wanted = false;          // Whether it is due whatever the time.
     int failures_in_a_row = 0;
     std::optional<Setback> setback;
-    std::optional<std::pair<Time, Error>> last_failure;  // With the start of that job.
+    std::optional<Failure> last_failure;
   };
   struct State {
     Duty& operator[](JobKind kind) { return duties[std::to_underlying(kind)]; }
@@ -71,6 +77,7 @@ class Scheduler final : public Coordinator {
   };
 
   // These need `mutex_`.
+  // It forgets the conflicts that jobs met with the table as it was before.
   State& StateOf(const TableInfo& table);
   [[nodiscard]] static Time NextRound(const TableInfo& table, const State& state);
   bool IsDue(const TableInfo& table, JobKind kind, Time now);
