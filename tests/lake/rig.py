@@ -71,9 +71,12 @@ class Rig:
             finally:
                 process.kill()
 
-    def check(self, model):
+    def read(self, path):
         options = s3_options(self.format, self.address)
-        model.check(self.readers.read(self.format, f"s3://lake/{self.folder}", model.path, options))
+        return self.readers.read(self.format, f"s3://lake/{self.folder}", path, options)
+
+    def check(self, model):
+        model.check(self.read(model.path))
         model.check_sql()
 
     def names(self):

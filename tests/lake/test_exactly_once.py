@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from tests.lake.model import Model
+from tests.lake.model import ON, Model, options
 from tests.lake.rig import EAGER, ON_DEMAND, s3_lake
 from tests.refusals import sql_error
 from tests.waiting import eventually
@@ -212,3 +212,28 @@ def test_a_worker_needs_a_login_and_the_clusters_rights(rig):
         assert ended.returncode == 1
         assert cause in ended.stderr
         assert "guest-secret" not in ended.stderr
+
+
+@pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
+def test_large_buckets_that_are_written_side_by_side_arrive_once(rig, key):
+    db, rows = rig.start().db, 330_000
+    chosen = options(ON | ON_DEMAND | {"table.datalake.format": rig.format, "bucket.num": 3})
+    db.sql(f"CREATE TABLE t (id INT {key}, round INT) DISTRIBUTED BY HASH(id) WITH ({chosen})")
+    files = itertools.count()
+    rig.gate.before = lambda request: (
+        request.command == "PUT"
+        and int(request.headers["Content-Length"]) > 50_000
+        and next(files) == 1
+        and request.refuse(403)
+    )
+    with rig.worker(rig.gate.address):
+        db.sql(f"INSERT INTO t SELECT range, 1 FROM range({rows})")
+        with sql_error("403"):
+            db.sql("ALTER TABLE t TIER NOW")
+        db.sql("ALTER TABLE t TIER NOW")
+        db.sql(f"INSERT INTO t SELECT range, 2 FROM range({rows})")
+        db.sql("ALTER TABLE t TIER NOW")
+    found = rig.read("fluss.t").sort_by([("round", "ascending"), ("id", "ascending")])
+    rounds = [2] if key else [1, 2]
+    assert found["id"].to_pylist() == list(range(rows)) * len(rounds)
+    assert found["round"].to_pylist() == [number for number in rounds for _ in range(rows)]

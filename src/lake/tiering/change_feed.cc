@@ -82,7 +82,7 @@ Result<bool> ChangeFeed::HasGap(BucketReader& bucket, Offset held) const {
 Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
   const TableInfo& info = *table_.info;
   every_change_ = every_change;
-  piece_ = nullptr;
+  open_.clear();
   pieces_.clear();
   RoundPlan plan{{info.options.tiering.id, info.schema_id()}};
   // The partitions that start again from what the buckets now hold.
@@ -156,51 +156,51 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
 
 Result<OffsetSet> ChangeFeed::Open(size_t piece) {
   if (piece >= pieces_.size()) return Fail(Errc::kMalformed, "the round has no piece {}", piece);
-  hidden_ = TRY(pieces_[piece].view->Hidden(false));
-  piece_ = &pieces_[piece];
-  next_rowset_ = 0;
-  rowset_.reset();
-  tail_ = piece_->view->tail;
+  const BucketView& view = *pieces_[piece].view;
+  const OffsetSet* hidden = TRY(view.Hidden(false));
+  open_.erase(piece);
+  open_.try_emplace(piece, &pieces_[piece], hidden, view.tail);
   // What a log table's view hides has only left this server.
-  return table_.info->keyed() ? *hidden_ : OffsetSet();
+  return table_.info->keyed() ? *hidden : OffsetSet();
 }
 
-Status ChangeFeed::ReadPath(Chunk& chunk) {
-  const std::vector<Rowset>& path = piece_->view->path;
-  while (!chunk.full() && (rowset_ || next_rowset_ < path.size())) {
-    if (!rowset_) {
-      const Rowset& next = path[next_rowset_++];
-      rowset_ = TRY(
-          next.files->Read(rowset_shape_.emplace(table_.format.columns().first(next.meta.width))));
+Status ChangeFeed::ReadPath(Cursor& at, Chunk& chunk) const {
+  const std::vector<Rowset>& path = at.piece->view->path;
+  while (!chunk.full() && (at.rowset || at.next_rowset < path.size())) {
+    if (!at.rowset) {
+      const Rowset& next = path[at.next_rowset++];
+      at.rowset = TRY(next.files->Read(
+          at.rowset_shape.emplace(table_.format.columns().first(next.meta.width))));
     }
-    const ArrowView* rows = TRY(rowset_->Next());
+    const ArrowView* rows = TRY(at.rowset->Next());
     if (!rows) {
-      rowset_.reset();
+      at.rowset.reset();
       continue;
     }
     // A rowset knows only when its newest row was written.
-    chunk.Add(
-        *rows, rows->nodes.front().length, path[next_rowset_ - 1].meta.newest, [&](uint32_t row) {
-          const Offset offset = OffsetAt(*rows, row);
-          return offset < piece_->begin || hidden_->Has(offset) ? std::nullopt
-                                                                : std::optional(RowKind::kInsert);
-        });
+    chunk.Add(*rows, rows->nodes.front().length, path[at.next_rowset - 1].meta.newest,
+              [&](uint32_t row) {
+                const Offset offset = OffsetAt(*rows, row);
+                return offset < at.piece->begin || at.hidden->Has(offset)
+                           ? std::nullopt
+                           : std::optional(RowKind::kInsert);
+              });
   }
   return {};
 }
 
-Status ChangeFeed::ReadTail(Chunk& chunk) {
-  BucketReader& bucket = *piece_->view->bucket;
+Status ChangeFeed::ReadTail(Cursor& at, Chunk& chunk) const {
+  BucketReader& bucket = *at.piece->view->bucket;
   LogDecoder log(bucket, table_, shape_);
   log.on_set_aside = [&](OffsetRange batch, const Error& why) {
     spdlog::error("offsets {} to {} of bucket {} of table {} are not tiered: {}", batch.begin,
                   batch.end + -1, bucket.id().index, table_.info->path, why.message);
   };
   const bool all = every_change_ || !bucket.keyed();
-  tail_.begin = TRY(log.Read(tail_, Annotations::kSkip, [&](const LogRows& rows) {
+  at.tail.begin = TRY(log.Read(at.tail, Annotations::kSkip, [&](const LogRows& rows) {
     chunk.Add(rows.view, rows.count(), rows.header.timestamp, [&](uint32_t row) {
       const RowKind kind = KindOf(rows.ChangeOf(row));
-      return all || (kind != RowKind::kUpdateBefore && !hidden_->Has(rows.header.base + row))
+      return all || (kind != RowKind::kUpdateBefore && !at.hidden->Has(rows.header.base + row))
                  ? std::optional(kind)
                  : std::nullopt;
     });
@@ -209,17 +209,22 @@ Status ChangeFeed::ReadTail(Chunk& chunk) {
   return {};
 }
 
-Result<Batch> ChangeFeed::Next() {
-  if (!piece_) return Fail(Errc::kMalformed, "no piece of the round is open");
+Result<Batch> ChangeFeed::Next(size_t piece) {
+  if (!open_.contains(piece))
+    return Fail(Errc::kMalformed, "piece {} of the round is not open", piece);
+  Cursor& at = open_.at(piece);
   Chunk chunk{std::make_shared<ArrowWriter>(shape_.layout, table_.format.kv_format, SIZE_MAX)};
-  TRY(ReadPath(chunk));
-  if (!chunk.full()) TRY(ReadTail(chunk));
+  TRY(ReadPath(at, chunk));
+  if (!chunk.full()) TRY(ReadTail(at, chunk));
   const int64_t count = std::ssize(chunk.kinds);
-  if (count == 0) return nullptr;
+  if (count == 0) {
+    open_.erase(piece);
+    return nullptr;
+  }
 
   const Batch stored = TRY(BatchOf(chunk.rows));
   const std::array<std::shared_ptr<arrow::Buffer>, kAddedColumns + 1> added{
-      arrow::Buffer::FromVector(std::vector<int32_t>(count, piece_->view->bucket->id().index)),
+      arrow::Buffer::FromVector(std::vector<int32_t>(count, at.piece->view->bucket->id().index)),
       stored->column_data(RowShape::kOffset)->buffers[1],
       arrow::Buffer::FromVector(std::move(chunk.times)),
       arrow::Buffer::FromVector(std::move(chunk.kinds))};

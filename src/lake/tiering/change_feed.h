@@ -15,7 +15,7 @@ class ChangeFeed {
 
   Result<RoundPlan> Begin(const Progress& held, bool every_change);
   Result<OffsetSet> Open(size_t piece);
-  Result<Batch> Next();
+  Result<Batch> Next(size_t piece);
 
  private:
   struct Chunk;
@@ -23,11 +23,20 @@ class ChangeFeed {
     std::shared_ptr<const BucketView> view;
     Offset begin{};
   };
+  // How far a piece has been read.
+  struct Cursor {
+    const Piece* piece = nullptr;
+    const OffsetSet* hidden = nullptr;
+    OffsetRange tail;
+    size_t next_rowset = 0;
+    std::optional<RowShape> rowset_shape;
+    std::unique_ptr<RowsetFormat::Reader> rowset;
+  };
 
   // Whether a bucket's log no longer has all that the lake lacks.
   [[nodiscard]] Result<bool> HasGap(BucketReader& bucket, Offset held) const;
-  Status ReadPath(Chunk& chunk);
-  Status ReadTail(Chunk& chunk);
+  Status ReadPath(Cursor& at, Chunk& chunk) const;
+  Status ReadTail(Cursor& at, Chunk& chunk) const;
 
   Node& node_;
   const Job job_;
@@ -36,14 +45,7 @@ class ChangeFeed {
   const Columns added_;  // The columns that follow the table's own.
   bool every_change_ = false;
   std::vector<Piece> pieces_;
-
-  // Of the piece that is open.
-  const Piece* piece_ = nullptr;
-  const OffsetSet* hidden_ = nullptr;
-  size_t next_rowset_ = 0;
-  std::optional<RowShape> rowset_shape_;
-  std::unique_ptr<RowsetFormat::Reader> rowset_;
-  OffsetRange tail_;
+  std::map<size_t, Cursor> open_;  // By piece, until its end.
 };
 
 }  // namespace freshet

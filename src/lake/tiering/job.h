@@ -57,7 +57,7 @@ struct Claim {
   bool remote = false;
 };
 
-// A worker's view of its server. Thread-safe, though one job's feed is read by one thread.
+// A worker's view of its server. Thread-safe, though a piece is read by one thread at a time.
 //
 // Once a job is no longer the caller's, its calls fail with kCancelled. That only spares work: the
 // lake's own commit is what keeps a row from being added twice.
@@ -75,10 +75,11 @@ class Coordinator {
   // itself supersedes are left out.
   virtual Result<RoundPlan> Begin(const std::string& job, const Progress& held,
                                   bool every_change) = 0;
-  // Moves to a piece, and returns the offsets that its rows supersede.
+  // Starts a piece, and returns the offsets that its rows supersede.
   virtual Result<OffsetSet> Open(const std::string& job, size_t piece) = 0;
   // The piece's next rows: the lake's columns, and their kind. Null at its end.
-  virtual Result<std::shared_ptr<arrow::RecordBatch>> Next(const std::string& job) = 0;
+  virtual Result<std::shared_ptr<arrow::RecordBatch>> Next(const std::string& job,
+                                                           size_t piece) = 0;
 };
 
 }  // namespace freshet

@@ -73,8 +73,8 @@ class RemoteCoordinator final : public Coordinator {
     return superseded;
   }
 
-  Result<Batch> Next(const std::string& job) override {
-    std::string data = TRY(Call("next", job)).second;
+  Result<Batch> Next(const std::string& job, size_t piece) override {
+    std::string data = TRY(Call("next", job, {{"piece", piece}})).second;
     if (data.empty()) return nullptr;
     const auto bytes =
         std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(std::move(data)));
@@ -150,7 +150,7 @@ Result<Json> Answer(Coordinator& coordinator, const Json& request, TierUrgency u
   } else if (call == "open") {
     data = TRY(coordinator.Open(job, request.at("piece"))).Encode();
   } else if (call == "next") {
-    data = TRY(Serialize(TRY(coordinator.Next(job))));
+    data = TRY(Serialize(TRY(coordinator.Next(job, request.at("piece")))));
   } else {
     return Fail(Errc::kUnsupported, "a worker has no call {:.40?}", call);
   }

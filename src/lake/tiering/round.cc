@@ -1,6 +1,7 @@
 // One round, for any format: write the new rows as files, then commit them together with the
 // removal of what they supersede.
 
+#include <boost/scope/scope_exit.hpp>
 #include <future>
 #include <ranges>
 
@@ -13,8 +14,8 @@ namespace {
 
 using Content = DataFile::Content;
 
-// A larger piece is read on one thread while another writes it.
-constexpr int64_t kReadAheadRows = 100'000;
+// Whether it is worth a second thread.
+bool IsLarge(const RoundPlan::Piece& piece) { return piece.end - piece.begin > 100'000; }
 
 class Round {
  public:
@@ -27,11 +28,32 @@ class Round {
     plan_ = TRY(run_.coordinator().Begin(run_.job().id, held, run_.keeps_changelog()));
     if (plan_.target == known_ || (plan_.pieces.empty() && held.ends.empty() && known_))
       return OutcomeOf(start);
-    for (size_t piece = 0; piece < plan_.pieces.size(); ++piece) TRY(Write(piece));
+    TRY(WriteAll());
     return OutcomeOf(TRY(run_.Commit([&](const Head& head) { return Plan(head); })));
   }
 
  private:
+  // Two threads take a piece each, unless a piece needs the job's memory for sorting. When only one
+  // is writing, the other reads ahead for it.
+  Status WriteAll() {
+    const bool two =
+        run_.removal() != Removal::kSortedRuns && std::ranges::count_if(plan_.pieces, IsLarge) > 1;
+    writers_ = two ? 2 : 1;
+    std::atomic<size_t> next = 0;
+    const auto work = [&]() -> Status {
+      const boost::scope::scope_exit leave([&] {
+        next = plan_.pieces.size();
+        --writers_;
+      });
+      for (size_t piece = next++; piece < plan_.pieces.size(); piece = next++) TRY(Write(piece));
+      return {};
+    };
+    if (!two) return work();
+    std::future<Status> other = std::async(std::launch::async, work);
+    TRY(work());
+    return other.get();
+  }
+
   Status Write(size_t number) {
     const RoundPlan::Piece& piece = plan_.pieces[number];
     const OffsetSet superseded = TRY(run_.coordinator().Open(run_.job().id, number));
@@ -41,8 +63,8 @@ class Round {
     RunWriter runs(space_, {Content::kRows, piece.partition, piece.bucket});
     const auto ask = [&] {
       return std::async(
-          piece.end - piece.begin > kReadAheadRows ? std::launch::async : std::launch::deferred,
-          [&] { return run_.coordinator().Next(run_.job().id); });
+          IsLarge(piece) && writers_ == 1 ? std::launch::async : std::launch::deferred,
+          [&] { return run_.coordinator().Next(run_.job().id, number); });
     };
     for (auto next = ask(); const Batch batch = TRY(next.get());) {
       next = ask();
@@ -62,9 +84,12 @@ class Round {
       if (run_.keeps_changelog()) TRY(plain.Add(batch));
       TRY(sorted ? runs.Add(live) : plain.Add(live));
     }
-    TRY(plain.Finish(written_));
-    TRY(runs.Finish(written_));
+    Files files;
+    TRY(plain.Finish(files));
+    TRY(runs.Finish(files));
 
+    const std::scoped_lock lock(mutex_);
+    written_.append_range(files);
     if (sorted) return {};
     OffsetSet gone = superseded.Within({Offset{}, piece.begin});
     // A commit that the server never heard of may have added some of these rows.
@@ -107,6 +132,8 @@ class Round {
   const FileSpace& space_;
   std::optional<Progress> known_;  // What the lake said it held when the round began.
   RoundPlan plan_;
+  std::atomic<int> writers_ = 0;
+  std::mutex mutex_;  // For the rest, while there are writers.
   Files written_;
   std::map<PartitionValues, RowIds> gone_;
 };

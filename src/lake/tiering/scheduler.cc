@@ -299,8 +299,8 @@ Result<OffsetSet> Scheduler::Open(const std::string& job, size_t piece) {
   return WithFeed(job, [&](ChangeFeed& feed) { return feed.Open(piece); });
 }
 
-Result<Batch> Scheduler::Next(const std::string& job) {
-  return WithFeed(job, [](ChangeFeed& feed) { return feed.Next(); });
+Result<Batch> Scheduler::Next(const std::string& job, size_t piece) {
+  return WithFeed(job, [&](ChangeFeed& feed) { return feed.Next(piece); });
 }
 
 Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {

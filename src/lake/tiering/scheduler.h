@@ -32,7 +32,7 @@ class Scheduler final : public Coordinator {
   Status Finish(const std::string& job, const Result<Outcome>& outcome) override;
   Result<RoundPlan> Begin(const std::string& job, const Progress& held, bool every_change) override;
   Result<OffsetSet> Open(const std::string& job, size_t piece) override;
-  Result<std::shared_ptr<arrow::RecordBatch>> Next(const std::string& job) override;
+  Result<std::shared_ptr<arrow::RecordBatch>> Next(const std::string& job, size_t piece) override;
 
   // Returns once the lake has all that the table has now, or a round for that has failed.
   Status TierNow(const TableInfo& table, const std::stop_token& stop);
