@@ -56,7 +56,12 @@ struct Cell {
     SetNumber(Kind::kTimestamp, v.epoch_millis);
     nanos = v.nano_of_millisecond;
   }
-  void Set(std::string v) {
+  // It keeps its room, so that a row that is used again allocates nothing.
+  void Set(const std::string& v) {
+    kind = Kind::kText;
+    bytes = v;
+  }
+  void Set(std::string&& v) {
     kind = Kind::kText;
     bytes = std::move(v);
   }
@@ -233,7 +238,8 @@ class GenericRow : public detail::Composite {
   void SetInt64(size_t idx, int64_t v) { At(idx).Set(v); }
   void SetFloat32(size_t idx, float v) { At(idx).Set(v); }
   void SetFloat64(size_t idx, double v) { At(idx).Set(v); }
-  void SetString(size_t idx, std::string v) { At(idx).Set(std::move(v)); }
+  void SetString(size_t idx, const std::string& v) { At(idx).Set(v); }
+  void SetString(size_t idx, std::string&& v) { At(idx).Set(std::move(v)); }
   void SetBytes(size_t idx, const std::vector<uint8_t>& v) { At(idx).Set(v); }
   void SetDate(size_t idx, fluss::Date d) { At(idx).Set(d); }
   void SetTime(size_t idx, fluss::Time t) { At(idx).Set(t); }
@@ -266,7 +272,10 @@ class GenericRow : public detail::Composite {
 
   size_t Find(const std::string& name) const;
   detail::Cell& At(size_t idx) {
-    if (idx >= whole_.members.size()) Cells().resize(idx + 1);
+    return idx < whole_.members.size() ? whole_.members[idx] : Grow(idx);
+  }
+  [[gnu::noinline]] detail::Cell& Grow(size_t idx) {
+    Cells().resize(idx + 1);
     return whole_.members.at(idx);
   }
 
