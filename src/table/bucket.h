@@ -169,6 +169,7 @@ class Bucket final : public BucketReader {
   // Keeps the log from `needed` on, whatever its age.
   void Expire(Timestamp now, Offset needed);
   size_t EvictRows(size_t count);
+  [[nodiscard]] bool follows() const;
   // From now on every read and write fails with `reason`, and no file is touched.
   void TakeOffline(Error reason);
   // Removes the log and the stored rows of a bucket that is offline.

@@ -16,6 +16,11 @@ bool Bucket::IsServing() const {
          (replica_.role == Role::kLeader && !replica_.resigning && replica_.lease->valid());
 }
 
+bool Bucket::follows() const {
+  const Lock lock(mutex_);
+  return replica_.role == Role::kFollower;
+}
+
 Result<int32_t> Bucket::CheckServing(int32_t min_in_sync) const {
   const Lock lock = TRY(LockServing());
   if (replica_.in_sync >= min_in_sync) return replica_.epoch;

@@ -150,5 +150,30 @@ TEST(Node, ServesWritersAndReadersDuringCheckpoints) {
   }
 }
 
+TEST(Node, EvictsAFollowersRowsBeforeThoseThatAreRead) {
+  constexpr int kRows = 10'000;
+  SimNode sim;
+  Must(sim.Open());
+  const TableId table = sim.Create("t", KeyedTable(2));
+  const std::array buckets{sim.Find({table, std::nullopt, 0}), sim.Find({table, std::nullopt, 1})};
+  for (const auto& bucket : buckets) {
+    for (int i = 0; i < kRows; ++i) Upsert(*bucket, fmt::format("{:05}", i), "v");
+    Must(sim.Commit(bucket));
+  }
+  Must(sim.node->checkpointer().Run());
+  buckets[1]->Follow(1);
+
+  // With the keeper's margin, that leaves room for three quarters of the rows, and then for none.
+  const MemoryPool& pool = sim.node->storage().rows.all;
+  const int64_t held = pool.used();
+  const auto most = sim.node->row_keeper().Borrow(pool.limit() - pool.limit() / 50 - held * 3 / 4);
+  EXPECT_LE(pool.used() - most->bytes(), held * 3 / 4);
+  const int64_t before = pool.used();
+  buckets[1]->EvictRows(kRows);
+  EXPECT_LT(before - pool.used(), held * 32 / 100);
+  const auto rest = sim.node->row_keeper().Borrow(held);
+  EXPECT_EQ(pool.used(), most->bytes() + rest->bytes());
+}
+
 }  // namespace
 }  // namespace freshet

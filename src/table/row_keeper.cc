@@ -25,13 +25,20 @@ void RowKeeper::Trim() {
   if (!is_tight()) return;
   const std::unique_lock lock(evicting_, std::try_to_lock);
   if (!lock) return;
-  // Each bucket gives in turn, until a whole round finds nothing to give.
-  for (int bare_laps = 0; bare_laps < 2 && is_tight();) {
+  // Each bucket gives in turn, until a whole round of all finds nothing to give. Nobody reads a
+  // follower's rows, so the others are passed over for as long as followers have any.
+  for (int bare_laps = 0; bare_laps < 3 && is_tight();) {
     const std::shared_ptr<Bucket> bucket = buckets_.After(last_evicted_);
     if (!bucket) return;
-    if (bucket->id().storage() <= last_evicted_) ++bare_laps;
+    if (bucket->id().storage() <= last_evicted_) {
+      ++bare_laps;
+      only_followers_ = std::exchange(follower_gave_, false);
+    }
     last_evicted_ = bucket->id().storage();
-    if (bucket->EvictRows(kEvictionStep) > 0) bare_laps = 0;
+    const bool follows = bucket->follows();
+    if ((only_followers_ && !follows) || bucket->EvictRows(kEvictionStep) == 0) continue;
+    bare_laps = 0;
+    follower_gave_ = follower_gave_ || follows;
   }
 }
 

@@ -48,6 +48,9 @@ class RowKeeper {
 
   std::mutex evicting_;
   StorageId last_evicted_;
+  // Of this round through the buckets.
+  bool only_followers_ = false;
+  bool follower_gave_ = false;
 };
 
 }  // namespace freshet
