@@ -216,7 +216,7 @@ def test_a_worker_needs_a_login_and_the_clusters_rights(rig):
 
 @pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
 def test_large_buckets_that_are_written_side_by_side_arrive_once(rig, key):
-    db, rows = rig.start().db, 330_000
+    db, rows = rig.start(**{"lake.tiering.lease": "1min"}).db, 330_000
     chosen = options(ON | ON_DEMAND | {"table.datalake.format": rig.format, "bucket.num": 3})
     db.sql(f"CREATE TABLE t (id INT {key}, round INT) DISTRIBUTED BY HASH(id) WITH ({chosen})")
     files = itertools.count()
