@@ -135,8 +135,12 @@ void RunningQuery::Run(const std::stop_token& stop) {
   for (Millis pause = kFirstPause; !stop.stop_requested();
        pause = std::min(pause * 2, kLongestPause)) {
     const Time began = steady_clock::now();
-    const Status status = Attempt(query, stop);
+    Progress progress;
+    Status status = Attempt(query, progress, stop);
     if (stop.stop_requested()) return;
+    // What has expired after another node read it is no loss.
+    if (status.error().code == Errc::kOffsetOutOfRange)
+      status = CheckNotOvertaken(query, progress).and_then([&] { return status; });
     if (!MayPass(status.error())) {
       Note(State::kErrored, status.error());
       return;
@@ -147,12 +151,21 @@ void RunningQuery::Run(const std::stop_token& stop) {
   }
 }
 
-Status RunningQuery::Attempt(const QueryDefinition& query, const std::stop_token& stop) {
+Status RunningQuery::CheckNotOvertaken(const QueryDefinition& query,
+                                       const Progress& progress) const {
+  const Progress stored =
+      TRY(ProgressMarker(sql_.node().transactions(), query.id, query.start).Load()).confirmed;
+  if (stored.counts.read <= progress.counts.read) return {};
+  return Fail(Errc::kConflict, "another node has run the query meanwhile");
+}
+
+Status RunningQuery::Attempt(const QueryDefinition& query, Progress& progress,
+                             const std::stop_token& stop) {
   const Context context{sql_, directory_, stop, true};
   Plan plan = TRY(Plan::Make(sql_, query));
   const auto sink = TRY(query.sink.in_topic() ? OpenTopicSink(context, query, plan.KeyFields())
                                               : OpenTableSink(context, query));
-  Progress progress = TRY(sink->Recover());
+  progress = TRY(sink->Recover());
   const auto faults = TRY(Faults::Open(context, query, sink->producer()));
   const auto flow = TRY(Flow::Open(sql_, query.source, std::move(plan), sink->format(), *sink,
                                    std::bind_front(&Faults::Handle, faults.get())));

@@ -47,7 +47,10 @@ class RunningQuery {
   RunningQuery(Sql& sql, const Directory& directory) : sql_(sql), directory_(directory) {}
   void Run(const std::stop_token& stop);
   // Returns once stopped, or with what has ended it.
-  Status Attempt(const QueryDefinition& query, const std::stop_token& stop);
+  // It leaves in `progress` how far it has come.
+  Status Attempt(const QueryDefinition& query, Progress& progress, const std::stop_token& stop);
+  // Fails with kConflict if another node has taken the query further than that.
+  Status CheckNotOvertaken(const QueryDefinition& query, const Progress& progress) const;
   void Publish(const Progress& progress, Positions ends);
   void Note(State state, const Error& error, std::optional<Timestamp> next_attempt = {});
 

@@ -114,6 +114,11 @@ class TableSource final : public Source {
                  return !halted_ && reader.header().end() - offsets.begin < kTurnRows &&
                         bytes < kTurnBytes;
                })
+        .transform_error([](Error error) {
+          // Another node's log has lost them since it gave its bounds. They may be elsewhere.
+          if (error.code == Errc::kOffsetOutOfRange) error.code = Errc::kConflict;
+          return error;
+        })
         .and_then([&](Offset end) { return Hand(bucket, end); });
   }
 

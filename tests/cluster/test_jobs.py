@@ -87,6 +87,28 @@ def test_a_stream_query_moves_and_writes_each_row_once(empty, fault):
     queries[0].until(state="TERMINATED", written=8000)
 
 
+def test_an_owner_that_wakes_behind_the_log_takes_that_for_no_loss(empty):
+    cluster = empty.grow(3, SPREAD | BRISK)
+    db = cluster[0].db
+    db.sql("CREATE TABLE s (id INT) WITH ('table.log.ttl' = '1s', 'table.rows.keep' = 'false')")
+    db.sql("CREATE TABLE k (id INT)")
+    query = Query(db, "INSERT INTO k SELECT id FROM s WITH ('starting.position' = 'earliest')")
+    cluster.settle()
+    db.sql("INSERT INTO s FROM range(30000)")
+    owner = cluster[query.until(written=30_000)["server"]]
+    db = query.db = cluster.other_than(owner).db
+    with paused(cluster, owner):
+        db.sql("INSERT INTO s FROM range(30000, 60000)")
+        query.until(written=60_000)
+        eventually(lambda: db.value("SELECT count(*) FROM s") == 0)
+    cluster.settle()
+    query.until(server=owner.id, state="RUNNING")
+    db.sql("INSERT INTO s VALUES (60000)")
+    query.until(written=60_001)
+    assert "ERRORED" not in owner.log
+    assert db.sql("SELECT count(*), count(DISTINCT id) FROM k") == [[60_001, 60_001]]
+
+
 def test_an_owner_that_was_cut_off_with_a_commit_in_hand_is_fenced(empty):
     cluster = empty.grow(3, SPREAD)
     db = cluster[0].db
