@@ -83,8 +83,10 @@ class Rig:
         found = self.files.get_file_info(FileSelector(f"lake/{self.folder}", recursive=True))
         return {each.path for each in found if each.is_file}
 
-    def hold_commit(self):
-        """Returns the events that say that a commit waits at the gate, and that let it pass."""
+    def hold_commit(self, stored=False):
+        """Returns the events that say that a commit waits at the gate, and that let it pass.
+
+        It waits before or after it is stored."""
         waiting, go = threading.Event(), threading.Event()
 
         def hold(request):
@@ -92,5 +94,5 @@ class Rig:
                 waiting.set()
                 go.wait(120)
 
-        self.gate.before = hold
+        setattr(self.gate, "after" if stored else "before", hold)
         return waiting, go

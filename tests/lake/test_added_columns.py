@@ -1,6 +1,5 @@
 """The time between the lake's getting a column and the table's getting it."""
 
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,14 +16,7 @@ PATIENCE = 1
 @contextmanager
 def half_added(rig, model):
     """Keeps the lake's answer from ADD COLUMN, and yields that statement's future."""
-    stored, go = threading.Event(), threading.Event()
-
-    def hold(request):
-        if request.commits and not stored.is_set():
-            stored.set()
-            go.wait(120)
-
-    rig.gate.after = hold
+    stored, go = rig.hold_commit(stored=True)
     with ThreadPoolExecutor(1) as pool:
         adding = pool.submit(model.add_column)
         try:
