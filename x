@@ -11,7 +11,9 @@ Usage: ./x COMMAND
   build [PRESET]         Build release (the default, in build/), asan, tsan or fuzz
   install PREFIX         Build the C++ client, and install it there
   package [FOLDER]       Make the archive of the server and the client, in ./dist
-  test [--full]          Run the tests; --full adds sanitizers, fuzzing and many more seeds
+  test                   Run the quick suite
+  test [PRESET] AREA...  Run all tests of some folders of tests/, with release, asan or tsan
+  test --full            Run all tests with each of those, many more seeds, and the fuzzers
   lint [--fix]           Run clang-format, clang-tidy, ruff and mypy
   bench [OPTION]...      Measure Freshet against its peers; see ./x bench --help
   fuzz [SECONDS]         Run each fuzzer for that long (60 by default)
@@ -153,10 +155,24 @@ build() {
 check() {
   local preset=$1
   shift
+  [[ $preset == release ]] || set -- -m "not release_only" "$@"
   build "$preset"
   ctest --test-dir "$(tree_of "$preset")" --output-on-failure --no-tests=error --parallel "$(nproc)"
   FRESHET_BUILD=$(tree_of "$preset") python -m pytest --numprocesses 2 --dist loadfile \
     --no-loadscope-reorder "$@"
+}
+
+# An area is a folder of tests/ that has tests.
+areas() { find "$root/tests" -mindepth 2 -name 'test_*.py' -printf '%P\n' | cut -d/ -f1 | sort -u; }
+
+# require_areas AREA...
+require_areas() {
+  local area
+  for area in "$@"; do
+    grep -qxF -- "$area" <<<"$(areas)" && continue
+    say "there is no area '$area'; the areas are $(areas | paste -sd' ')"
+    exit 2
+  done
 }
 
 fuzz() {
@@ -201,19 +217,23 @@ case $command in
     FRESHET_BUILD=$root/build PYTHONPATH=$root python -P -m tools.package "$@"
     ;;
   test)
-    [[ $* == "" || $* == --full ]] || { usage >&2 && exit 2; }
+    preset=release
+    [[ ${1:-} =~ ^(release|asan|tsan)$ ]] && preset=$1 && shift
+    [[ $* == --full ]] || require_areas "$@"
     set_up
     set_up_readers
     set_up_databases
     set_up_browser
     cd "$root"
     if [[ $* == --full ]]; then
-      FRESHET_TEST_SEEDS=1000 check release --full
-      check asan -m "not release_only"
-      check tsan -m "not release_only"
+      FRESHET_TEST_SEEDS=1000 check release --slow
+      check asan
+      check tsan
       fuzz 60
+    elif (($#)); then
+      check "$preset" --slow "${@/#/tests/}"
     else
-      check release
+      check "$preset"
     fi
     ;;
   lint)

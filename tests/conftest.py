@@ -19,7 +19,7 @@ KAFKA_PASSWORD = "not-to-be-shown"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="also run the slow tests")
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
 
 
 def pytest_configure(config):
@@ -30,8 +30,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    if not config.getoption("--slow"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.fixture(scope="session")

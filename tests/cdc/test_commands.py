@@ -7,7 +7,7 @@ import pytest
 
 from tests.cdc.mirror import Mirror
 from tests.client import Client
-from tests.test_docs import blocks, run_script
+from tests.product.test_docs import blocks, run_script
 from tests.waiting import eventually
 from tools.databases import PASSWORD, USER, Mysql, Postgres, numbers
 from tools.ports import free_ports

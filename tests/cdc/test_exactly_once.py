@@ -42,7 +42,7 @@ def transaction(generator, own, keyed):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(i, marks=pytest.mark.full) for i in range(1, 4))]
+    "seed", [0, *(pytest.param(i, marks=pytest.mark.slow) for i in range(1, 4))]
 )
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_each_table_ends_equal_to_its_source(new_mirror, database, strategy, seed):

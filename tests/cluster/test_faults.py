@@ -221,7 +221,7 @@ def test_nothing_acknowledged_is_lost_or_stale(tmp_path):
     run(tmp_path, 1, lambda _: [(fault, 3.2) for fault in FAULTS[:5]])
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.timeout(0)
 def test_the_same_under_random_faults(tmp_path):
     def faults(generator):

@@ -10,9 +10,9 @@ from tests.batches import kv_batch, log_batch, stored, varint
 from tests.client import Client, event
 from tests.cluster.nodes import BRISK, THREE, Cluster
 from tests.cluster.test_replication import append, at_leader, ids
+from tests.product.test_docs import blocks, run_script
 from tests.refusals import wire_error
 from tests.stream.topics import Query
-from tests.test_docs import blocks, run_script
 from tests.waiting import eventually
 from tests.wire import Wire, WireError, fetch_fields, frame
 from tools.etcd import Etcd

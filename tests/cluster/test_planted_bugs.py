@@ -59,7 +59,7 @@ def build_with(folder, source, change):
     return folder / "freshet"
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.release_only
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("bug", BUGS)

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.cluster.nodes import COMMITS, MARKERS
+from tests.load.test_load_label import ended, job
 from tests.refusals import sql_error
-from tests.test_load_label import ended, job
 from tests.waiting import eventually
 
 
@@ -179,7 +179,7 @@ def test_too_few_replicas_stop_a_tables_writes_but_not_its_reads(empty):
     assert db.value("SELECT count(*) FROM t") == 132
 
 
-@pytest.mark.full
+@pytest.mark.slow
 def test_it_is_named_once_patience_ends(cluster):
     cluster.any.db.sql("CREATE TABLE t (id INT)")
     cluster.settle()

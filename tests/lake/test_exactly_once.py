@@ -18,7 +18,7 @@ def settle(model):
     eventually(lambda: model.status()["lag"] == 0)
 
 
-@pytest.mark.parametrize("keyed", [True, pytest.param(False, marks=pytest.mark.full)])
+@pytest.mark.parametrize("keyed", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_kill_after_each_write_of_a_round(rig, keyed):
     model = Model(rig.start().db, rig.format, keyed=keyed, properties=EAGER)
     with rig.worker():

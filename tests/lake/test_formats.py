@@ -10,7 +10,7 @@ from tests.client import Client, append, upsert
 from tests.lake.model import ON, Model, options, rows_of
 from tests.lake.readers import Spark
 from tests.refusals import sql_error
-from tests.test_types import COLUMNS, ROWS
+from tests.tables.test_types import COLUMNS, ROWS
 
 CANNOT = {
     "paimon": [],
@@ -41,7 +41,7 @@ async def tier_types(server, db, lake_format, name, key=None, without=()):
 
 @pytest.mark.parametrize("partitioned", [False, True])
 @pytest.mark.parametrize("keyed", [False, True])
-@pytest.mark.parametrize("rounds", [12, pytest.param(150, marks=pytest.mark.full)])
+@pytest.mark.parametrize("rounds", [12, pytest.param(150, marks=pytest.mark.slow)])
 def test_a_seeded_run_equals_the_model(db, read, lake_format, keyed, partitioned, rounds):
     model = Model(db, lake_format, keyed=keyed, partitioned=partitioned, seed=rounds)
     model.run(2)
@@ -142,7 +142,7 @@ async def test_spark_reads(lake_server, db, lakes, lake_format):
         assert rows_of(spark.select(f"{db.database}.types"), schema) == rows
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.release_only
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("lake_format", ["iceberg", "delta", "hudi"])

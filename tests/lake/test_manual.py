@@ -3,7 +3,7 @@
 import shlex
 import subprocess
 
-from tests.test_docs import blocks
+from tests.product.test_docs import blocks
 from tools.server import BINARY, Server
 from tools.warehouse import Warehouse
 

@@ -11,8 +11,8 @@ from tests.lake.gate import Gate
 from tests.lake.model import Model
 from tests.lake.readers import FORMATS, Spark, s3_options
 from tests.lake.rig import s3_lake
+from tests.load.test_load_label import ended
 from tests.refusals import sql_error
-from tests.test_load_label import ended
 from tools.ports import free_ports
 from tools.server import Server
 from tools.warehouse import Warehouse
@@ -47,7 +47,7 @@ def download(web, path, into):
 
 
 @pytest.mark.release_only
-@pytest.mark.parametrize("formats", [["hudi"], pytest.param(FORMATS, marks=pytest.mark.full)])
+@pytest.mark.parametrize("formats", [["hudi"], pytest.param(FORMATS, marks=pytest.mark.slow)])
 def test_warehouses_and_loads_on_hdfs(tmp_path, readers, formats):
     with services.hdfs(tmp_path) as (root, web):
         own = {"webhdfs.url": web, "hadoop.username": getpass.getuser()}
@@ -149,7 +149,7 @@ def test_the_rest_catalog(tmp_path, readers):
         assert "not-to-be-shown" not in server.log
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.release_only
 def test_the_hive_lock_of_a_dead_worker_is_broken(tmp_path, readers):
     with services.hive(tmp_path, 3) as uri:

@@ -16,7 +16,7 @@ from tools.warehouse import Warehouse
 
 @pytest.mark.parametrize("keyed", [False, True])
 @pytest.mark.parametrize(
-    "rounds", [60, pytest.param(1000, marks=[pytest.mark.full, pytest.mark.timeout(900)])]
+    "rounds", [60, pytest.param(1000, marks=[pytest.mark.slow, pytest.mark.timeout(900)])]
 )
 def test_files_and_snapshots_stay_few(tmp_path, readers, lake_format, keyed, rounds):
     with Server(tmp_path, local_lakes(tmp_path) | {"lake.snapshot.retention": "500ms"}) as server:
@@ -43,7 +43,7 @@ def test_files_and_snapshots_stay_few(tmp_path, readers, lake_format, keyed, rou
         assert "tiering table" not in server.log
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.release_only
 @pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
 def test_a_round_far_larger_than_memory_stays_within_it(tmp_path, lake_format, key):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.agents import Flink
 from tests.lake.model import ON, Model, options
-from tests.test_flink import OLDER, stream
+from tests.tables.test_flink import OLDER, stream
 from tools.java import PAIMON_FOR_FLINK
 from tools.server import Server
 from tools.warehouse import Warehouse

@@ -15,9 +15,9 @@ from tests.client import event
 from tests.cluster.nodes import BRISK, Cluster
 from tests.commands import freshet
 from tests.lake.gate import Gate
+from tests.product.test_docs import blocks, run_script
 from tests.refusals import sql_error
-from tests.test_access import GUARDED
-from tests.test_docs import blocks, run_script
+from tests.server.test_access import GUARDED
 from tests.waiting import eventually
 from tests.wire import Wire
 from tools import s3

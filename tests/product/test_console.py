@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.cdc.mirror import Mirror
 from tests.cluster.nodes import Cluster
 from tests.commands import Terminal
-from tests.test_access import GUARDED, acl
+from tests.server.test_access import GUARDED, acl
 from tests.waiting import eventually
 from tools.databases import Postgres
 from tools.etcd import Etcd

@@ -6,7 +6,7 @@ import pytest
 
 from tests.commands import Terminal, freshet
 from tests.lake.readers import Readers
-from tests.test_docs import blocks
+from tests.product.test_docs import blocks
 from tests.waiting import eventually
 from tools.server import BINARY, ROOT, Server
 from tools.warehouse import Warehouse

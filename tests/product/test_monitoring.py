@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.commands import freshet
-from tests.test_docs import blocks
+from tests.product.test_docs import blocks
 from tests.waiting import eventually
 from tools.ports import free_ports
 from tools.server import ROOT, Server

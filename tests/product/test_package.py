@@ -12,7 +12,7 @@ import pytest
 
 from tests.cdc.mirror import Mirror
 from tests.commands import Terminal
-from tests.test_docs import blocks
+from tests.product.test_docs import blocks
 from tools.databases import Mysql
 from tools.server import ROOT, Server
 from tools.warehouse import Warehouse
@@ -147,7 +147,7 @@ def test_fetchcontent_builds_the_client_alone(clone, shared):
     assert not re.search("(?i)rocksdb|duckdb|gtest", (project / "out/CMakeCache.txt").read_text())
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.timeout(3600)
 def test_x_run_in_a_fresh_clone(clone, tmp_path):
     server = Server(tmp_path)

@@ -192,7 +192,7 @@ def test_nothing_is_lost_or_doubled(tmp_path):
     soak(tmp_path, 20, calm=6)
 
 
-@pytest.mark.full
+@pytest.mark.slow
 @pytest.mark.timeout(0)
 def test_memory_files_and_disk_level_off(tmp_path):
     # A restart would hide a leak, and after one the key store's blocks take 20 minutes to fill.

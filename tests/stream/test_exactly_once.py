@@ -25,7 +25,7 @@ SINKS = {
 
 
 @pytest.mark.parametrize(
-    "kills", [12, pytest.param(80, marks=[pytest.mark.full, pytest.mark.timeout(900)])]
+    "kills", [12, pytest.param(80, marks=[pytest.mark.slow, pytest.mark.timeout(900)])]
 )
 def test_no_record_is_lost_or_doubled(tmp_path, kills):
     generator = random.Random(int(os.environ.get("FRESHET_TEST_SEED", 1)))

@@ -13,8 +13,8 @@ from confluent_kafka.admin import (
 )
 
 from tests.conftest import KAFKA_PASSWORD as PASSWORD
+from tests.product.test_docs import blocks, run_script
 from tests.stream.topics import Query, create_store
-from tests.test_docs import blocks, run_script
 from tests.waiting import eventually
 from tools.ports import free_ports
 from tools.server import Server

@@ -14,7 +14,7 @@ from pydoris.doris_client import DorisClient
 
 from tests.client import event, read
 from tests.refusals import load_error
-from tests.test_types import ROWS, SCHEMA
+from tests.tables.test_types import ROWS, SCHEMA
 from tools.server import Server, memory_of
 from tools.warehouse import Warehouse
 

@@ -8,8 +8,8 @@ import pytest
 
 from tests.agents import data_type
 from tests.client import Client, append, poll, subscribe, upsert
-from tests.test_java_tables import KEYED_FORMATS
-from tests.test_types import ROWS, SCHEMA
+from tests.tables.test_java_tables import KEYED_FORMATS
+from tests.tables.test_types import ROWS, SCHEMA
 
 EPOCH = dt.datetime(1970, 1, 1)
 MOMENT = "TIMESTAMP_WITHOUT_TIME_ZONE"

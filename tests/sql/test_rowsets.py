@@ -9,7 +9,7 @@ import pytest
 from tests.batches import arrow_message, log_batch, seal
 from tests.client import Client, append, event, read
 from tests.refusals import sql_error
-from tests.test_snapshots import BRISK
+from tests.tables.test_snapshots import BRISK
 from tests.waiting import eventually
 from tools.server import Server
 from tools.warehouse import Warehouse

@@ -4,8 +4,8 @@ import pytest
 
 from tests.agents import Flink
 from tests.cluster.nodes import Cluster
-from tests.test_docs import blocks
-from tests.test_snapshots import BRISK
+from tests.product.test_docs import blocks
+from tests.tables.test_snapshots import BRISK
 from tests.waiting import eventually
 from tools.etcd import Etcd
 from tools.java import FLINK_VERSIONS
@@ -18,7 +18,7 @@ OLDER, NEWER = FLINK_VERSIONS
 KEYED = "(id INT, name STRING, PRIMARY KEY (id) NOT ENFORCED)"
 
 
-@pytest.fixture(scope="module", params=[OLDER, pytest.param(NEWER, marks=pytest.mark.full)])
+@pytest.fixture(scope="module", params=[OLDER, pytest.param(NEWER, marks=pytest.mark.slow)])
 def agent(request):
     with Flink(request.param) as agent:
         yield agent

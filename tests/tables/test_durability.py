@@ -49,7 +49,7 @@ class Writer:
             assert wire.lookup(self.table, list(live)) == list(live.values())
 
 
-@pytest.mark.parametrize("kills", [5, pytest.param(40, marks=pytest.mark.full)])
+@pytest.mark.parametrize("kills", [5, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("durability", ["sync", "os"])
 def test_a_kill_under_load_loses_and_doubles_nothing(tmp_path, durability, kills):
     rng = random.Random(kills)

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from tests.agents import fails
+from tests.product.test_docs import blocks
 from tests.proxy import Proxy
-from tests.test_docs import blocks
 from tests.waiting import eventually
 from tests.wire import Wire
 from tools.server import BUILD, ROOT, Server

@@ -8,7 +8,7 @@ import pytest
 
 from tests.client import append, event, upsert
 from tests.refusals import sql_error
-from tests.test_types import COLUMNS, ROWS, SCHEMA
+from tests.tables.test_types import COLUMNS, ROWS, SCHEMA
 from tests.waiting import eventually
 from tools.server import Server, memory_of
 from tools.warehouse import Warehouse

@@ -71,7 +71,7 @@ def random_query(draw):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.full) for n in range(4, 16))]
+    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 16))]
 )
 def test_random_queries_have_the_same_answer_with_and_without_rollups(db, seed):
     draw, keyed = random.Random(seed), seed % 2

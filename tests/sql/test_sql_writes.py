@@ -6,7 +6,7 @@ import pytest
 
 from tests.client import changes, event, lookup, read, upsert
 from tests.refusals import sql_error
-from tests.test_types import ROWS, SCHEMA
+from tests.tables.test_types import ROWS, SCHEMA
 
 KEYED = "CREATE TABLE t (id INT, name STRING, score BIGINT, PRIMARY KEY (id) NOT ENFORCED)"
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.refusals import load_error, sql_error
-from tests.test_access import GUARDED, acl
+from tests.server.test_access import GUARDED, acl
 from tools.server import Server
 from tools.warehouse import Warehouse
 

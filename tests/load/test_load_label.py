@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.product.test_docs import blocks
 from tests.refusals import sql_error
-from tests.test_docs import blocks
 from tests.waiting import eventually
 from tools import s3
 from tools.server import Server
