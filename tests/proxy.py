@@ -8,9 +8,9 @@ import threading
 class Proxy:
     """While `mute`, requests still arrive, but what the server sends is thrown away."""
 
-    def __init__(self):
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+    def __init__(self, host="127.0.0.1", port=0):
+        self._listener = socket.create_server((host, port))
+        self.address = f"{host}:{self._listener.getsockname()[1]}"
         self.target = None
         self.mute = False
         self.seen = None  # A bytearray gets all that passes.
