@@ -17,6 +17,16 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations: {summary: "{{ $value }} buckets are damaged or have no leader"}
+      - alert: FreshetBucketsRefuseWrites
+        expr: freshet_cluster_unwritable_buckets > 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "{{ $value }} buckets have too few replicas in sync"}
+      - alert: FreshetEtcdFails
+        expr: freshet_cluster_etcd_full == 1 or freshet_cluster_has_lease == 0
+        for: 1m
+        labels: {severity: page}
+        annotations: {summary: "etcd is full, or {{ $labels.instance }} has no lease in it"}
       - alert: FreshetDiskFillsUp
         expr: freshet_disk_free_bytes / freshet_disk_bytes < 0.1
         for: 10m

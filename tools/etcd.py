@@ -1,8 +1,9 @@
 """Runs etcd on loopback ports, for tests and benchmarks."""
 
+import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +13,12 @@ from tools.ports import free_ports
 class Etcd:
     """One member. With `certificate`, clients need TLS and that same certificate."""
 
-    def __init__(self, folder: Path, certificate: Path | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        certificate: Path | None = None,
+        options: Mapping[str, object] | None = None,
+    ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         client, peer = free_ports(2)
         self.name = folder.name
@@ -23,16 +29,23 @@ class Etcd:
         self.process: subprocess.Popen[bytes]
         self._folder = folder
         self._certificate = certificate
+        self._options = options or {}
+
+    def _identity(self) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "data-dir": self._folder / "data",
+            "initial-advertise-peer-urls": self.peer_url,
+            "initial-cluster": ",".join(f"{one.name}={one.peer_url}" for one in self.members),
+        }
 
     def launch(self) -> None:
         options: dict[str, object] = {
-            "name": self.name,
-            "data-dir": self._folder / "data",
+            **self._identity(),
+            **self._options,
             "listen-client-urls": self.url,
             "advertise-client-urls": self.url,
             "listen-peer-urls": self.peer_url,
-            "initial-advertise-peer-urls": self.peer_url,
-            "initial-cluster": ",".join(f"{one.name}={one.peer_url}" for one in self.members),
         }
         if self._certificate:
             options["cert-file"] = options["trusted-ca-file"] = self._certificate
@@ -60,6 +73,20 @@ class Etcd:
         if path := self._certificate:
             command += [f"--cacert={path}", f"--cert={path}", f"--key={path.with_suffix('.key')}"]
         return subprocess.check_output(command, text=True, stderr=subprocess.STDOUT)
+
+    def save(self) -> Path:
+        """Takes a snapshot."""
+        snapshot = self._folder / "snapshot.db"
+        self.control("snapshot", "save", str(snapshot))
+        return snapshot
+
+    def restore(self, snapshot: Path) -> None:
+        """Starts again with nothing but the snapshot."""
+        self.kill()
+        shutil.rmtree(self._folder / "data")
+        options = (f"--{name}={value}" for name, value in self._identity().items())
+        self.control("snapshot", "restore", str(snapshot), *options)
+        self.start()
 
     def kill(self) -> None:
         self.process.kill()

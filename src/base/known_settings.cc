@@ -75,10 +75,15 @@ Status EtcdEndpoints(Text text, Settings& settings) {
   for (std::string& endpoint : SplitList(text)) {
     if (boost::istarts_with(endpoint, "https://") != settings.etcd.tls)
       return Fail(Errc::kInvalidConfig, "either all endpoints have https:// or none has");
-    if (settings.etcd.tls || boost::istarts_with(endpoint, "http://"))
-      endpoint.erase(0, endpoint.find("//") + 2);
+    const bool has_scheme = settings.etcd.tls || boost::istarts_with(endpoint, "http://");
+    if (has_scheme) endpoint.erase(0, endpoint.find("//") + 2);
     if (endpoint.ends_with('/')) endpoint.pop_back();
     settings.etcd.endpoints.push_back(TRY(ParseAddress(endpoint)));
+    if (!has_scheme && !IsLoopback(settings.etcd.endpoints.back()))
+      return Fail(Errc::kInvalidConfig,
+                  "etcd holds the cluster's secrets, so write https://{0} to reach it with TLS, or "
+                  "http://{0} to send them unencrypted",
+                  endpoint);
   }
   if (!text.empty() && settings.etcd.endpoints.empty())
     return Fail(Errc::kInvalidConfig, "expected HOST:PORT, not '{}'", text);
@@ -122,7 +127,7 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
      "How often a cluster's node checks each of its replicas for damage"},
     {"cluster.etcd.endpoints", EtcdEndpoints,
      "none",
-     "A list of `host:port`, with `https://` for TLS"},
+     "A list of `https://host:port`, or with `http://` for no TLS. On loopback `host:port` will do"},
     {"cluster.etcd.ssl.ca-file", EtcdFile<&EtcdSettings::ca_file>,
      "the system's",
      "A PEM file of the authorities that etcd's certificate may have"},
@@ -141,7 +146,7 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
      "`default`",
      "Clusters that share an etcd need different ones"},
     {"cluster.ssl.enabled", Flag<&Settings::cluster_tls>,
-     "`false`",
+     "`true`",
      "Whether the traffic between nodes is encrypted"},
     {"cluster.lease",
      [](Text text, Settings& settings) -> Status {
@@ -238,8 +243,8 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
      "`1`",
      "For a table that gives none"},
     {"default.replication.factor", Replicas<&Settings::default_replication_factor>,
-     "`1`",
-     "For a table that gives none"},
+     "none",
+     "For a new table that gives none. Without it, [three or one a node](cluster.md#replication)"},
     {"max.bucket.num", Integer<&Settings::max_bucket_count, 1>,
      "`4096`",
      "The most buckets in a table or partition"},
@@ -251,7 +256,7 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
      "How often automatic partitions are made and dropped"},
     {"log.replica.min-in-sync-replicas-number", Replicas<&Settings::min_in_sync>,
      "`1`",
-     "How many replicas a write with `acks=all` needs",
+     "How many in-sync replicas a write with `acks=all` needs, if more than a majority",
      kWhileRunning},
     {"log.replica.max-lag-time", Duration<&Settings::max_replica_lag>,
      "`10s`",

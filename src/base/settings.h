@@ -87,13 +87,13 @@ struct Settings {
 
   EtcdSettings etcd;
   std::string cluster_name = "default";               // cluster.name
-  bool cluster_tls = false;                           // cluster.ssl.enabled
+  bool cluster_tls = true;                            // cluster.ssl.enabled
   Millis cluster_lease = std::chrono::seconds(3);     // cluster.lease
   std::string rack;                                   // tablet-server.rack
   uint64_t clone_rate = uint64_t{100} << 20;          // cluster.clone.bytes-per-sec
   Millis clone_patience = std::chrono::days(14);      // cluster.clone.stale-rowset.ttl
   Millis scrub_interval = std::chrono::days(7);       // cluster.scrub.interval
-  int32_t default_replication_factor = 1;             // default.replication.factor
+  int32_t default_replication_factor = 0;             // default.replication.factor, or 0
   int32_t min_in_sync = 1;                            // log.replica.min-in-sync-replicas-number
   Millis max_replica_lag = std::chrono::seconds(10);  // log.replica.max-lag-time
 

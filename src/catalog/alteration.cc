@@ -18,7 +18,7 @@ constexpr auto kAlterable = std::to_array<std::string_view>(
     {kKeepRowsProperty, kHistoryProperty, "table.log.ttl", "table.log.local-ttl",
      "table.log.tiered.local-segments", "table.auto-partition.enabled",
      "table.auto-partition.num-retention", "table.auto-partition.num-precreate",
-     "table.replication.factor", "table.statistics.columns", "table.kv.standby-replica.enabled",
+     kReplicationProperty, "table.statistics.columns", "table.kv.standby-replica.enabled",
      kTieringProperty, kLakeFormatProperty, kTieringIdProperty,
      "table.datalake.auto-expire-snapshot", "table.datalake.freshness",
      "table.datalake.auto-compaction", "table.datalake.historical-partition.enabled"});
@@ -79,6 +79,8 @@ Status Apply(const Alteration& alteration, const Settings& settings, TableInfo& 
   // A table keeps its buckets whatever the limit has become.
   Settings limits = settings;
   limits.max_bucket_count = *descriptor.bucket_count;
+  // The server's factor is for new tables, and for those whose own is being reset.
+  if (!table.options.replication_factor) limits.default_replication_factor = 0;
   table.options = TRY(CompleteTable(descriptor, limits));
   // What is stored must read back, and the reader knows the limits of a schema.
   TRY(ParseSchema(ToJson(descriptor.schema)));

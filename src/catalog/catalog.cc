@@ -203,9 +203,18 @@ Status Catalog::PassLakeGate(TableInfo& table) {
 
 Status Catalog::CheckReplicas(const TableOptions& options) const {
   const int32_t servers = store_.CountServers();
-  if (options.replication_factor <= servers) return {};
+  if (!options.replication_factor || *options.replication_factor <= servers) return {};
   return Fail(Errc::kInvalidReplicationFactor, "{} replicas need as many servers, but there {}",
-              options.replication_factor, servers == 1 ? "is one" : fmt::format("are {}", servers));
+              *options.replication_factor,
+              servers == 1 ? "is one" : fmt::format("are {}", servers));
+}
+
+std::string Catalog::DescribeToClients(const TableInfo& table) const {
+  TableDescriptor shown = ShownToClients(table, settings_);
+  // Fluss's clients expect every table to have a replication factor.
+  shown.properties.try_emplace(kReplicationProperty,
+                               fmt::to_string(table.options.ReplicasOn(store_.CountServers())));
+  return ToJson(shown);
 }
 
 Status Catalog::CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists) {

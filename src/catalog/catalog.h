@@ -66,6 +66,8 @@ class Catalog {
   Result<std::shared_ptr<const TableInfo>> GetTable(TableId id) const;
   Result<std::vector<std::string>> ListTables(const std::string& database) const;
   std::vector<std::shared_ptr<const TableInfo>> AllTables() const;
+  // The JSON by which Fluss's clients know a table.
+  std::string DescribeToClients(const TableInfo& table) const;
   // It changes whenever a table is altered.
   int64_t alterations() const { return alterations_; }
 

@@ -134,9 +134,9 @@ const std::map<Text, Parser>& Parsers() {
        [](Text text, TableOptions& options) {
          return Integer(text, -kMaxInt, kMaxInt, options.auto_partition.retention);
        }},
-      {"table.replication.factor",
+      {kReplicationProperty,
        [](Text text, TableOptions& options) {
-         return Integer(text, 1, kMaxInt, options.replication_factor);
+         return Integer(text, 1, kMaxInt, options.replication_factor.emplace());
        }},
 
       {"table.statistics.columns", AnyText},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -28,6 +29,13 @@ struct TieringOptions {
 
 // The table properties that storage acts on.
 struct TableOptions : Encodings {
+  static constexpr int32_t kDefaultReplicas = 3;
+
+  // How many replicas each bucket should have in a cluster of that many servers.
+  [[nodiscard]] int32_t ReplicasOn(int32_t servers) const {
+    return replication_factor.value_or(std::clamp(servers, 1, kDefaultReplicas));
+  }
+
   std::optional<Millis> log_ttl = std::chrono::days(7);  // None keeps the log for ever.
   ChangelogImage changelog_image = ChangelogImage::kFull;
   DeleteBehavior delete_behavior = DeleteBehavior::kAllow;
@@ -36,12 +44,13 @@ struct TableOptions : Encodings {
   std::string version_column;
   std::string sequence_column;  // Empty if writes apply in the order of their arrival.
   AutoPartition auto_partition;
-  int32_t replication_factor = 1;
+  std::optional<int32_t> replication_factor;  // None lets it follow the number of servers.
   bool keep_rows = false;                     // Whether a log table's rows outlive its log.
   Millis history = std::chrono::minutes(30);  // How far back a query can read.
   TieringOptions tiering;
 };
 
+constexpr auto kReplicationProperty = "table.replication.factor";
 constexpr auto kKeepRowsProperty = "table.rows.keep";
 constexpr auto kHistoryProperty = "table.history.ttl";
 constexpr auto kSequenceProperty = "table.sequence.column";

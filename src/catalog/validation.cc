@@ -231,8 +231,8 @@ Result<TableOptions> CompleteTable(TableDescriptor& table, const Settings& setti
   }
 
   const bool keyed = !table.schema.primary_key.empty();
-  table.properties.try_emplace("table.replication.factor",
-                               fmt::to_string(settings.default_replication_factor));
+  if (const int32_t factor = settings.default_replication_factor; factor > 0)
+    table.properties.try_emplace(kReplicationProperty, fmt::to_string(factor));
   if (keyed) table.properties.try_emplace("table.kv.format-version", "2");
   if (keyed && table.properties.contains("table.merge-engine")) {
     table.properties.try_emplace("table.delete.behavior", "IGNORE");

@@ -53,6 +53,7 @@ std::string CloneLines(const ordered_json& clones) {
 std::string Summary(const ordered_json& state) {
   std::string text = fmt::format("Cluster {} is {}, with {} buckets\n\n", Plain(state["name"]),
                                  Plain(state["health"]), state["buckets"].size());
+  if (state["etcd_error"].is_string()) text += Plain(state["etcd_error"]) + "\n\n";
   static constexpr std::string_view kLine = "{:<7} {:<8} {:<22} {:<10} {:>8} {:>8} {:>8}  {}\n";
   text += fmt::format(kLine, "SERVER", "STATE", "ADDRESS", "RACK", "REPLICAS", "IN SYNC", "LEADERS",
                       "TAG");
@@ -63,12 +64,17 @@ std::string Summary(const ordered_json& state) {
   int64_t ailing = 0;
   for (const ordered_json& bucket : state["buckets"]) {
     const bool led = !bucket["leader"].is_null();
-    if ((led && bucket["in_sync"].size() == bucket["replicas"].size()) ||
+    const bool too_few = bucket["replicas_due"] > bucket["replicas"].size();
+    if ((led && !too_few && bucket["in_sync"].size() == bucket["replicas"].size()) ||
         ++ailing > kMaxShownBuckets)
       continue;
-    text += fmt::format("{}{} {}has {} in sync, of {}\n", ailing == 1 ? "\n" : "",
-                        BucketName(bucket), led ? "" : "has no leader, and ",
-                        Plain(bucket["in_sync"]), Plain(bucket["replicas"]));
+    text += fmt::format("{}{} {}has {} in sync, of {}", ailing == 1 ? "\n" : "", BucketName(bucket),
+                        led ? "" : "has no leader, and ", Plain(bucket["in_sync"]),
+                        Plain(bucket["replicas"]));
+    if (too_few) text += fmt::format(". It should have {} replicas", Plain(bucket["replicas_due"]));
+    if (bucket["majority"] > bucket["in_sync"].size())
+      text += fmt::format(". A write needs {}", Plain(bucket["majority"]));
+    text += "\n";
   }
   if (ailing > kMaxShownBuckets) text += fmt::format("And {} more\n", ailing - kMaxShownBuckets);
   text += CloneLines(state["clones"]);

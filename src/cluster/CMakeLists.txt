@@ -11,7 +11,10 @@ freshet_module(cluster PRECOMPILED protobuf
     enrolment.cc
     etcd/client.cc
     etcd/etcd.proto
+    etcd/history.cc
     etcd/mirror.cc
+    etcd/recovery.cc
+    etcd/saved_copy.cc
     etcd/store.cc
     health.cc
     layout.cc
@@ -29,6 +32,7 @@ freshet_module(cluster PRECOMPILED protobuf
     remote/remote.proto
     remote/remote_bucket.cc
     remote/remote_tables.cc
+    replica_targets.cc
     steward.cc
     transactions/cluster_transactions.cc
     transactions/commit.proto

@@ -19,12 +19,13 @@ Result<Server> FindServer(const Layout& layout, ServerId id) {
   return Fail(Errc::kServerMissing, "the cluster has no server {}", id);
 }
 
-Result<Etcd::Transaction> PlanRebalance(const Layout& layout, const std::string& id,
-                                        const std::set<Goal>& goals) {
+Result<Etcd::Transaction> PlanRebalance(const Layout& layout, const Catalog& catalog,
+                                        const std::string& id, const std::set<Goal>& goals) {
   const Rebalance* last = layout.rebalance.get();
   if (last && last->state == Rebalance::State::kRunning)
     return Fail(Errc::kRebalanceRefused, "the rebalance {} is still running", last->id);
-  return Replace(Rebalance{id, Rebalance::State::kRunning, TRY(Planner(layout).Balance(goals)),
+  return Replace(Rebalance{id, Rebalance::State::kRunning,
+                           TRY(Planner(layout).Balance(goals, FindReplicaTargets(layout, catalog))),
                            last ? last->revision : 0});
 }
 
@@ -72,7 +73,7 @@ Status Administration::RemoveTag(const Servers& servers, std::optional<Tag> tag)
 Result<std::string> Administration::StartRebalance(const std::set<Goal>& goals) {
   std::string id = NewUuid();
   TRY(Change([&](const Layout& layout) -> Result<EtcdChanges> {
-    return EtcdChanges{TRY(PlanRebalance(layout, id, goals))};
+    return EtcdChanges{TRY(PlanRebalance(layout, catalog_, id, goals))};
   }));
   return id;
 }
@@ -82,7 +83,7 @@ Status Administration::Drain(ServerId id, const std::set<Goal>& goals) {
     TRY(FindServer(layout, id));
     layout.servers.at(id).tag = Tag::kPermanentOffline;
     Etcd::Transaction both = Replace(id, layout.servers.at(id));
-    both.Add(TRY(PlanRebalance(layout, NewUuid(), goals)));
+    both.Add(TRY(PlanRebalance(layout, catalog_, NewUuid(), goals)));
     return EtcdChanges{both};
   });
 }
@@ -125,14 +126,16 @@ Status Administration::ElectUnclean() {
     const auto runs = [&](ServerId id) { return layout.FindMember(id) != nullptr; };
     EtcdChanges elections;
     for (const auto& placement : layout.placements | std::views::values) {
-      const auto survivor = std::ranges::find_if(placement->replicas, runs);
-      if (survivor == placement->replicas.end() || std::ranges::any_of(placement->in_sync, runs))
-        continue;
-      // The last leader would be in sync, if it still had its disk.
-      const auto other = std::ranges::find_if(
-          placement->replicas, [&](ServerId id) { return runs(id) && id != placement->leader; });
+      // The last leader comes last, as it would be in sync if it still had its disk.
+      Servers ranked = placement->replicas;
+      std::ranges::stable_partition(ranked, [&](ServerId id) { return id != placement->leader; });
+      ranked.insert_range(ranked.begin(), placement->departed);
+      const auto survivor = std::ranges::find_if(ranked, runs);
+      if (survivor == ranked.end() || std::ranges::any_of(placement->in_sync, runs)) continue;
       Placement next = *placement;
-      next.in_sync = {other == placement->replicas.end() ? *survivor : *other};
+      next.SetInSync({*survivor});
+      // None of the others has what this one commits from here on.
+      next.departed.clear();
       next.lossless_since = next.epoch + 1;
       elections.push_back(Elect(layout, next, next.in_sync.front()));
     }

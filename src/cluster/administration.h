@@ -8,7 +8,8 @@ namespace freshet::cluster {
 class Administration {
  public:
   // The arguments outlive it.
-  Administration(Mirror& mirror, const CurrentLayout& layout) : mirror_(mirror), layout_(layout) {}
+  Administration(Mirror& mirror, const CurrentLayout& layout, const Catalog& catalog)
+      : mirror_(mirror), layout_(layout), catalog_(catalog) {}
 
   // A tagged server leads nothing that another can. One that is permanently offline gets no new
   // replicas, and a rebalance empties it. Each changes all of the servers or none.
@@ -25,7 +26,7 @@ class Administration {
   // Of one that has stopped and has no replicas.
   Status ForgetServer(ServerId id);
   // For each bucket whose in-sync replicas have all lost their disks or are on servers that have
-  // stopped, elects a replica that is running. What only those had is lost.
+  // stopped, elects the running replica that was in sync last. What only those had is lost.
   Status ElectUnclean();
 
  private:
@@ -35,6 +36,7 @@ class Administration {
 
   Mirror& mirror_;
   const CurrentLayout& layout_;
+  const Catalog& catalog_;
 };
 
 }  // namespace freshet::cluster

@@ -9,6 +9,7 @@
 #include "cluster/clone/cloner.h"
 #include "cluster/clone/scrubber.h"
 #include "cluster/enrolment.h"
+#include "cluster/etcd/recovery.h"
 #include "cluster/etcd/store.h"
 #include "cluster/peer/peer_server.h"
 #include "cluster/remote/bucket_service.h"
@@ -44,6 +45,15 @@ Member DescribeSelf(const Settings& settings, std::span<const Address> bound) {
       member.peer = member.listeners[listener.name];
   }
   return member;
+}
+
+Result<std::shared_ptr<Mirror>> OpenMirror(const Settings& settings, Disk& disk, rocksdb::Env& env,
+                                           const std::function<bool()>& interrupted) {
+  auto etcd = TRY(Etcd::Open(settings));
+  const auto lock = TRY(Node::LockFolder(settings, disk));
+  auto saved = TRY(SavedCopy::Open(env, settings.data_dir + "/etcd"));
+  TRY(RecoverEtcd(*etcd, TRY(saved->Load()), settings, interrupted));
+  return Mirror::Open(std::move(etcd), std::move(saved));
 }
 
 }  // namespace
@@ -82,6 +92,11 @@ struct Cluster::Parts {
         if (calls.Owns(fmt::format("partitions/{}", table->id))) node.RollPartitions(table->path);
       }
     });
+    Repeat(kSlowPause, [this, &node](Stop) {
+      // The membership reports an etcd that does not answer.
+      etcd_full = context.mirror.etcd().IsFull().value_or(etcd_full.load());
+      node.setbacks().Report("saving the copy of etcd", context.mirror.saved().Flush());
+    });
     Repeat(kBriskPause * 2, [this](Stop stop) { cloner.Run(stop); });
     Repeat(kSlowPause, [this](Stop stop) { LowerPriority(), scrubber.Run(stop); });
   }
@@ -91,6 +106,8 @@ struct Cluster::Parts {
   Throttle throttle;
   Clones clones;
   const Context context;
+  Administration administration{context.mirror, context.layout, context.node.catalog()};
+  std::atomic<bool> etcd_full = false;
   Calls calls{context};
   const std::vector<Peers::Serving> serving = ServeBuckets(calls);
   Registrar registrar{calls};
@@ -108,7 +125,6 @@ struct Cluster::Parts {
 Cluster::Cluster(const Settings& settings, std::shared_ptr<Mirror> mirror)
     : settings_(settings),
       mirror_(std::move(mirror)),
-      administration_(*mirror_, layout_),
       store_(std::make_shared<EtcdStore>(*mirror_, layout_)) {}
 
 Cluster::~Cluster() {
@@ -121,10 +137,11 @@ Result<std::unique_ptr<Cluster>> Cluster::Open(const Settings& settings, Disk& d
                                                rocksdb::Env& env, const Clock& clock,
                                                const std::function<bool()>& interrupted) {
   std::unique_ptr<Cluster> cluster(
-      new Cluster(settings, TRY(Mirror::Open(TRY(Etcd::Open(settings)), interrupted))));
+      new Cluster(settings, TRY(OpenMirror(settings, disk, env, interrupted))));
   TRY(cluster->layout_.Follow(*cluster->mirror_));
   cluster->secret_ = TRY(Enrol(settings, disk, env, clock, *cluster->mirror_, cluster->layout_));
   cluster->node_ = TRY(Node::Open(settings, disk, env, clock, cluster->store_));
+  TRY(cluster->mirror_->StartSaving());
   cluster->parts_ = std::make_unique<Parts>(*cluster);
   TRY(cluster->parts_->transactions.Recover());
   cluster->node_->SetCluster(cluster->parts_->calls, cluster->parts_->tables);
@@ -175,6 +192,16 @@ void Cluster::Leave() {
 }
 
 void Cluster::AcceptPeer(int socket) { parts_->server->Accept(socket); }
+
+Administration& Cluster::administration() { return parts_->administration; }
+
+Health Cluster::health() const {
+  const auto now = layout();
+  Health health = HealthOf(*now, FindReplicaTargets(*now, node_->catalog()),
+                           node_->storage().live.Get()->min_in_sync, parts_->etcd_full);
+  if (!CheckMember()) health.colour = Health::Colour::kRed;
+  return health;
+}
 
 std::vector<Clone> Cluster::ListClones() { return parts_->cloner.ListAll(); }
 

@@ -2,21 +2,22 @@
 
 #include "cluster/administration.h"
 #include "cluster/clone/clones.h"
-#include "table/node.h"
+#include "cluster/health.h"
 
 namespace freshet::cluster {
 
 // This server as a node of a cluster. Thread-safe, but for Join() and Leave().
 class Cluster {
  public:
-  // Waits for etcd, enrols the data folder and recovers it. The arguments outlive it.
+  // Waits for etcd, recovers that if it has been restored, enrols the data folder and recovers it.
+  // The arguments outlive it.
   static Result<std::unique_ptr<Cluster>> Open(const Settings& settings, Disk& disk,
                                                rocksdb::Env& env, const Clock& clock,
                                                const std::function<bool()>& interrupted);
   ~Cluster();
 
   Node& node() { return *node_; }
-  Administration& administration() { return administration_; }
+  Administration& administration();
   [[nodiscard]] std::shared_ptr<const Layout> layout() const { return layout_.Get(); }
 
   // Becomes a member, at where the listeners of the settings are bound. Call it before the others.
@@ -26,6 +27,8 @@ class Cluster {
   // Ends its session and its threads. Call it once no request is being served.
   void Leave();
 
+  // RED without a lease, as what it knows of the others may then be of any age.
+  [[nodiscard]] Health health() const;
   // How each replica last caught up, as far as the nodes answer.
   std::vector<Clone> ListClones();
   // Takes over the socket of another node.
@@ -43,7 +46,6 @@ class Cluster {
   const Settings& settings_;
   const std::shared_ptr<Mirror> mirror_;
   CurrentLayout layout_;
-  Administration administration_;
   std::shared_ptr<class EtcdStore> store_;
   std::string secret_;
   std::unique_ptr<Node> node_;

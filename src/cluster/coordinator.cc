@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "cluster/planning.h"
-#include "table/table.h"
 
 namespace freshet::cluster {
 namespace {
@@ -21,17 +20,11 @@ class Coordinator {
   }
 
   std::vector<Etcd::Transaction> Run() && {
-    std::set<int64_t> owners{kCommitBucket.storage().owner};
-    for (const BucketId& bucket : {kCommitBucket, kMarkerBucket})
-      PlaceOrTend(bucket, InternalFactor());
-    for (const Catalog::Owner& owner : catalog_.AllOwners()) {
-      owners.insert(owner.bucket(0).storage().owner);
-      for (int32_t i = 0; i < owner.bucket_count; ++i)
-        PlaceOrTend(owner.bucket(i), owner.table->options.replication_factor);
-    }
+    const ReplicaTargets targets = FindReplicaTargets(layout_, catalog_);
+    for (const ReplicaTarget& target : targets | std::views::values) PlaceOrTend(target);
     // The catalog is no older than the layout, so it has whatever was placed and not dropped.
     for (const auto& [id, placement] : layout_.placements) {
-      if (!owners.contains(id.owner))
+      if (!targets.contains(id))
         changes_.push_back(
             {{{.key = KeyOfBucket(id), .revision = placement->revision}}, {{KeyOfBucket(id)}}});
     }
@@ -50,26 +43,20 @@ class Coordinator {
 
   Planner& planner() { return planner_ ? *planner_ : planner_.emplace(layout_); }
 
-  // Any table's transactions need them, so they outlast as many failures as any table does.
-  [[nodiscard]] int32_t InternalFactor() const {
-    int32_t factor = 3;
-    for (const auto& table : catalog_.AllTables())
-      factor = std::max(factor, table->options.replication_factor);
-    return std::clamp(layout_.CountStaying(), 1, factor);
-  }
-
-  void PlaceOrTend(const BucketId& bucket, int32_t factor) {
-    if (const Placement* placement = layout_.FindPlacement(bucket.storage())) {
-      Tend(*placement, factor);
+  void PlaceOrTend(const ReplicaTarget& target) {
+    if (const Placement* placement = layout_.FindPlacement(target.bucket.storage())) {
+      Tend(*placement, target);
       return;
     }
-    const Servers replicas = planner().Place(bucket.storage(), factor);
-    TryToElect({bucket, replicas, replicas});
+    const Servers replicas = planner().Place(target.bucket.storage(), target.least);
+    TryToElect({target.bucket, replicas, replicas});
   }
 
   void TryToElect(Placement placement) {
     // Whoever has no session would hold up the first writes.
-    std::erase_if(placement.in_sync, [&](ServerId id) { return !layout_.FindMember(id); });
+    Servers running = placement.in_sync;
+    std::erase_if(running, [&](ServerId id) { return !layout_.FindMember(id); });
+    placement.SetInSync(std::move(running));
     if (placement.in_sync.empty()) return;
     const ServerId leader = std::ranges::min(placement.in_sync, {}, [&](ServerId id) {
       return std::pair(!layout_.IsAvailable(id), std::ranges::find(placement.replicas, id));
@@ -77,7 +64,7 @@ class Coordinator {
     changes_.push_back(Elect(layout_, placement, leader));
   }
 
-  void Tend(const Placement& placement, int32_t factor) {
+  void Tend(const Placement& placement, const ReplicaTarget& target) {
     if (layout_.LeaderOf(placement) == kNobody) {
       TryToElect(placement);
       return;
@@ -88,21 +75,27 @@ class Coordinator {
     } else if (move != moves_.end() && placement.wanted == move->second->to) {
       Placement undone = placement;
       undone.wanted.clear();
-      std::erase_if(undone.replicas, [&](ServerId id) {
+      Servers kept = placement.replicas;
+      std::erase_if(kept, [&](ServerId id) {
         return !contains(move->second->from, id) && !contains(placement.in_sync, id);
       });
+      undone.SetReplicas(std::move(kept));
       changes_.push_back(Replace(undone));
-    } else if (!rebalancing() && std::ssize(placement.outcome()) != factor) {
-      Want(placement, planner().Resize(placement, factor));
+    } else if (!rebalancing()) {
+      const auto count = static_cast<int32_t>(placement.outcome().size());
+      if (const int32_t due = std::clamp(count, target.least, target.most); due != count)
+        Want(placement, planner().Resize(placement, due));
     }
   }
 
   void Want(Placement placement, const Servers& wanted) {
     if (wanted == placement.outcome()) return;
     placement.wanted = wanted;
+    Servers both = placement.replicas;
     for (const ServerId id : wanted) {
-      if (!contains(placement.replicas, id)) placement.replicas.push_back(id);
+      if (!contains(both, id)) both.push_back(id);
     }
+    placement.SetReplicas(std::move(both));
     changes_.push_back(Replace(placement));
   }
 

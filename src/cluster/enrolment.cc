@@ -7,6 +7,7 @@
 
 #include "base/random.h"
 #include "catalog/stored_value.h"
+#include "cluster/etcd/history.h"
 #include "cluster/etcd/store.h"
 #include "table/node.h"
 
@@ -14,9 +15,6 @@ namespace freshet::cluster {
 namespace {
 
 constexpr uint32_t kEnrolmentVersion = 1;
-// Of all that the cluster keeps in etcd, but for the shared store's values, which have their own.
-constexpr int64_t kClusterVersion = 1;
-constexpr auto kFoundingKey = "cluster";
 
 // What a data folder knows of itself.
 struct Enrolment {
@@ -62,6 +60,7 @@ class Enroller {
                   "{} belongs to a cluster that this etcd does not have under the name '{}'; check "
                   "cluster.etcd.endpoints and cluster.name, or restore etcd",
                   settings_.data_dir, settings_.cluster_name);
+    TRY(RaiseVersion());
     TRY(Register());
     return founding.value("secret", "");
   }
@@ -100,12 +99,33 @@ class Enroller {
 
   // Empty if there is no cluster.
   [[nodiscard]] Result<nlohmann::json> ReadFounding() const {
-    auto founding =
-        nlohmann::json::parse(mirror_.Find(kFoundingKey).value.value_or("{}"), nullptr, false);
-    if (!founding.is_object())
-      return Fail(Errc::kDamaged, "etcd's key {} is damaged", kFoundingKey);
-    TRY(CheckFormatVersion("the cluster in etcd", founding.value("version", 0), kClusterVersion));
-    return founding;
+    return ParseFounding(mirror_.Find(kFoundingKey).value);
+  }
+
+  // Long enough for the session of a server that has been killed to end.
+  [[nodiscard]] Lease::Time NewDeadline() const {
+    return std::chrono::steady_clock::now() + settings_.cluster_lease + std::chrono::seconds(5);
+  }
+
+  // Nodes of two versions never run together. Once this is stored, the earlier one cannot start.
+  Status RaiseVersion() {
+    for (const Lease::Time deadline = NewDeadline();; std::this_thread::sleep_for(Millis(20))) {
+      const auto layout = layout_.Get();
+      const Etcd::Entry stored = mirror_.Find(kFoundingKey);
+      Json founding = TRY(ParseFounding(stored.value));
+      if (founding["version"] == kClusterVersion) return {};
+      if (!layout->members.empty()) {
+        if (std::chrono::steady_clock::now() < deadline) continue;
+        return Fail(Errc::kInUse,
+                    "server {} runs an earlier version of Freshet; stop all nodes, and then start "
+                    "them with this version",
+                    layout->members.begin()->first);
+      }
+      founding["version"] = kClusterVersion;
+      const Etcd::Transaction raising{{{.key = kFoundingKey, .revision = stored.modified}},
+                                      {{kFoundingKey, founding.dump()}}};
+      TRY(mirror_.Commit({&raising, 1}));
+    }
   }
 
   Status FoundOrJoin() {
@@ -159,9 +179,7 @@ class Enroller {
 
   // A server that comes with another disk has lost its replicas, and must not be elected for them.
   Status Register() {
-    const auto deadline =
-        std::chrono::steady_clock::now() + settings_.cluster_lease + std::chrono::seconds(5);
-    for (;; std::this_thread::sleep_for(Millis(20))) {
+    for (const Lease::Time deadline = NewDeadline();; std::this_thread::sleep_for(Millis(20))) {
       const auto layout = layout_.Get();
       // After kill -9, that is this server's own last session.
       if (const Member* other = layout->FindMember(own_.server)) {
@@ -174,11 +192,11 @@ class Enroller {
       if (server.disk == own_.disk && server.rack == settings_.rack) return {};
       std::vector<Etcd::Transaction> transactions;
       for (const auto& placement : layout->placements | std::views::values) {
-        if (server.disk == own_.disk || !std::ranges::contains(placement->in_sync, own_.server))
-          continue;
+        if (server.disk == own_.disk) break;
         Placement without = *placement;
         std::erase(without.in_sync, own_.server);
-        transactions.push_back(Replace(without));
+        std::erase(without.departed, own_.server);
+        if (without != *placement) transactions.push_back(Replace(without));
       }
       if (transactions.empty()) {
         server.disk = own_.disk;

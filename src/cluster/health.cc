@@ -1,21 +1,29 @@
 #include "cluster/health.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace freshet::cluster {
 
-Health HealthOf(const Layout& layout) {
-  Health health;
-  for (const auto& placement : layout.placements | std::views::values) {
+Health HealthOf(const Layout& layout, const ReplicaTargets& targets, int32_t min_in_sync,
+                bool etcd_full) {
+  Health health{.etcd_full = etcd_full};
+  const Placement unplaced;
+  for (const auto& [id, target] : targets) {
+    const Placement* found = layout.FindPlacement(id);
+    const Placement& placement = found ? *found : unplaced;
+    const auto in_sync = static_cast<int32_t>(std::ranges::count_if(
+        placement.in_sync, [&](ServerId server) { return layout.FindMember(server) != nullptr; }));
     ++health.buckets;
-    if (layout.LeaderOf(*placement) != kNobody) ++health.led_buckets;
-    health.replicas += static_cast<int32_t>(placement->replicas.size());
-    health.in_sync_replicas += static_cast<int32_t>(std::ranges::count_if(
-        placement->in_sync, [&](ServerId id) { return layout.FindMember(id) != nullptr; }));
+    health.replicas += std::max(static_cast<int32_t>(placement.replicas.size()), target.least);
+    health.in_sync_replicas += in_sync;
+    if (layout.LeaderOf(placement) == kNobody) continue;
+    ++health.led_buckets;
+    if (in_sync < std::max(placement.majority(), min_in_sync)) ++health.unwritable_buckets;
   }
-  if (health.in_sync_replicas < health.replicas) health.colour = Health::Colour::kYellow;
-  if (health.led_buckets < health.buckets) health.colour = Health::Colour::kRed;
+  if (health.in_sync_replicas < health.replicas || etcd_full)
+    health.colour = Health::Colour::kYellow;
+  if (health.led_buckets < health.buckets || health.unwritable_buckets > 0)
+    health.colour = Health::Colour::kRed;
   return health;
 }
 
@@ -24,8 +32,11 @@ Health HealthOfSingle(Node& node) {
   for (const Catalog::Owner& owner : node.catalog().AllOwners()) all += owner.bucket_count;
   int32_t online = all;
   for (const auto& bucket : node.buckets().All()) online -= bucket->CheckOnline() ? 0 : 1;
-  return {all, online, all, online,
-          node.CheckHealth() ? Health::Colour::kGreen : Health::Colour::kRed};
+  return {.buckets = all,
+          .led_buckets = online,
+          .replicas = all,
+          .in_sync_replicas = online,
+          .colour = node.CheckHealth() ? Health::Colour::kGreen : Health::Colour::kRed};
 }
 
 }  // namespace freshet::cluster

@@ -23,16 +23,13 @@ namespace cluster {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Server, disk, rack, tag)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, listeners, peer, leaving)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, bucket, replicas, in_sync, wanted, leader, session,
-                                   epoch, lossless_since)
+                                   epoch, lossless_since, joining, departed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Move, bucket, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rebalance, id, state, moves)
 
 namespace {
 
 constexpr std::string_view kLayoutPrefix = "layout/";
-constexpr std::string_view kServerPrefix = "layout/server/";
-constexpr std::string_view kMemberPrefix = "layout/member/";
-constexpr std::string_view kBucketPrefix = "layout/bucket/";
 constexpr auto kRebalanceKey = "layout/rebalance";
 
 Etcd::Transaction ReplaceRecord(const std::string& key, const auto& record) {
@@ -42,7 +39,11 @@ Etcd::Transaction ReplaceRecord(const std::string& key, const auto& record) {
 
 template <typename Record>
 Record ParseRecord(const Etcd::Entry& entry) {
-  Record record = nlohmann::json::parse(*entry.value);
+  Json json = Json::parse(*entry.value);
+  if constexpr (std::is_same_v<Record, Placement>) {
+    for (const char* optional : {"joining", "departed"}) json.emplace(optional, Json::array());
+  }
+  Record record = json;
   if constexpr (std::is_same_v<Record, Member>) {
     record.session = entry.created;
   } else {
@@ -51,8 +52,7 @@ Record ParseRecord(const Etcd::Entry& entry) {
   return record;
 }
 
-// It throws if the entry is not what Freshet writes.
-void ApplyEntry(const Etcd::Entry& entry, Layout& layout) {
+Status ApplyEntry(const Etcd::Entry& entry, Layout& layout) try {
   const auto last_number = [&] { return std::stoi(entry.key.substr(entry.key.rfind('/') + 1)); };
   if (entry.key.starts_with(kBucketPrefix)) {
     const StorageId id{std::stoll(entry.key.substr(kBucketPrefix.size())), last_number()};
@@ -69,9 +69,41 @@ void ApplyEntry(const Etcd::Entry& entry, Layout& layout) {
     layout.rebalance =
         entry.value ? std::make_shared<Rebalance>(ParseRecord<Rebalance>(entry)) : nullptr;
   }
+  return {};
+} catch (const std::exception& error) {
+  return Fail(Errc::kDamaged, "etcd's key {} is damaged: {}", entry.key, error.what());
 }
 
 }  // namespace
+
+int32_t Placement::majority() const {
+  // During a move the old and the new replicas are both there, and need no more than either would.
+  return static_cast<int32_t>(std::min(replicas.size() - joining.size(), outcome().size()) / 2 + 1);
+}
+
+void Placement::SetReplicas(Servers next) {
+  for (const ServerId id : next) {
+    if (!std::ranges::contains(replicas, id)) joining.push_back(id);
+  }
+  replicas = std::move(next);
+  for (Servers* some : {&in_sync, &joining, &departed})
+    std::erase_if(*some, [&](ServerId id) { return !std::ranges::contains(replicas, id); });
+}
+
+void Placement::SetInSync(Servers next) {
+  for (const ServerId id : in_sync) {
+    if (!std::ranges::contains(next, id)) departed.insert(departed.begin(), id);
+  }
+  in_sync = std::move(next);
+  for (Servers* some : {&joining, &departed})
+    std::erase_if(*some, [&](ServerId id) { return std::ranges::contains(in_sync, id); });
+}
+
+Result<Layout> ParseLayout(const EtcdEntries& entries) {
+  Layout layout;
+  for (const Etcd::Entry& entry : entries | std::views::values) TRY(ApplyEntry(entry, layout));
+  return layout;
+}
 
 const Member* Layout::FindMember(ServerId id) const {
   const auto found = members.find(id);
@@ -145,13 +177,7 @@ Status CurrentLayout::Follow(Mirror& mirror) {
 
 Status CurrentLayout::Absorb(std::span<const Etcd::Entry> entries) {
   auto next = std::make_shared<Layout>(*Get());
-  for (const Etcd::Entry& entry : entries) {
-    try {
-      ApplyEntry(entry, *next);
-    } catch (const std::exception& error) {
-      return Fail(Errc::kDamaged, "etcd's key {} is damaged: {}", entry.key, error.what());
-    }
-  }
+  for (const Etcd::Entry& entry : entries) TRY(ApplyEntry(entry, *next));
   const std::scoped_lock lock(mutex_);
   layout_ = std::move(next);
   return {};

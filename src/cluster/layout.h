@@ -44,6 +44,12 @@ struct Placement {
   bool operator==(const Placement&) const = default;
   // The replicas once nothing moves.
   [[nodiscard]] const Servers& outcome() const { return wanted.empty() ? replicas : wanted; }
+  // How many replicas must be in sync for a write. Those that are joining do not count, so writes
+  // go on while a new replica is copied.
+  [[nodiscard]] int32_t majority() const;
+  // These keep `joining` and `departed` up to date.
+  void SetReplicas(Servers next);
+  void SetInSync(Servers next);
 
   BucketId bucket;
   Servers replicas;  // The first leads, if it can.
@@ -54,6 +60,10 @@ struct Placement {
   int64_t session = 0;  // The leader's. It leads no longer than that lasts.
   int32_t epoch = 0;
   int32_t lossless_since = 0;  // The last epoch whose leader was elected though not in sync.
+  Servers joining;             // The replicas that were added later, and have never been in sync.
+  // The replicas that have left `in_sync`, the last to leave first. Each has all that was committed
+  // before it left.
+  Servers departed;
 
   int64_t revision = 0;
 };
@@ -96,6 +106,13 @@ struct Layout {
   std::map<StorageId, std::shared_ptr<const Placement>> placements;
   std::shared_ptr<const Rebalance> rebalance;  // May be null.
 };
+
+constexpr std::string_view kServerPrefix = "layout/server/";
+constexpr std::string_view kMemberPrefix = "layout/member/";
+constexpr std::string_view kBucketPrefix = "layout/bucket/";
+
+// The layout that those of the entries hold which are part of one.
+Result<Layout> ParseLayout(const EtcdEntries& entries);
 
 std::string KeyOfMember(ServerId id);
 std::string KeyOfBucket(StorageId id);

@@ -42,9 +42,10 @@ Status Membership::Check() const {
 
 void Membership::Run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
-    const Status status =
-        mirror_.CheckSound().and_then([&] { return session().id == 0 ? Begin() : Renew(); });
+    const Status sound = mirror_.CheckSound();
+    const Status status = sound.and_then([&] { return session().id == 0 ? Begin() : Renew(); });
     std::unique_lock lock(mutex_);
+    if (!sound) session_.lease->Set(Lease::Time::min());
     const std::string trouble = status ? "" : status.error().message;
     if (std::exchange(trouble_, trouble).empty() && !status) spdlog::warn("{}", trouble);
     lock.unlock();
@@ -62,7 +63,7 @@ Status Membership::Begin() {
   member_.session = 0;
   const Etcd::Transaction joining = Replace(settings_.server_id, member_, lease_id);
   lock.unlock();
-  session.id = TRY(mirror_.etcd().Commit({&joining, 1}));
+  session.id = TRY(mirror_.Submit({&joining, 1}));
   if (session.id == 0)
     return Fail(Errc::kInUse, "another session has tablet-server.id {}", settings_.server_id);
   spdlog::info("joined the cluster '{}' as server {}", settings_.cluster_name, settings_.server_id);

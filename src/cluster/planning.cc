@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "table/table.h"
-
 namespace freshet::cluster {
 namespace {
 
@@ -115,7 +113,8 @@ bool Planner::Improve(const std::set<Goal>& goals, Move& move) {
   return best != replicas.begin();
 }
 
-Result<std::vector<Move>> Planner::Balance(const std::set<Goal>& goals) {
+Result<std::vector<Move>> Planner::Balance(const std::set<Goal>& goals,
+                                           const ReplicaTargets& targets) {
   std::vector<Move> moves;
   for (const auto& placement : layout_.placements | std::views::values)
     moves.emplace_back(placement->bucket, placement->replicas, placement->outcome());
@@ -128,12 +127,14 @@ Result<std::vector<Move>> Planner::Balance(const std::set<Goal>& goals) {
     }
   }
   for (Move& move : moves) {
-    // These have fewer replicas in a smaller cluster.
-    if (IsInternal(move.bucket) && layout_.CountStaying() < std::ssize(move.to) &&
-        layout_.CountStaying() > 0)
-      std::erase_if(move.to, [&](ServerId id) { return IsToGo(layout_, id); });
-    const auto stuck =
-        std::ranges::find_if(move.to, [&](ServerId id) { return IsToGo(layout_, id); });
+    const auto find_stuck = [&] {
+      return std::ranges::find_if(move.to, [&](ServerId id) { return IsToGo(layout_, id); });
+    };
+    const auto target = targets.find(move.bucket.storage());
+    while (target != targets.end() && std::ssize(move.to) > target->second.least &&
+           find_stuck() != move.to.end())
+      move.to.erase(find_stuck());
+    const auto stuck = find_stuck();
     if (stuck != move.to.end())
       return Fail(Errc::kRebalanceRefused,
                   "server {} cannot be emptied, as a bucket's {} replicas need as many other "

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "cluster/layout.h"
+#include "cluster/replica_targets.h"
 
 namespace freshet::cluster {
 
@@ -19,8 +19,10 @@ class Planner {
   Servers Place(StorageId bucket, int32_t factor);
   // The same for a bucket that has some, of which it keeps as many as it can.
   Servers Resize(const Placement& placement, int32_t factor);
-  // The moves that meet the goals and empty the servers that are to go.
-  Result<std::vector<Move>> Balance(const std::set<Goal>& goals);
+  // The moves that meet the goals and empty the servers that are to go. Where no other server
+  // can take a replica, a bucket does without it if its target allows that.
+  Result<std::vector<Move>> Balance(const std::set<Goal>& goals,
+                                    const ReplicaTargets& targets = {});
 
  private:
   struct Load {

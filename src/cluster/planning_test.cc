@@ -117,6 +117,43 @@ TEST_F(PlanningTest, EmptiesAServerOnlyIfThereAreEnoughOthers) {
   EXPECT_THAT(Counts(), ElementsAre(0, 6, 6, 6));
 }
 
+TEST_F(PlanningTest, DoesWithoutAReplicaOnlyAsFarAsItsTargetAllows) {
+  AddServers({"", "", ""});
+  AddTable(1, 3);
+  layout.servers[0].tag = layout.servers[1].tag = Tag::kPermanentOffline;
+  const auto balance = [&](int32_t least) {
+    return Planner(layout).Balance({}, {{StorageId{1, 0}, ReplicaTarget{{}, least, 3}}});
+  };
+  EXPECT_TRUE(Failed(balance(2), Errc::kRebalanceRefused, "cannot be emptied"));
+  EXPECT_THAT(Must(balance(1)).at(0).to, ElementsAre(2));
+}
+
+TEST(Placement, CountsANewReplicaTowardsTheMajorityOnceItHasBeenInSync) {
+  Placement placement{.replicas = {0}, .in_sync = {0}};
+  placement.SetReplicas({0, 1, 2});
+  EXPECT_EQ(placement.majority(), 1);
+  placement.SetInSync({0, 1});
+  EXPECT_EQ(placement.majority(), 2);
+  placement.SetInSync({0});
+  EXPECT_EQ(placement.majority(), 2);
+}
+
+TEST(Placement, NeedsNoLargerMajorityDuringAMove) {
+  Placement placement{.replicas = {0, 1, 2}, .in_sync = {0, 1, 2}, .wanted = {3, 4, 5}};
+  placement.SetReplicas({0, 1, 2, 3, 4, 5});
+  placement.SetInSync({0, 1, 2, 3, 4});
+  EXPECT_EQ(placement.majority(), 2);
+}
+
+TEST(Placement, KnowsWhichReplicaLeftLast) {
+  Placement placement{.replicas = {0, 1, 2}, .in_sync = {0, 1, 2}};
+  placement.SetInSync({0, 2});
+  placement.SetInSync({0});
+  EXPECT_THAT(placement.departed, ElementsAre(2, 1));
+  placement.SetInSync({0, 2});
+  EXPECT_THAT(placement.departed, ElementsAre(1));
+}
+
 TEST_F(PlanningTest, KeepsTheReplicasThatAreInSyncWhenThereAreToBeFewer) {
   AddServers({"", "", ""});
   EXPECT_THAT(Planner(layout).Resize({.replicas = {0, 1, 2}, .in_sync = {2, 0}}, 2),

@@ -65,13 +65,17 @@ void Steward::Run(const std::stop_token& stop) {
     }
     // One request may change a key only once, so the coordinator's go by themselves.
     if (session.lease->valid()) {
+      Result<bool> coordinating = false;
       if (layout->coordinator() == context_.self() && coordinated != std::pair(revision, layout)) {
         const std::vector<Etcd::Transaction> own = Coordinate(*layout, context_.node.catalog());
         if (own.empty()) coordinated = {revision, layout};
-        std::ignore = context_.mirror.Commit(own);
+        coordinating = context_.mirror.Commit(own);
       }
       // What fails is proposed again.
-      std::ignore = context_.mirror.Commit(changes);
+      const Result<bool> leading = context_.mirror.Commit(changes);
+      context_.node.setbacks().Report(
+          "storing leaders and replicas in etcd",
+          (coordinating ? leading : coordinating).transform([](bool) {}));
     }
     std::unique_lock lock(mutex_);
     if (!busy)

@@ -1,6 +1,5 @@
 #include <ranges>
 
-#include "catalog/lake_choice.h"
 #include "server/calls.h"
 
 namespace freshet::calls {
@@ -122,7 +121,7 @@ Status GetTableInfo(const Call& call, const pb::TableRequest& request,
   const auto table = TRY(FindTable(call, request));
   response.set_table_id(std::to_underlying(table->id));
   response.set_schema_id(table->schema_id());
-  response.set_table_json(ToJson(ShownToClients(*table, call.service->settings())));
+  response.set_table_json(CatalogOf(call).DescribeToClients(*table));
   SetTimes(response, *table);
   return {};
 }

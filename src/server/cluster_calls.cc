@@ -22,9 +22,8 @@ Result<cluster::Tag> TagOf(const pb::ServerTagRequest& request) {
 
 Status Health(const Call& call, const pb::Empty& /*request*/, pb::HealthResponse& response) {
   TRY(call.Check(Operation::kDescribe, Resource::Cluster()));
-  const cluster::Health health = call.service->cluster
-                                     ? cluster::HealthOf(*call.service->cluster->layout())
-                                     : cluster::HealthOfSingle(call.node());
+  const cluster::Health health = call.service->cluster ? call.service->cluster->health()
+                                                       : cluster::HealthOfSingle(call.node());
   response.set_replicas(health.replicas);
   response.set_in_sync_replicas(health.in_sync_replicas);
   response.set_leaders(health.buckets);

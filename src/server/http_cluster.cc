@@ -81,14 +81,18 @@ Status ClusterRoutes::Show() {
   const auto layout = own.layout();
   ordered_json buckets = ordered_json::array();
   const Catalog& catalog = service_.node.catalog();
-  for (const auto& placement : layout->placements | std::views::values) {
-    Result<ordered_json> bucket = BucketJson(catalog, placement->bucket);
-    if (!bucket) continue;
+  const cluster::Health health = own.health();
+  for (const auto& [id, target] : cluster::FindReplicaTargets(*layout, catalog)) {
+    const cluster::Placement* placement = layout->FindPlacement(id);
+    Result<ordered_json> bucket = BucketJson(catalog, target.bucket);
+    if (!bucket || !placement) continue;
     const cluster::ServerId leader = layout->LeaderOf(*placement);
     bucket->update({{"leader", leader == cluster::kNobody ? nullptr : ordered_json(leader)},
                     {"epoch", placement->epoch},
                     {"replicas", placement->replicas},
-                    {"in_sync", placement->in_sync}});
+                    {"in_sync", placement->in_sync},
+                    {"replicas_due", target.least},
+                    {"majority", placement->majority()}});
     buckets.push_back(*std::move(bucket));
   }
   ordered_json clones = ordered_json::array();
@@ -105,8 +109,8 @@ Status ClusterRoutes::Show() {
   }
   const ordered_json state{
       {"name", service_.settings().cluster_name},
-      {"health",
-       std::array{"GREEN", "YELLOW", "RED"}[std::to_underlying(cluster::HealthOf(*layout).colour)]},
+      {"health", std::array{"GREEN", "YELLOW", "RED"}[std::to_underlying(health.colour)]},
+      {"etcd_error", health.etcd_full ? ordered_json(cluster::kEtcdIsFull) : nullptr},
       {"coordinator", layout->coordinator()},
       {"servers", ServersJson(*layout)},
       {"rebalance", RebalanceJson(*layout)},

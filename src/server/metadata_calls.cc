@@ -1,6 +1,5 @@
 #include <set>
 
-#include "catalog/lake_choice.h"
 #include "cluster/cluster.h"
 #include "server/calls.h"
 
@@ -14,6 +13,7 @@ class MetadataBuilder {
  public:
   MetadataBuilder(const Call& call, pb::MetadataResponse& response)
       : settings_(call.service->settings()),
+        catalog_(call.node().catalog()),
         max_buckets_(call.service->max_reply_bytes() / kBytesPerBucket),
         layout_(call.service->cluster ? call.service->cluster->layout() : nullptr),
         response_(response) {}
@@ -46,7 +46,7 @@ class MetadataBuilder {
     entry.mutable_path()->set_table(table.path.table);
     entry.set_table_id(std::to_underlying(table.id));
     entry.set_schema_id(table.schema_id());
-    entry.set_table_json(ToJson(ShownToClients(table, settings_)));
+    entry.set_table_json(catalog_.DescribeToClients(table));
     entry.set_created_time(table.created.time_since_epoch().count());
     entry.set_modified_time(table.modified.time_since_epoch().count());
     return AddBuckets(entry, entry.table_id(),
@@ -90,6 +90,7 @@ class MetadataBuilder {
   }
 
   const Settings& settings_;
+  const Catalog& catalog_;
   uint64_t max_buckets_;
   uint64_t bucket_count_ = 0;
   std::shared_ptr<const cluster::Layout> layout_;  // Null on a single node.

@@ -79,12 +79,18 @@ std::string RenderMetrics(const HttpServices& services) {
 
   const auto layout = service.cluster ? service.cluster->layout() : nullptr;
   const cluster::Health health =
-      layout ? cluster::HealthOf(*layout) : cluster::HealthOfSingle(service.node);
+      layout ? service.cluster->health() : cluster::HealthOfSingle(service.node);
   Add(family("cluster_members", "Servers that hold a lease."), layout ? layout->members.size() : 1);
   Add(family("cluster_leaderless_buckets", "Buckets that nobody leads."),
       health.buckets - health.led_buckets);
-  Add(family("cluster_lagging_replicas", "Replicas that are not in sync."),
+  Add(family("cluster_unwritable_buckets", "Buckets with too few in-sync replicas for a write."),
+      health.unwritable_buckets);
+  Add(family("cluster_lagging_replicas", "Replicas that are missing or not in sync."),
       health.replicas - health.in_sync_replicas);
+  Add(family("cluster_etcd_full", "1 while etcd's NOSPACE alarm is raised."),
+      health.etcd_full ? 1 : 0);
+  Add(family("cluster_has_lease", "0 while this node has no lease, and so serves nothing."),
+      layout && !service.cluster->CheckMember() ? 0 : 1);
 
   auto& lag = family("tiering_lag_rows", "Offsets of a table that the lake lacks.");
   auto& snapshot = family("tiering_snapshot", "The lake table's newest snapshot, or -1.");

@@ -68,13 +68,17 @@ class Diagnosis {
       if (!layout->FindMember(id) && server.tag == cluster::Tag::kNone)
         Note(fmt::format("server {} is down", id), "it has no lease in etcd");
     }
-    const cluster::Health health = cluster::HealthOf(*layout);
+    const cluster::Health health = own.health();
+    if (health.etcd_full) Note("etcd takes no changes", cluster::kEtcdIsFull);
+    if (health.unwritable_buckets > 0)
+      Note(fmt::format("{} buckets take no writes", health.unwritable_buckets),
+           "too few of their replicas are in sync; `freshet cluster status` lists them");
     if (health.led_buckets < health.buckets)
       Note(fmt::format("{} buckets have no leader", health.buckets - health.led_buckets),
            "none of their in-sync replicas is up; `freshet cluster status` lists them");
     if (health.in_sync_replicas < health.replicas)
       Note(fmt::format("{} replicas are out of sync", health.replicas - health.in_sync_replicas),
-           "they are down or catching up; `freshet cluster status` lists them");
+           "they are down, missing or catching up; `freshet cluster status` lists them");
     return true;
   }
 

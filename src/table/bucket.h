@@ -114,7 +114,8 @@ class Bucket final : public BucketReader {
   // The rows that have a key, or those of a log that have not expired.
   Result<int64_t> CountRows() const;
 
-  // Returns the epoch, if it leads with that many replicas in sync.
+  // Returns the epoch, if it leads. Unless given 0, that many replicas and a majority must be in
+  // sync.
   Result<int32_t> CheckServing(int32_t min_in_sync = 0) const;
   // Tells the waiter, on any thread, once its offset is committed or the epoch is over.
   void AfterReplication(int32_t epoch, Replica::Waiter waiter);
@@ -125,7 +126,7 @@ class Bucket final : public BucketReader {
   void Follow(int32_t epoch);
   // For a leader. One that has resigned serves nothing new, but still commits.
   void Resign();
-  void SetReplicated(int32_t epoch, Offset offset, int32_t in_sync);
+  void SetReplicated(int32_t epoch, Offset offset, int32_t in_sync, int32_t majority);
   Result<History> Describe(int32_t epoch) const;
   Result<Shipment> Ship(int32_t epoch, Offset from, uint64_t max_bytes);
   // For a follower, which receives nothing in an epoch before it has matched its leader.

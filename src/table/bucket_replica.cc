@@ -23,11 +23,13 @@ bool Bucket::follows() const {
 
 Result<int32_t> Bucket::CheckServing(int32_t min_in_sync) const {
   const Lock lock = TRY(LockServing());
-  if (replica_.in_sync >= min_in_sync) return replica_.epoch;
-  return Fail(Errc::kTooFewReplicas,
-              "bucket {} of table {} has {} in-sync replicas, and "
-              "log.replica.min-in-sync-replicas-number is {}",
-              id_.index, table()->info->path, replica_.in_sync, min_in_sync);
+  const int32_t needed = replica_.InSyncNeeded(min_in_sync);
+  if (replica_.in_sync >= needed) return replica_.epoch;
+  return Fail(
+      Errc::kTooFewReplicas,
+      "bucket {} of table {} has {} in-sync replicas, and a write needs {}, which is {}", id_.index,
+      table()->info->path, replica_.in_sync, needed,
+      needed == replica_.majority ? "a majority" : "log.replica.min-in-sync-replicas-number");
 }
 
 Bucket::Progress Bucket::progress() const {
@@ -74,8 +76,10 @@ void Bucket::Advance(Lock lock) {
   const int32_t in_sync = replica_.in_sync;
   std::vector<Replica::Waiter> due;
   for (auto& all = replica_.waiters; !all.empty() && (!leads || all.front().end <= committed);
-       all.pop_front())
-    due.push_back(std::move(all.front()));
+       all.pop_front()) {
+    Replica::Waiter& waiter = due.emplace_back(std::move(all.front()));
+    waiter.min_in_sync = replica_.InSyncNeeded(waiter.min_in_sync);
+  }
   if (committed > before || !leads) {
     WakeWatchers(std::move(lock));
   } else {
@@ -123,11 +127,12 @@ void Bucket::Resign() {
   replica_.resigning = replica_.role != Role::kFollower;
 }
 
-void Bucket::SetReplicated(int32_t epoch, Offset offset, int32_t in_sync) {
+void Bucket::SetReplicated(int32_t epoch, Offset offset, int32_t in_sync, int32_t majority) {
   Lock lock(mutex_);
   if (epoch != replica_.epoch || replica_.role == Role::kFollower) return;
   replica_.replicated = offset;
   replica_.in_sync = in_sync;
+  replica_.majority = majority;
   Advance(std::move(lock));
 }
 

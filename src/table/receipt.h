@@ -18,7 +18,8 @@ class Receipt {
   Receipt(const Storage& storage, Committer& committer, Acks acks);
 
   Result<OffsetRange> Write(std::shared_ptr<Bucket> bucket, const auto& write) {
-    const int32_t epoch = clustered_ ? TRY(bucket->CheckServing(min_in_sync_)) : 0;
+    // A writer that does not wait for the followers still needs a majority to be in sync.
+    const int32_t epoch = clustered_ ? TRY(bucket->CheckServing(std::max(min_in_sync_, 1))) : 0;
     const OffsetRange offsets = TRY(write(*buckets_.emplace_back(bucket)));
     written_.emplace_back(std::move(bucket), epoch, offsets.end);
     return offsets;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <deque>
@@ -37,7 +38,7 @@ struct Replica {
   };
   struct Waiter {
     Offset end{};
-    int32_t min_in_sync = 0;
+    int32_t min_in_sync = 0;  // As for InSyncNeeded().
     std::move_only_function<void(const Status&)> done;
   };
 
@@ -46,6 +47,11 @@ struct Replica {
     Timestamp since;
     Offset committed{};
   };
+
+  // A write needs `min_in_sync` replicas, and never fewer than a majority. With 0 it needs none.
+  [[nodiscard]] int32_t InSyncNeeded(int32_t min_in_sync) const {
+    return min_in_sync == 0 ? 0 : std::max(min_in_sync, majority);
+  }
 
   Role role = Role::kAlone;
   int32_t epoch = 0;
@@ -61,6 +67,7 @@ struct Replica {
   std::shared_ptr<const Lease> lease;
   std::function<void()> on_write;
   int32_t in_sync = 1;
+  int32_t majority = 1;
   bool resigning = false;
   std::deque<Waiter> waiters;
 

@@ -79,7 +79,7 @@ class Trio {
     }
     from.SetReplicated(
         epoch_,
-        std::min(ends_[(leader + 1) % 3].value_or({}), ends_[(leader + 2) % 3].value_or({})), 3);
+        std::min(ends_[(leader + 1) % 3].value_or({}), ends_[(leader + 2) % 3].value_or({})), 3, 2);
     while (!from.CatchUpKeys()) {
     }
     return {};

@@ -150,10 +150,11 @@ def test_markers_and_tombstones_are_cloned(empty):
     rejoin(cluster, node)
     assert [each["kind"] for each in cluster.clones(MARKERS) if each["server"] == 2] == ["full"]
     cluster[0].stop()
-    cluster[1].stop()
-    node.db.sql("INSERT INTO t VALUES (1, 'late', 7), (2, 'new', 7); INSERT INTO s VALUES (2)")
-    assert node.db.sql("SELECT id FROM t") == [[2]]
-    eventually(lambda: node.db.sql("FROM k ORDER BY id") == [[1], [2]])
+    with cluster.tagged(1):
+        cluster.until(lambda state: {each["leader"] for each in state["buckets"]} == {2})
+        node.db.sql("INSERT INTO t VALUES (1, 'late', 7), (2, 'new', 7); INSERT INTO s VALUES (2)")
+        assert node.db.sql("SELECT id FROM t") == [[2]]
+        eventually(lambda: node.db.sql("FROM k ORDER BY id") == [[1], [2]])
 
 
 @pytest.mark.parametrize("files", ["rowsets/1/*.parquet", "log/1/0/*.log"])

@@ -26,7 +26,6 @@ SETTINGS = BRISK | {
     "log.flush.offset.checkpoint-interval": "1s",
     "rowset.interval": "500ms",
     "cluster.lease": "2s",
-    "log.replica.min-in-sync-replicas-number": 2,
     "log.replica.max-lag-time": "2s",
     "log.segment.file-size": "64kb",
     "log.checkpoint.size": "256kb",

@@ -30,7 +30,7 @@ def cannot_start(server, text):
 def test_a_single_nodes_data_becomes_the_first_node(empty, new_java):
     first = empty.new()
     with Server(first.data.parent) as alone, Wire(alone.address) as wire:
-        table = wire.create("t", key=["id"])
+        table = wire.create("t", key=["id"], properties={"table.replication.factor": "1"})
         wire.put(table, kv_batch([event(1)]))
         Warehouse(alone.http).sql("INSERT INTO t VALUES (2, 'n2', 20)")
         alone.kill()
@@ -63,8 +63,6 @@ def test_its_labels_rollups_queries_and_old_rows_come_with_it(empty):
         db.decide("commit", txn_id=prepared)
     first.start()
     empty.grow(2, BRISK)
-    for table in ("t", "copy"):
-        empty[1].db.sql(f"ALTER TABLE {table} SET ('table.replication.factor' = '3')")
     empty.until(lambda state: all(len(each["in_sync"]) == 3 for each in state["buckets"]))
     first.stop()
     db = empty[2].db
@@ -98,6 +96,7 @@ def test_a_folder_joins_only_its_own_cluster_under_its_own_id(empty):
         ({"bind.listeners": "PEER://0.0.0.0:0", "advertised.listeners": None}, "advertised"),
         ({"cluster.etcd.endpoints": "https://127.0.0.1:1,127.0.0.1:2"}, "all endpoints"),
         ({"cluster.etcd.ssl.ca-file": "ca.pem"}, "https://"),
+        ({"cluster.etcd.endpoints": "etcd.invalid:2379"}, "write https://etcd.invalid:2379"),
         ({"cluster.lease": "1s"}, "2 seconds to 5 minutes"),
     ],
 )
@@ -109,8 +108,8 @@ def test_settings_that_cannot_work_stop_the_start(empty, settings, text):
 
 def test_a_newer_cluster_is_refused_by_its_version(empty):
     key = f"/freshet/{empty.folder.name}/cluster"
-    empty.etcd.control("put", key, json.dumps({"version": 2}))
-    cannot_start(empty.new(), "format version 2")
+    empty.etcd.control("put", key, json.dumps({"version": 3}))
+    cannot_start(empty.new(), "format version 3")
 
 
 async def test_any_node_changes_the_catalog_and_all_see_it_at_once(cluster):
@@ -209,11 +208,12 @@ def test_a_node_with_another_secret_is_sent_nothing(empty):
 
 
 @pytest.mark.parametrize("encrypted", [False, True])
-def test_tls_hides_the_rows_between_nodes(tmp_path, certificate, encrypted):
+def test_tls_hides_the_rows_between_nodes_unless_both_turn_it_off(tmp_path, certificate, encrypted):
+    off = {"cluster.ssl.enabled": False}
     files = {"ca": certificate, "cert": certificate, "key": certificate.with_suffix(".key")}
     settings = {f"cluster.etcd.ssl.{name}-file": path for name, path in files.items()}
     with Etcd(tmp_path / "etcd", certificate) as etcd, Cluster(tmp_path, etcd, settings) as cluster:
-        follower = cluster.grow(2).new({"cluster.ssl.enabled": encrypted})
+        follower = cluster.grow(2, off).new({} if encrypted else off)
         follower.inbound.seen = bytearray()
         follower.start()
         table = cluster.create()

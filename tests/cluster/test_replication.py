@@ -79,14 +79,13 @@ def test_a_write_waits_for_the_followers_unless_the_leaders_word_is_enough(clust
 
 
 def test_writes_need_the_minimum_of_replicas_in_sync(empty):
-    cluster = empty.grow(3, {"log.replica.min-in-sync-replicas-number": 2})
+    cluster = empty.grow(3, {"log.replica.min-in-sync-replicas-number": 3})
     table = cluster.create()
-    leader, [first, second] = cluster.leader(), followers(cluster)
-    first.stop()
+    leader, [first, _] = cluster.leader(), followers(cluster)
     append(cluster, table, 1)
-    second.stop()
+    first.stop()
     with Wire(leader.address) as wire:
-        with wire_error(TOO_FEW_REPLICAS, "1 in-sync"):
+        with wire_error(TOO_FEW_REPLICAS, "2 in-sync", "min-in-sync-replicas-number"):
             wire.produce(table, log_batch([event(2)]))
         wire.produce(table, log_batch([event(3)]), acks=1)
     first.start()
@@ -177,17 +176,18 @@ def test_a_follower_behind_the_retention_starts_where_the_leader_does(empty):
     assert append(cluster, table, 3, writer=writer, sequence=2) == 2
 
 
-def test_a_stale_replica_leads_only_once_its_loss_is_accepted(empty):
-    cluster = empty.grow(2)
-    table = cluster.create(properties={"table.replication.factor": "2"})
-    last, [stale] = cluster.leader(), followers(cluster)
+def test_a_stale_replica_leads_only_once_its_loss_is_accepted(cluster):
+    table = cluster.create()
+    cluster.settle()
+    last, [stale, other] = cluster.leader(), followers(cluster)
     append(cluster, table, 1)
     stale.stop()
     append(cluster, table, 2)
-    last.stop()
-    shutil.rmtree(last.data)
-    stale.start()
-    last.start()
+    for node in (other, last):
+        node.stop()
+        shutil.rmtree(node.data)
+    for node in (stale, other, last):
+        node.start()
     assert "RED" in cluster.command("status")
     assert "has no leader" in cluster.command("status")
     cluster.command("accept-loss")

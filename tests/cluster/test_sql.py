@@ -13,6 +13,8 @@ from tests.load.test_load_label import ended, job
 from tests.refusals import sql_error
 from tests.waiting import eventually
 
+ALONE = "WITH ('table.replication.factor' = '1')"
+
 
 def spread(factor):
     return f"WITH ('bucket.num' = '6', 'table.replication.factor' = '{factor}')"
@@ -147,7 +149,7 @@ def test_no_statement_fails_while_the_other_nodes_restart(cluster):
 
 
 def test_a_bucket_without_a_leader_holds_up_only_its_own_table(cluster):
-    cluster.any.db.sql(f"CREATE TABLE t (id INT); CREATE TABLE safe (id INT) {spread(3)}")
+    cluster.any.db.sql(f"CREATE TABLE t (id INT) {ALONE}; CREATE TABLE safe (id INT) {spread(3)}")
     cluster.settle()
     node = cluster.leader()
     db = cluster.other_than(node).db
@@ -161,8 +163,7 @@ def test_a_bucket_without_a_leader_holds_up_only_its_own_table(cluster):
         assert waiting.result() == [[1]]
 
 
-def test_too_few_replicas_stop_a_tables_writes_but_not_its_reads(empty):
-    cluster = empty.grow(3, {"log.replica.min-in-sync-replicas-number": 2})
+def test_too_few_replicas_stop_a_tables_writes_but_not_its_reads(cluster):
     cluster.any.db.sql(f"CREATE TABLE t (id INT) {spread(2)}")
     cluster.settle()
     node = cluster.leader(COMMITS)
@@ -181,7 +182,7 @@ def test_too_few_replicas_stop_a_tables_writes_but_not_its_reads(empty):
 
 @pytest.mark.slow
 def test_it_is_named_once_patience_ends(cluster):
-    cluster.any.db.sql("CREATE TABLE t (id INT)")
+    cluster.any.db.sql(f"CREATE TABLE t (id INT) {ALONE}")
     cluster.settle()
     cluster.leader().stop()
     with sql_error("503", "bucket 0 of table fluss.t has no leader"):
@@ -192,7 +193,7 @@ def test_any_node_shows_a_load_job_and_knows_when_its_node_has_died(empty, tmp_p
     (inbox := tmp_path / "inbox").mkdir()
     (inbox / "a.csv").write_text(lines(range(10)))
     cluster = empty.grow(3, {"load.local.roots": inbox})
-    cluster.any.db.sql("CREATE TABLE t (id INT, text STRING)")
+    cluster.any.db.sql(f"CREATE TABLE t (id INT, text STRING) {ALONE}")
     cluster.settle()
     holder = cluster.leader()
     runner = cluster.other_than(holder)

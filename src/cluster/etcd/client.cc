@@ -78,15 +78,18 @@ class GrpcEtcd final : public Etcd {
     return reply.entries().empty() ? Entry{key} : Read(reply.entries(0), false);
   }
 
-  Result<int64_t> Commit(std::span<const Transaction> transactions) override {
+  Result<int64_t> Commit(std::span<const Transaction> transactions,
+                         const Transaction& envelope) override {
     int64_t revision = 0;
     for (const auto some : transactions | std::views::chunk(kTransactionsAtOnce)) {
       api::Transaction request;
+      Write(envelope, request);
       for (const Transaction& one : some) Write(one, *request.add_steps()->mutable_nested());
       if (request.ByteSizeLong() > kMaxRequestBytes)
         return Fail(Errc::kTooLarge, "one change of a cluster's metadata may have {} bytes, not {}",
                     kMaxRequestBytes, request.ByteSizeLong());
       const auto reply = TRY(Call<api::KV>(&api::KV::Stub::Txn, request));
+      if (!reply.applied()) return Fail(Errc::kConflict, "etcd has changed meanwhile");
       if (std::ranges::any_of(reply.steps(),
                               [](const auto& step) { return step.nested().applied(); }))
         revision = reply.header().revision();
@@ -154,6 +157,13 @@ class GrpcEtcd final : public Etcd {
     return {};
   }
 
+  Result<bool> IsFull() override {
+    const auto reply =
+        TRY(Call<api::Maintenance>(&api::Maintenance::Stub::Status, api::StatusRequest()));
+    return std::ranges::any_of(reply.errors(),
+                               [](const std::string& error) { return error.contains("NOSPACE"); });
+  }
+
  private:
   [[nodiscard]] Entry Read(const api::Entry& entry, bool removed) const {
     return {entry.key().substr(prefix_.size()),
@@ -170,7 +180,9 @@ class GrpcEtcd final : public Etcd {
         comparison.set_created(revision);
       } else {
         comparison.set_field(api::Transaction::Comparison::MODIFIED);
-        comparison.set_modified(revision);
+        const bool since = field == Condition::Field::kModifiedSince;
+        if (since) comparison.set_result(api::Transaction::Comparison::GREATER);
+        comparison.set_modified(since ? revision - 1 : revision);
       }
     }
     Write(transaction.changes, transaction.lease, request);
@@ -217,6 +229,9 @@ class GrpcEtcd final : public Etcd {
   Status Check(size_t endpoint, const grpc::Status& status) {
     if (status.ok()) return {};
     const grpc::StatusCode code = status.error_code();
+    // Too many requests have the same code.
+    if (code == grpc::RESOURCE_EXHAUSTED && status.error_message().contains("space exceeded"))
+      return Fail(Errc::kDiskFull, "{}", kEtcdIsFull);
     const bool lasting = code == grpc::INVALID_ARGUMENT || code == grpc::PERMISSION_DENIED ||
                          code == grpc::UNAUTHENTICATED || code == grpc::UNIMPLEMENTED;
     if (const std::scoped_lock lock(mutex_); endpoint == current_ && !lasting) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -10,10 +11,16 @@
 
 namespace freshet::cluster {
 
+constexpr auto kEtcdIsFull =
+    "etcd is full (NOSPACE), so the catalog cannot change and no leader can be elected; compact "
+    "and "
+    "defragment it or raise its quota, and then run `etcdctl alarm disarm`";
+
 // The keys of one cluster in etcd, without their common prefix. Thread-safe.
 //
 // A call goes to one endpoint, and its failure has later ones go to the next. It is kBusy if it may
-// pass, and then a change may have been made or not.
+// pass, and then a change may have been made or not. It is kDiskFull if etcd is full, and then a
+// change may have been made too.
 // It is abstract only to keep gRPC's headers out of the folder.
 class Etcd {
  public:
@@ -29,7 +36,7 @@ class Etcd {
   };
   // That a key was created, or last modified, at a revision. A missing key has 0 for both.
   struct Condition {
-    enum class Field : uint8_t { kCreated, kModified };
+    enum class Field : uint8_t { kCreated, kModified, kModifiedSince };
 
     std::string key;
     Field field = Field::kModified;
@@ -54,7 +61,9 @@ class Etcd {
   virtual Result<Snapshot> Load() = 0;
   virtual Result<Entry> Get(const std::string& key) = 0;
   // Applies each transaction whose conditions hold. Returns the revision of the last, or 0 if none.
-  virtual Result<int64_t> Commit(std::span<const Transaction> transactions) = 0;
+  // The changes of `envelope` go with them. Unless its conditions hold, it fails with kConflict.
+  virtual Result<int64_t> Commit(std::span<const Transaction> transactions,
+                                 const Transaction& envelope) = 0;
   // Gives `absorb` the changes after a revision, until it fails, the connection does, or the watch
   // is stopped. Fails with kOffsetOutOfRange if etcd no longer has them.
   virtual Status Watch(int64_t after, const std::stop_token& stop,
@@ -65,6 +74,12 @@ class Etcd {
   // False if it has expired.
   virtual Result<bool> Renew(int64_t lease, Millis timeout) = 0;
   virtual Status Revoke(int64_t lease) = 0;
+
+  // Whether its NOSPACE alarm is raised.
+  virtual Result<bool> IsFull() = 0;
 };
+
+// By key.
+using EtcdEntries = std::map<std::string, Etcd::Entry>;
 
 }  // namespace freshet::cluster

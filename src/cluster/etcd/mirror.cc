@@ -5,69 +5,91 @@
 #include <ranges>
 
 #include "base/background.h"
+#include "cluster/etcd/history.h"
 
 namespace freshet::cluster {
 namespace {
 
 constexpr Millis kLongestLag{3000};
 
-// From a map by key.
-std::vector<Etcd::Entry> Under(const std::map<std::string, Etcd::Entry>& entries,
-                               const std::string& prefix) {
-  std::vector<Etcd::Entry> found;
-  for (auto next = entries.lower_bound(prefix);
-       next != entries.end() && next->first.starts_with(prefix); ++next)
-    found.push_back(next->second);
-  return found;
+Error EtcdWasRestored() {
+  return {Errc::kBusy,
+          "etcd has been restored from a snapshot; restart all nodes, which then give it its later "
+          "changes back"};
 }
 
 }  // namespace
 
 Result<std::shared_ptr<Mirror>> Mirror::Open(std::unique_ptr<Etcd> etcd,
-                                             const std::function<bool()>& interrupted) {
-  std::shared_ptr<Mirror> mirror(new Mirror(std::move(etcd)));
-  for (bool told = false;; std::this_thread::sleep_for(Millis(200))) {
-    const Status loaded = mirror->Reload();
-    if (loaded) break;
-    if (loaded.error().code != Errc::kBusy || interrupted()) return std::unexpected(loaded.error());
-    if (!std::exchange(told, true)) spdlog::warn("waiting for {}", loaded.error().message);
-  }
+                                             std::unique_ptr<SavedCopy> saved) {
+  std::shared_ptr<Mirror> mirror(new Mirror(std::move(etcd), std::move(saved)));
+  TRY(mirror->Reload());
   mirror->thread_ = std::jthread(std::bind_front(&Mirror::Run, mirror.get()));
   return mirror;
 }
 
+Status Mirror::StartSaving() {
+  const std::scoped_lock absorbing(absorbing_);
+  TRY(saved_->ReplaceAll(entries_));
+  saving_ = true;
+  return {};
+}
+
 void Mirror::Run(const std::stop_token& stop) {
-  while (!stop.stop_requested() && CheckSound()) {
-    const Status ended = etcd_->Watch(revision_, stop, std::bind_front(&Mirror::Absorb, this));
-    if (ended || ended.error().code != Errc::kOffsetOutOfRange || !Reload())
+  const auto absorb = [this](Etcd::Snapshot watched) {
+    EtcdEntries changes = ByKey(std::move(watched.entries));
+    if (Under(changes, kRecoveryPrefix).empty())
+      return Absorb(std::move(changes), watched.revision);
+    const std::scoped_lock lock(mutex_);
+    return GiveUp(EtcdWasRestored());
+  };
+  const auto goes_on = [&] { return !stop.stop_requested() && CheckSound(); };
+  while (goes_on()) {
+    std::ignore = etcd_->Watch(revision_, stop, absorb);
+    // The next connection may be to an etcd that has been compacted or restored meanwhile.
+    do {
       Sleep(Millis(50), stop);
+    } while (goes_on() && !Reload());
   }
 }
 
 Status Mirror::Reload() {
   Etcd::Snapshot all = TRY(etcd_->Load());
-  std::unique_lock lock(mutex_);
-  std::map<std::string, Etcd::Entry> gone = entries_;
-  lock.unlock();
-  std::erase_if(all.entries, [&](const Etcd::Entry& entry) {
-    const auto known = gone.extract(entry.key);
-    return known && known.mapped().modified == entry.modified;
-  });
-  for (const std::string& key : gone | std::views::keys) all.entries.push_back({key});
-  return Absorb(std::move(all));
+  EtcdEntries changes = ByKey(std::move(all.entries));
+  TRY(CheckNotRestored(changes, all.revision));
+  for (const auto& [key, known] : entries_) {
+    const auto [present, gone] = changes.try_emplace(key, key);
+    if (!gone && present->second.modified == known.modified) changes.erase(present);
+  }
+  return Absorb(std::move(changes), all.revision);
 }
 
-Status Mirror::Absorb(Etcd::Snapshot changes) {
-  std::map<std::string, Etcd::Entry> last;
-  for (Etcd::Entry& entry : changes.entries) last[std::string(entry.key)] = std::move(entry);
+Status Mirror::CheckNotRestored(const EtcdEntries& present, int64_t revision) {
+  const History own = History::Of(entries_);
+  const History etcds = History::Of(present);
+  const bool recovered = revision_ > 0 && etcds.generation > own.generation;
+  const bool recovering = !Under(present, etcds.recovery_prefix()).empty();
+  if (!recovered && !recovering) {
+    if (!own.IsAheadOf(etcds) && revision >= newest_) return {};
+    // This stops the nodes that cannot tell by themselves, such as one that has long been down.
+    const Etcd::Transaction alarm = etcds.SetRecoveryKey("needed", "");
+    if (IsSameCluster(entries_, present).value_or(false))
+      std::ignore = etcd_->Commit({&alarm, 1}, {});
+  }
+  const std::scoped_lock lock(mutex_);
+  return GiveUp(EtcdWasRestored());
+}
+
+Status Mirror::Absorb(EtcdEntries changes, int64_t revision) {
+  const std::scoped_lock absorbing(absorbing_);
+  if (saving_) saved_->Apply(changes);
   const std::scoped_lock lock(mutex_);
   for (const auto& [prefix, follower] : followers_) {
-    if (const auto own = Under(last, prefix); !own.empty()) sound_ = follower(own);
-    if (sound_) continue;
-    spdlog::error("this node can no longer follow its cluster: {}", sound_.error().message);
-    return sound_;
+    const std::vector<Etcd::Entry> own = Under(changes, prefix);
+    if (const Status told = own.empty() ? Status() : follower(own); !told)
+      return GiveUp(told.error());
   }
-  for (auto& [key, entry] : last) {
+  for (auto& [key, entry] : changes) {
     newest_ = std::max(newest_, entry.modified);
     if (entry.value) {
       entries_[key] = std::move(entry);
@@ -75,9 +97,14 @@ Status Mirror::Absorb(Etcd::Snapshot changes) {
       entries_.erase(key);
     }
   }
-  revision_ = changes.revision;
+  revision_ = revision;
   advanced_.notify_all();
   return {};
+}
+
+Status Mirror::GiveUp(Error why) {
+  spdlog::error("this node can no longer follow its cluster: {}", why.message);
+  return sound_ = std::unexpected(std::move(why));
 }
 
 Result<Mirror::Following> Mirror::Follow(std::string prefix, Follower follower) {
@@ -108,8 +135,24 @@ Status Mirror::Await(int64_t revision) const {
   return Fail(Errc::kBusy, "this node has not heard from etcd of revision {}", revision);
 }
 
+Result<int64_t> Mirror::Submit(std::span<const Etcd::Transaction> transactions) {
+  if (transactions.empty()) return 0;
+  std::unique_lock lock(mutex_);
+  TRY(sound_);
+  Etcd::Transaction envelope{.changes = {{saved_->stamp(), ""}}};
+  // An etcd that has lost any change has lost the newest.
+  if (const std::vector<Etcd::Entry> stamps = Under(entries_, kStampPrefix); !stamps.empty()) {
+    const Etcd::Entry last = std::ranges::max(stamps, {}, &Etcd::Entry::modified);
+    envelope.conditions = {{last.key, Etcd::Condition::Field::kModifiedSince, last.modified}};
+  }
+  lock.unlock();
+  return etcd_->Commit(transactions, envelope).transform_error([](const Error& error) {
+    return error.code == Errc::kConflict ? EtcdWasRestored() : error;
+  });
+}
+
 Result<bool> Mirror::Commit(std::span<const Etcd::Transaction> transactions) {
-  const int64_t revision = TRY(etcd_->Commit(transactions));
+  const int64_t revision = TRY(Submit(transactions));
   TRY(Await(revision));
   return revision > 0;
 }

@@ -39,6 +39,7 @@ Status EtcdStore::Update(const std::function<Status(Changes&)>& plan, Reach reac
 }
 
 Result<EtcdStore::Outcome> EtcdStore::Attempt(const std::function<Status(Changes&)>& plan) {
+  TRY(mirror_.CheckSound());
   const int64_t seen = mirror_.Find(kLastCommitKey).modified;
   Changes changes;
   const Status planned = plan(changes);
@@ -50,15 +51,19 @@ Result<EtcdStore::Outcome> EtcdStore::Attempt(const std::function<Status(Changes
 
   bool unsure = false;
   const auto attempt = [&]() -> Result<Outcome> {
+    Result<bool> applied = false;
     if (planned && !changes.empty()) {
-      const Result<bool> applied = mirror_.Commit({&transaction, 1});
+      applied = mirror_.Commit({&transaction, 1});
       unsure = unsure || !applied;
-      if (TRY(applied)) return Outcome::kCommitted;
+      // etcd may apply the change that fills it, and still report that it is full.
+      const bool full = !applied && applied.error().code == Errc::kDiskFull;
+      if (!full && TRY(applied)) return Outcome::kCommitted;
     }
     // A refusal, too, must not rest on a stale copy.
     const Etcd::Entry last = TRY(mirror_.etcd().Get(kLastCommitKey));
     TRY(mirror_.Await(last.modified));
     if (last.value == mark) return Outcome::kCommitted;
+    TRY(applied);
     return last.modified == seen ? Outcome::kNothingToDo : Outcome::kOvertaken;
   };
   Result<Outcome> outcome = attempt();

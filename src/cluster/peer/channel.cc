@@ -18,7 +18,7 @@
 namespace freshet::cluster {
 namespace {
 
-constexpr int32_t kPeerVersion = 1;
+constexpr int32_t kPeerVersion = 2;
 constexpr Millis kGreetingTimeout{2000};
 constexpr uint32_t kMaxMessageBytes = 1 << 30;
 constexpr size_t kTlsPieceBytes = 256 << 10;

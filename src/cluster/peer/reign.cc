@@ -44,6 +44,7 @@ void Reign::Adopt(const Placement& placement, const Links& links) {
   // Whatever was proposed for an earlier revision can no longer be stored.
   if (std::exchange(revision_, placement.revision) == placement.revision) return;
   in_sync_ = static_cast<int32_t>(placement.in_sync.size());
+  majority_ = placement.majority();
   lossless_since_ = placement.lossless_since;
   std::erase_if(followers_,
                 [&](const auto& entry) { return !contains(placement.replicas, entry.first); });
@@ -66,7 +67,7 @@ void Reign::Publish() {
   for (const Follower& follower : followers_ | std::views::values) {
     if (follower.counts) replicated = std::min(replicated, follower.end);
   }
-  bucket_->SetReplicated(epoch_, replicated, in_sync_);
+  bucket_->SetReplicated(epoch_, replicated, in_sync_, majority_);
 }
 
 Servers Reign::ChooseInSync(const Layout& layout, const Placement& placement) {
@@ -116,7 +117,7 @@ std::optional<Etcd::Transaction> Reign::Tend(const Layout& layout, const Placeme
   Publish();
   Placement next = placement;
   // If this replica is at fault, the others only seem to lag.
-  if (IsFit()) next.in_sync = ChooseInSync(layout, placement);
+  if (IsFit()) next.SetInSync(ChooseInSync(layout, placement));
 
   const auto now = steady_clock::now();
   const Bucket::Progress progress = bucket_->progress();
@@ -137,7 +138,8 @@ std::optional<Etcd::Transaction> Reign::Tend(const Layout& layout, const Placeme
   };
   if (!next.wanted.empty() && std::ranges::all_of(next.wanted, arrived)) {
     Placement moved = next;
-    moved.in_sync = moved.replicas = std::exchange(moved.wanted, {});
+    moved.SetReplicas(std::exchange(moved.wanted, {}));
+    moved.SetInSync(moved.replicas);
     if (contains(moved.replicas, ChooseLeader(layout, moved))) next = std::move(moved);
   }
   const ServerId leader = ChooseLeader(layout, next);
@@ -151,7 +153,10 @@ std::optional<Etcd::Transaction> Reign::Tend(const Layout& layout, const Placeme
     if (last.committed < last.end && now - *resigned_ < kLongestDraining) return std::nullopt;
     const Member* member = layout.FindMember(self);
     if (!member) return std::nullopt;
-    if (leader != self && (member->leaving || !IsFit())) std::erase(next.in_sync, self);
+    if (leader != self && (member->leaving || !IsFit())) {
+      std::erase(next.in_sync, self);
+      if (IsFit()) next.departed.insert(next.departed.begin(), self);
+    }
     change = Elect(layout, next, leader);
   } else if (next != placement || stuck) {
     change = Replace(next);

@@ -76,6 +76,7 @@ class Reign : public std::enable_shared_from_this<Reign> {
   std::mutex mutex_;  // Taken before the bucket's lock.
   int64_t revision_ = 0;
   int32_t in_sync_ = 1;
+  int32_t majority_ = 1;
   int32_t lossless_since_ = 0;
   std::map<ServerId, Follower> followers_;
   std::optional<Lease::Time> resigned_;
