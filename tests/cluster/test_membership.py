@@ -112,6 +112,19 @@ def test_a_newer_cluster_is_refused_by_its_version(empty):
     cannot_start(empty.new(), "format version 3")
 
 
+@pytest.mark.slow
+def test_the_version_is_raised_only_once_no_earlier_node_runs(empty):
+    earlier = empty.new().start()
+    key = f"/freshet/{empty.folder.name}/cluster"
+    founding = json.loads(empty.etcd.control("get", key, "--print-value-only"))
+    empty.etcd.control("put", key, json.dumps(founding | {"version": 1}))
+    later = empty.new()
+    cannot_start(later, "server 0 runs an earlier version of Freshet; stop all nodes")
+    earlier.stop()
+    later.start()
+    assert json.loads(empty.etcd.control("get", key, "--print-value-only")) == founding
+
+
 async def test_any_node_changes_the_catalog_and_all_see_it_at_once(cluster):
     def create(node):
         with Wire(node.address) as wire:
