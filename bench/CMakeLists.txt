@@ -2,6 +2,7 @@ add_executable(loadgen
   loadgen/connection.cc
   loadgen/events.cc
   loadgen/key_work.cc
+  loadgen/keys.cc
   loadgen/lake_work.cc
   loadgen/latency_work.cc
   loadgen/log_work.cc

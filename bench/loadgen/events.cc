@@ -109,13 +109,6 @@ TableDescriptor EventTable(bool keyed, int32_t buckets) {
   return table;
 }
 
-std::string KeyOf(int64_t id) {
-  std::string row;
-  EncodeRow(RowFormat::kCompacted, std::span(Columns()).first(1), std::array{Value::Number(id)},
-            row);
-  return row.substr(1);  // A key is a compacted row without its null bits.
-}
-
 std::string RowOf(EventId event) {
   std::string row;
   EncodeRow(RowFormat::kCompacted, Columns(), Event(event).values, row);
@@ -128,7 +121,7 @@ Result<int64_t> VersionOf(std::string_view row) {
   return values[kTimeColumn].number - kFirstTime - values[0].number;
 }
 
-std::string KvBatchOf(std::span<const EventId> events, WriterSequence from) {
+std::string KvBatchOf(const Keys& keys, std::span<const EventId> events, WriterSequence from) {
   std::string checked;
   Put<SchemaId>(checked, 1);
   Put<uint8_t>(checked, 0);
@@ -137,7 +130,7 @@ std::string KvBatchOf(std::span<const EventId> events, WriterSequence from) {
   Put<uint32_t>(checked, events.size());
   for (const EventId event : events) {
     std::string record;
-    PutSized(record, KeyOf(event.id));
+    PutSized(record, keys.Encode(event.id));
     record += RowOf(event);
     Put<uint32_t>(checked, record.size());
     checked += record;

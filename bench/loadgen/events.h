@@ -6,7 +6,7 @@
 #include <string>
 
 #include "format/batch.h"
-#include "format/table_descriptor.h"
+#include "loadgen/keys.h"
 
 namespace arrow {
 class RecordBatch;
@@ -25,11 +25,10 @@ constexpr std::array kProjectedColumns = {2, 7};
 
 TableDescriptor EventTable(bool keyed, int32_t buckets);
 
-std::string KeyOf(int64_t id);
 std::string RowOf(EventId event);
 // The version that a row claims to have.
 Result<int64_t> VersionOf(std::string_view row);
-std::string KvBatchOf(std::span<const EventId> events, WriterSequence from);
+std::string KvBatchOf(const Keys& keys, std::span<const EventId> events, WriterSequence from);
 
 // A log batch that the Arrow library wrote, with zstd, as the official clients do.
 class LogBatch {

@@ -10,7 +10,8 @@
 #include "loadgen/remote_table.h"
 #include "loadgen/work.h"
 
-// A key's bucket is its id modulo the bucket count: servers leave that choice to the client.
+// Every bucket has equally many keys. A key's number is its slot in its bucket times the bucket
+// count, plus the bucket.
 namespace freshet::loadgen {
 namespace {
 
@@ -24,17 +25,20 @@ using Found = std::function<Status(int64_t id, std::string_view row)>;
 // Lookups whose requests are made beforehand.
 class Lookups {
  public:
-  Lookups(const RemoteTable& table, int32_t buckets, std::span<const int64_t> ids) {
-    for (const auto chunk : ids | std::views::chunk(kKeysPerLookup)) {
+  Lookups(const RemoteTable& table, Keys& keys, int32_t buckets, std::span<const int64_t> numbers) {
+    for (const auto chunk : numbers | std::views::chunk(kKeysPerLookup)) {
       pb::LookupRequest& request = requests_.emplace_back();
       auto& asked = asked_.emplace_back(buckets);
       request.set_table_id(table.id());
-      for (const int64_t id : chunk) asked[id % buckets].push_back(id);
+      for (const int64_t number : chunk) {
+        const auto index = static_cast<int32_t>(number % buckets);
+        asked[index].push_back(keys.IdAt(index, number / buckets));
+      }
       for (int32_t index = 0; index < buckets; ++index) {
         if (asked[index].empty()) continue;
         auto& bucket = *request.add_buckets();
         bucket.set_bucket_id(index);
-        for (const int64_t id : asked[index]) bucket.add_keys(KeyOf(id));
+        for (const int64_t id : asked[index]) bucket.add_keys(keys.Encode(id));
       }
     }
   }
@@ -76,14 +80,16 @@ Status CheckRow(EventId event, std::string_view row) {
   return Fail(Errc::kDamaged, "key {} does not have the row that was written", event.id);
 }
 
-// Writes each slot's row to every bucket, where a slot is an id divided by the bucket count. Then
-// checks the changelog's length, and that a sample of the keys have their latest rows.
+// Writes each slot's row to every bucket. Then checks the changelog's length, and that a sample of
+// the keys have their latest rows.
 Result<Figures> Write(const Options& options, std::span<const int64_t> slots, int changes_per_row) {
   RemoteTable table = TRY(OpenKeyed(options));
+  Keys keys = TRY(Keys::Of(table.descriptor()));
   const int64_t writer = TRY(table.NewWriter());
   const int64_t records_before = TRY(table.CountRecords());
   const int64_t sample_every = std::max<int64_t>(1, (options.keys + options.rows) / kKeysToCheck);
-  std::unordered_map<int64_t, int64_t> sampled_versions;
+  std::unordered_map<int64_t, int64_t> sampled_versions;  // By id.
+  std::vector<int64_t> sampled;
   std::vector<pb::PutKvRequest> requests;
   for (const auto chunk : slots | std::views::chunk(kRowsPerBatch)) {
     const auto sequence = static_cast<int32_t>(requests.size());
@@ -91,11 +97,13 @@ Result<Figures> Write(const Options& options, std::span<const int64_t> slots, in
     for (auto& bucket : *request.mutable_buckets()) {
       std::vector<EventId> events;
       for (const int64_t slot : chunk) {
-        const int64_t id = (slot * options.buckets) + bucket.bucket_id();
+        const int64_t id = keys.IdAt(bucket.bucket_id(), slot);
         events.push_back({id, (options.round * 100'000) + sequence});
-        if (slot % sample_every == 0) sampled_versions[id] = events.back().version;
+        if (slot % sample_every == 0 &&
+            sampled_versions.insert_or_assign(id, events.back().version).second)
+          sampled.push_back((slot * options.buckets) + bucket.bucket_id());
       }
-      bucket.set_records(KvBatchOf(events, {writer, sequence}));
+      bucket.set_records(KvBatchOf(keys, events, {writer, sequence}));
     }
   }
   pb::WriteResponse reply;
@@ -110,8 +118,7 @@ Result<Figures> Write(const Options& options, std::span<const int64_t> slots, in
   if (changes != options.rows * changes_per_row) {
     return Fail(Errc::kDamaged, "{} rows gave {} changelog records", options.rows, changes);
   }
-  const auto ids = sampled_versions | std::views::keys | std::ranges::to<std::vector>();
-  TRY(Lookups(table, options.buckets, ids).Run(table, [&](int64_t id, auto row) {
+  TRY(Lookups(table, keys, options.buckets, sampled).Run(table, [&](int64_t id, auto row) {
     return CheckRow({id, sampled_versions.at(id)}, row);
   }));
   figures["bytes_per_row"] = static_cast<double>(requests[0].buckets(0).records().size()) /
@@ -145,9 +152,11 @@ Result<Figures> Upsert(const Options& options) {
 Result<Figures> Probe(const Options& options) {
   using std::chrono::steady_clock;
   RemoteTable table = TRY(OpenKeyed(options));
+  Keys keys = TRY(Keys::Of(table.descriptor()));
   auto request = table.WriteTo<pb::PutKvRequest>(options.buckets);
   for (auto& bucket : *request.mutable_buckets())
-    bucket.set_records(KvBatchOf(std::vector{EventId{bucket.bucket_id(), 0}}, {}));
+    bucket.set_records(
+        KvBatchOf(keys, std::vector{EventId{keys.IdAt(bucket.bucket_id(), 0), 0}}, {}));
   pb::WriteResponse reply;
   const auto write = [&] {
     return table.Pipeline<pb::PutKvRequest>(
@@ -174,8 +183,9 @@ Result<Figures> Lookup(const Options& options) {
   // Building every row anew would make this program the limit.
   constexpr int64_t kCompareEvery = 16;
   const RemoteTable table = TRY(OpenKeyed(options));
+  Keys keys = TRY(Keys::Of(table.descriptor()));
   // The seed differs from every upsert's, whose keys are still in memory.
-  const Lookups lookups(table, options.buckets,
+  const Lookups lookups(table, keys, options.buckets,
                         RandomBelow(options.keys, options.rows, ~options.round));
   int64_t seen = 0;
   return Measure([&] {

@@ -49,6 +49,7 @@ Result<RemoteTable> RemoteTable::TryOpen(uint16_t port, const std::string& name,
   if (metadata.tables().empty()) return Fail(Errc::kTableMissing, "metadata lacks {}", name);
   RemoteTable table;
   table.id_ = metadata.tables(0).table_id();
+  table.descriptor_ = TRY(ParseTableDescriptor(metadata.tables(0).table_json()));
   table.buckets_ = descriptor.bucket_count.value_or(1);
   std::map<int32_t, int32_t> leader_of;
   for (const auto& bucket : metadata.tables(0).buckets()) {

@@ -27,6 +27,8 @@ class RemoteTable {
   // To the leader of the first bucket.
   [[nodiscard]] Connection& connection() const { return *leaders_.front().connection; }
   [[nodiscard]] int64_t id() const { return id_; }
+  // As the server has completed it.
+  [[nodiscard]] const TableDescriptor& descriptor() const { return descriptor_; }
   Result<int64_t> NewWriter();
   // The sum of the buckets' end offsets.
   Result<int64_t> CountRecords();
@@ -101,6 +103,7 @@ class RemoteTable {
 
   std::vector<Leader> leaders_;
   int64_t id_ = 0;
+  TableDescriptor descriptor_;
   int32_t buckets_ = 0;
   pb::FetchLogResponse fetched_;
 };
