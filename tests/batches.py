@@ -1,5 +1,6 @@
 """Fluss's batches, written and read with PyArrow and none of the server's code."""
 
+import itertools
 import struct
 
 import google_crc32c
@@ -79,6 +80,33 @@ def seal_kv(records, count, writer=-1, sequence=-1, schema_id=1):
     return struct.pack("<iBI", len(body) + 5, 0, google_crc32c.value(body)) + body
 
 
+def key_of(number):
+    """An INT key as Paimon encodes it, which is how a new table has it."""
+    return struct.pack("<qi4x", 0, number)
+
+
+def bucket_of(number, buckets):
+    """By Paimon's hash, which is Murmur3 with the seed 42."""
+
+    def turn(word, bits):
+        return (word << bits | word >> 32 - bits) & 0xFFFFFFFF
+
+    state = 42
+    for (word,) in struct.iter_unpack("<I", key_of(number)):
+        state ^= turn(word * 0xCC9E2D51 & 0xFFFFFFFF, 15) * 0x1B873593 & 0xFFFFFFFF
+        state = turn(state, 13) * 5 + 0xE6546B64 & 0xFFFFFFFF
+    state ^= 16
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        state = (state ^ state >> shift) * factor & 0xFFFFFFFF
+    return min(state, 2**32 - state) % buckets
+
+
+def ids_in(bucket, buckets, count):
+    """The first positive INT keys that belong there."""
+    own = (number for number in itertools.count(1) if bucket_of(number, buckets) == bucket)
+    return list(itertools.islice(own, count))
+
+
 def kv_batch(rows, writer=-1, sequence=-1):
-    records = b"".join(kv_record(varint(row["id"]), compacted(row)) for row in rows)
+    records = b"".join(kv_record(key_of(row["id"]), compacted(row)) for row in rows)
     return seal_kv(records, len(rows), writer, sequence)

@@ -67,6 +67,7 @@ Status Apply(const Alteration& alteration, const Settings& settings, TableInfo& 
                 "one alteration may change columns or properties, but not both");
   }
   if (!alteration.columns.empty()) TRY(AddColumns(alteration, table));
+  descriptor.properties = DeclaredProperties(std::move(descriptor.properties));
   for (const auto& change : alteration.properties) {
     const bool custom = !change.first.starts_with("table.");
     if (!custom && !std::ranges::contains(kAlterable, change.first)) {

@@ -15,7 +15,6 @@
 namespace freshet {
 namespace {
 
-constexpr int64_t kCatalogVersion = 1;
 constexpr int64_t kWriterIdsReservedAtOnce = 10'000;
 
 constexpr auto kCatalogPrefix = "catalog/";
@@ -91,7 +90,7 @@ Result<std::unique_ptr<Catalog>> Catalog::Open(SharedStore& store, const Clock& 
     const DatabaseInfo first{
         .name = kDefaultDatabase, .created = clock.Now(), .modified = clock.Now()};
     if (catalog->databases_.empty())
-      changes = {{kVersionKey, fmt::to_string(kCatalogVersion)},
+      changes = {{kVersionKey, fmt::to_string(kVersion)},
                  {Key(kDatabases, first.name), Encode(first)}};
     return Status();
   }));
@@ -113,10 +112,11 @@ Status Catalog::Absorb(std::span<const MetaStore::Change> changes) {
              return change.key.starts_with(prefix) && change.value.has_value() == present;
            });
   };
-  for (const auto& [key, value] : under(kVersionKey, true))
-    TRY(CheckFormatVersion("the catalog", TRY(ParseCounter(*value)), kCatalogVersion));
-
   const std::scoped_lock lock(mutex_);
+  for (const auto& [key, value] : under(kVersionKey, true)) {
+    version_ = TRY(ParseCounter(*value));
+    TRY(CheckFormatVersion("the catalog", version_, kVersion));
+  }
   // A name that has gone may have come again.
   for (const auto& [key, value] : under(kPartitions, false)) Remove(TRY(IdOfKey<PartitionId>(key)));
   for (const auto& [key, value] : under(kTables, false)) Remove(TRY(IdOfKey<TableId>(key)));
@@ -265,6 +265,20 @@ Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
   }
   return {};
 }
+
+Status Catalog::RewriteTable(TableId id, const std::function<void(TableInfo&)>& rewrite) {
+  return Update([&](Changes& changes) {
+    if (const auto found = FindTable(id)) {
+      TableInfo table = *(*found)->info;
+      rewrite(table);
+      if (std::string stored = Encode(table); stored != Encode(*(*found)->info))
+        changes = {{Key(kTables, id), std::move(stored)}};
+    }
+    return Status();
+  });
+}
+
+Status Catalog::MarkUpgraded() { return store_.Commit({{kVersionKey, fmt::to_string(kVersion)}}); }
 
 Status Catalog::DropTable(const TablePath& path, IfMissing if_missing) {
   return Update([&](Changes& changes) -> Status {

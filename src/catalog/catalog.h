@@ -30,6 +30,9 @@ enum class IfNotEmpty : uint8_t { kFail, kCascade };
 // the disk, not even while a change is being stored.
 class Catalog {
  public:
+  // The version of the format that it stores.
+  static constexpr int64_t kVersion = 2;
+
   // Readies the lake for a table that is to be tiered as it now is, and may give it a tiering id.
   // It is called for one table at a time, before the change is stored.
   using LakeGate = std::function<Status(TableInfo&)>;
@@ -81,6 +84,13 @@ class Catalog {
   // Makes a table's upcoming automatic partitions, and drops those that have expired and are not
   // `needed`.
   Status RollPartitions(const TableInfo& table, const std::function<bool(PartitionId)>& needed);
+
+  // These three are for migrations. The stored version stays behind kVersion until MarkUpgraded().
+  int64_t stored_version() const { return version_; }
+  // Stores what `rewrite` makes of the table, unchecked, unless the table is gone. `rewrite` may be
+  // called again, and may call nothing of the catalog but stored_version().
+  Status RewriteTable(TableId id, const std::function<void(TableInfo&)>& rewrite);
+  Status MarkUpgraded();
 
   std::vector<Owner> AllOwners() const;
   // Whether this catalog ever gave `id` to a table or partition, since dropped or not.
@@ -140,6 +150,7 @@ class Catalog {
   int64_t next_id_ = 1;
   int64_t unreserved_writer_ = 0;
   std::atomic<int64_t> alterations_ = 0;
+  std::atomic<int64_t> version_ = 0;
 
   // The ids that this node has reserved.
   std::mutex writers_mutex_;

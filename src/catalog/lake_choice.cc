@@ -39,13 +39,36 @@ bool IcebergCanBucket(const TableDescriptor& table) {
                                            table.schema.columns[*position].type.kind);
 }
 
-void Set(const std::string& format, bool shown, TableDescriptor& table) {
-  if (!format.empty()) table.properties[shown ? kLakeFormatProperty : kLakeTargetProperty] = format;
+// `keys` is the format that clients are told, and `lake` the one that is tiered to. Either may be
+// empty.
+void SetFormats(const std::string& keys, const std::string& lake, TableDescriptor& table) {
+  if (!keys.empty()) table.properties[kLakeFormatProperty] = keys;
+  if (lake != keys) table.properties[kLakeTargetProperty] = lake.empty() ? kNoLakeTarget : lake;
 }
 
-bool CanShow(const std::string& format, const TableDescriptor& table) {
-  return format == "paimon" || format == "lance" ||
-         (format == "iceberg" && IcebergCanBucket(table));
+// The format that the clients of a table without rows are told.
+std::string KeyFormatFor(const std::string& lake, const TableDescriptor& table) {
+  if (lake == "paimon" || lake == "lance" || (lake == "iceberg" && IcebergCanBucket(table)))
+    return lake;
+  const std::vector<std::string> key = BucketKeyOf(table);
+  // KV format 1 has no prefix lookups of Paimon's keys.
+  const auto version = table.properties.find("table.kv.format-version");
+  const bool needs_own = version != table.properties.end() && key != StoredKeyNames(table) &&
+                         ParseInteger(version->second, 1, 1).has_value();
+  return key.empty() || needs_own ? "" : "paimon";
+}
+
+std::string NameOf(LakeFormat format) {
+  switch (format) {
+    case LakeFormat::kPaimon:
+      return "paimon";
+    case LakeFormat::kIceberg:
+      return "iceberg";
+    case LakeFormat::kLance:
+      return "lance";
+    default:
+      return "";
+  }
 }
 
 bool IsSecret(const std::string& name) {
@@ -59,6 +82,7 @@ bool IsSecret(const std::string& name) {
 Status ChooseLakeFormat(const Settings& settings, TableDescriptor& table) {
   // These come back with the description of another table.
   table.properties.erase(kTieringIdProperty);
+  table.properties.erase(kMovingKeysProperty);
   std::erase_if(table.properties, [](const auto& property) {
     return std::ranges::any_of(kLakeFormats, [&](std::string_view format) {
       return property.first.starts_with(fmt::format("table.datalake.{}.", format));
@@ -67,7 +91,7 @@ Status ChooseLakeFormat(const Settings& settings, TableDescriptor& table) {
   const std::string target = TRY(ParseFormat(Take(table.properties, kLakeTargetProperty)));
   std::string format = TRY(ParseFormat(Take(table.properties, kLakeFormatProperty)));
   if (format.empty()) format = target.empty() ? settings.lake_format : target;
-  Set(format, CanShow(format, table), table);
+  SetFormats(KeyFormatFor(format, table), format, table);
   return {};
 }
 
@@ -86,31 +110,42 @@ Status AlterLakeFormat(const TableOptions& before, const Settings& settings,
       format.empty() && enabled != table.properties.end() &&
       ParseBoolean(enabled->second).value_or(false))
     format = settings.lake_format;
-  const bool was_shown = before.lake != LakeFormat::kNone;
-  if (format == was.format) {
-    Set(format, was_shown, table);
-    return {};
-  }
-  if (bound) {
+  if (bound && format != was.format) {
     return Fail(
         Errc::kInvalidAlteration,
         "the table has been tiered to {}; to leave that lake table behind, reset '{}' first",
         was.format, kTieringIdProperty);
   }
-  const bool has_keys = !table.bucket_key.empty();
-  if (has_keys && (was_shown || format == "paimon")) {
-    return Fail(Errc::kInvalidAlteration,
-                "the table's rows are in buckets by {}'s hash, which does not suit {}; create a "
-                "table with '{}' = '{}', and copy the rows with INSERT INTO ... SELECT",
-                was_shown ? was.format : "Fluss", format, kLakeFormatProperty, format);
+  const std::string keys =
+      table.bucket_key.empty() ? KeyFormatFor(format, table) : NameOf(before.lake);
+  if (format == "paimon" && keys != format) {
+    return Fail(
+        Errc::kInvalidAlteration,
+        "the table's rows are in buckets by {}'s hash, which does not suit paimon; create a "
+        "table with '{}' = 'paimon', and copy the rows with INSERT INTO ... SELECT",
+        keys.empty() ? "Fluss" : keys, kLakeFormatProperty);
   }
-  Set(format, !has_keys && CanShow(format, table), table);
+  SetFormats(keys, format, table);
   return {};
+}
+
+Properties DeclaredProperties(Properties stored) {
+  if (const auto target = stored.find(kLakeTargetProperty); target != stored.end()) {
+    stored.erase(kLakeFormatProperty);
+    if (target->second == kNoLakeTarget) stored.erase(target);
+  }
+  return stored;
+}
+
+bool ClientsSeeLake(const TableInfo& table) {
+  return table.options.lake != LakeFormat::kNone &&
+         !table.descriptor.properties.contains(kLakeTargetProperty);
 }
 
 TableDescriptor ShownToClients(const TableInfo& table, const Settings& settings) {
   TableDescriptor shown = table.descriptor;
   shown.properties.erase(kTieringIdProperty);
+  shown.properties.erase(kMovingKeysProperty);
   const std::string& format = table.options.tiering.format;
   if (shown.properties.erase(kLakeTargetProperty) > 0) {
     shown.properties.erase(kTieringProperty);

@@ -61,6 +61,7 @@ Status TieringSwitch(Text text, TableOptions& options) {
 
 Status TieringFormat(Text text, TableOptions& options) {
   options.tiering.format = boost::to_lower_copy(boost::trim_copy(std::string(text)));
+  if (options.tiering.format == kNoLakeTarget) options.tiering.format.clear();
   return {};
 }
 
@@ -157,6 +158,12 @@ const std::map<Text, Parser>& Parsers() {
       {"table.datalake.auto-compaction", TieringSwitch<&TieringOptions::compact>},
       {"table.datalake.auto-expire-snapshot", TieringSwitch<&TieringOptions::expire>},
       {"table.datalake.historical-partition.enabled", OnlyFalse},
+
+      {kMovingKeysProperty,
+       [](Text text, TableOptions& options) -> Status {
+         options.moving_keys = TRY(ParseBoolean(text));
+         return {};
+       }},
   };
   return kParsers;
 }

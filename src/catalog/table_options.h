@@ -48,6 +48,7 @@ struct TableOptions : Encodings {
   bool keep_rows = false;                     // Whether a log table's rows outlive its log.
   Millis history = std::chrono::minutes(30);  // How far back a query can read.
   TieringOptions tiering;
+  bool moving_keys = false;  // See kMovingKeysProperty.
 };
 
 constexpr auto kReplicationProperty = "table.replication.factor";
@@ -56,10 +57,15 @@ constexpr auto kHistoryProperty = "table.history.ttl";
 constexpr auto kSequenceProperty = "table.sequence.column";
 constexpr auto kTieringProperty = "table.datalake.enabled";
 constexpr auto kTieringIdProperty = "table.datalake.id";
-// The format whose keys and buckets clients use, and which they may read.
+// The format whose keys and buckets clients use. It is also the table's lake, which they may read,
+// unless the table has a target.
 constexpr auto kLakeFormatProperty = "table.datalake.format";
-// In its place, a format that clients are not told of.
+// The table's lake, if clients are not told of it, or kNoLakeTarget.
 constexpr auto kLakeTargetProperty = "table.datalake.target";
+constexpr auto kNoLakeTarget = "none";
+// A table has this while an upgrade is moving its rows to the buckets that their keys hash to.
+// Until then its rows cannot be read or written.
+constexpr auto kMovingKeysProperty = "table.upgrade.moving-keys";
 
 // Refuses an unknown property or a bad value with kInvalidConfig.
 Result<TableOptions> ParseTableOptions(const Properties& properties);

@@ -15,6 +15,7 @@
 #include "server/http_server.h"
 #include "server/rpc_server.h"
 #include "stream/streams.h"
+#include "upgrade/upgrade.h"
 
 namespace freshet {
 namespace {
@@ -83,6 +84,7 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
           : nullptr;
   const auto single = cluster ? nullptr : TRY(Node::Open(settings, SystemDisk(), env, clock));
   Node* const node = cluster ? &cluster->node() : single.get();
+  TRY(upgrade::MigrateMetadata(*node));
   const auto lake = TRY(Lake::Open(*node));
   const auto sql = TRY(Sql::Open(*node, *lake));
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
@@ -92,6 +94,7 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   const auto rpc = TRY(RpcServer::Bind(service));
   node->StartBackground();
   if (cluster) TRY(cluster->Join(rpc->addresses()));
+  std::jthread upgrading = upgrade::MigrateRows(*node);
   lake->Start();
   streams->Start();
   pipelines->Start();
@@ -104,6 +107,7 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   spdlog::info("stopping");
   // On a busy machine, background work would take minutes to reach its next look at the stop.
   RestorePriorities();
+  upgrading = {};
   if (cluster) cluster->HandOver();
   lake->Stop();
   http->Detach();

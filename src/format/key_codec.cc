@@ -125,11 +125,15 @@ Result<KeyCodec> KeyCodec::ForPrefix(const TableDescriptor& table, const Encodin
 
 Status KeyCodec::Encode(std::span<const Value> row, std::string& out) const {
   std::optional<AlignedRowWriter> aligned;
-  if (lake_ == LakeFormat::kPaimon) aligned.emplace(positions_.size());
+  if (lake_ == LakeFormat::kPaimon)
+    aligned.emplace(positions_.size(), out.empty() ? std::exchange(out, {}) : std::string());
+  std::string padded;
   for (const size_t position : positions_) {
     const Field& column = columns_[position];
-    const Value& value = row[position];
+    Value value = row[position];
     if (value.null) return Fail(Errc::kMalformed, "the key column '{}' is null", column.name);
+    if (column.type.kind == kBinary && std::cmp_less(value.bytes.size(), column.type.length))
+      value.bytes = padded.assign(value.bytes).append(column.type.length - padded.size(), '\0');
     if (aligned) {
       aligned->Add(column.type, value);
     } else if (lake_ == LakeFormat::kIceberg) {
@@ -138,7 +142,8 @@ Status KeyCodec::Encode(std::span<const Value> row, std::string& out) const {
       WriteCompacted(column.type, value, out);
     }
   }
-  if (aligned) out.append(std::move(*aligned).Finish());
+  if (aligned)
+    out = out.empty() ? std::move(*aligned).Finish() : out + std::move(*aligned).Finish();
   return {};
 }
 

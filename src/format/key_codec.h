@@ -24,7 +24,7 @@ class KeyCodec {
   // The key's columns.
   [[nodiscard]] std::span<const size_t> positions() const { return positions_; }
 
-  // Appends the key of a whole row. A null in the key is an error.
+  // Appends the key of a whole row. A null in the key is an error, and a short BINARY is padded.
   Status Encode(std::span<const Value> row, std::string& out) const;
   // Sets the key's columns of a whole row. They borrow from `key`.
   [[nodiscard]] Status Decode(std::string_view key, std::span<Value> row) const;

@@ -130,8 +130,10 @@ std::string EncodeMap(std::string_view key_array, std::string_view value_array) 
   return bytes;
 }
 
-AlignedRowWriter::AlignedRowWriter(size_t field_count)
-    : first_slot_(FirstSlot(field_count)), bytes_(first_slot_ + field_count * kSlotSize, '\0') {}
+AlignedRowWriter::AlignedRowWriter(size_t field_count, std::string buffer)
+    : first_slot_(FirstSlot(field_count)), bytes_(std::move(buffer)) {
+  bytes_.assign(first_slot_ + field_count * kSlotSize, '\0');
+}
 
 void AlignedRowWriter::Add(const DataType& type, const Value& value) {
   const size_t index = next_++;

@@ -61,7 +61,8 @@ std::string EncodeMap(std::string_view key_array, std::string_view value_array);
 // Encodes an aligned row.
 class AlignedRowWriter {
  public:
-  explicit AlignedRowWriter(size_t field_count);
+  // The row reuses the memory of `buffer`.
+  explicit AlignedRowWriter(size_t field_count, std::string buffer = {});
 
   // Call it once for each field.
   void Add(const DataType& type, const Value& value);

@@ -20,6 +20,7 @@ freshet_module(server PRECOMPILED protobuf
     lake_calls.cc
     ledger_calls.cc
     listen.cc
+    lookup_calls.cc
     metadata_calls.cc
     metrics.cc
     read_calls.cc

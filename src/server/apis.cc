@@ -30,12 +30,7 @@ Status Inline(const Call& call, std::string_view body) {
 // For calls that wait for a sync.
 template <auto kHandler>
 Status Blocking(const Call& call, std::string_view body) {
-  call.session->RunBlocking([call, body = std::string(body)] {
-    Result<Reply> reply = Invoke(kHandler, call, body);
-    call.session->Post([call, reply = reply ? *std::move(reply) : Reply(reply.error())]() mutable {
-      call.Answer(std::move(reply));
-    });
-  });
+  call.AnswerBlocking([call, body = std::string(body)] { return Invoke(kHandler, call, body); });
   return {};
 }
 
@@ -52,7 +47,7 @@ constexpr auto kApis = std::to_array<Api>({
     {kFetchLog, "fetch_log", 0, calls::FetchLog},
     {kPutKv, "put_kv", 2, calls::Write},
     {kLookup, "lookup", 1, calls::Lookup},
-    {kPrefixLookup, "prefix_lookup", 1, Inline<calls::PrefixLookup>},
+    {kPrefixLookup, "prefix_lookup", 1, calls::PrefixLookup},
     {kLimitScan, "limit_scan", 0, Inline<calls::LimitScan>},
     {kListOffsets, "list_offsets", 0, ListOffsets},
     {kInitWriter, "init_writer", 0, Blocking<calls::InitWriter>},

@@ -78,6 +78,16 @@ struct Call {
     if (reply.failed()) CountError();
     session->Send(header.id, std::move(reply));
   }
+  // Answers with what `work` gives on the thread for calls that wait.
+  void AnswerBlocking(std::move_only_function<Result<Reply>()> work) const {
+    session->RunBlocking([call = *this, work = std::move(work)]() mutable {
+      Result<Reply> reply = work();
+      call.session->Post(
+          [call, reply = reply ? *std::move(reply) : Reply(reply.error())]() mutable {
+            call.Answer(std::move(reply));
+          });
+    });
+  }
   void CountError() const { ++service->counts.at(header.key).errors; }
   [[nodiscard]] Node& node() const { return service->node; }
 
@@ -131,6 +141,24 @@ Result<std::shared_ptr<Bucket>> FindBucket(const Call& call, Operation operation
 void FailBucket(const Call& call, auto& part, const Error& error) {
   SetError(part, error);
   call.CountError();
+}
+
+// Gives `read` each bucket of a request, with the part that asks and the part that
+// answers.
+void ReadEach(const Call& call, const auto& request, auto& response, const auto& read) {
+  for (const auto& part : request.buckets()) {
+    auto& answer = *response.add_buckets();
+    const Status status =
+        FindBucket(call, Operation::kRead, request.table_id(), part, part.bucket_id())
+            .and_then([&](const auto& bucket) { return read(*bucket, part, answer); });
+    if (!status) {
+      answer.Clear();
+      FailBucket(call, answer, status.error());
+    }
+    answer.set_bucket_id(part.bucket_id());
+    if (part.has_partition_id()) answer.set_partition_id(part.partition_id());
+    call.node().row_keeper().Trim();
+  }
 }
 
 }  // namespace freshet

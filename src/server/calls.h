@@ -80,11 +80,12 @@ Status ListOffsets(const Call& call, const pb::ListOffsetsRequest& request,
 bool ListOffsetsMayWait(Node& node, std::string_view body);
 Status LimitScan(const Call& call, const pb::LimitScanRequest& request,
                  pb::LimitScanResponse& response);
-Status Lookup(const Call& call, std::string_view body);
 Status TableStats(const Call& call, const pb::TableStatsRequest& request,
                   pb::TableStatsResponse& response);
-Status PrefixLookup(const Call& call, const pb::PrefixLookupRequest& request,
-                    pb::PrefixLookupResponse& response);
+
+// lookup_calls.cc
+Status Lookup(const Call& call, std::string_view body);
+Status PrefixLookup(const Call& call, std::string_view body);
 
 // snapshot_calls.cc
 Status LatestSnapshots(const Call& call, const pb::LatestSnapshotsRequest& request,

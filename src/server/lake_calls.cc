@@ -1,5 +1,6 @@
 #include <ranges>
 
+#include "catalog/lake_choice.h"
 #include "lake/lake.h"
 #include "lake/tiering/messages.h"
 #include "server/calls.h"
@@ -24,7 +25,7 @@ Status GetLakeSnapshot(const Call& call, const pb::GetLakeSnapshotRequest& reque
   const auto table =
       TRY(call.node().catalog().GetTable(TRY(CheckedPath(call, Operation::kDescribe, request))));
   const TieringRecord record = call.service->lake.records().Of(*table);
-  if (record.progress.ends.empty() || table->options.lake == LakeFormat::kNone)
+  if (record.progress.ends.empty() || !ClientsSeeLake(*table))
     return Fail(Errc::kLakeSnapshotMissing,
                 "table {} has no lake snapshot that Fluss's connectors can read", table->path);
   if (request.has_snapshot_id() && request.snapshot_id() != record.snapshot)

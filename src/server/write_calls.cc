@@ -1,8 +1,117 @@
+#include <ranges>
+
 #include "server/calls.h"
+#include "table/forwarding.h"
 #include "table/receipt.h"
 #include "wire/write_request.h"
 
 namespace freshet::calls {
+namespace {
+
+// A request of appends or upserts, from its first write to its reply.
+class PendingWrite {
+ public:
+  PendingWrite(Call call, const WriteRequest& request)
+      : call_(std::move(call)),
+        target_columns_(request.target_columns),
+        merge_(static_cast<MergeMode>(request.merge_mode)),
+        // Even with no acks the reply waits for the leader's disk.
+        receipt_(call_.node().storage(), call_.node().committer(),
+                 request.acks < 0 ? Receipt::Acks::kInSyncReplicas : Receipt::Acks::kLeader),
+        misrouted_charge_(call_.service->requests) {}
+
+  // Writes one bucket's batch, or keeps it for Forward() if it has other buckets' keys.
+  void Add(TableId table, const WriteRequest::Bucket& part, const Status& allowed) {
+    auto& answer = *response_.add_buckets();
+    answer.set_bucket_id(part.index);
+    if (part.partition) answer.set_partition_id(std::to_underlying(*part.partition));
+    const Status added = allowed.and_then([&]() -> Status {
+      auto bucket = TRY(call_.node().buckets().Find({table, part.partition, part.index},
+                                                    part.routing_bucket_count));
+      return call_.header.key == ApiKey::kPutKv ? Upsert(std::move(bucket), part.records, answer)
+                                                : Append(std::move(bucket), part.records, answer);
+    });
+    if (!added) Refuse(answer, added.error());
+  }
+
+  [[nodiscard]] bool has_misrouted() const { return !misrouted_.empty(); }
+
+  void Forward() {
+    const auto outcomes = ForwardWrites(call_.node(), misrouted_, {target_columns_, merge_});
+    for (const auto& [answer, outcome] : std::views::zip(forwarded_, outcomes)) {
+      if (outcome) {
+        answer->set_offset(std::to_underlying(*outcome));
+      } else {
+        Refuse(*answer, outcome.error());
+      }
+    }
+  }
+
+  // Replies once the writes may be acknowledged.
+  static void Finish(std::unique_ptr<PendingWrite> write) {
+    Receipt receipt = std::move(write->receipt_);
+    std::move(receipt).Then([write = std::move(write)](std::span<const Status> outcomes) {
+      for (const auto& [answer, outcome] : std::views::zip(write->written_, outcomes)) {
+        if (!outcome) write->Refuse(*answer, outcome.error());
+      }
+      write->call_.session->Post([call = write->call_, reply = Reply(write->response_)]() mutable {
+        call.Answer(std::move(reply));
+      });
+    });
+  }
+
+ private:
+  using Answer = pb::WriteResponse::Bucket;
+
+  Status Append(std::shared_ptr<Bucket> bucket, std::string_view records, Answer& answer) {
+    const OffsetRange offsets =
+        TRY(receipt_.Write(std::move(bucket), [&](Bucket& to) { return to.Append(records); }));
+    answer.set_offset(std::to_underlying(offsets.begin));
+    written_.push_back(&answer);
+    return {};
+  }
+
+  Status Upsert(std::shared_ptr<Bucket> bucket, std::string_view records, Answer& answer) {
+    const KvBatchReader batch = TRY(KvBatchReader::Open(records));
+    if (!locator_ && bucket->keyed()) {
+      const std::shared_ptr<const TableInfo> table = bucket->table()->info;
+      TRY(CheckKeysInPlace(*table));
+      locator_ = TRY(KeyLocator::ForKeys(table));
+    }
+    if (locator_ && !TRY(locator_->CheckBatch(batch, bucket->id().index))) {
+      misrouted_.emplace_back(std::move(bucket), std::string(records));
+      misrouted_charge_.Set(misrouted_charge_.bytes() + std::ssize(records));
+      forwarded_.push_back(&answer);
+      return {};
+    }
+    const OffsetRange offsets = TRY(receipt_.Write(
+        std::move(bucket), [&](Bucket& to) { return to.Put(batch, {target_columns_, merge_}); }));
+    answer.set_offset(std::to_underlying(offsets.end));
+    written_.push_back(&answer);
+    call_.node().row_keeper().Trim();
+    return {};
+  }
+
+  void Refuse(Answer& answer, Error error) const {
+    // The partition may have been made again. This code has a writer look it up by name.
+    if (error.code == Errc::kPartitionMissing) error.code = Errc::kBucketMissing;
+    answer.clear_offset();
+    FailBucket(call_, answer, error);
+  }
+
+  Call call_;
+  std::vector<int32_t> target_columns_;
+  MergeMode merge_;
+  pb::WriteResponse response_;
+  std::optional<KeyLocator> locator_;
+  Receipt receipt_;
+  std::vector<Answer*> written_;  // In the order of the receipt's outcomes.
+  std::vector<MisroutedBatch> misrouted_;
+  std::vector<Answer*> forwarded_;  // One for each of those.
+  MemoryCharge misrouted_charge_;
+};
+
+}  // namespace
 
 Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
                   pb::InitWriterResponse& response) {
@@ -32,54 +141,17 @@ Status Write(const Call& call, std::string_view body) {
     return Fail(Errc::kUnsupported, "the merge mode {} is not supported", request.merge_mode);
   }
   const Status allowed = call.Check(Operation::kWrite, request.table);
-  const bool keyed = call.header.key == ApiKey::kPutKv;
-  Node& node = call.node();
-  // Even with no acks the reply waits for the leader's disk.
-  Receipt receipt(node.storage(), node.committer(),
-                  request.acks < 0 ? Receipt::Acks::kInSyncReplicas : Receipt::Acks::kLeader);
-  const auto write = [&](const WriteRequest::Bucket& part) -> Result<Offset> {
-    TRY(allowed);
-    const Result<OffsetRange> offsets = receipt.Write(
-        TRY(node.buckets().Find({request.table, part.partition, part.index},
-                                part.routing_bucket_count)),
-        [&](Bucket& bucket) {
-          return keyed ? bucket.Put(part.records, {request.target_columns,
-                                                   static_cast<MergeMode>(request.merge_mode)})
-                       : bucket.Append(part.records);
-        });
-    if (!keyed) return TRY(offsets).begin;
-    node.row_keeper().Trim();
-    return TRY(offsets).end;
-  };
-
-  pb::WriteResponse response;
-  for (const WriteRequest::Bucket& part : request.buckets) {
-    auto& answer = *response.add_buckets();
-    answer.set_bucket_id(part.index);
-    if (part.partition) answer.set_partition_id(std::to_underlying(*part.partition));
-    if (Result<Offset> offset = write(part)) {
-      answer.set_offset(std::to_underlying(*offset));
-    } else {
-      // The partition may have been made again. This code has a writer look it up by name.
-      if (offset.error().code == Errc::kPartitionMissing)
-        offset.error().code = Errc::kBucketMissing;
-      FailBucket(call, answer, offset.error());
-    }
+  auto write = std::make_unique<PendingWrite>(call, request);
+  for (const WriteRequest::Bucket& part : request.buckets) write->Add(request.table, part, allowed);
+  if (!write->has_misrouted()) {
+    PendingWrite::Finish(std::move(write));
+    return {};
   }
-
-  std::move(receipt).Then(
-      [call, response = std::move(response)](std::span<const Status> outcomes) mutable {
-        auto next = outcomes.begin();
-        for (auto& answer : *response.mutable_buckets()) {
-          if (answer.has_error_code()) continue;
-          if (const Status& outcome = *next++; !outcome) {
-            answer.clear_offset();
-            FailBucket(call, answer, outcome.error());
-          }
-        }
-        call.session->Post(
-            [call, reply = Reply(response)]() mutable { call.Answer(std::move(reply)); });
-      });
+  // The connection's later requests wait, so a writer's batches keep their order.
+  call.session->RunBlocking([write = std::move(write)]() mutable {
+    write->Forward();
+    PendingWrite::Finish(std::move(write));
+  });
   return {};
 }
 

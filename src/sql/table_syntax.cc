@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/units.h"
+#include "catalog/lake_choice.h"
 #include "sql/session.h"
 
 namespace freshet {
@@ -259,7 +260,7 @@ std::string ToCreateStatement(const TablePath& path, const TableDescriptor& tabl
   const auto comment = [](const std::optional<std::string>& text) {
     return text ? " COMMENT " + QuoteText(*text) : "";
   };
-  Properties options = table.properties;
+  Properties options = DeclaredProperties(table.properties);
   options.insert_range(table.custom_properties);
   if (table.bucket_count) options["bucket.num"] = fmt::to_string(*table.bucket_count);
   if (!table.bucket_key.empty()) options["bucket.key"] = boost::join(table.bucket_key, ",");

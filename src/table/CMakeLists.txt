@@ -9,6 +9,9 @@ freshet_module(table
     commit_record.cc
     committer.cc
     cursors.cc
+    forwarding.cc
+    key_locator.cc
+    key_rows.cc
     local_transactions.cc
     log_rows.cc
     log_scan.cc

@@ -107,17 +107,25 @@ Result<OffsetRange> Bucket::Append(std::string_view batches) {
 }
 
 Result<OffsetRange> Bucket::Put(std::string_view batch, const WriteMode& mode) {
-  KvBatchReader reader = TRY(KvBatchReader::Open(batch));
-  TRY(storage_.gate.Admit(batch.size()));
+  return Put(TRY(KvBatchReader::Open(batch)), mode);
+}
+
+Result<OffsetRange> Bucket::Put(KvBatchReader batch, const WriteMode& mode) {
+  TRY(storage_.gate.Admit(batch.unread_bytes()));
 
   Lock lock = TRY(LockKeyed());
-  if (const auto repeated = TRY(log_.writers().Check(reader.from))) return *repeated;
+  if (const auto repeated = TRY(log_.writers().Check(batch.from))) return *repeated;
   if (!fence_.expired())
     return Fail(Errc::kBusy, "an UPDATE or DELETE of table {} is being committed",
                 table()->info->path);
-  Result<OffsetRange> offsets = WriteKeys(reader, mode, {.time = storage_.clock.Now()});
+  Result<OffsetRange> offsets = WriteKeys(batch, mode, {.time = storage_.clock.Now()});
   FinishWrite(std::move(lock));
   return offsets;
+}
+
+Result<std::optional<OffsetRange>> Bucket::CheckSequence(WriterSequence from) const {
+  const Lock lock = TRY(LockServing());
+  return log_.writers().Check(from);
 }
 
 Status Bucket::Apply(std::string_view batch, const WriteMode& mode, const Origin& origin) {
@@ -322,6 +330,15 @@ Status Bucket::Lookup(std::span<const std::string_view> keys, const ValueVisitor
     keys = keys.subspan(ready);
   }
   return {};
+}
+
+Status Bucket::LookupPrefix(std::string_view prefix, const ValueVisitor& visit) {
+  Status status;
+  TRY(Scan(prefix, [&](std::string_view /*key*/, std::string_view value) {
+    status = visit(value);
+    return status.has_value();
+  }));
+  return status;
 }
 
 Status Bucket::Scan(std::string_view prefix, const KeyStore::Visitor& visit) {

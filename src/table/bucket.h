@@ -85,6 +85,10 @@ class Bucket final : public BucketReader {
   // Both return the offsets written; for a repeated batch, those that it got the first time.
   Result<OffsetRange> Append(std::string_view batches);
   Result<OffsetRange> Put(std::string_view batch, const WriteMode& mode = {});
+  Result<OffsetRange> Put(KvBatchReader batch, const WriteMode& mode);
+  // Fails if that batch would be out of its writer's order. Gives the offsets of one that is
+  // repeated.
+  Result<std::optional<OffsetRange>> CheckSequence(WriterSequence from) const;
   // Writes a batch of a committed transaction. It was checked when it was staged, and neither a
   // fence nor the disk's reserve stops it.
   Status Apply(std::string_view batch, const WriteMode& mode, const Origin& origin);
@@ -106,6 +110,7 @@ class Bucket final : public BucketReader {
   void Watch(Offset seen, std::weak_ptr<Watcher> watcher) override;
 
   Status Lookup(std::span<const std::string_view> keys, const ValueVisitor& visit) override;
+  Status LookupPrefix(std::string_view prefix, const ValueVisitor& visit) override;
   // As KeyIndex::Scan(). `visit` is called under the bucket's lock.
   Status Scan(std::string_view prefix, const KeyStore::Visitor& visit);
   // As KeyIndex::Capture(), which copies UnstoredBytes(). A follower has them too.

@@ -50,6 +50,8 @@ class BucketReader {
   // The rows that those batches replace or delete.
   virtual Result<OffsetSet> Superseded(OffsetRange offsets) = 0;
   virtual Status Lookup(std::span<const std::string_view> keys, const ValueVisitor& visit) = 0;
+  // Visits the value of each key that starts with `prefix`.
+  virtual Status LookupPrefix(std::string_view prefix, const ValueVisitor& visit) = 0;
 };
 
 }  // namespace freshet

@@ -59,9 +59,9 @@ Status ChangelogWriter::Write(KvBatchReader& batch, std::string_view deletes) {
 }
 
 Status ChangelogWriter::Upsert(const KvRecord& record, SchemaId schema) {
-  TRY(Decode(schema, record.row, new_));
+  TRY(table_.Decode(schema, record.row, new_));
   const KeyEntry* old = index_.Latest(record.key);
-  if (old) TRY(Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
+  if (old) TRY(table_.Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
   if (tombstones_) {
     if (IsLate(record.key, old)) return {};
     SetTombstone(record.key, {});
@@ -90,9 +90,7 @@ bool ChangelogWriter::IsLate(std::string_view key, const KeyEntry* old) {
     ByteReader in(tombstone->value());
     held = ReadCompacted(format_.columns()[*column].type, in);
   }
-  const Value& next = new_[*column];
-  return !held.null &&
-         (next.null || std::tie(next.number, next.nanos) < std::tie(held.number, held.nanos));
+  return IsEarlierSequence(new_[*column], held);
 }
 
 void ChangelogWriter::SetTombstone(std::string_view key, const Value& sequence) {
@@ -114,7 +112,7 @@ Status ChangelogWriter::Delete(const KvRecord& record, SchemaId schema) {
   }
   if (merger_.delete_behavior() == DeleteBehavior::kIgnore) return {};
   const KeyEntry* old = index_.Latest(key);
-  if (old) TRY(Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
+  if (old) TRY(table_.Decode(SchemaOfValue(old->value()), RowOfValue(old->value()), old_));
   if (old && record.row.empty()) {
     new_ = old_;
     if (merger_.Clear(new_)) return Replace(key, old, Encode(new_, merged_));
@@ -122,7 +120,7 @@ Status ChangelogWriter::Delete(const KvRecord& record, SchemaId schema) {
   if (tombstones_) {
     // A delete without a sequence is never late, and takes that of the row.
     const size_t column = SequenceColumnOf(table_);
-    if (!record.row.empty()) TRY(Decode(schema, record.row, new_));
+    if (!record.row.empty()) TRY(table_.Decode(schema, record.row, new_));
     const bool ordered = !record.row.empty() && !new_[column].null;
     if (ordered && IsLate(key, old)) return {};
     if (ordered || old) SetTombstone(key, ordered ? new_[column] : old_[column]);
@@ -156,13 +154,6 @@ Status ChangelogWriter::Replace(std::string_view key, const KeyEntry* old, std::
   return {};
 }
 
-Status ChangelogWriter::Decode(SchemaId schema, std::string_view row,
-                               std::vector<Value>& values) const {
-  const std::span<const Field> columns = TRY(table_.ColumnsOf(schema));
-  std::fill(values.begin() + std::ssize(columns), values.end(), Value{});
-  return DecodeRow(format_.kv_format, columns, row, values);
-}
-
 std::string_view ChangelogWriter::Encode(std::span<const Value> values, std::string& space) const {
   space.clear();
   EncodeRow(format_.kv_format, format_.columns(), values, space);
@@ -175,14 +166,12 @@ Status ChangelogWriter::AddOld(ChangeType change, const KeyEntry& old) {
   return {};
 }
 
-Status ReplayChangelog(const Table& table, const BatchHeader& header, std::string_view batch,
-                       const Annotation& annotation, const KeyViews& views) {
+Result<std::string_view> ReadChangelog(const Table& table, const BatchHeader& header,
+                                       std::string_view batch, const Annotation& annotation,
+                                       const std::function<Status(const KeyChange&)>& visit) {
   std::optional<TableFormat> earlier;
   const TableFormat& format = *TRY(table.FormatOf(header.schema_id, earlier));
-  // A batch is committed whole, so it matters only how many of its records replace a row.
-  int64_t replacing = std::ssize(annotation.superseded);
   ByteReader keys(annotation.keys);
-  std::string value;
   int64_t count = 0;
   TRY(ReadRecords(
       format, header, batch,
@@ -194,12 +183,23 @@ Status ReplayChangelog(const Table& table, const BatchHeader& header, std::strin
         if (size_and_flag % 2 == 1) row = keys.Sized();
         if (!keys.ok())
           return Fail(Errc::kDamaged, "the changelog has no key for offset {}", offset);
-        value.clear();
-        if (change != ChangeType::kDelete) PutValue(value, header.schema_id, row);
-        views.rows->Replay(key, value, offset, replacing-- > 0);
-        return {};
+        return visit({change, offset, key, row});
       },
       OldImages::kSkip));
+  return keys.rest();
+}
+
+Status ReplayChangelog(const Table& table, const BatchHeader& header, std::string_view batch,
+                       const Annotation& annotation, const KeyViews& views) {
+  // A batch is committed whole, so it matters only how many of its records replace a row.
+  int64_t replacing = std::ssize(annotation.superseded);
+  std::string value;
+  ByteReader keys(TRY(ReadChangelog(table, header, batch, annotation, [&](const KeyChange& next) {
+    value.clear();
+    if (next.change != ChangeType::kDelete) PutValue(value, header.schema_id, next.row);
+    views.rows->Replay(next.key, value, next.offset, replacing-- > 0);
+    return Status();
+  })));
   while (views.tombstones && !keys.rest().empty()) {
     const std::string_view key = keys.Sized();
     const std::string_view sequence = keys.Sized();

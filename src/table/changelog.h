@@ -52,8 +52,6 @@ class ChangelogWriter {
   void SetTombstone(std::string_view key, const Value& sequence);
   // Writes `row`, whose fields are in `new_`, over `old`, whose fields are in `old_`.
   Status Replace(std::string_view key, const KeyEntry* old, std::string_view row);
-  // Columns that the row's schema lacks are null.
-  Status Decode(SchemaId schema, std::string_view row, std::vector<Value>& values) const;
   std::string_view Encode(std::span<const Value> values, std::string& space) const;
   // Logs the old row, whose fields are in `old_`.
   Status AddOld(ChangeType change, const KeyEntry& old);
@@ -75,6 +73,19 @@ class ChangelogWriter {
   std::string value_;
 };
 
+// One record of a changelog, other than an update's old image.
+struct KeyChange {
+  ChangeType change;
+  Offset offset;
+  std::string_view key;
+  std::string_view row;  // As it was written.
+};
+
+// Visits the changes of a batch that a ChangelogWriter made. Returns its encoded changes to
+// tombstones.
+Result<std::string_view> ReadChangelog(const Table& table, const BatchHeader& header,
+                                       std::string_view batch, const Annotation& annotation,
+                                       const std::function<Status(const KeyChange&)>& visit);
 // Applies and commits a batch that a ChangelogWriter made.
 Status ReplayChangelog(const Table& table, const BatchHeader& header, std::string_view batch,
                        const Annotation& annotation, const KeyViews& views);

@@ -16,7 +16,7 @@ Result<RowMerger> RowMerger::Make(const TableInfo& table, const WriteMode& mode)
   merger.columns_ = schema.columns;
   merger.in_key_.resize(width);
   for (const std::string& name : schema.primary_key) merger.in_key_[*schema.Find(name)] = true;
-  if (schema.auto_increment_column)
+  if (schema.auto_increment_column && mode.merge != MergeMode::kVerbatim)
     merger.auto_increment_ = schema.Find(*schema.auto_increment_column);
 
   std::vector<bool> targeted(width, mode.targets.empty());

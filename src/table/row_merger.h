@@ -13,6 +13,7 @@ enum class MergeMode : uint8_t {
   kEngine,     // As the table's merge engine says.
   kOverwrite,  // As if it had none, and allowed deletes. Flink undoes its writes so.
   kKeyOnly,    // Only the key's columns, and only where there is no row.
+  kVerbatim,   // As kOverwrite, and an auto-increment column takes the value that it is given.
 };
 
 struct WriteMode {
@@ -22,6 +23,12 @@ struct WriteMode {
   // whose own row gives only its sequence.
   std::string_view deletes;
 };
+
+// Whether a write with the sequence `next` comes before one with `held`. Null is the earliest.
+inline bool IsEarlierSequence(const Value& next, const Value& held) {
+  return !held.null &&
+         (next.null || std::tie(next.number, next.nanos) < std::tie(held.number, held.nanos));
+}
 
 // How the writes of one batch combine with the rows that are there. It borrows the table.
 class RowMerger {

@@ -116,12 +116,13 @@ Status RowRouter::EncodeKeyed(std::span<const Value> row, bool remove) {
   for (const auto& [i, aggregator] : aggregators_) {
     if (!remove) TRY(aggregator.Combine(row[i], row[i], row_));
   }
+  row_.clear();
+  if (remove && bare_deletes) return {};
   if (remove || !target_.columns.empty()) {
     values_.assign(row.size(), {});
     for (const size_t i : remove ? identifying_ : written_) values_[i] = row[i];
     row = values_;
   }
-  row_.clear();
   EncodeRow(format.kv_format, format.columns(), row, row_);
   return {};
 }
@@ -148,7 +149,7 @@ Status RowRouter::Add(std::span<const Value> row, bool remove) {
   if (info.keyed()) {
     if (!open.keyed) open.keyed.emplace(format.schema_id);
     open.keyed->Add({key_, row_});
-    open.deletes.push_back(remove ? 1 : 0);
+    open.deletes.push_back(remove && !bare_deletes ? 1 : 0);
   } else {
     row_.clear();
     if (format.log_format != LogFormat::kArrow)

@@ -39,6 +39,8 @@ class RowRouter {
   bool spread_null_keys = false;
   // If set, rows without a bucket key all go there, and so keep their order.
   std::optional<int32_t> only_bucket;
+  // Whether a delete is a client's: it has no sequence, and clears only the columns being written.
+  bool bare_deletes = false;
 
  private:
   struct Open {

@@ -58,7 +58,7 @@ class StoredFormats : public testing::Test {
 };
 
 TEST_F(StoredFormats, ANewerCatalogIsRefused) {
-  Rewrite("meta", "catalog/version", "2");
+  Rewrite("meta", "catalog/version", std::to_string(Catalog::kVersion + 1));
   EXPECT_TRUE(Refused("the catalog"));
 }
 

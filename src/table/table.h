@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "catalog/catalog.h"
+#include "format/row.h"
 #include "format/table_format.h"
 
 namespace freshet {
@@ -25,6 +26,13 @@ struct Table {
     if (const auto width = info->WidthOf(id)) return format.columns().first(*width);
     return Fail(Errc::kMalformed, "the batch has schema id {}, but the table's is {}", id,
                 format.schema_id);
+  }
+
+  // Splits a row of this schema or an earlier one. Columns that its schema lacks are null.
+  Status Decode(SchemaId id, std::string_view row, std::span<Value> values) const {
+    const std::span<const Field> columns = TRY(ColumnsOf(id));
+    std::ranges::fill(values.subspan(columns.size()), Value{});
+    return DecodeRow(format.kv_format, columns, row, values);
   }
 
   // The format of this schema, or of an earlier one, which it keeps in `space`.

@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "table/key_locator.h"
 #include "table/rowset_source.h"
 
 namespace freshet {
@@ -144,6 +145,7 @@ Result<std::vector<TableView>> ViewTables(Node& node, std::span<const ViewReques
   std::vector<TableId> tables;
   for (const ViewRequest& request : requests) {
     TRY(CheckTime(request, node.storage().clock.Now()));
+    TRY(AwaitKeysInPlace(node.catalog(), request.table->id));
     tables.push_back(request.table->id);
   }
   std::vector<TableView> views(requests.size());

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "table/commit_record.h"
+#include "table/key_locator.h"
 
 namespace freshet {
 
@@ -51,6 +52,7 @@ Result<std::vector<BucketId>> Transactions::Locate(std::span<const Target> targe
   Catalog& catalog = *storage_.catalog;
   std::map<TableId, std::set<std::string>> missing;
   for (const Target& target : targets) {
+    if (target.merge != MergeMode::kVerbatim) TRY(AwaitKeysInPlace(catalog, target.table));
     if (!target.partition.empty() &&
         !catalog.GetPartition(TRY(catalog.GetTable(target.table))->path, target.partition))
       missing[target.table].insert(target.partition);

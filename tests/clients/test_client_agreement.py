@@ -8,6 +8,7 @@ import pytest
 
 from tests.agents import data_type
 from tests.client import Client, append, poll, subscribe, upsert
+from tests.clients.test_misrouted_keys import OWN_HASH
 from tests.tables.test_java_tables import KEYED_FORMATS
 from tests.tables.test_types import ROWS, SCHEMA
 
@@ -35,8 +36,8 @@ KEYS = {
     "micros": ({"type": MOMENT, "precision": 6}, [[1_705_314_645_123, 456_000], [5, 0]]),
     "instant": ({"type": "TIMESTAMP_WITH_LOCAL_TIME_ZONE", "precision": 6}, [[1_000, 1_000]]),
 }
-# pyfluss 1.0.0 and the Java client hash a key differently if a byte after its last whole four is
-# above 127. A key that ends in this has none, so all three can be compared.
+# pyfluss 1.0.0 and the Java client disagree on Fluss's own hash if a byte after a key's last whole
+# four is above 127. A key that ends in this has none, so real Fluss too gives it one row.
 TAIL = "tail"
 NOT_IN_ICEBERG = {"boolean", "tinyint", "smallint", "instant"}
 
@@ -107,7 +108,8 @@ async def test_keys_land_in_the_same_buckets(new_java, native, either, name, cas
 def test_keys_with_any_last_bytes_land_where_javas_do(java1, native, shared, name, case):
     kind, keys = KEYS[case]
     rows = [[key, n] for key in keys for n in range(-128, 128, 32)]
-    java1.create(name, {"k": kind, "n": "TINYINT"}, key=["k", "n"], buckets=7)
+    columns = {"k": kind, "n": "TINYINT"}
+    java1.create(name, columns, key=["k", "n"], buckets=7, properties=OWN_HASH)
     java1.write(name, rows)
     found = native.connect(shared.address).call("lookup", table=name, rows=rows)
     assert found == [[row] for row in rows]
@@ -115,12 +117,14 @@ def test_keys_with_any_last_bytes_land_where_javas_do(java1, native, shared, nam
 
 @pytest.mark.parametrize(
     ("lake", "case"),
-    [("paimon", case) for case in KEYS] + [("iceberg", c) for c in KEYS if c not in NOT_IN_ICEBERG],
+    [(lake, case) for lake in (None, "paimon", "lance") for case in KEYS]
+    + [("iceberg", case) for case in KEYS if case not in NOT_IN_ICEBERG],
 )
-async def test_keys_in_a_lakes_format_agree(java1, native, shared, name, lake, case):
+async def test_a_key_has_one_row_whatever_the_tables_hash(java1, native, shared, name, lake, case):
     kind, keys = KEYS[case]
     columns = {"k": kind, "n": "STRING", "by": "STRING"}
-    java1.create(name, columns, key=["k"], buckets=5, properties={"table.datalake.format": lake})
+    properties = {"table.datalake.format": lake} if lake else {}
+    java1.create(name, columns, key=["k"], buckets=5, properties=properties)
     records = await write_with_all(shared.address, java1, native, name, kind, keys)
     check_each_key_has_one_row(records, keys)
 

@@ -13,11 +13,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.background import Background
-from tests.batches import kv_batch, log_batch, read_log, varint
+from tests.batches import ids_in, key_of, kv_batch, log_batch, read_log
 from tests.wire import RETRIED, Wire, WireError, checked
 from tools.warehouse import SqlError, Warehouse
 
 UPDATE_BEFORE = 2
+BUCKETS = 3
 PATIENCE = 2
 # A server that is starting or stopping does not answer in JSON.
 UNAVAILABLE = (OSError, http.client.HTTPException, json.JSONDecodeError, SqlError)
@@ -68,6 +69,7 @@ class Bucket:
 
     def __init__(self, cluster, table, index, keyed):
         self.cluster, self.table, self.index, self.keyed = cluster, table, index, keyed
+        self.keys = ids_in(index, BUCKETS, 2)
         self.history = History()
 
     def _attempts(self, step, addresses, stop):
@@ -104,13 +106,13 @@ class Bucket:
 
         self._attempts(step, self._everywhere(), stop)
 
-    def read(self, node, keys, stop):
+    def read(self, node, stop):
         """It asks only that node, which is where a deposed leader would show."""
-        history, seen = self.history, [0]
+        history, keys, seen = self.history, self.keys, [0]
 
         def look_up(wire):
             least = [max(history.acknowledged[key], history.shown[key]) for key in keys]
-            for key, before, found in zip(keys, least, self.scores(wire, keys), strict=True):
+            for key, before, found in zip(keys, least, self.scores(wire), strict=True):
                 history.lookups.append((key, before, found))
                 history.shown[key] = max(history.shown[key], found)
             time.sleep(0.08)
@@ -124,8 +126,8 @@ class Bucket:
 
         self._attempts(look_up if self.keyed else fetch, iter(lambda: node.address, None), stop)
 
-    def scores(self, wire, keys):
-        part = {"bucket_id": self.index, "keys": [varint(key) for key in keys]}
+    def scores(self, wire):
+        part = {"bucket_id": self.index, "keys": [key_of(key) for key in self.keys]}
         reply = wire.call("lookup", table_id=self.table, buckets=[part])
         return [score_of(entry.value) for entry in checked(reply.buckets[0]).values]
 
@@ -196,16 +198,16 @@ class Loads:
 
 
 @contextlib.contextmanager
-def working(buckets, keys, loads):
+def working(buckets, loads):
     """Runs a writer for each key of each bucket, the loaders, and readers for each node."""
     with Background() as background:
         start, stop = background.start, background.stop
         for bucket in buckets:
             with Wire(bucket.cluster.any.address) as wire:
-                for key in keys:
+                for key in bucket.keys:
                     start(bucket.write, key, wire.new_writer(), stop)
             for node in bucket.cluster.nodes:
-                start(bucket.read, node, keys, stop)
+                start(bucket.read, node, stop)
         for who, node in zip(loads.LOADERS, loads.cluster.nodes, strict=True):
             start(loads.write, who, stop)
             start(loads.read, node, stop)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.batches import varint
+from tests.batches import key_of
 from tests.cluster.nodes import BRISK, MARKERS
 from tests.cluster.test_replication import at_leader
 from tests.stream.topics import Query
@@ -77,7 +77,7 @@ def test_a_replica_that_missed_a_hundredth_copies_little_by_way_of_stale_rowsets
     )
     eventually(lambda: len(db.records("SHOW ROWSETS t")) < 4)
     if keyed:
-        keys = [varint(key) for key in (0, 1, 2, ROWS)]
+        keys = [key_of(key) for key in (0, 1, 2, ROWS)]
         with cluster.tagged(0, 1):
             eventually(lambda: cluster.leader() is absent)
             own = at_leader(cluster, lambda wire: wire.lookup(1, keys))

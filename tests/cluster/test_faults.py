@@ -12,13 +12,12 @@ import time
 import pytest
 
 from tests.batches import read_log
-from tests.cluster.history import Bucket, History, Loads, new_rows, working
+from tests.cluster.history import BUCKETS, Bucket, History, Loads, new_rows, working
 from tests.cluster.nodes import BRISK, Cluster
 from tests.waiting import eventually
 from tests.wire import Wire, WireError
 from tools.etcd import Etcd
 
-KEYS = [1, 2]
 STALL_SECONDS = 60
 SETTINGS = BRISK | {
     "kv.snapshot.interval": "500ms",
@@ -155,7 +154,7 @@ def await_writes(buckets, loads):
 
 def scores_at(node, bucket):
     with Wire(node.address) as wire, contextlib.suppress(WireError):
-        return bucket.scores(wire, KEYS)
+        return bucket.scores(wire)
 
 
 def check(cluster, buckets, loads):
@@ -180,7 +179,7 @@ def check(cluster, buckets, loads):
         last = {key: score for _, key, score in log}
         if bucket.keyed:
             assert bucket.history.lookups
-            scores[bucket] = [last[key] for key in KEYS]
+            scores[bucket] = [last[key] for key in bucket.keys]
     cluster.settle()
     for node in cluster.nodes:
         with cluster.tagged(*(each.id for each in cluster.nodes if each is not node)):
@@ -195,12 +194,14 @@ def run(folder, seed, faults):
     generator = random.Random(seed)
     with Etcd(folder / "etcd") as etcd, Cluster(folder, etcd, SETTINGS) as cluster:
         cluster.grow(3)
-        tables = {False: cluster.create("log", buckets=3)}
-        tables[True] = cluster.create("keyed", key=["id"], buckets=3)
-        buckets = [Bucket(cluster, tables[keyed], i, keyed) for keyed in tables for i in range(3)]
+        tables = {False: cluster.create("log", buckets=BUCKETS)}
+        tables[True] = cluster.create("keyed", key=["id"], buckets=BUCKETS)
+        buckets = [
+            Bucket(cluster, tables[keyed], i, keyed) for keyed in tables for i in range(BUCKETS)
+        ]
         loads = Loads(cluster)
         cluster.settle()
-        with working(buckets, KEYS, loads):
+        with working(buckets, loads):
             await_writes(buckets, loads)
             for fault, seconds in faults(generator):
                 node = generator.choice(cluster.nodes)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.batches import kv_batch, log_batch, stored, varint
+from tests.batches import key_of, kv_batch, log_batch, stored
 from tests.client import Client, event
 from tests.cluster.nodes import BRISK, THREE, Cluster
 from tests.cluster.test_replication import append, at_leader, ids
@@ -40,7 +40,7 @@ def test_a_single_nodes_data_becomes_the_first_node(empty, new_java):
     new_java.connect(empty.bootstrap).alterTable("fluss.t", [change], False)
     empty.until(lambda state: all(len(each["in_sync"]) == 3 for each in state["buckets"]))
     first.stop()
-    found = at_leader(empty, lambda wire: wire.lookup(table, [varint(1), varint(2)]))
+    found = at_leader(empty, lambda wire: wire.lookup(table, [key_of(1), key_of(2)]))
     assert found == [stored(event(1)), stored(event(2))]
     cannot_start(Server(first.data.parent), "belongs to a cluster")
 

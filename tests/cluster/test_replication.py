@@ -2,7 +2,7 @@ import shutil
 import signal
 from collections import Counter
 
-from tests.batches import kv_batch, log_batch, read_all, read_log, stored, varint
+from tests.batches import key_of, kv_batch, log_batch, read_all, read_log, stored
 from tests.client import event
 from tests.cluster.nodes import THREE
 from tests.refusals import wire_error
@@ -141,11 +141,11 @@ def test_a_leader_that_wakes_deposed_serves_nothing(cluster):
             cluster.nodes.insert(old.id, old)
             old.process.send_signal(signal.SIGCONT)
         with wire_error(NOT_LEADER):
-            wire.lookup(table, [varint(1)])
+            wire.lookup(table, [key_of(1)])
         with wire_error(NOT_LEADER):
             wire.put(table, kv_batch([event(1, "late")]), acks=1)
     others[0].stop()
-    assert at_leader(cluster, lambda at: at.lookup(table, [varint(1)])) == [stored(event(1, "new"))]
+    assert at_leader(cluster, lambda at: at.lookup(table, [key_of(1)])) == [stored(event(1, "new"))]
 
 
 def test_a_damaged_replica_is_made_anew(cluster):
@@ -158,7 +158,7 @@ def test_a_damaged_replica_is_made_anew(cluster):
     cluster.settle()
     assert "copied anew" in node.log
     assert node.get("/healthz") == "ok\n"
-    assert at_leader(cluster, lambda wire: wire.lookup(table, [varint(2)])) == [stored(event(2))]
+    assert at_leader(cluster, lambda wire: wire.lookup(table, [key_of(2)])) == [stored(event(2))]
 
 
 def test_a_follower_behind_the_retention_starts_where_the_leader_does(empty):

@@ -60,10 +60,21 @@ def test_rows_from_before_tiering_and_from_while_it_was_off(tmp_path, readers, l
             model.check_sql()
 
 
+def test_a_table_made_without_a_lake_can_be_tiered_to_any(db, readers, lakes, lake_format):
+    db.sql("CREATE TABLE t (id INT PRIMARY KEY) WITH ('bucket.num' = '4')")
+    assert "datalake" not in db.value("SHOW CREATE TABLE t")
+    db.sql("INSERT INTO t FROM range(300)")
+    db.sql(f"ALTER TABLE t SET ({options(ON | {'table.datalake.format': lake_format})})")
+    db.sql("ALTER TABLE t TIER NOW")
+    rows = readers.read(lake_format, lakes / lake_format, f"{db.database}.t")
+    assert sorted(rows["id"].to_pylist()) == list(range(300))
+
+
 def test_a_hash_that_does_not_suit_is_named_with_its_remedy(db):
-    db.sql("CREATE TABLE old (id INT PRIMARY KEY) WITH ('bucket.num' = '4')")
+    db.sql("""CREATE TABLE old (id INT PRIMARY KEY)
+              WITH ('bucket.num' = '4', 'table.datalake.format' = 'iceberg')""")
     db.sql("INSERT INTO old VALUES (1)")
-    with sql_error("Fluss's hash", "paimon", "INSERT INTO"):
+    with sql_error("iceberg's hash", "paimon", "INSERT INTO"):
         db.sql(f"ALTER TABLE old SET ({options(ON | {'table.datalake.format': 'paimon'})})")
     db.sql(f"ALTER TABLE old SET ({options(ON | {'table.datalake.format': 'iceberg'})})")
     db.sql("ALTER TABLE old TIER NOW")
@@ -87,7 +98,10 @@ async def test_clients_are_told_only_of_a_lake_that_they_can_read(
             k: v for k, v in table.get_table_info().get_properties().items() if "datalake" in k
         }
         if lake_format in ("delta", "hudi"):
-            assert list(shown) == ["table.datalake.freshness"]
+            assert sorted(shown) == ["table.datalake.format", "table.datalake.freshness"]
+            assert shown["table.datalake.format"] == "paimon"  # It only chooses the hash.
+            with refused(53):
+                await client.admin.get_latest_lake_snapshot(client.path())
             return
         assert shown["table.datalake.format"] == lake_format
         assert shown[f"table.datalake.{lake_format}.warehouse"] == str(lakes / lake_format)

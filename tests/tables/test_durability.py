@@ -12,7 +12,7 @@ import urllib.error
 
 import pytest
 
-from tests.batches import kv_batch, log_batch, read_all, stored, varint
+from tests.batches import key_of, kv_batch, log_batch, read_all, stored
 from tests.client import Client, event, read
 from tests.waiting import eventually
 from tests.wire import Wire, WireError
@@ -45,7 +45,7 @@ class Writer:
         written = [row for batch in range(self.acknowledged) for row in self.rows(batch)]
         assert [row for _, kind, row in read_all(wire, self.table) if kind != 2] == written
         if self.keyed:
-            live = {varint(row["id"]): stored(row) for row in written}
+            live = {key_of(row["id"]): stored(row) for row in written}
             assert wire.lookup(self.table, list(live)) == list(live.values())
 
 

@@ -4,7 +4,7 @@ import fluss
 import pyarrow as pa
 import pytest
 
-from tests.batches import kv_batch, read_all, stored, varint
+from tests.batches import key_of, kv_batch, read_all, stored
 from tests.client import Client, changes, event, lookup, poll, refused, subscribe, upsert
 from tests.refusals import wire_error
 from tools.server import Server
@@ -130,7 +130,7 @@ def test_a_repeated_batch_leaves_no_trace(wire):
     table, writer = wire.create(key=["id"]), wire.new_writer()
     first, second = kv_batch([event(1, "a")], writer, 0), kv_batch([event(1, "b")], writer, 1)
     assert [wire.put(table, batch) for batch in [first, second, first]] == [1, 3, 1]
-    assert wire.lookup(table, [varint(1), varint(2)]) == [stored(event(1, "b")), None]
+    assert wire.lookup(table, [key_of(1), key_of(2)]) == [stored(event(1, "b")), None]
     assert len(read_all(wire, table)) == 3
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from bench.meter import Meter, megabytes
 from bench.sides import Freshet
-from tests.batches import kv_batch, log_batch, stored, varint
+from tests.batches import bucket_of, key_of, kv_batch, log_batch, stored
 from tests.client import event
 from tests.waiting import eventually
 from tests.wire import Wire
@@ -29,7 +29,8 @@ def test_more_buckets_than_open_files_can_be_written(tmp_path):
     with Server(tmp_path, prefix=limit) as server:
         with Wire(server.address) as wire:
             table = wire.create(key=["id"], buckets=1000)
-            wire.put(table, dict.fromkeys(range(1000), kv_batch([event(1)])))
+            ids = {bucket_of(number, 1000): number for number in range(20_000)}
+            wire.put(table, {bucket: kv_batch([event(ids[bucket])]) for bucket in range(1000)})
         server.kill()
         with Wire(server.start().address) as wire:
             assert {wire.offset(table, bucket=bucket) for bucket in range(1000)} == {1}
@@ -46,7 +47,7 @@ def test_a_keyed_table_far_larger_than_memory_stays_within_it(tmp_path):
             wire.put(table, kv_batch([row(key) for key in range(first, first + 250)]))
         for first in range(10):
             keys = range(first, 100_000, 100)
-            assert wire.lookup(table, [varint(k) for k in keys]) == [stored(row(k)) for k in keys]
+            assert wire.lookup(table, [key_of(k) for k in keys]) == [stored(row(k)) for k in keys]
         db = Warehouse(server.http)
         [[name]] = db.sql("SHOW TABLES")
         sql = f"ADMIN COMPACT TABLE {name}; SELECT sum(len(name)) FROM {name}"
@@ -84,7 +85,7 @@ def test_gaps_between_rows_in_use_count_against_the_budget(tmp_path):
         table, in_use = wire.create(key=["id"]), range(0, 60_000, 8)
         write(range(60_000), 4000)
         for first in range(60_000, 210_000, 15_000):
-            found = wire.lookup(table, [varint(key) for key in in_use])
+            found = wire.lookup(table, [key_of(key) for key in in_use])
             write(range(first, first + 15_000), 3000)
         assert found == [stored(event(key, "x" * 4000)) for key in in_use]
         assert memory_of(server.process.pid, "VmRSS") < 512 << 20

@@ -56,12 +56,23 @@ Status TellSuperseded(Calls& calls, const pb::BucketRequest& request, pb::Values
   return {};
 }
 
+// Adds values to an answer, up to the limit of a reply.
+BucketReader::ValueVisitor GatherInto(Calls& calls, pb::Values& response) {
+  return [&response, limit = calls.context.node.storage().budget.largest_item(),
+          bytes = uint64_t{0}](std::string_view value) mutable -> Status {
+    bytes += value.size();
+    if (bytes > limit)
+      return Fail(Errc::kTooLarge, "the rows take more than the {} bytes that a reply may hold",
+                  limit);
+    response.add_values(value);
+    return {};
+  };
+}
+
 Status LookUp(Calls& calls, const pb::BucketRequest& request, pb::Values& response,
               Held& /*held*/) {
   const std::vector<std::string_view> keys(std::from_range, request.keys());
-  TRY(TRY(calls.FindLed(IdOf(request.bucket())))->Lookup(keys, [&](std::string_view value) {
-    return response.add_values(value), Status();
-  }));
+  TRY(TRY(calls.FindLed(IdOf(request.bucket())))->Lookup(keys, GatherInto(calls, response)));
   calls.context.node.row_keeper().Trim();
   return {};
 }
@@ -69,9 +80,8 @@ Status LookUp(Calls& calls, const pb::BucketRequest& request, pb::Values& respon
 Status LookUpPrefix(Calls& calls, const pb::BucketRequest& request, pb::Values& response,
                     Held& /*held*/) {
   const auto bucket = TRY(calls.FindLed(IdOf(request.bucket())));
-  for (const std::string& prefix : request.keys())
-    TRY(bucket->Scan(
-        prefix, [&](auto, std::string_view value) { return response.add_values(value), true; }));
+  const BucketReader::ValueVisitor gather = GatherInto(calls, response);
+  for (const std::string& prefix : request.keys()) TRY(bucket->LookupPrefix(prefix, gather));
   return {};
 }
 

@@ -76,15 +76,24 @@ class RemoteBucket final : public BucketReader {
   }
 
   Status Lookup(std::span<const std::string_view> keys, const ValueVisitor& visit) override {
-    pb::BucketRequest request = RequestFor(id_);
-    for (const std::string_view key : keys) request.add_keys(key);
-    const pb::Values found = TRY(Ask("lookup", request));
-    for (const std::string& value : found.values()) TRY(visit(value));
-    return {};
+    return VisitValues("lookup", keys, visit);
+  }
+
+  Status LookupPrefix(std::string_view prefix, const ValueVisitor& visit) override {
+    return VisitValues("prefix", {&prefix, 1}, visit);
   }
 
  private:
   [[nodiscard]] Node& node() const { return calls_.context.node; }
+
+  Status VisitValues(std::string_view method, std::span<const std::string_view> keys,
+                     const ValueVisitor& visit) {
+    pb::BucketRequest request = RequestFor(id_);
+    for (const std::string_view key : keys) request.add_keys(key);
+    const pb::Values found = TRY(Ask(method, request));
+    for (const std::string& value : found.values()) TRY(visit(value));
+    return {};
+  }
 
   // That server may be keeping the log for a view, though it no longer leads.
   Result<pb::Values> Ask(std::string_view method, const pb::BucketRequest& request) {

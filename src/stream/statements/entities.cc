@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "catalog/lake_choice.h"
 #include "sql/statements.h"
 #include "stream/kafka/stores.h"
 #include "stream/options.h"
@@ -92,7 +93,7 @@ Status DescribeEntity(Streams& streams, Statement& statement) {
     const auto table = TRY(TableOf(statement.node, entity));
     std::tie(name, shape, settings) =
         std::tuple(table->path.table, TopicShape{*table->descriptor.bucket_count, 1},
-                   table->descriptor.properties);
+                   DeclaredProperties(table->descriptor.properties));
   }
   int64_t offsets = 0;
   for (const OffsetRange range : TRY(ExtentsOf(context, entity)) | std::views::values)

@@ -1,0 +1,52 @@
+#include "upgrade/upgrade.h"
+
+#include "base/background.h"
+#include "table/any_bucket.h"
+#include "upgrade/misplaced_keys.h"
+
+namespace freshet::upgrade {
+namespace {
+
+// Makes a table of the catalog's version 1 one of version 2.
+void MigrateTable(TableInfo& table) {
+  if (MayHaveMisplacedKeys(table)) table.descriptor.properties[kMovingKeysProperty] = "true";
+}
+
+Status MigrateCatalog(Catalog& catalog) {
+  if (catalog.stored_version() == Catalog::kVersion) return {};
+  for (const auto& table : catalog.AllTables()) {
+    TRY(catalog.RewriteTable(table->id, [&](TableInfo& stored) {
+      // Another node may have finished meanwhile.
+      if (catalog.stored_version() < Catalog::kVersion) MigrateTable(stored);
+    }));
+  }
+  return catalog.MarkUpgraded();
+}
+
+// Works on the tables that are this node's to migrate. Returns whether none is left on any node.
+bool TryMigratingRows(Node& node, const std::stop_token& stop) {
+  bool done = true;
+  for (const auto& table : node.catalog().AllTables()) {
+    if (!table->options.moving_keys) continue;
+    const std::string work = fmt::format("upgrading {}", table->path);
+    const bool own = node.Owns(work) && IsLed(node, table->id);
+    const Status moved = own ? MoveMisplacedKeys(node, table->id, stop) : Status();
+    node.setbacks().Report(work, moved, table->id);
+    done = done && own && moved;
+  }
+  return done;
+}
+
+}  // namespace
+
+Status MigrateMetadata(Node& node) { return MigrateCatalog(node.catalog()); }
+
+std::jthread MigrateRows(Node& node) {
+  if (!node.peers() && TryMigratingRows(node, {})) return {};
+  return std::jthread([&node](const std::stop_token& stop) {
+    constexpr Millis kRetryInterval{500};
+    while (!stop.stop_requested() && !TryMigratingRows(node, stop)) Sleep(kRetryInterval, stop);
+  });
+}
+
+}  // namespace freshet::upgrade
