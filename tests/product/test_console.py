@@ -142,6 +142,110 @@ def test_the_editor(page, shared, db):
     eventually(lambda: not tails())
 
 
+@pytest.fixture
+def editor(page, shared, db):
+    """The editor's result, in a database with three rows in `t`."""
+    db.sql("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)")
+    page.goto(f"http://{shared.http}/#/sql")
+    result = run_sql(page, f"USE {db.database}")
+    expect(result).to_contain_text("Done")
+    return result
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+def test_stop_shows_what_the_server_did(page, db, editor):
+    def count():
+        return db.value("SELECT count(*) FROM t")
+
+    endless = "DELETE FROM t WHERE id < (SELECT max(range) FROM range(1000000000000000))"
+    for stop in (button(page, "Stop"), page.get_by_role("link", name="Overview")):
+        run_sql(page, f"INSERT INTO t VALUES ({count() + 1}); {endless}; DROP TABLE t")
+        eventually(lambda: endless in str(db.sql("SHOW QUERIES")))
+        stop.click()
+        page.get_by_role("link", name="SQL").click()
+        expect(editor).to_contain_text("Stopped at statement 2")
+        expect(editor).to_contain_text("All before statement 2 has taken effect")
+    assert count() == 5
+
+
+def test_stop_does_not_claim_to_have_undone_a_commit(page, db, editor):
+    def delete_and_hold_the_reply(condition):
+        run_sql(page, f"DELETE FROM t WHERE {condition}")
+        eventually(lambda: page.wait_for_timeout(10) or held)
+        button(page, "Stop").click()
+        return held.pop()
+
+    def hold(route):
+        deletes = route.request.post_data.startswith("DELETE")
+        held.append((route, route.fetch())) if deletes else route.continue_()
+
+    held = []
+    page.route(re.compile(r"v1/sql\?"), hold)
+    route, reply = delete_and_hold_the_reply("id = 1")
+    route.fulfill(response=reply)
+    expect(editor).to_contain_text("Too late to stop")
+    route, _ = delete_and_hold_the_reply("id = 2")
+    route.abort()
+    expect(editor.get_by_role("alert")).to_contain_text("What it has done is not known")
+    assert db.sql("FROM t") == [[3]]
+
+
+def test_run_executes_only_a_selection_that_is_shown(page, db, editor):
+    text = page.get_by_label("Statements")
+
+    def select_first_line(statement):
+        text.fill(statement)
+        text.press("Control+Home")
+        text.press("Shift+End")
+
+    select_first_line("DELETE FROM t\nWHERE id = 1")
+    page.get_by_role("heading", name="Result").click()
+    button(page, "Run").click()
+    expect(editor).to_contain_text("1 row in")
+    assert db.sql("FROM t ORDER BY id") == [[2], [3]]
+
+    select_first_line("SELECT 6 * 7" + "\n" * 100 + "FROM missing")
+    text.evaluate("text => text.scrollTop = text.scrollHeight")
+    expect(page.get_by_role("status", name="Selection")).to_have_text("SELECT 6 * 7")
+    button(page, "Run selection").click()
+    expect(editor.get_by_role("cell", name="42")).to_be_visible()
+
+
+def test_a_double_click_or_a_held_key_runs_once(page, db, editor):
+    def settle():
+        expect(editor).to_contain_text("1 row in")
+        expect(button(page, "Run")).to_be_enabled()
+
+    db.sql("CREATE TABLE log (n INT)")
+    page.get_by_label("Statements").fill("INSERT INTO log VALUES (1)")
+    # The statement is done before the second click comes.
+    button(page, "Run").hover()
+    for clicks in (1, 2):
+        page.mouse.down(click_count=clicks)
+        page.mouse.up(click_count=clicks)
+        settle()
+    assert db.value("SELECT count(*) FROM log") == 1
+
+    page.get_by_label("Statements").focus()
+    page.keyboard.down("Control")
+    for _ in range(3):
+        page.keyboard.down("Enter")
+        settle()
+    assert db.value("SELECT count(*) FROM log") == 2
+
+
+def test_a_failed_script_keeps_its_use_and_set(page, db, editor):
+    other = f"{db.database}_other"
+    run_sql(page, f"CREATE DATABASE {other}; USE {other}; SET timeout = '7min'; FROM missing")
+    expect(editor.get_by_role("alert")).to_contain_text("statement 4")
+    run_sql(page, "SHOW VARIABLES")
+    expect(editor).to_contain_text("rows in")
+    assert {other, "420000ms"} <= set(editor.get_by_role("cell").all_text_contents())
+
+
 @pytest.mark.release_only
 def test_logins_and_acls(page, tmp_path, new_java):
     def log_in(user, password):

@@ -8,16 +8,19 @@ export function setLogin(user, password) {
   account.authorization = user === null ? null : `Basic ${btoa(String.fromCharCode(...bytes))}`;
 }
 
-async function call(path, options) {
+// `onReply` sees every reply, also one that is an error. The error of a refusal has its `code`.
+async function call(path, options, onReply = () => {}) {
   const headers = { ...options.headers };
   if (account.authorization) headers.Authorization = account.authorization;
   // Without "omit" the browser would ask for the login itself, and never forget it.
   const reply = await fetch(path, { ...options, headers, credentials: "omit" }).catch((error) => {
-    throw options.signal.aborted ? error : new Error("The server does not answer.");
+    throw options.signal?.aborted ? error : new Error("The server does not answer.");
   });
+  onReply(reply);
   if (reply.ok) return reply;
   const json = reply.headers.get("Content-Type") === "application/json";
-  const error = new Error(json ? (await reply.json()).error.message : await reply.text());
+  const { code, message } = json ? (await reply.json()).error : { message: await reply.text() };
+  const error = Object.assign(new Error(message), { code });
   if (reply.status === 401) account.onRefused(error);
   throw error;
 }
@@ -51,15 +54,28 @@ async function* readRows(reply) {
   }
 }
 
-// Gives the columns' names, and then each row. `session` keeps what SET and USE have done.
-export async function* stream(text, signal, session = {}) {
+// Gives the columns' names, and then each row. `session` keeps what SET and USE have done, also
+// before a statement that fails. A `request` that has an `id` can be cancelled, and is told
+// whether the reply is `streaming`.
+export async function* stream(text, signal, session = {}, request = {}) {
   const variables = new URLSearchParams(session.variables);
   variables.set("guard_formulas", "false");
-  const options = { method: "POST", body: text, headers: { Accept: "text/csv" }, signal };
-  const reply = await call(`v1/sql?${variables}`, options);
-  session.variables = reply.headers.get("Freshet-Session");
+  const headers = { Accept: "text/csv", ...(request.id && { "Freshet-Request-Id": request.id }) };
+  const options = { method: "POST", body: text, headers, signal };
+  const keepSession = (reply) =>
+    (session.variables = reply.headers.get("Freshet-Session") ?? session.variables);
+  const reply = await call(`v1/sql?${variables}`, options, keepSession);
+  request.streaming = !reply.headers.has("Content-Length");
   yield* readRows(reply);
 }
+
+// Asks the server to stop a request, whose own reply then says what has happened. Gives false if
+// the server does not have the request, or not yet.
+export const cancel = (id) =>
+  call(`v1/sql/${id}`, { method: "DELETE" }).then(
+    () => true,
+    () => false,
+  );
 
 export async function query(text, signal) {
   const all = [];
