@@ -12,7 +12,8 @@
 namespace freshet::backup {
 namespace {
 
-constexpr uint32_t kMetaFileVersion = 1;
+// Version 2 has the same layout, but may have kWithheldSecret where version 1 has a secret.
+constexpr uint32_t kMetaFileVersion = 2;
 
 std::string EncodeMetaFile(const MetaStore::Entries& entries) {
   std::string bytes = NewValue(kMetaFileVersion);
@@ -54,6 +55,10 @@ Result<std::unique_ptr<Image>> Image::Take(Node& node, const std::string& scratc
         "are spread over the nodes");
   std::unique_ptr<Image> image(new Image(node, fmt::format("{}/backup-{}", scratch, NewUuid())));
   TRY(storage.disk.CreateDirectories(image->folder_));
+  // It has a copy of the meta store, with the passwords of stores and pipelines.
+  if (chmod(image->folder_.c_str(), S_IRWXU) != 0)
+    return Fail(Errc::kIo, "cannot protect {}: {}", image->folder_,
+                std::generic_category().message(errno));
   TRY(node.local_transactions().Pause([&](std::span<const std::string> staged) {
     return node.checkpointer().Pause([&]() -> Status {
       TRY(storage.keys->Link(image->folder_ + "/keys"));
@@ -64,10 +69,17 @@ Result<std::unique_ptr<Image>> Image::Take(Node& node, const std::string& scratc
   }));
   for (const std::string& name : TRY(storage.disk.List(image->folder_ + "/keys")))
     TRY(image->Note("keys/" + name));
-  const auto meta = TRY(storage.disk.Open(image->folder_ + "/" + kMetaFile, OpenMode::kCreate));
-  TRY(meta->Write(0, {EncodeMetaFile(std::exchange(image->meta_, {}))}));
-  TRY(image->Note(kMetaFile));
+  TRY(image->WriteMetaFile());
   return image;
+}
+
+Status Image::WriteMetaFile() {
+  Disk& disk = node_.storage().disk;
+  const std::string path = folder_ + "/" + kMetaFile;
+  if (std::erase_if(files_, [](const Entry& file) { return file.path == kMetaFile; }) > 0)
+    TRY(disk.Remove(path));
+  TRY(TRY(disk.Open(path, OpenMode::kCreate))->Write(0, {EncodeMetaFile(meta_)}));
+  return Note(kMetaFile);
 }
 
 Image::~Image() { std::ignore = node_.storage().disk.Remove(folder_); }

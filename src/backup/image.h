@@ -24,6 +24,10 @@ class Image {
   Image& operator=(const Image&) = delete;
   ~Image();
 
+  // The meta store's entries. The caller removes their secrets, and then has the file written anew.
+  MetaStore::Entries& meta() { return meta_; }
+  Status WriteMetaFile();
+
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] Timestamp taken() const { return taken_; }
   [[nodiscard]] const std::vector<Entry>& files() const { return files_; }

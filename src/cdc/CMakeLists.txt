@@ -40,6 +40,7 @@ freshet_module(cdc
     progress.cc
     report.cc
     roster.cc
+    secrets.cc
     run/attempt.cc
     run/copy.cc
     run/follow.cc

@@ -5,6 +5,9 @@
 
 namespace freshet::cdc {
 
+// In the meta store, followed by a pipeline's name.
+constexpr auto kDefinitionKeyPrefix = "pipeline/";
+
 // A pipeline as the server keeps it. The file and its variables may hold secrets.
 struct Definition {
   // What it does when the server starts.

@@ -6,6 +6,7 @@
 
 #include "base/background.h"
 #include "cdc/run/attempt.h"
+#include "cdc/secrets.h"
 
 namespace freshet::cdc {
 namespace {
@@ -66,6 +67,7 @@ void Pipeline::Stop(bool wait) {
 }
 
 Status Pipeline::Run(const Printer& print, const std::stop_token& stop) {
+  TRY(CheckSecretsGiven(definition_.name, spec_));
   Node& node = sql_.node();
   SinkContext context{node, spec_, definition_.owner, monitor_, print, stop};
   Following following;

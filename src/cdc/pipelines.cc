@@ -4,6 +4,7 @@
 
 #include "base/nearest_name.h"
 #include "cdc/run/attempt.h"
+#include "cdc/secrets.h"
 #include "format/row.h"
 
 namespace freshet::cdc {
@@ -155,8 +156,9 @@ Status Pipelines::Drop(const Identity& who, const std::string& name, bool force)
   const std::scoped_lock lock(changing_);
   const Handle pipeline = TRY(Find(name));
   if (const Spec& spec = pipeline->spec(); spec.source.Has("slot.name") && !spec.bounded()) {
-    const Status released =
-        OpenSource(spec, {}).and_then([](const auto& source) { return source->Release(); });
+    const Status released = CheckSecretsGiven(name, spec)
+                                .and_then([&] { return OpenSource(spec, {}); })
+                                .and_then([](const auto& source) { return source->Release(); });
     if (!released && !force)
       return Fail(
           released.error().code,

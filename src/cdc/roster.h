@@ -12,7 +12,8 @@ class Roster {
   using Handle = std::shared_ptr<Pipeline>;
 
   // `sql` outlives it.
-  explicit Roster(Sql& sql) : sql_(sql), stored_(*sql.node().storage().shared, "pipeline/") {}
+  explicit Roster(Sql& sql)
+      : sql_(sql), stored_(*sql.node().storage().shared, kDefinitionKeyPrefix) {}
   ~Roster();
   Status Load();
   // Resumes those that were running.

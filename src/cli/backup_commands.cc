@@ -6,13 +6,15 @@
 #include "backup/check.h"
 #include "backup/restore.h"
 #include "base/settings_file.h"
+#include "cdc/secrets.h"
 #include "cli/terminal.h"
 #include "cli/wording.h"
+#include "stream/secrets.h"
 
 namespace freshet {
 namespace {
 
-// The catalog has the passwords of stores and pipelines.
+// A backup has every row, and the verifiers of logins' passwords.
 constexpr mode_t kOnlyOwner = 077;
 
 Result<backup::Repository> OpenRepository(const BackupOptions& options) {
@@ -31,6 +33,16 @@ std::string BackupLine(int64_t number, const backup::Manifest& manifest) {
   return fmt::format("Backup {}, of {:%F %T} UTC, has {} in {}", number,
                      std::chrono::floor<std::chrono::seconds>(manifest.taken),
                      ShowBytes(manifest.bytes()), Counted(std::ssize(manifest.files), "file"));
+}
+
+Status PrintMissingSecrets(const std::string& data_dir) {
+  const MetaStore::Entries entries =
+      TRY(TRY(ReadRocksMetaStore(*rocksdb::Env::Default(), data_dir + "/meta"))->Scan(""));
+  std::vector<std::string> lines = TRY(stream::ListMissingSecrets(entries));
+  lines.append_range(TRY(cdc::ListMissingSecrets(entries)));
+  if (!lines.empty()) TRY(Print("A backup has no secrets. Give these once the server runs:\n"));
+  for (const std::string& line : lines) TRY(Print(fmt::format("- {}\n", line)));
+  return {};
 }
 
 }  // namespace
@@ -69,6 +81,7 @@ Status RunRestoreCommand(const BackupOptions& options) {
   TRY(Print(BackupLine(number, manifest) + "\n"));
   TRY(backup::Restore(repository, manifest, options.data_dir, *rocksdb::Env::Default()));
   TRY(Print(fmt::format("It is restored in {}\n", options.data_dir)));
+  TRY(PrintMissingSecrets(options.data_dir));
   return RunCheckCommand(options.data_dir);
 }
 

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <filesystem>
 
 #include "base/machine.h"
 #include "base/settings_loader.h"
@@ -25,6 +26,15 @@ Result<Settings> Configure(const SettingTexts& texts) {
   for (const std::string& notice : loaded.notices) spdlog::info("{}", notice);
   loaded.settings.max_open_log_files = std::min<uint64_t>(RaiseOpenFileLimit() / 4, 16'384);
   return std::move(loaded.settings);
+}
+
+// The meta store has the passwords of stores and pipelines. The rest of the data folder keeps its
+// permissions, because Flink may read the snapshots as another user.
+void ProtectSecrets(const Settings& settings) {
+  const std::string folder = settings.data_dir + "/meta";
+  std::error_code error;
+  std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
+  if (error) spdlog::warn("other users may be able to read {}: {}", folder, error.message());
 }
 
 void Announce(const RunningServer& server) {
@@ -84,6 +94,7 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
           : nullptr;
   const auto single = cluster ? nullptr : TRY(Node::Open(settings, SystemDisk(), env, clock));
   Node* const node = cluster ? &cluster->node() : single.get();
+  ProtectSecrets(settings);
   TRY(upgrade::MigrateMetadata(*node));
   const auto lake = TRY(Lake::Open(*node));
   const auto sql = TRY(Sql::Open(*node, *lake));

@@ -1,10 +1,12 @@
 #include "backup/transfer.h"
+#include "cdc/secrets.h"
 #include "server/http_routes.h"
+#include "stream/secrets.h"
 
 namespace freshet {
 
 Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange) {
-  // It has every row, and the passwords of stores and pipelines.
+  // It has every row, and the verifiers of logins' passwords.
   TRY(node.access().Check(who, Operation::kAll, Resource::Cluster()));
   const size_t limit = std::min(backup::kMaxManifestBytes, node.storage().budget.largest_item());
   std::optional<std::string> body = TRY(ReadBody(exchange, limit));
@@ -17,6 +19,9 @@ Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange) {
   const auto earlier = backup::Manifest::Decode(*std::exchange(body, std::nullopt), "the request");
   if (!earlier) return Fail(Errc::kMalformed, "{}", earlier.error().message);
   const auto image = TRY(backup::Image::Take(node, ScratchFolder(node)));
+  TRY(stream::WithholdSecrets(image->meta()));
+  TRY(cdc::WithholdSecrets(image->meta()));
+  TRY(image->WriteMetaFile());
   constexpr std::string_view kBytes = "application/octet-stream";
   TRY(exchange.Stream(kBytes, ""));
   const Status sent = backup::SendImage(

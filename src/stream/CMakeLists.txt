@@ -24,6 +24,7 @@ freshet_module(stream
     report.cc
     rights.cc
     running_query.cc
+    secrets.cc
     select_syntax.cc
     statements/entities.cc
     statements/insert.cc

@@ -15,6 +15,9 @@ namespace freshet::stream {
 // The store that stands for the server's own tables.
 constexpr std::string_view kOwnStore = "freshet";
 
+// In the meta store, followed by a peer's kind and name.
+constexpr std::string_view kPeerKeyPrefix = "stream/peer/";
+
 // A Kafka cluster or a schema registry. Its options may hold secrets.
 struct Peer {
   enum class Kind : uint8_t { kStore, kRegistry };

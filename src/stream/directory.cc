@@ -8,11 +8,10 @@
 namespace freshet::stream {
 namespace {
 
-constexpr std::string_view kPeers = "stream/peer/";
 constexpr std::string_view kRelations = "stream/relation/";
 
 std::string KeyOf(Peer::Kind kind, const std::string& name) {
-  return fmt::format("{}{}/{}", kPeers, std::to_underlying(kind), name);
+  return fmt::format("{}{}/{}", kPeerKeyPrefix, std::to_underlying(kind), name);
 }
 std::string KeyOf(const TablePath& path) { return fmt::format("{}{}", kRelations, path); }
 
@@ -43,7 +42,7 @@ Result<SharedStore::Following> Directory::Follow(std::string_view prefix,
 }
 
 Status Directory::Load() {
-  following_.push_back(TRY(Follow(kPeers, peers_)));
+  following_.push_back(TRY(Follow(kPeerKeyPrefix, peers_)));
   following_.push_back(TRY(Follow(kRelations, relations_)));
   // A full disk must not stop a start.
   std::ignore = node_.storage().shared->Update([&](SharedStore::Changes& gone) {

@@ -8,6 +8,7 @@
 #include "lake/json.h"
 #include "lake/store/http.h"
 #include "stream/options.h"
+#include "stream/secrets.h"
 
 namespace freshet::stream {
 namespace {
@@ -28,6 +29,7 @@ Result<std::unique_ptr<Registry>> Registry::Open(const Context& context, const s
 }
 
 Result<std::unique_ptr<Registry>> Registry::Open(const Context& context, const Peer& registry) {
+  TRY(CheckSecretsGiven(registry, context.patient));
   std::unique_ptr<Registry> client(new Registry(context, registry.name));
   const Properties& options = registry.options;
   boost::split(client->urls_, TextOf(options, "uris"), boost::is_any_of(","));

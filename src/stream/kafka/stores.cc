@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "stream/options.h"
+#include "stream/secrets.h"
 
 namespace freshet::stream {
 namespace {
@@ -40,6 +41,7 @@ Result<Properties> SettingsOf(const Properties& options) {
 }
 
 Result<KafkaClient::Cluster> ClusterOf(const Context& context, const Peer& store) {
+  TRY(CheckSecretsGiven(store, context.patient));
   return KafkaClient::Cluster{"store " + store.name, TRY(SettingsOf(store.options)), context.stop,
                               context.patient};
 }
