@@ -6,6 +6,7 @@ freshet_module(base
     machine.cc
     nearest_name.cc
     random.cc
+    scram.cc
     settings_file.cc
     settings_loader.cc
     bytes.cc
@@ -14,4 +15,4 @@ freshet_module(base
   PUBLIC fmt::fmt spdlog::spdlog Threads::Threads boost_headers
   PRIVATE Crc32c::crc32c PkgConfig::openssl yaml-cpp::yaml-cpp)
 
-freshet_tests(base SOURCES machine_test.cc settings_test.cc)
+freshet_tests(base SOURCES machine_test.cc scram_test.cc settings_test.cc)

@@ -212,7 +212,7 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
     {kCredentialsSetting,
      [](Text text, Settings& settings) { return AddCredentials(text, settings.users); },
      "none",
-     "A list of `user:password`",
+     "A list of `user:password`, or of [verifiers](security.md#passwords)",
      kWhileRunning},
     {kJaasSetting,
      [](Text text, Settings& settings) { return AddJaasUsers(text, settings.users); },

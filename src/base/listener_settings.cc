@@ -37,9 +37,14 @@ Result<Listener*> Named(std::vector<Listener>& listeners, const std::string& nam
   return Fail(Errc::kInvalidConfig, "bind.listeners has no listener named '{}'", name);
 }
 
-Status AddUser(std::map<std::string, std::string>& users, const std::string& user,
-               const std::string& password) {
-  if (users.emplace(user, password).first->second == password) return {};
+Status AddUser(Users& users, const std::string& user, const std::string& password) {
+  const std::optional<ScramVerifier> given = ScramVerifier::Parse(password);
+  const auto known = users.find(user);
+  if (known == users.end()) {
+    users[user] = given ? *given : ScramVerifier::Of(password);
+    return {};
+  }
+  if (given ? known->second == *given : known->second.Matches(password)) return {};
   return Fail(Errc::kInvalidConfig, "a user is given two different passwords");
 }
 
@@ -114,20 +119,20 @@ Status AddSuperUsers(std::string_view text, std::set<std::string>& users) {
   return {};
 }
 
-std::string FormatCredentials(const std::map<std::string, std::string>& users) {
+std::string FormatCredentials(const Users& users) {
   std::string text;
-  for (const auto& [user, password] : users) text += fmt::format("{}:{},", user, password);
+  for (const auto& [user, verifier] : users) text += fmt::format("{}:{},", user, verifier.Format());
   return text;
 }
 
-Status AddCredentials(std::string_view text, std::map<std::string, std::string>& users) {
+Status AddCredentials(std::string_view text, Users& users) {
   for (const auto& [user, password] : TRY(SplitPairs(text, ":", "user:password"))) {
     TRY(AddUser(users, user, password));
   }
   return {};
 }
 
-Status AddJaasUsers(std::string_view text, std::map<std::string, std::string>& users) {
+Status AddJaasUsers(std::string_view text, Users& users) {
   const auto malformed = [] {
     return Fail(Errc::kInvalidConfig,
                 R"(expected '<module> required user_<name>="<password>" ...;')");

@@ -30,10 +30,13 @@ Status Trust(std::string_view name, std::vector<Listener>& listeners);
 // "User:name;User:other".
 Status AddSuperUsers(std::string_view text, std::set<std::string>& users);
 
-// "user:password, ...".
-std::string FormatCredentials(const std::map<std::string, std::string>& users);
-Status AddCredentials(std::string_view text, std::map<std::string, std::string>& users);
+using Users = std::map<std::string, ScramVerifier>;
+
+// "user:verifier, ...".
+std::string FormatCredentials(const Users& users);
+// "user:password, ...". Here and below, a verifier may stand in place of a password.
+Status AddCredentials(std::string_view text, Users& users);
 // A JAAS entry with options of the form user_<name>="<password>".
-Status AddJaasUsers(std::string_view text, std::map<std::string, std::string>& users);
+Status AddJaasUsers(std::string_view text, Users& users);
 
 }  // namespace freshet

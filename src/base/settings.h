@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/scram.h"
 
 namespace freshet {
 
@@ -78,8 +79,8 @@ struct Settings {
   std::string certificate_file;                                        // security.ssl.cert-file
   std::string key_file;                                                // security.ssl.key-file
   bool allow_unauthenticated = false;  // security.allow-unauthenticated
-  // User to password: security.sasl.plain.credentials and security.sasl.plain.jaas.config.
-  std::map<std::string, std::string> users;
+  // By name, from security.sasl.plain.credentials and security.sasl.plain.jaas.config.
+  std::map<std::string, ScramVerifier> users;
   bool authorize = false;                            // authorizer.enabled
   std::set<std::string> super_users;                 // super.users
   uint64_t max_request_bytes = uint64_t{100} << 20;  // netty.server.max-request-size

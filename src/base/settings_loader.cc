@@ -182,12 +182,12 @@ Status CheckChangeable(std::string_view name) {
 }
 
 Result<Settings> ChangeSettings(Settings settings, const SettingTexts& changes) {
+  SettingTexts applied = changes;
   if (changes.contains(kCredentialsSetting)) {
     settings.users.clear();
-    if (settings.texts.contains(kJaasSetting))
-      TRY(AddJaasUsers(settings.texts[kJaasSetting], settings.users));
+    if (settings.texts.contains(kJaasSetting)) applied[kJaasSetting] = settings.texts[kJaasSetting];
   }
-  TRY(Apply(changes, settings));
+  TRY(Apply(applied, settings));
   TRY(CheckExposure(settings));
   return settings;
 }

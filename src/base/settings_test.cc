@@ -91,7 +91,7 @@ security.sasl.plain.jaas.config: PlainLoginModule required user_reader="a b";
   EXPECT_FALSE(settings.listeners[0].sasl);
   EXPECT_EQ(settings.listeners[1].bind.host, "::1");
   EXPECT_TRUE(settings.listeners[1].sasl);
-  EXPECT_EQ(settings.users.at("reader"), "a b");
+  EXPECT_TRUE(settings.users.at("reader").Matches("a b"));
 }
 
 TEST(Settings, HaveTheDefaultsThatTheManualGives) {

@@ -35,17 +35,6 @@ bool Covers(const Grant& grant, const Identity& who, Operation operation) {
 
 }  // namespace
 
-bool IsPassword(const Settings& settings, const std::string& user, std::string_view given) {
-  const auto found = settings.users.find(user);
-  if (found == settings.users.end()) return false;
-  const std::string& expected = found->second;
-  size_t difference = given.size() ^ expected.size();
-  for (size_t i = 0; i < given.size() && !expected.empty(); ++i) {
-    difference |= static_cast<uint8_t>(given[i] ^ expected[i % expected.size()]);
-  }
-  return difference == 0;
-}
-
 Status AccessControl::Load() {
   following_ =
       TRY(store_.Follow(std::string(kPrefix), std::bind_front(&AccessControl::Absorb, this)));
@@ -76,25 +65,34 @@ bool AccessControl::Unrestricted(const Identity& who) const {
   return !settings_.authorize || who.trusted || settings_.super_users.contains(who.user);
 }
 
-Status AccessControl::Check(const Identity& who, Operation operation,
-                            const Resource& resource) const {
-  if (Unrestricted(who)) return {};
+bool AccessControl::IsGranted(const Identity& who, Operation operation,
+                              const Resource& resource) const {
   const std::shared_lock lock(mutex_);
   for (const Resource& scope :
        {resource, Resource{resource.kind, "*"}, resource.Enclosing(), Resource::Cluster()}) {
     for (auto grant = grants_.lower_bound({scope});
          grant != grants_.end() && grant->resource == scope; ++grant) {
-      if (Covers(*grant, who, operation)) return {};
+      if (Covers(*grant, who, operation)) return true;
     }
   }
+  return false;
+}
+
+Status AccessControl::Check(const Identity& who, Operation operation, const Resource& resource,
+                            std::string_view given_name) const {
+  if (Unrestricted(who) || IsGranted(who, operation, resource)) return {};
   static constexpr std::array kOperations = {"ALL",  "READ",  "WRITE",   "CREATE",
                                              "DROP", "ALTER", "DESCRIBE"};
   static constexpr std::array kKinds = {"cluster", "database", "table"};
-  return Fail(
-      Errc::kUnauthorized, "user {} has no {} permission on {} {}", who.user,
-      kOperations[std::to_underlying(operation) - std::to_underlying(Operation::kAll)],
-      kKinds[std::to_underlying(resource.kind) - std::to_underlying(Resource::Kind::kCluster)],
-      resource.name);
+  const char* kind =
+      kKinds[std::to_underlying(resource.kind) - std::to_underlying(Resource::Kind::kCluster)];
+  // The name may have been found by an id, or by way of a rollup or a stream.
+  const bool visible =
+      resource == Resource::Cluster() || IsGranted(who, Operation::kDescribe, resource);
+  const std::string_view name = visible ? std::string_view(resource.name) : given_name;
+  return Fail(Errc::kUnauthorized, "user {} has no {} permission on {}", who.user,
+              kOperations[std::to_underlying(operation) - std::to_underlying(Operation::kAll)],
+              name.empty() ? fmt::format("that {}", kind) : fmt::format("{} {}", kind, name));
 }
 
 Status AccessControl::CheckEnabled() const {

@@ -52,9 +52,6 @@ struct Identity {
   bool trusted = false;  // It came by a listener to which grants do not apply.
 };
 
-// It takes a time that depends only on the length of `given`.
-bool IsPassword(const Settings& settings, const std::string& user, std::string_view given);
-
 // The grants, and the one place that decides by them. Whatever is not granted is refused, unless
 // authorizer.enabled is off. Thread-safe.
 class AccessControl {
@@ -65,8 +62,10 @@ class AccessControl {
   Status Load();
 
   [[nodiscard]] bool Unrestricted(const Identity& who) const;
-  // Fails with kUnauthorized.
-  Status Check(const Identity& who, Operation operation, const Resource& resource) const;
+  // Fails with kUnauthorized. The error names the resource only if the user may describe it, or
+  // else by `given_name`, which is what the user has called it.
+  Status Check(const Identity& who, Operation operation, const Resource& resource,
+               std::string_view given_name = {}) const;
 
   // These fail with kSecurityDisabled if the authorizer is off. A change is made whole or not at
   // all.
@@ -80,6 +79,8 @@ class AccessControl {
 
  private:
   Status Absorb(std::span<const MetaStore::Change> changes);
+  [[nodiscard]] bool IsGranted(const Identity& who, Operation operation,
+                               const Resource& resource) const;
   Status CheckEnabled() const;
   Status Change(const Identity& who, std::span<const Grant> grants, bool add);
 

@@ -13,7 +13,8 @@ namespace {
 
 using Kind = ClusterSettings::Change::Kind;
 
-constexpr uint32_t kSettingsVersion = 1;
+// Version 2 has the same layout, but passwords' verifiers where version 1 has the passwords.
+constexpr uint32_t kSettingsVersion = 2;
 constexpr auto kKey = "settings";
 
 Status Apply(const ClusterSettings::Change& change, const Properties& initial,
@@ -23,18 +24,25 @@ Status Apply(const ClusterSettings::Change& change, const Properties& initial,
     changed.erase(change.name);
     return {};
   }
-  std::string value = change.value;
-  if (change.kind != Kind::kSet) {
-    if (change.name != kCredentialsSetting)
+  if (change.name != kCredentialsSetting) {
+    if (change.kind != Kind::kSet)
       return Fail(Errc::kInvalidConfig, "'{}' is not a list", change.name);
-    const Properties& current = changed.contains(change.name) ? changed : initial;
-    Properties users;
-    if (current.contains(change.name)) TRY(AddCredentials(current.at(change.name), users));
-    if (change.kind == Kind::kAppend) TRY(AddCredentials(value, users));
-    if (change.kind == Kind::kSubtract) users.erase(value.substr(0, value.find(':')));
-    value = FormatCredentials(users);
+    changed[change.name] = change.value;
+    return {};
   }
-  changed[change.name] = value;
+  // Only the passwords' verifiers are stored.
+  const Properties& current = changed.contains(change.name) ? changed : initial;
+  Users users;
+  if (change.kind != Kind::kSet && current.contains(change.name))
+    TRY(AddCredentials(current.at(change.name), users));
+  if (change.kind == Kind::kSubtract) {
+    users.erase(change.value.substr(0, change.value.find(':')));
+  } else if (const Status added = AddCredentials(change.value, users); !added) {
+    return Fail(Errc::kInvalidConfig, "setting '{}': {}", change.name, added.error().message);
+  }
+  // A list with only a comma removes every user, while an empty value is refused.
+  const bool emptied = users.empty() && change.kind == Kind::kSet;
+  changed[change.name] = emptied ? change.value : FormatCredentials(users);
   return {};
 }
 

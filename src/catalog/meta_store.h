@@ -32,6 +32,8 @@ class MetaStore {
   // Applies all of the changes or none, durably. After a failure they are not visible, though a
   // restart may find them applied. A commit succeeds again once a full disk has room.
   virtual Status Commit(const std::vector<Change>& changes) = 0;
+  // Rewrites the store's files, so that none has a value that was replaced or removed before.
+  virtual Status Compact() = 0;
 };
 
 // Opens or makes the embedded store. `env` is RocksDB's view of the disk, and outlives the store.

@@ -100,6 +100,15 @@ class RocksMetaStore final : public MetaStore {
     return status;
   }
 
+  Status Compact() override {
+    const std::scoped_lock lock(mutex_);
+    TRY(Repair());
+    TRY(Check(db_->Flush({})));
+    rocksdb::CompactRangeOptions options;
+    options.bottommost_level_compaction = rocksdb::BottommostLevelCompaction::kForce;
+    return Check(db_->CompactRange(options, nullptr, nullptr));
+  }
+
  private:
   [[nodiscard]] Status Check(const rocksdb::Status& status) const {
     return FromRocks(status, directory_);

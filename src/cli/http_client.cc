@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/random.h"
 #include "cli/terminal.h"
 #include "server/url_text.h"
 
@@ -15,6 +16,7 @@ struct Transfer {
   CURL* curl;
   const HttpClient::Receiver& receive;
   const std::function<void(int64_t, int64_t)>& progress;
+  std::function<bool()> go_on;
   Status status;
   std::string refusal;
 
@@ -42,9 +44,9 @@ struct Transfer {
   }
 
   static int Tick(void* data, curl_off_t, curl_off_t, curl_off_t size, curl_off_t sent) {
-    if (const auto& transfer = *static_cast<Transfer*>(data); transfer.progress)
-      transfer.progress(sent, size);
-    return IsInterrupted() ? 1 : 0;
+    const auto& transfer = *static_cast<Transfer*>(data);
+    if (transfer.progress) transfer.progress(sent, size);
+    return transfer.go_on() ? 0 : 1;
   }
 };
 
@@ -81,7 +83,8 @@ Status HttpClient::Perform(const std::string& path, const Properties& headers,
     lines = curl_slist_append(lines, fmt::format("{}: {}", name, value).c_str());
   const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> held(lines,
                                                                          curl_slist_free_all);
-  Transfer transfer{curl, receive, progress};
+  Transfer transfer{curl, receive, progress,
+                    [&] { return running_ ? PassInterruptOn() : !IsInterrupted(); }};
   curl_easy_setopt(curl, CURLOPT_URL, (options_.server + path).c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_PROXY, "");
@@ -99,7 +102,11 @@ Status HttpClient::Perform(const std::string& path, const Properties& headers,
   }
   const CURLcode outcome = curl_easy_perform(curl);
   TRY(transfer.status);
-  if (TakeInterrupt()) return Fail(Errc::kCancelled, "interrupted");
+  if (outcome == CURLE_ABORTED_BY_CALLBACK) {
+    TakeInterrupt();
+    return Fail(Errc::kCancelled,
+                "interrupted before the server's answer, so what it has done is not known");
+  }
   // A URL may hold a login.
   const std::string where = options_.server.substr(options_.server.find_last_of("@/") + 1);
   if (outcome == CURLE_COULDNT_CONNECT)
@@ -139,9 +146,27 @@ Result<std::string> HttpClient::Ask(const std::string& method, const std::string
 }
 
 Status HttpClient::Run(std::string_view sql, const std::string& accept, const Receiver& receive) {
-  return Send(
-      "POST", "/v1/sql?" + session_, sql, receive,
-      {{"Accept", accept}, {"Content-Type", "text/plain; charset=utf-8"}, {"TE", "trailers"}});
+  if (TakeInterrupt()) return Fail(Errc::kCancelled, "interrupted before the statement was sent");
+  running_ = Running{RandomHex()};
+  Status status = Send("POST", "/v1/sql?" + session_, sql, receive,
+                       {{"Accept", accept},
+                        {"Content-Type", "text/plain; charset=utf-8"},
+                        {"TE", "trailers"},
+                        {"Freshet-Request-Id", running_->id}});
+  const bool passed_on = std::exchange(running_, std::nullopt)->interrupted;
+  if (!TakeInterrupt() && !passed_on) return status;
+  return Fail(
+      Errc::kCancelled, "{}",
+      status ? "interrupted too late: the statement has run to its end" : status.error().message);
+}
+
+bool HttpClient::PassInterruptOn() {
+  if (TakeInterrupt() && std::exchange(running_->interrupted, true)) return false;
+  if (!running_->interrupted || running_->server_told) return true;
+  // The server may not have the request yet, so a refusal is tried again at the next call.
+  const Result<std::string> told = HttpClient(options_).Ask("DELETE", "/v1/sql/" + running_->id);
+  running_->server_told = told.has_value();
+  return told || told.error().code != Errc::kCancelled;
 }
 
 Result<std::vector<std::vector<std::string>>> HttpClient::Rows(std::string_view sql) {

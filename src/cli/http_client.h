@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/result.h"
@@ -25,7 +26,8 @@ class HttpClient {
 
   explicit HttpClient(const ServerOptions& options);
 
-  // Gives `receive` the result as it comes, in the media type `accept`.
+  // Gives `receive` the result as it comes, in the media type `accept`. An interrupt asks the
+  // server to cancel, and the error then says what has happened. A second one ends the wait.
   Status Run(std::string_view sql, const std::string& accept, const Receiver& receive);
   Status Send(const std::string& method, const std::string& path, std::string_view body,
               const Receiver& receive, const Properties& headers = {});
@@ -43,6 +45,17 @@ class HttpClient {
   Status Perform(const std::string& path, const Properties& headers, const Receiver& receive,
                  const std::function<void(int64_t, int64_t)>& progress);
 
+  // Called now and then while a statement runs. Returns whether to go on waiting for the reply.
+  bool PassInterruptOn();
+
+  // The statement that Run() is waiting for.
+  struct Running {
+    std::string id;
+    bool interrupted = false;
+    bool server_told = false;
+  };
+
+  std::optional<Running> running_;
   ServerOptions options_;
   std::shared_ptr<void> curl_;
   std::string session_;

@@ -20,9 +20,11 @@ freshet_module(server PRECOMPILED protobuf
     lake_calls.cc
     ledger_calls.cc
     listen.cc
+    logins.cc
     lookup_calls.cc
     metadata_calls.cc
     metrics.cc
+    pending_connections.cc
     read_calls.cc
     reply.cc
     rpc_server.cc

@@ -52,7 +52,7 @@ constexpr auto kApis = std::to_array<Api>({
     {kListOffsets, "list_offsets", 0, ListOffsets},
     {kInitWriter, "init_writer", 0, Blocking<calls::InitWriter>},
     {kApiVersions, "api_versions", 0, Inline<calls::ApiVersions>},
-    {kAuthenticate, "authenticate", 0, Inline<calls::Authenticate>},
+    {kAuthenticate, "authenticate", 0, calls::Authenticate},
     {kGetSecurityToken, "get_filesystem_security_token", 0, Inline<calls::GetSecurityToken>},
     {kGetMetadata, "get_metadata", 0, Inline<calls::GetMetadata>},
     {kCreateDatabase, "create_database", 0, Blocking<calls::CreateDatabase>},
@@ -118,7 +118,8 @@ Service::Service(Node& node, Lake& lake, cluster::Cluster* cluster)
       lake(lake),
       cluster(cluster),
       requests(node.storage().budget.network() / 2),
-      replies(node.storage().budget.network() / 2) {
+      replies(node.storage().budget.network() / 2),
+      logins(node.storage().live) {
   for (const Api& api : kApis) counts.try_emplace(api.key);
 }
 

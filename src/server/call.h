@@ -6,7 +6,9 @@
 #include <memory>
 #include <string_view>
 
+#include "server/logins.h"
 #include "server/reply.h"
+#include "server/sql_requests.h"
 #include "table/node.h"
 #include "wire/error_code.h"
 
@@ -39,6 +41,8 @@ struct Service {
   cluster::Cluster* const cluster;  // Null on a single node.
   MemoryPool requests;              // Frames being received, and fetches that wait.
   MemoryPool replies;
+  Logins logins;
+  SqlRequests sql_requests;
   // One connection at a time may receive beyond `requests`, so that some frame always completes.
   std::atomic<bool> overdraft_taken = false;
   std::atomic<bool> stopping = false;
@@ -62,6 +66,8 @@ class Session {
   virtual void CancelTimer(int64_t timer) = 0;
   // Runs `task` on the thread that is kept for calls that wait for the disk.
   virtual void RunBlocking(Task task) = 0;
+  // The same on the thread that hashes passwords, so that guesses hold up no other work.
+  virtual void RunHashing(Task task) = 0;
   virtual void Send(int32_t request_id, Reply reply) = 0;
 
   std::string listener;  // Its name.

@@ -10,8 +10,7 @@ namespace freshet::calls {
 // session_calls.cc
 Status ApiVersions(const Call& call, const pb::ApiVersionsRequest& request,
                    pb::ApiVersionsResponse& response);
-Status Authenticate(const Call& call, const pb::AuthenticateRequest& request,
-                    pb::AuthenticateResponse& response);
+Status Authenticate(const Call& call, std::string_view body);
 Status GetSecurityToken(const Call& call, const pb::Empty& request,
                         pb::SecurityTokenResponse& response);
 

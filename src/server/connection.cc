@@ -42,18 +42,22 @@ bool WouldBlock() { return errno == EAGAIN || errno == EINTR; }
 // behind it, and the socket is not read meanwhile, which is what slows a client down.
 class Connection final : public Session, public std::enable_shared_from_this<Connection> {
  public:
-  Connection(tcp::socket socket, Service& service, asio::thread_pool& blocking)
-      : executor_(socket.get_executor()),
-        socket_(std::move(socket)),
+  Connection(Accepted& client, Service& service, SlowWorkThreads& threads)
+      : executor_(client.socket.get_executor()),
+        socket_(std::move(client.socket)),
+        pending_(std::move(client.pending)),
         service_(service),
-        blocking_(blocking),
+        threads_(threads),
         retry_(executor_),
         watchdog_(executor_),
         received_charge_(service.requests),
         queued_charge_(service.replies) {
     ++service_.connections;
   }
-  ~Connection() override { --service_.connections; }
+  ~Connection() override {
+    pending_->BeforeClose(socket_.native_handle());
+    --service_.connections;
+  }
 
   void Start() {
     Post([this] { Watch(); });
@@ -92,16 +96,12 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
   void CancelTimer(int64_t timer) override { timers_.erase(timer); }
 
   // The catalog's changes take effect in order with the requests around them.
-  void RunBlocking(Task task) override {
-    blocked_ = true;
-    asio::post(blocking_, [self = shared_from_this(), task = std::move(task)]() mutable {
-      task();
-      self->Post([raw = self.get()] { raw->blocked_ = false; });
-    });
-  }
+  void RunBlocking(Task task) override { RunOn(threads_.blocking, std::move(task)); }
+  void RunHashing(Task task) override { RunOn(threads_.hashing, std::move(task)); }
 
   void Send(int32_t request_id, Reply reply) override {
     --in_flight_;
+    NoteLogin();
     if (queued_.empty()) last_sent_ = SteadyClock::now();
     for (Reply::Piece& piece : std::move(reply).Finish(request_id)) {
       queued_bytes_ += piece.end - piece.begin;
@@ -122,6 +122,20 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
 
   static int64_t Footprint(const Reply::Piece& piece) {
     return static_cast<int64_t>(sizeof(piece) + piece.bytes.capacity());
+  }
+
+  // From its login, or its first request where it needs none, a client cannot be evicted.
+  void NoteLogin() {
+    if (authenticated && !lacks_tls && !admitted_) admitted_ = pending_->Admit();
+  }
+
+  // Later requests wait for the task. An evicted connection's is skipped, as nobody gets its reply.
+  void RunOn(asio::thread_pool& pool, Task task) {
+    blocked_ = true;
+    asio::post(pool, [self = shared_from_this(), task = std::move(task)]() mutable {
+      if (!self->pending_->evicted()) task();
+      self->Post([raw = self.get()] { raw->blocked_ = false; });
+    });
   }
 
   // Does all that can be done now, and arranges to be called when there is more.
@@ -219,6 +233,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
           bytes.substr(RequestHeader::kSize, header->frame_size - RequestHeader::kSize);
       if (header->key == ApiKey::kPutKv && calls::UpsertsMustWait(service_.node, body))
         return Need::kMemory;
+      NoteLogin();
       ++in_flight_;
       Dispatch({&service_, shared_from_this(), *header}, body);
       bytes.remove_prefix(header->frame_size);
@@ -229,6 +244,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
   Need HandToCluster() {
     boost::system::error_code error;
     if (socket_.non_blocking(false, error)) return Need::kClose;
+    pending_->BeforeClose(socket_.native_handle());
     const int descriptor = socket_.release(error);
     if (!error) service_.cluster->AcceptPeer(descriptor);
     return Need::kClose;
@@ -276,7 +292,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
       received_.reserve(whole);
       const size_t wanted = std::min(whole - before, kReadSize);
       into = {Extend(received_, wanted), wanted};
-    } else if (!service_.requests.HasRoomFor(kReadSize)) {
+    } else if (!authenticated || !service_.requests.HasRoomFor(kReadSize)) {
       into = into.first(kSmallFrameBytes);
     }
     const ssize_t count = recv(socket_.native_handle(), into.data(), into.size(), 0);
@@ -360,6 +376,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
 
   void Close() {
     boost::system::error_code ignored;
+    pending_->BeforeClose(socket_.native_handle());
     std::ignore = socket_.close(ignored);
     retry_.cancel();
     watchdog_.cancel();
@@ -375,8 +392,10 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
 
   const tcp::socket::executor_type executor_;
   tcp::socket socket_;
+  const std::shared_ptr<PendingConnections::Entry> pending_;
+  bool admitted_ = false;
   Service& service_;
-  asio::thread_pool& blocking_;
+  SlowWorkThreads& threads_;
 
   asio::steady_timer retry_;
   asio::steady_timer watchdog_;
@@ -404,12 +423,12 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
 }  // namespace
 
 void ServeConnection(Accepted client, const Listener& listener, Service& service,
-                     asio::thread_pool& blocking) {
+                     SlowWorkThreads& threads) {
   boost::system::error_code error;
-  auto& [socket, remote, local, lacks_tls] = client;
+  auto& [socket, remote, local, lacks_tls, pending] = client;
   if (socket.non_blocking(true, error)) return;
 
-  const auto connection = std::make_shared<Connection>(std::move(socket), service, blocking);
+  const auto connection = std::make_shared<Connection>(client, service, threads);
   connection->listener = listener.name;
   connection->lacks_tls = lacks_tls;
   connection->sasl = listener.sasl;

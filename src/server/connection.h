@@ -7,9 +7,15 @@
 
 namespace freshet {
 
-// Serves Fluss's protocol on a socket until it closes. `blocking` runs the calls that wait for the
-// disk. The socket's context has one thread, and the other arguments outlive it.
+// The threads for work that would hold up a network thread.
+struct SlowWorkThreads {
+  boost::asio::thread_pool blocking{1};  // For calls that wait for the disk.
+  boost::asio::thread_pool hashing{1};   // For passwords.
+};
+
+// Serves Fluss's protocol on a socket until it closes. The socket's context has one thread, and the
+// other arguments outlive it.
 void ServeConnection(Accepted client, const Listener& listener, Service& service,
-                     boost::asio::thread_pool& blocking);
+                     SlowWorkThreads& threads);
 
 }  // namespace freshet

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/buffer_body.hpp>
@@ -16,6 +17,8 @@ namespace http = beast::http;
 
 constexpr uint32_t kMaxHeaderBytes = 256 << 10;
 constexpr uint64_t kSmallBody = 1 << 20;
+// A body trickles if, after its first second, it has come at less than this many bytes a second.
+constexpr int64_t kTrickleRate = 1000;
 
 class Exchange final : public HttpExchange {
  public:
@@ -36,6 +39,7 @@ class Exchange final : public HttpExchange {
     keep_alive_ = request.keep_alive() && request.version() == 11;
     chunks_ = request.version() == 11;
     parser_.eager(true);
+    began_ = std::chrono::steady_clock::now();
     return {};
   }
 
@@ -77,6 +81,12 @@ class Exchange final : public HttpExchange {
   [[nodiscard]] bool Abandoned() const override {
     pollfd state{socket_, POLLRDHUP};
     return poll(&state, 1, 0) > 0;
+  }
+
+  [[nodiscard]] bool Trickling() const override {
+    const auto elapsed =
+        std::chrono::floor<std::chrono::seconds>(std::chrono::steady_clock::now() - began_);
+    return receiving_ && received_bytes_ < elapsed.count() * kTrickleRate;
   }
 
   // Returns whether another request may follow.
@@ -125,10 +135,13 @@ class Exchange final : public HttpExchange {
       return broken_ = Fail(Errc::kMalformed, "the request has a line of more than {} bytes",
                             kMaxHeaderBytes);
     const auto room = buffer_.prepare(parser_.is_header_done() ? 128 << 10 : 16 << 10);
+    receiving_ = true;
     const ssize_t count = recv(socket_, room.data(), room.size(), 0);
+    receiving_ = false;
     if (count < 0 && errno == EINTR) return {};
     if (count <= 0) return broken_ = Fail(Errc::kCancelled, "the request broke off before its end");
     buffer_.commit(count);
+    if (parser_.is_header_done()) received_bytes_ += count;
     return {};
   }
 
@@ -145,6 +158,9 @@ class Exchange final : public HttpExchange {
   beast::flat_buffer& buffer_;
   http::request_parser<http::buffer_body> parser_;
   Status broken_;
+  std::chrono::steady_clock::time_point began_;  // When the head was complete.
+  std::atomic<int64_t> received_bytes_ = 0;      // Since then.
+  std::atomic<bool> receiving_ = false;
   bool waiting_ = false;  // For 100 Continue.
   bool keep_alive_ = false;
   bool chunks_ = false;

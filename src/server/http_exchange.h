@@ -34,7 +34,11 @@ class HttpExchange {
   virtual void EndStream(const Properties& trailers) = 0;
   // Whether the client has hung up. Thread-safe.
   [[nodiscard]] virtual bool Abandoned() const = 0;
+  // Whether it is waiting for a body that comes very slowly, or not at all. Thread-safe.
+  [[nodiscard]] virtual bool Trickling() const = 0;
 
+  // A route calls it once the client has logged in. It fails if the server has no room.
+  std::function<Status()> admit;
   std::string method;
   std::string target;
   Properties headers;

@@ -41,7 +41,9 @@ Status CheckOrigin(const Settings& settings, const HttpExchange& exchange) {
   return Fail(Errc::kUnauthorized, "a web page from another origin cannot use this server");
 }
 
-Result<Identity> Authenticate(const Settings& settings, const HttpExchange& exchange) {
+Result<Identity> Authenticate(Service& service, const HttpExchange& exchange) {
+  const std::shared_ptr<const Settings> live = service.node.storage().live.Get();
+  const Settings& settings = *live;
   TRY(CheckOrigin(settings, exchange));
   Identity who{.host = exchange.peer};
   if (!settings.needs_login()) return who;
@@ -53,7 +55,7 @@ Result<Identity> Authenticate(const Settings& settings, const HttpExchange& exch
     return Fail(Errc::kUnauthenticated,
                 "this server needs a user name and password, by Basic authentication");
   who.user = login.substr(0, colon);
-  if (!IsPassword(settings, who.user, login.substr(colon + 1)))
+  if (!service.logins.Check(who.user, login.substr(colon + 1)))
     return Fail(Errc::kUnauthenticated, "invalid username or password");
   return who;
 }
@@ -70,11 +72,9 @@ class Router {
   void Route() {
     Loads& loads = services_.loads;
     if (Is("GET", "/healthz")) {
-      Status health = services_.service.node.CheckHealth();
-      if (health && services_.service.cluster) health = services_.service.cluster->CheckMember();
-      exchange_.Reply(health ? 200 : 503, kText, health ? "ok\n" : health.error().message + "\n");
+      ServeHealth();
     } else if (Is("GET", "/metrics")) {
-      exchange_.Reply(200, "text/plain; version=0.0.4; charset=utf-8", RenderMetrics(services_));
+      Finish(ServeMetrics());
     } else if (Is("GET", "/")) {
       Finish(ServeConsoleFile("index.html", exchange_));
     } else if (Is("GET", "/console/*")) {
@@ -105,7 +105,9 @@ class Router {
       const Result<std::string> log = loads.error_logs().Read(query_["file"]);
       log ? exchange_.Reply(200, kText, *log) : ReplyWithError(exchange_, log.error());
     } else if (Is("POST", "/v1/sql")) {
-      if (LogIn()) ServeSql(services_.sql, who_, query_, exchange_);
+      if (LogIn()) ServeSql(services_, who_, query_, exchange_);
+    } else if (Is("DELETE", "/v1/sql/*")) {
+      if (LogIn()) Finish(CancelSql(services_, who_, names_[0], exchange_));
     } else if (Is("GET", "/v1/pipelines")) {
       Pipeline(&PipelineRoutes::List);
     } else if (Is("POST", "/v1/pipelines")) {
@@ -147,6 +149,7 @@ class Router {
   static constexpr auto kGuide =
       "Freshet\n\n"
       "POST /v1/sql\n"
+      "DELETE /v1/sql/{request id}\n"
       "GET  /v1/pipelines\n"
       "POST /v1/pipelines\n"
       "POST /v1/pipelines/run\n"
@@ -190,14 +193,37 @@ class Router {
   }
 
   bool LogIn() {
-    const Result<Identity> who =
-        Authenticate(*services_.service.node.storage().live.Get(), exchange_);
-    if (who) {
-      who_ = *who;
+    const Status admitted = Authenticate(services_.service, exchange_).and_then([&](Identity who) {
+      who_ = std::move(who);
+      return exchange_.admit();
+    });
+    Finish(admitted);
+    return admitted.has_value();
+  }
+
+  // Metrics and the reasons for ill health name tables and jobs. Like /healthz, they are served
+  // even while the port is full, which is when an operator needs them.
+  [[nodiscard]] Status CheckMayMonitor() const {
+    return services_.service.node.access().Check(TRY(Authenticate(services_.service, exchange_)),
+                                                 Operation::kDescribe, Resource::Cluster());
+  }
+
+  void ServeHealth() {
+    Status health = services_.service.node.CheckHealth();
+    if (health && services_.service.cluster) health = services_.service.cluster->CheckMember();
+    if (health) {
+      exchange_.Reply(200, kText, "ok\n");
+    } else if (CheckMayMonitor()) {
+      exchange_.Reply(503, kText, health.error().message + "\n");
     } else {
-      ReplyWithError(exchange_, who.error());
+      exchange_.Reply(503, kText, "not healthy; `freshet status` says why\n");
     }
-    return who.has_value();
+  }
+
+  Status ServeMetrics() {
+    TRY(CheckMayMonitor());
+    exchange_.Reply(200, "text/plain; version=0.0.4; charset=utf-8", RenderMetrics(services_));
+    return {};
   }
 
   void Pipeline(auto route, const auto&... arguments) {

@@ -25,7 +25,11 @@ struct HttpServices {
 void RouteHttp(const HttpServices& services, Activity& activity, HttpExchange& exchange);
 
 // POST /v1/sql. `query` has the session's variables.
-void ServeSql(Sql& sql, const Identity& who, const Properties& query, HttpExchange& exchange);
+void ServeSql(const HttpServices& services, const Identity& who, const Properties& query,
+              HttpExchange& exchange);
+// DELETE /v1/sql/ID, for the user's request that has this Freshet-Request-Id.
+Status CancelSql(const HttpServices& services, const Identity& who, const std::string& id,
+                 HttpExchange& exchange);
 // POST /v1/backup. The body is the manifest of the last one.
 Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange);
 // None if it is longer than that.

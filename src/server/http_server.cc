@@ -14,53 +14,61 @@ namespace {
 namespace asio = boost::asio;
 using asio::ip::tcp;
 
+// Of clients that have logged in. PendingConnections limits the others.
 constexpr size_t kMaxConnections = 1024;
+// Of both kinds, with those that have been shut down and have yet to end.
+constexpr size_t kMaxThreads = 4 * kMaxConnections;
 
 }  // namespace
 
 struct HttpServer::State {
   struct Connection {
-    tcp::socket socket;
-    bool lacks_tls = false;
-    bool busy = false;
+    Accepted client;
+    const HttpExchange* request = nullptr;  // While the services are in use for one.
+    std::chrono::steady_clock::time_point last_request;
+    bool admitted = false;  // Whether it counts towards kMaxConnections.
+    bool evicted = false;
     bool done = false;
     std::jthread thread;
   };
 
   void Accept(Accepted client, Millis idle_limit) {
-    tcp::socket& socket = client.socket;
-    const std::string peer = client.remote.address().to_string();
     boost::system::error_code error;
-    if (socket.native_non_blocking(false, error)) return;
+    if (client.socket.native_non_blocking(false, error)) return;
     const std::scoped_lock lock(mutex);
     connections.remove_if([](const Connection& connection) { return connection.done; });
-    if (connections.size() == kMaxConnections) {
-      socket.send(
-          asio::buffer(std::string_view("HTTP/1.1 503 Too many connections\r\nContent-Length: "
-                                        "0\r\nConnection: close\r\n\r\n")),
-          0, error);
-      return;
+    if (connections.size() == kMaxThreads) return;
+    Connection& connection = connections.emplace_back(std::move(client));
+    try {
+      connection.thread =
+          std::jthread([this, &connection, idle_limit] { Serve(connection, idle_limit); });
+    } catch (const std::system_error& refusal) {
+      spdlog::warn("cannot start a thread for an HTTP connection: {}", refusal.what());
+      connections.pop_back();
     }
-    Connection& connection = connections.emplace_back(std::move(socket), client.lacks_tls);
-    connection.thread = std::jthread([this, &connection, peer, idle_limit] {
-      const int descriptor = connection.socket.native_handle();
-      ServeHttp(descriptor, peer, idle_limit,
-                [&](HttpExchange& exchange) { Handle(connection, exchange); });
-      shutdown(descriptor, SHUT_RDWR);
-      const std::scoped_lock ending(mutex);
-      connection.done = true;
-    });
+  }
+
+  void Serve(Connection& connection, Millis idle_limit) {
+    const int descriptor = connection.client.socket.native_handle();
+    ServeHttp(descriptor, connection.client.remote.address().to_string(), idle_limit,
+              [&](HttpExchange& exchange) { Handle(connection, exchange); });
+    shutdown(descriptor, SHUT_RDWR);
+    connection.client.pending->BeforeClose(descriptor);
+    const std::scoped_lock lock(mutex);
+    if (std::exchange(connection.admitted, false)) --admitted;
+    connection.done = true;
   }
 
   void Handle(Connection& connection, HttpExchange& exchange) {
-    if (connection.lacks_tls) {
+    if (connection.client.lacks_tls) {
       ReplyWithError(exchange,
                      {Errc::kMalformed, "this port needs TLS; start its address with https://"});
       return;
     }
+    exchange.admit = [this, &connection] { return Admit(connection); };
     std::unique_lock lock(mutex);
     const std::optional<HttpServices> own = services;
-    connection.busy = own.has_value();
+    connection.request = own ? &exchange : nullptr;
     lock.unlock();
     try {
       own ? RouteHttp(*own, *activity, exchange)
@@ -69,8 +77,41 @@ struct HttpServer::State {
       spdlog::error("an HTTP request failed: {}", error.what());
     }
     lock.lock();
-    connection.busy = false;
+    connection.request = nullptr;
+    connection.last_request = std::chrono::steady_clock::now();
     idle.notify_all();
+  }
+
+  // A connection that has been evicted must start no work, as its client would get no reply.
+  Status Admit(Connection& connection) {
+    const std::scoped_lock lock(mutex);
+    if (connection.admitted) return {};
+    if (connection.evicted || (admitted == kMaxConnections && !Evict()) ||
+        !connection.client.pending->Admit())
+      return Fail(Errc::kBusy, "the server is serving {} HTTP requests, which is the limit",
+                  kMaxConnections);
+    connection.admitted = true;
+    ++admitted;
+    return {};
+  }
+
+  // Shuts down the connection that has been idle longest, or else the newest whose body trickles:
+  // an older one may be a load that a connector keeps open. False if all are at work.
+  bool Evict() {
+    Connection* idlest = nullptr;
+    Connection* trickling = nullptr;
+    for (Connection& each : connections) {
+      if (!each.admitted) continue;
+      if (!each.request && (!idlest || each.last_request < idlest->last_request)) idlest = &each;
+      if (each.request && each.request->Trickling()) trickling = &each;
+    }
+    Connection* const victim = idlest ? idlest : trickling;
+    if (!victim) return false;
+    shutdown(victim->client.socket.native_handle(), SHUT_RDWR);
+    victim->admitted = false;
+    victim->evicted = true;
+    --admitted;
+    return true;
   }
 
   asio::io_context context{1};
@@ -79,6 +120,7 @@ struct HttpServer::State {
   std::optional<HttpServices> services;
   std::optional<Activity> activity;
   std::list<Connection> connections;
+  size_t admitted = 0;
   std::jthread thread;
 };
 
@@ -88,7 +130,7 @@ HttpServer::~HttpServer() {
   state_->context.stop();
   state_->thread = {};
   for (State::Connection& connection : state_->connections)
-    shutdown(connection.socket.native_handle(), SHUT_RDWR);
+    shutdown(connection.client.socket.native_handle(), SHUT_RDWR);
   for (State::Connection& connection : state_->connections) connection.thread = {};
 }
 
@@ -96,7 +138,8 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Settings& settings) 
   std::unique_ptr<HttpServer> server(new HttpServer());
   State& state = *server->state_;
   server->address_ = TRY(Listen(
-      state.context, settings.http, settings.http_tls ? TRY(Tls::Load(settings)) : nullptr,
+      state.context, settings, settings.http,
+      settings.http_tls ? TRY(Tls::Load(settings)) : nullptr,
       [&]() -> asio::io_context& { return state.context; },
       [&](Accepted client) { state.Accept(std::move(client), settings.max_idle_time); }));
   state.thread = std::jthread([&] { state.context.run(); });
@@ -116,11 +159,13 @@ void HttpServer::Detach() {
   state_->services.reset();
   // A commit that is under way still gets its reply out.
   const auto finished = [&] {
-    return std::ranges::none_of(state_->connections, &State::Connection::busy);
+    return std::ranges::none_of(state_->connections, [](const State::Connection& connection) {
+      return connection.request != nullptr;
+    });
   };
   for (int how = SHUT_RD; !finished(); how = SHUT_RDWR) {
     for (State::Connection& connection : state_->connections)
-      shutdown(connection.socket.native_handle(), how);
+      shutdown(connection.client.socket.native_handle(), how);
     state_->idle.wait_for(lock, std::chrono::seconds(5), finished);
   }
   lock.unlock();

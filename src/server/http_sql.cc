@@ -65,7 +65,7 @@ class HttpOutput final : public Output {
 };
 
 Status Run(Sql& sql, SqlSession& session, const Properties& query, HttpExchange& exchange,
-           Output& output) {
+           Output& output, const std::stop_token& cancel) {
   for (const auto& [name, value] : query) TRY(session.Set(name, value));
   const size_t limit = sql.max_text_bytes();
   const bool declared_over =
@@ -77,15 +77,27 @@ Status Run(Sql& sql, SqlSession& session, const Properties& query, HttpExchange&
                 "the SQL is longer than the limit of {} bytes, which grows with server.memory; "
                 "load rows from a file",
                 limit);
-  return sql.Run(session, *text, output);
+  return sql.Run(session, *text, output, cancel);
 }
 
 }  // namespace
 
-void ServeSql(Sql& sql, const Identity& who, const Properties& query, HttpExchange& exchange) {
+void ServeSql(const HttpServices& services, const Identity& who, const Properties& query,
+              HttpExchange& exchange) {
+  const std::string id = exchange.Header("freshet-request-id");
+  const auto cancel = id.empty() ? nullptr : services.service.sql_requests.Add(who.user, id);
   SqlSession session{who};
   HttpOutput output(exchange, session);
-  output.Finish(Run(sql, session, query, exchange, output));
+  output.Finish(
+      Run(services.sql, session, query, exchange, output, cancel ? *cancel : std::stop_token()));
+}
+
+Status CancelSql(const HttpServices& services, const Identity& who, const std::string& id,
+                 HttpExchange& exchange) {
+  if (!services.service.sql_requests.Cancel(who.user, id))
+    return Fail(Errc::kFileMissing, "no request with this Freshet-Request-Id is running");
+  exchange.Reply(200, kJsonType, "{}\n");
+  return {};
 }
 
 }  // namespace freshet

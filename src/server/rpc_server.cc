@@ -17,7 +17,7 @@ struct RpcServer::Threads {
   std::deque<asio::io_context> contexts;
   // It holds a socket that belongs to one of the others, so it is destroyed before them.
   asio::io_context accepting{1};
-  asio::thread_pool blocking{1};
+  SlowWorkThreads slow;
   size_t next = 0;
   std::vector<std::jthread> running;
 };
@@ -34,13 +34,13 @@ Result<std::unique_ptr<RpcServer>> RpcServer::Bind(Service& service) {
   Threads& threads = *server->threads_;
   for (const Listener& listener : service.settings().listeners) {
     server->addresses_.push_back(TRY(Listen(
-        threads.accepting, listener.bind,
+        threads.accepting, service.settings(), listener.bind,
         listener.tls ? TRY(Tls::Load(service.settings())) : nullptr,
         [&]() -> asio::io_context& {
           return threads.contexts[threads.next++ % threads.contexts.size()];
         },
         [&](Accepted client) {
-          ServeConnection(std::move(client), listener, service, threads.blocking);
+          ServeConnection(std::move(client), listener, service, threads.slow);
         })));
   }
   return server;
@@ -60,7 +60,8 @@ void RpcServer::StopTakingRequests() {
   threads_->accepting.stop();
   if (threads_->running.empty()) return;
   for (asio::io_context& context : threads_->contexts) asio::post(context, asio::use_future).get();
-  threads_->blocking.join();
+  threads_->slow.hashing.join();
+  threads_->slow.blocking.join();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): only if memory runs out, as the process ends.

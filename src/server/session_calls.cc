@@ -7,12 +7,21 @@
 namespace freshet::calls {
 namespace {
 
-// The token is "authorisation id NUL user NUL password". Returns the user if it is right.
-std::optional<std::string> Verify(std::string_view token, const Settings& settings) {
-  const auto parts = token | std::views::split('\0') | std::views::take(4) |
-                     std::ranges::to<std::vector<std::string>>();
-  if (parts.size() != 3 || (!parts[0].empty() && parts[0] != parts[1])) return std::nullopt;
-  return IsPassword(settings, parts[1], parts[2]) ? std::optional(parts[1]) : std::nullopt;
+std::unexpected<Error> RefuseLogin(std::string_view why) {
+  return Fail(Errc::kUnauthenticated, "Authentication failed: {}", why);
+}
+
+// Call it on the connection's thread.
+void AnswerLogin(const Call& call, const std::string& user, bool accepted) {
+  call.session->authenticated = accepted;
+  if (!accepted) {
+    call.Answer(Reply(RefuseLogin("invalid username or password").error()));
+    return;
+  }
+  call.session->identity.user = user;
+  pb::AuthenticateResponse response;
+  response.set_challenge("");
+  call.Answer(Reply(response));
 }
 
 }  // namespace
@@ -30,21 +39,31 @@ Status ApiVersions(const Call& /*call*/, const pb::ApiVersionsRequest& /*request
   return {};
 }
 
-Status Authenticate(const Call& call, const pb::AuthenticateRequest& request,
-                    pb::AuthenticateResponse& response) {
+Status Authenticate(const Call& call, std::string_view body) {
+  pb::AuthenticateRequest request;
+  TRY(ParseBody(request, body));
   Session& session = *call.session;
-  const auto refuse = [](std::string_view why) {
-    return Fail(Errc::kUnauthenticated, "Authentication failed: {}", why);
-  };
-  if (!session.sasl) return refuse("this listener is PLAINTEXT and takes no SASL");
-  if (!boost::iequals(request.mechanism(), "PLAIN")) return refuse("the only mechanism is PLAIN");
+  if (!session.sasl) return RefuseLogin("this listener is PLAINTEXT and takes no SASL");
+  if (!boost::iequals(request.mechanism(), "PLAIN"))
+    return RefuseLogin("the only mechanism is PLAIN");
   // Some clients answer the empty challenge.
-  if (session.authenticated && request.token().empty()) return {};
-  const auto user = Verify(request.token(), *call.node().storage().live.Get());
-  session.authenticated = user.has_value();
-  if (!user) return refuse("invalid username or password");
-  session.identity.user = *user;
-  response.set_challenge("");
+  if (session.authenticated && request.token().empty()) {
+    call.Answer(Reply(pb::AuthenticateResponse()));
+    return {};
+  }
+  // The token is "authorisation id NUL user NUL password".
+  const auto parts = std::string_view(request.token()) | std::views::split('\0') |
+                     std::views::take(4) | std::ranges::to<std::vector<std::string>>();
+  if (parts.size() != 3 || (!parts[0].empty() && parts[0] != parts[1])) {
+    AnswerLogin(call, "", false);
+  } else if (call.service->logins.IsRemembered(parts[1], parts[2])) {
+    AnswerLogin(call, parts[1], true);
+  } else {
+    session.RunHashing([call, user = parts[1], password = parts[2]] {
+      const bool accepted = call.service->logins.Check(user, password);
+      call.session->Post([call, user, accepted] { AnswerLogin(call, user, accepted); });
+    });
+  }
   return {};
 }
 

@@ -26,12 +26,17 @@ constexpr char kHandshakeRecord = 22;
 // One connection. It lasts while bytes can still pass in either direction.
 class Relay : public std::enable_shared_from_this<Relay> {
  public:
-  Relay(tcp::socket socket, std::shared_ptr<ssl::context> context, Millis idle_limit)
-      : context_(std::move(context)),
+  Relay(tcp::socket socket, std::shared_ptr<PendingConnections::Entry> pending,
+        std::shared_ptr<ssl::context> context, Millis idle_limit)
+      : pending_(std::move(pending)),
+        context_(std::move(context)),
         outer_(std::move(socket), *context_),
         inner_(outer_.get_executor()),
         timer_(outer_.get_executor()),
         idle_limit_(idle_limit) {}
+  Relay(const Relay&) = delete;
+  Relay& operator=(const Relay&) = delete;
+  ~Relay() { pending_->BeforeClose(outer_.next_layer().native_handle()); }
 
   // `client` has no socket yet.
   static asio::awaitable<void> Run(std::shared_ptr<Relay> self, Accepted client,
@@ -108,10 +113,12 @@ class Relay : public std::enable_shared_from_this<Relay> {
 
   void Close() {
     boost::system::error_code ignored;
+    pending_->BeforeClose(outer_.next_layer().native_handle());
     std::ignore = outer_.next_layer().close(ignored);
     std::ignore = inner_.close(ignored);
   }
 
+  std::shared_ptr<PendingConnections::Entry> pending_;
   std::shared_ptr<ssl::context> context_;
   ssl::stream<tcp::socket> outer_;
   tcp::socket inner_;
@@ -158,7 +165,7 @@ void Tls::Accept(Accepted client, std::function<void(Accepted)> serve) {
     spdlog::warn("keeping the last certificate: {}", read.error().message);
   const auto executor = client.socket.get_executor();
   auto relay = std::make_shared<Relay>(std::exchange(client.socket, tcp::socket(executor)),
-                                       context_, settings_.max_idle_time);
+                                       client.pending, context_, settings_.max_idle_time);
   asio::co_spawn(executor, Relay::Run(std::move(relay), std::move(client), std::move(serve)),
                  asio::detached);
 }

@@ -36,7 +36,7 @@ std::string SpellDatabase(Node& node, const std::string& name) {
 Result<std::shared_ptr<const TableInfo>> FindTable(Node& node, const Identity& who,
                                                    Operation operation, const TablePath& path) {
   const auto allowed = [&](Operation wanted, const TablePath& table) {
-    return node.access().Check(who, wanted, Resource::Table(table));
+    return node.access().Check(who, wanted, Resource::Table(table), format_as(path));
   };
   if (auto table = node.catalog().GetTable(path))
     return allowed(operation, path).and_then([&] { return table; });
@@ -56,6 +56,14 @@ Result<std::shared_ptr<const TableInfo>> FindTable(Node& node, const Identity& w
   TRY(all);
   return Fail(Errc::kTableMissing, "table {:.500} does not exist{}", format_as(spelled),
               Hint(path.table, names));
+}
+
+Status CheckTableBehind(Node& node, const Identity& who, Operation operation,
+                        const TablePath& given, const TablePath& table) {
+  // A name that stands for itself may be in another case, which FindTable() mends.
+  if (format_as(given) == format_as(table)) return {};
+  return node.access().Check(who, operation, Resource::Table(table),
+                             fmt::format("behind {}", given));
 }
 
 Result<size_t> FindColumn(const TableInfo& table, std::string_view name) {

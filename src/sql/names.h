@@ -7,6 +7,10 @@ namespace freshet {
 
 Result<std::shared_ptr<const TableInfo>> FindTable(Node& node, const Identity& who,
                                                    Operation operation, const TablePath& path);
+// Checks a right on the table that a view or stream stands for. A refusal does not give the table's
+// name away, as FindTable()'s would.
+Status CheckTableBehind(Node& node, const Identity& who, Operation operation,
+                        const TablePath& given, const TablePath& table);
 Result<size_t> FindColumn(const TableInfo& table, std::string_view name);
 // Returns the name as it is if there is no such database.
 std::string SpellDatabase(Node& node, const std::string& name);

@@ -50,8 +50,10 @@ Result<std::shared_ptr<const TableInfo>> ParseOwner(Statement& statement, const 
   if (statement.parser.Accept("ON")) return statement.ParseTable(Operation::kAlter);
   const auto rollup = TRY(statement.sql.rollups().Named(view));
   if (!rollup) return Fail(Errc::kTableMissing, "there is no materialized view {}", view);
-  return FindTable(statement.node, statement.session.who, Operation::kAlter,
-                   TRY(statement.node.catalog().GetTable(rollup->table))->path);
+  auto table = TRY(statement.node.catalog().GetTable(rollup->table));
+  TRY(CheckTableBehind(statement.node, statement.session.who, Operation::kAlter, view,
+                       table->path));
+  return table;
 }
 
 Status CreateView(Statement& statement) {

@@ -26,6 +26,11 @@ RunningStatements::Ticket::~Ticket() {
   owner_.entries_.erase(entry_);
 }
 
+void RunningStatements::Ticket::Cancel() const {
+  const std::scoped_lock lock(owner_.mutex_);
+  Stop(*entry_, Errc::kCancelled, "the statement was cancelled");
+}
+
 std::optional<Error> RunningStatements::Ticket::reason() const {
   const std::scoped_lock lock(owner_.mutex_);
   return entry_->reason;

@@ -36,6 +36,8 @@ class RunningStatements {
     ~Ticket();
 
     [[nodiscard]] std::stop_token stop() const { return entry_->stop.get_token(); }
+    // For the statement's own client.
+    void Cancel() const;
     // Why it was stopped, if it was.
     [[nodiscard]] std::optional<Error> reason() const;
 

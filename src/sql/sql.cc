@@ -69,7 +69,8 @@ size_t Sql::max_text_bytes() const {
   return std::clamp<size_t>(node_.storage().budget.total_bytes / 128, 1 << 20, 64 << 20);
 }
 
-Status Sql::Run(SqlSession& session, std::string_view text, Output& output) {
+Status Sql::Run(SqlSession& session, std::string_view text, Output& output,
+                const std::stop_token& cancel) {
   if (text.contains('\0') || !CheckText(text))
     return Fail(Errc::kMalformed, "SQL must be UTF-8 text");
   const std::vector<std::string_view> statements = SplitStatements(text);
@@ -77,7 +78,9 @@ Status Sql::Run(SqlSession& session, std::string_view text, Output& output) {
   for (size_t i = 0; i < statements.size(); ++i) {
     const bool last = i + 1 == statements.size();
     StatementOutput own(output, last);
-    Status status = RunOne(session, statements[i], own);
+    // Quick statements would all end before RunningStatements notices that the client has left.
+    if (i > 0 && output.Abandoned()) return Fail(Errc::kCancelled, "the client has left");
+    Status status = RunOne(session, statements[i], own, cancel);
     if (status && last && !own.written) status = WriteNoResult(output);
     if (!status && statements.size() > 1)
       status.error().message.insert(0, fmt::format("statement {}: ", i + 1));
@@ -86,7 +89,8 @@ Status Sql::Run(SqlSession& session, std::string_view text, Output& output) {
   return {};
 }
 
-Status Sql::RunOne(SqlSession& session, std::string_view text, Output& output) {
+Status Sql::RunOne(SqlSession& session, std::string_view text, Output& output,
+                   const std::stop_token& cancel) {
   Parser parser(text);
   const Handler* chosen = nullptr;
   for (const Handler& handler : handlers_) {
@@ -102,6 +106,7 @@ Status Sql::RunOne(SqlSession& session, std::string_view text, Output& output) {
   const Millis limit = node_.storage().settings.query_timeout;
   if (!chosen || !chosen->endless) entry.limit = std::min(limit, session.timeout.value_or(limit));
   const RunningStatements::Ticket ticket(running_, std::move(entry));
+  const std::stop_callback on_cancel(cancel, [&] { ticket.Cancel(); });
   if (chosen) parser.Accept(chosen->words);
 
   Statement statement{*this, node_, session, parser, ticket.stop(), output};

@@ -63,7 +63,9 @@ class Sql {
   // Null if there is none.
   [[nodiscard]] OutsideTables* outside() const { return outside_; }
   // Runs the statements in turn, each on its own, until one fails. Writes the last one's result.
-  Status Run(SqlSession& session, std::string_view text, Output& output);
+  // After `cancel`, a statement that has yet to commit fails with kCancelled, and no other starts.
+  Status Run(SqlSession& session, std::string_view text, Output& output,
+             const std::stop_token& cancel = {});
   [[nodiscard]] size_t max_text_bytes() const;
 
   Node& node() { return node_; }
@@ -74,7 +76,8 @@ class Sql {
 
  private:
   Sql(Node& node, Lake& lake);
-  Status RunOne(SqlSession& session, std::string_view text, Output& output);
+  Status RunOne(SqlSession& session, std::string_view text, Output& output,
+                const std::stop_token& cancel);
 
   Node& node_;
   Lake& lake_;

@@ -18,15 +18,15 @@ from tools.warehouse import Warehouse
 ALERTS = ROOT / "packaging" / "alerts.yml"
 
 
-def break_jobs(server, lake):
-    db = Warehouse(server.http)
+def break_jobs(server, lake, login=""):
+    db = Warehouse(server.http, login=login)
     db.sql("""CREATE TABLE t (text STRING)
                 WITH ('table.datalake.enabled' = 'true', 'table.datalake.freshness' = '1s');
               CREATE STREAM numbers AS SELECT text::INT AS n FROM t""")
     shutil.rmtree(lake)
     lake.touch()
     db.load("t", "seven")
-    eventually(lambda: len(json.loads(server.get("/v1/status"))["problems"]) == 2)
+    eventually(lambda: len(json.loads(db.call("GET", "/v1/status"))["problems"]) == 2)
 
 
 def test_status_says_what_is_unhealthy_and_why(tmp_path):
@@ -77,17 +77,17 @@ def test_prometheus_scrapes_it_and_fires_just_the_alerts_that_apply(tmp_path):
     listed = (ROOT / "docs/monitoring.md").read_text()
     used = re.findall(r"freshet_\w+", ALERTS.read_text())
     assert [name for name in used if f"`{name}`" not in listed] == []
-    with Server(tmp_path, {"datalake.delta.warehouse": tmp_path / "lake"}) as server:
-        break_jobs(server, tmp_path / "lake")
-        assert server.metric("freshet_load_rows_total") == 1
-        settings = {
-            "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
-            "rule_files": [str(ALERTS)],
-            "scrape_configs": [
-                {"job_name": "freshet", "static_configs": [{"targets": [server.http]}]}
-            ],
-        }
-        (tmp_path / "prometheus.yml").write_text(json.dumps(settings))
+    login = "monitor:change-me"
+    own = {"datalake.delta.warehouse": tmp_path / "lake", "security.sasl.plain.credentials": login}
+    with Server(tmp_path, own) as server:
+        break_jobs(server, tmp_path / "lake", login)
+        metrics = Warehouse(server.http, login=login).call("GET", "/metrics")
+        assert b"\nfreshet_load_rows_total 1\n" in metrics
+        [scraping] = blocks("docs/monitoring.md", "yaml")
+        (tmp_path / "prometheus.yml").write_text(
+            "global: {scrape_interval: 500ms, evaluation_interval: 500ms}\n"
+            f"rule_files: [{ALERTS}]\n" + scraping.replace("127.0.0.1:8030", server.http)
+        )
         prometheus = Warehouse(f"127.0.0.1:{free_ports(1)[0]}")
         command = [
             "prometheus",

@@ -11,6 +11,7 @@ from tests.client import Client, append, event, read
 from tests.refusals import wire_error
 from tests.wire import Wire, WireError
 from tools.server import Server
+from tools.warehouse import Warehouse
 
 TWO_LISTENERS = {
     "bind.listeners": "FLUSS://127.0.0.1:0,CLIENT://127.0.0.1:0",
@@ -43,7 +44,8 @@ async def test_each_listener_has_its_own_protocol_and_address(tmp_path):
         for address, password in [(secured, "top-secreT"), (server.address, "top-secret")]:
             with pytest.raises(fluss.FlussError, match="Authentication failed"):
                 await Client(address, **login(password)).__aenter__()
-        assert "top-secre" not in server.log + server.get("/metrics")
+        metrics = Warehouse(server.http, login="reader:top-secret").call("GET", "/metrics")
+        assert "top-secre" not in server.log + metrics.decode()
 
 
 def test_nothing_is_served_before_a_login(tmp_path):

@@ -125,7 +125,8 @@ class TableDelivery final : public Delivery {
     }
     // A transaction would count as having come just before the drop.
     TRY(node_.catalog().GetTable(info.id));
-    TRY(node_.access().Check(context_.owner, Operation::kWrite, Resource::Table(info.path)));
+    TRY(node_.access().Check(context_.owner, Operation::kWrite, Resource::Table(info.path),
+                             format_as(info.path)));
     RowRouter router =
         TRY(RowRouter::Make(to.table, {}, MergeMode::kEngine, node_.storage().clock.Now()));
     router.spread_null_keys = true;

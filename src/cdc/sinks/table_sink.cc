@@ -69,7 +69,7 @@ class Tables final : public Sink {
 
  private:
   Status Allow(Operation operation, const Resource& resource) {
-    return context_.node.access().Check(context_.owner, operation, resource);
+    return context_.node.access().Check(context_.owner, operation, resource, resource.name);
   }
 
   Status Create(const TableName& name, const Layout& layout, Properties options) {

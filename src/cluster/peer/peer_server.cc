@@ -83,17 +83,17 @@ Status PeerServer::Serve(Channel& channel, const std::stop_token& stop) {
 void PeerServer::Accept(int socket) {
   const std::scoped_lock lock(mutex_);
   served_.remove_if([](const Served& served) { return served.done.load(); });
-  if (unproven_ >= kMaxUnproven) {
-    close(socket);
-    return;
+  // The oldest stranger makes room, so that slow ones cannot keep the other nodes out.
+  if (std::ranges::count_if(served_, &Served::unproven) >= kMaxUnproven) {
+    const auto oldest = std::ranges::find_if(served_, &Served::unproven);
+    if (oldest != served_.end() && oldest->unproven.exchange(false)) oldest->thread.request_stop();
   }
-  ++unproven_;
-  const auto serve = [this, socket](const std::stop_token& stop) -> Status {
+  Served& served = served_.emplace_back();
+  const auto serve = [this, socket, &served](const std::stop_token& stop) -> Status {
     Result<std::unique_ptr<Channel>> accepted = Channel::Accept(socket, context_.credentials, stop);
-    --unproven_;
+    served.unproven = false;
     return Serve(*TRY(std::move(accepted)), stop);
   };
-  Served& served = served_.emplace_back();
   served.thread = std::jthread([serve, &served](const std::stop_token& stop) {
     // The other side reports why it has ended.
     std::ignore = serve(stop);

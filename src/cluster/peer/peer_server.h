@@ -19,6 +19,7 @@ class PeerServer {
 
  private:
   struct Served {
+    std::atomic<bool> unproven = true;  // Until it has shown that it has the secret, or has failed.
     std::atomic<bool> done = false;
     std::jthread thread;
   };
@@ -28,7 +29,6 @@ class PeerServer {
   Calls& calls_;
   const Context& context_;
   const std::function<void(int64_t)> settle_;
-  std::atomic<int> unproven_ = 0;
   std::mutex mutex_;
   std::list<Served> served_;
 };

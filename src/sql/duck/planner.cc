@@ -217,11 +217,15 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
       return {};
     }
     // The name that the query uses stays its alias.
+    TRY(CheckTableBehind(statement_.node, statement_.session.who, Operation::kRead, path,
+                         outside->TableBehind(path)));
     path = outside->TableBehind(path);
   }
   auto table = FindTable(statement_.node, statement_.session.who, Operation::kRead, path);
   if (const auto rollup = table ? nullptr : TRY(statement_.sql.rollups().Named(path));
       rollup && !statement_.node.catalog().GetTable(path)) {
+    TRY(CheckTableBehind(statement_.node, statement_.session.who, Operation::kRead, path,
+                         TRY(statement_.node.catalog().GetTable(rollup->table))->path));
     auto view = ParseSelect(rollup->query);
     view->node->Cast<duckdb::SelectNode>().from_table->Cast<duckdb::BaseTableRef>().at_clause =
         std::move(ref.at_clause);

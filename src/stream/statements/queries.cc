@@ -26,12 +26,17 @@ Status Show(Streams& streams, Statement& statement,
        streams.Reports(queries)) {
     if (!MaySee(statement, query)) continue;
     const Listing::Cell none;
-    listing.rows.push_back({query.id, fmt::to_string(state), format_as(query.source.path),
-                            format_as(query.sink.path), lag ? *lag : none, rate, counts.read,
-                            counts.written, counts.skipped, error ? error->error : none,
+    const bool source_visible =
+        CheckRight(statement.node, statement.session.who, Operation::kDescribe, query.source)
+            .has_value();
+    const auto of_source = [&](const std::string& text) { return source_visible ? text : none; };
+    listing.rows.push_back({query.id, fmt::to_string(state),
+                            of_source(format_as(query.source.path)), format_as(query.sink.path),
+                            lag ? *lag : none, rate, counts.read, counts.written, counts.skipped,
+                            error ? of_source(error->error) : none,
                             error ? Listing::Time(error->time) : none,
                             next_attempt.transform(Listing::Time).value_or(none), query.owner.user,
-                            query.text, server});
+                            of_source(query.text), server});
   }
   return statement.Reply(listing);
 }
