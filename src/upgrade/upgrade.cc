@@ -3,6 +3,7 @@
 #include "base/background.h"
 #include "table/any_bucket.h"
 #include "upgrade/misplaced_keys.h"
+#include "upgrade/stored_passwords.h"
 
 namespace freshet::upgrade {
 namespace {
@@ -39,7 +40,10 @@ bool TryMigratingRows(Node& node, const std::stop_token& stop) {
 
 }  // namespace
 
-Status MigrateMetadata(Node& node) { return MigrateCatalog(node.catalog()); }
+Status MigrateMetadata(Node& node) {
+  TRY(MigrateCatalog(node.catalog()));
+  return HashStoredPasswords(node);
+}
 
 std::jthread MigrateRows(Node& node) {
   if (!node.peers() && TryMigratingRows(node, {})) return {};
