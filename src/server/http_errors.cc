@@ -1,63 +1,48 @@
 // How every route answers a failure.
 
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "server/http_routes.h"
+#include "sql/error_kind.h"
 
 namespace freshet {
 namespace {
 
-std::pair<int, const char*> StatusOf(Errc code) {
-  using enum Errc;
-  switch (code) {
-    case kUnauthenticated:
-      return {401, "UNAUTHENTICATED"};
-    case kUnauthorized:
-      return {403, "FORBIDDEN"};
-    case kDatabaseMissing:
-    case kTableMissing:
-    case kPartitionMissing:
-    case kLakeSnapshotMissing:
-    case kServerMissing:
-    case kFileMissing:
-      return {404, "NOT_FOUND"};
-    case kDatabaseExists:
-    case kTableExists:
-    case kPartitionExists:
-    case kLakeTableExists:
-    case kInUse:
-      return {409, "ALREADY_EXISTS"};
-    case kConflict:
-    case kRebalanceRefused:
-      return {409, "CONFLICT"};
-    case kTooLarge:
-      return {413, "TOO_LARGE"};
+int HttpStatusOf(ErrorKind kind) {
+  using enum ErrorKind;
+  switch (kind) {
     case kUnsupported:
-      return {400, "UNSUPPORTED"};
     case kCancelled:
-      return {400, "CANCELLED"};
     case kTimedOut:
-      return {400, "TIMED_OUT"};
+    case kInvalid:
+      return 400;
+    case kUnauthenticated:
+      return 401;
+    case kForbidden:
+      return 403;
+    case kNotFound:
+      return 404;
+    case kAlreadyExists:
+    case kConflict:
+      return 409;
+    case kTooLarge:
+      return 413;
+    case kCommittedButNotVisible:
+    case kStorageFault:
+      return 500;
     case kBusy:
-      return {503, "BUSY"};
+      return 503;
     case kDiskFull:
-      return {507, "DISK_FULL"};
-    case kUnfinished:
-      return {500, "COMMITTED_BUT_NOT_VISIBLE"};
-    case kIo:
-    case kDamaged:
-    case kNewerFormat:
-    case kChecksumMismatch:
-      return {500, "STORAGE_FAULT"};
-    default:
-      return {400, "INVALID"};
+      return 507;
   }
+  std::unreachable();
 }
 
 std::string ErrorJson(const Error& error) {
   const nlohmann::json json{
       {"error",
-       {{"code", StatusOf(error.code).second}, {"message", error.message.substr(0, 4000)}}}};
+       {{"code", format_as(ErrorKindOf(error.code))}, {"message", error.message.substr(0, 4000)}}}};
   return json.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
 }
 
@@ -66,7 +51,8 @@ std::string ErrorJson(const Error& error) {
 void ReplyWithError(HttpExchange& exchange, const Error& error) {
   if (error.code == Errc::kUnauthenticated)
     exchange.reply_headers["WWW-Authenticate"] = R"(Basic realm="Freshet", charset="UTF-8")";
-  exchange.Reply(StatusOf(error.code).first, "application/json", ErrorJson(error) + "\n");
+  exchange.Reply(HttpStatusOf(ErrorKindOf(error.code)), "application/json",
+                 ErrorJson(error) + "\n");
 }
 
 Properties TrailersOf(const Status& outcome) {

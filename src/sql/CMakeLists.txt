@@ -20,6 +20,7 @@ freshet_module(sql PRECOMPILED duckdb
     duck/tail_scan.cc
     duck/vectors.cc
     duck/writes.cc
+    error_kind.cc
     json_text.cc
     lexer.cc
     listings.cc
@@ -39,4 +40,9 @@ freshet_module(sql PRECOMPILED duckdb
   PUBLIC freshet_lake
   PRIVATE duckdb nlohmann_json::nlohmann_json PkgConfig::arrow simdjson::simdjson)
 
-freshet_tests(sql SOURCES syntax_test.cc)
+freshet_tests(sql SOURCES cases/cases_test.cc cases/runner.cc cases/script.cc syntax_test.cc
+  LINK simdjson::simdjson)
+if(PROJECT_IS_TOP_LEVEL)
+  # It finds its files of cases from there.
+  set_tests_properties(sql PROPERTIES WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endif()

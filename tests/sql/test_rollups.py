@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from tests.refusals import sql_error
 from tests.waiting import eventually
 
 COLUMNS = "id INT, region STRING, shop INT, day DATE, units INT, price DECIMAL(8, 2), note STRING"
@@ -106,30 +105,3 @@ def test_a_rollup_builds_by_itself_and_is_read_in_place_of_the_rows(db):
     assert db.sql(sql) == [["r0", 3], ["r1", 4], ["r2", 2], ["r9", 1]]
     db.sql("ALTER TABLE t DROP ROLLUP r")
     assert rollup_of(db, sql) is None
-
-
-def test_a_materialized_view_can_be_read_by_its_name(db):
-    db.sql("CREATE TABLE t (region STRING, units INT); INSERT INTO t VALUES ('eu', 1), ('eu', 2)")
-    db.sql(
-        "CREATE MATERIALIZED VIEW v AS SELECT region, sum(units) AS total FROM t GROUP BY region"
-    )
-    assert db.records("FROM v") == [{"region": "eu", "total": 3}]
-    db.sql("DROP MATERIALIZED VIEW v ON t")
-    with sql_error("404"):
-        db.sql("FROM v")
-
-
-@pytest.mark.parametrize(
-    ("query", "cause"),
-    [
-        ("SELECT region, median(units) FROM t GROUP BY 1", "sum, count, min and max"),
-        ("SELECT region, sum(units) FROM t WHERE random() < 0.5 GROUP BY 1", "random()"),
-        ("SELECT current_date, sum(units) FROM t GROUP BY 1", "current_date"),
-        ("SELECT count(*) FROM t a JOIN t b USING (region)", "one table"),
-        ("SELECT region FROM t", "GROUP BY"),
-    ],
-)
-def test_a_view_that_could_not_be_kept_right_is_refused(db, query, cause):
-    db.sql("CREATE TABLE t (region STRING, units INT)")
-    with sql_error("400 UNSUPPORTED", cause):
-        db.sql(f"CREATE MATERIALIZED VIEW v AS {query}")

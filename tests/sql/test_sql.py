@@ -57,37 +57,6 @@ async def test_a_query_sees_every_acknowledged_row_of_a_partitioned_keyed_table(
         assert db.value("SELECT count(*) FROM t WHERE name = 'b'") == sum("b" in k for k in model)
 
 
-def test_partitions_and_rowsets_that_cannot_match_are_not_read(db):
-    db.sql("CREATE TABLE t (day DATE, n INT) PARTITIONED BY (day)")
-    db.sql("INSERT INTO t SELECT DATE '2024-01-01' + (range % 4)::INT, range FROM range(40)")
-
-    def plan():
-        return str(db.sql("EXPLAIN SELECT n FROM t WHERE day >= '2024-01-04'"))
-
-    assert "Buckets: 1" in plan()
-    db.sql("ADMIN COMPACT TABLE t")
-    assert "Files: 1 " in plan()
-    assert db.value("SELECT sum(n) FROM t WHERE day >= '2024-01-04'") == sum(range(3, 40, 4))
-    assert db.sql("SELECT n FROM t WHERE n > 38 OR n IS NULL") == [[39]]
-
-
-def test_joins_windows_and_other_databases(db):
-    db.sql(f"""
-        CREATE DATABASE {db.database}_other;
-        CREATE TABLE {db.database}_other.users (id INT PRIMARY KEY, name STRING);
-        INSERT INTO {db.database}_other.users VALUES (1, 'ash'), (2, 'birch');
-        CREATE TABLE orders (who INT, `the total` DECIMAL(6, 2));
-        INSERT INTO orders VALUES (1, 1.5), (1, 2.25), (2, 4), (3, NULL)""")
-    assert db.sql(f"""
-        WITH totals AS (SELECT who, sum(`the total`) AS total FROM Orders GROUP BY who)
-        SELECT {db.database}_other.users.name, total, rank() OVER (ORDER BY total DESC)
-        FROM totals JOIN {db.database}_other.users ON who = id
-        WHERE who IN (SELECT who FROM orders) ORDER BY 1""") == [["ash", 3.75, 2], ["birch", 4, 1]]
-    assert db.records("PIVOT (SELECT who FROM orders) ON who USING count(*)") == [
-        {"1": 2, "2": 1, "3": 1}
-    ]
-
-
 def test_each_format_of_a_result(db):
     sql = """SELECT * FROM (VALUES (1, 'a,"b"', [0.5::DOUBLE]), (NULL, '=1+1', NULL), (-3, '', []))
              t(n, text, list)"""
@@ -112,20 +81,17 @@ def test_each_format_of_a_result(db):
     ("sql", "error"),
     [
         ("", ["400 INVALID", "no statement"]),
-        ("SELEC 1", ["400 INVALID", "SELEC"]),
         ("FROM order_lines", ["404 NOT_FOUND", "the nearest is 'orders'"]),
-        ("FROM nowhere.orders", ["404 NOT_FOUND", "nowhere"]),
-        ("SELECT totl FROM orders", ["400 INVALID", "totl", "total"]),
-        ("SELECT 1; SELECT 'x'::INT", ["400 INVALID", "statement 2"]),
+        ("CREATE DATABASE fluss", ["409 ALREADY_EXISTS", "fluss"]),
+        ("CREATE MATERIALIZED VIEW v AS FROM orders", ["400 UNSUPPORTED"]),
         (b"SELECT '\xff'", ["400 INVALID", "UTF-8"]),
         ("SELECT " + "(" * 100_000 + "1" + ")" * 100_000, ["400 INVALID"]),
         ("SELECT " + "1+" * 100_000 + "1", ["400 INVALID", "depth"]),
         ("SELECT '" + "x" * (5 << 20) + "'", ["413 TOO_LARGE", "limit"]),
-        ("SET threads = 100", ["400 INVALID", "the variables are"]),
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_an_error_names_its_cause(db, sql, error):
+def test_an_error_has_a_status_and_names_its_cause(db, sql, error):
     db.sql("CREATE TABLE orders (total INT)")
     with sql_error(*error):
         db.sql(sql)

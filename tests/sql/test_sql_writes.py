@@ -50,28 +50,6 @@ async def test_partitions_are_made_on_write_and_dropped_with_their_rows(db, peer
     assert len(await peer.partitions()) == 1
 
 
-def test_an_added_column_is_null_in_earlier_rowsets_and_batches(db):
-    db.sql("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1); ADMIN COMPACT TABLE t")
-    db.sql("INSERT INTO t VALUES (2); ALTER TABLE t ADD (tags ARRAY<STRING>, n INT)")
-    db.sql("INSERT INTO t VALUES (3, ['x'], 9)")
-    for _ in range(2):
-        assert db.sql("FROM t ORDER BY id") == [[1, None, None], [2, None, None], [3, ["x"], 9]]
-        assert db.sql("SELECT id FROM t WHERE n IS NULL ORDER BY id") == [[1], [2]]
-        db.sql("ADMIN COMPACT TABLE t")
-
-
-def test_databases(db):
-    name = db.database
-    db.sql(f"ALTER DATABASE {name} SET ('owner' = 'sales'); CREATE TABLE t (n INT)")
-    with sql_error("409 ALREADY_EXISTS"):
-        db.sql(f"CREATE DATABASE {name}")
-    with sql_error("400", "not empty"):
-        db.sql(f"DROP DATABASE {name}")
-    assert db.sql(f"USE {name}; SHOW TABLES", database="fluss") == [["t"]]
-    db.sql(f"DROP DATABASE {name} CASCADE")
-    assert [name] not in db.sql("SHOW DATABASES")
-
-
 async def test_changes_reach_lookups_and_subscribers(db, peer):
     db.sql(KEYED)
     assert db.value("INSERT INTO t SELECT range, 'n' || range, range * 10 FROM range(3)") == 3
@@ -113,35 +91,6 @@ async def test_the_official_client_reads_every_type_that_sql_writes(db, peer, ke
     table = await peer.create(schema=SCHEMA, key=key)
     db.sql("INSERT INTO t SELECT * FROM source ORDER BY id")
     assert await read(table, 3) == ROWS
-
-
-@pytest.mark.parametrize(
-    ("sql", "error"),
-    [
-        ("INSERT INTO t VALUES (5, 'a', 1), (NULL, 'b', 2)", ["'id'", "null"]),
-        ("INSERT INTO t VALUES (5, 'a', 1), (6, 'b', 'many')", ["many"]),
-        ("INSERT INTO t VALUES (5, 'a')", ["3 columns", "2 values"]),
-        (
-            "INSERT INTO t SELECT range, 'a', if(range < 9e4, 1, error('late')) FROM range(99999)",
-            ["late"],
-        ),
-        ("UPDATE t SET id = 2", ["primary key"]),
-        ("UPDATE t SET scor = 2", ["the nearest is 'score'"]),
-        ("DELETE FROM log", ["primary key"]),
-        ("CREATE TABLE u AS SELECT error('never')::INT AS n", ["never"]),
-        ("CREATE TABLE u (c CHAR(2)) AS SELECT 'abc'", ["too long for CHAR(2)"]),
-        ("CREATE TABLE u (n INT, PRIMARY KEY (m))", ["'m'"]),
-        ("CREATE TABLE u (n INTT)", ["a type", "column 19"]),
-        ("CREATE TABLE u (n INT) WITH ('table.log.tll' = '1d')", ["table.log.ttl"]),
-        ("ALTER TABLE t DROP COLUMN name", ["cannot be dropped"]),
-    ],
-)
-def test_a_statement_that_fails_changes_nothing(db, sql, error):
-    db.sql(f"{KEYED}; CREATE TABLE log (n INT); INSERT INTO t VALUES (1, 'a', 1)")
-    with sql_error("400", *error):
-        db.sql(sql)
-    assert db.sql("FROM t") == [[1, "a", 1]]
-    assert db.sql("SHOW TABLES") == [["log"], ["t"]]
 
 
 async def test_updates_lose_neither_each_other_nor_a_client_s_writes(db, peer):
