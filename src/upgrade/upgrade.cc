@@ -9,16 +9,20 @@ namespace freshet::upgrade {
 namespace {
 
 // Makes a table of the catalog's version 1 one of version 2.
-void MigrateTable(TableInfo& table) {
+void MigrateTable(const Settings& settings, TableInfo& table) {
+  // Version 1 stored its default of one replica as if it had been chosen. More replicas are safe
+  // either way, so the table keeps that number only if the operator has set it.
+  if (table.options.replication_factor == 1 && settings.default_replication_factor != 1)
+    table.descriptor.properties.erase(kReplicationProperty);
   if (MayHaveMisplacedKeys(table)) table.descriptor.properties[kMovingKeysProperty] = "true";
 }
 
-Status MigrateCatalog(Catalog& catalog) {
+Status MigrateCatalog(const Settings& settings, Catalog& catalog) {
   if (catalog.stored_version() == Catalog::kVersion) return {};
   for (const auto& table : catalog.AllTables()) {
     TRY(catalog.RewriteTable(table->id, [&](TableInfo& stored) {
       // Another node may have finished meanwhile.
-      if (catalog.stored_version() < Catalog::kVersion) MigrateTable(stored);
+      if (catalog.stored_version() < Catalog::kVersion) MigrateTable(settings, stored);
     }));
   }
   return catalog.MarkUpgraded();
@@ -41,7 +45,7 @@ bool TryMigratingRows(Node& node, const std::stop_token& stop) {
 }  // namespace
 
 Status MigrateMetadata(Node& node) {
-  TRY(MigrateCatalog(node.catalog()));
+  TRY(MigrateCatalog(node.storage().settings, node.catalog()));
   return HashStoredPasswords(node);
 }
 
