@@ -49,6 +49,12 @@ TEST(Text, DatesAreReadInTheirUsualSpellings) {
   EXPECT_FALSE(NumberOf({kDate}, "2023-02-29"));
 }
 
+TEST(Text, YearsBeyondFourDigitsAreReadAsAResultSpellsThem) {
+  EXPECT_EQ(Must(NumberOf({kDate}, "10000-01-01")), 2'932'897);
+  EXPECT_EQ(Must(NumberOf({kDate}, "0001-12-31 (BC)")), -719'163);
+  EXPECT_FALSE(NumberOf({kDate}, "67560-01-01"));
+}
+
 TEST(Text, AnInstantTakesItsOwnZoneOrElseTheLoads) {
   const DataType instant{.kind = kTimestampLtz, .precision = 3};
   TextRules rules;

@@ -5,6 +5,7 @@ freshet_module(sql PRECOMPILED duckdb
     definitions.cc
     duck/allocator.cc
     duck/companion_maker.cc
+    duck/doris_functions.cc
     duck/engine.cc
     duck/planner.cc
     duck/queries.cc
@@ -32,13 +33,14 @@ freshet_module(sql PRECOMPILED duckdb
     session.cc
     sql.cc
     table_syntax.cc
+    text/date_patterns.cc
     text/json_values.cc
     text/text_times.cc
     text/text_values.cc
     text/value_texts.cc
     tiering_statements.cc
   PUBLIC freshet_lake
-  PRIVATE duckdb nlohmann_json::nlohmann_json PkgConfig::arrow simdjson::simdjson)
+  PRIVATE duckdb nlohmann_json::nlohmann_json PkgConfig::parquet simdjson::simdjson)
 
 freshet_tests(sql SOURCES cases/cases_test.cc cases/runner.cc cases/script.cc syntax_test.cc
   LINK simdjson::simdjson)

@@ -7,6 +7,7 @@
 
 #include "base/background.h"
 #include "sql/duck/allocator.h"
+#include "sql/duck/doris_functions.h"
 #include "sql/duck/scans.h"
 
 namespace freshet {
@@ -14,22 +15,6 @@ namespace {
 
 // DuckDB's code and catalog, which stay in memory once it has started.
 constexpr uint64_t kCodeBytes = 32 << 20;
-
-// Functions that Doris's users put in their loads. The cast_to_type() keeps DuckDB from checking a
-// format before it has one.
-constexpr auto kDorisFunctions = R"(
-  CREATE MACRO nvl(a, b) AS coalesce(a, b);
-  CREATE MACRO to_date(t) AS CAST(CAST(t AS TIMESTAMP) AS DATE);
-  CREATE MACRO unix_timestamp(t) AS CAST(floor(epoch(CAST(t AS TIMESTAMPTZ))) AS BIGINT);
-  CREATE MACRO doris_format(f) AS
-    cast_to_type(replace(replace(replace(replace(replace(
-      f, '%M', '%B'), '%i', '%M'), '%s', '%S'), '%h', '%I'), '%T', '%H:%M:%S'), f);
-  CREATE MACRO str_to_date(t, f) AS strptime(t, doris_format(f));
-  CREATE MACRO date_format(t, f) AS strftime(CAST(t AS TIMESTAMP), doris_format(f));
-  CREATE MACRO from_unixtime
-    (s) AS CAST(to_timestamp(CAST(s AS DOUBLE)) AS TIMESTAMP),
-    (s, f) AS date_format(to_timestamp(CAST(s AS DOUBLE)), f);
-)";
 
 uint64_t MemoryFor(const Node& node, Engine::Role role) {
   const uint64_t all = node.storage().budget.queries();
@@ -69,7 +54,7 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
   const auto done = duckdb::Connection(*database).Query(
       fmt::format("{} SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'; SET "
                   "allowed_directories = ['{}']; SET enable_external_access = false",
-                  kDorisFunctions, kFileScheme));
+                  RegisterDorisFunctions(loader), kFileScheme));
   for (duckdb::QueryResult* result = done.get(); result; result = result->next.get()) {
     if (result->HasError()) return std::unexpected(ErrorOf(result->GetErrorObject()));
   }

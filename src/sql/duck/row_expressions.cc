@@ -14,6 +14,7 @@
 #include <duckdb/transaction/meta_transaction.hpp>
 #include <ranges>
 
+#include "sql/duck/doris_functions.h"
 #include "sql/duck/vectors.h"
 
 namespace freshet {
@@ -43,6 +44,8 @@ class Compiler {
       : context_(context), binder_(duckdb::Binder::CreateBinder(context)) {
     const auto names = DuckNames(inputs);
     inputs_.insert_range(names);
+    for (const auto& [input, name] : std::views::zip(inputs, names))
+      bound_names_.emplace(input.name, name);
     binder_->bind_context.AddGenericBinding(binder_->GenerateTableIndex(), "input", names,
                                             DuckTypes(inputs));
   }
@@ -50,7 +53,7 @@ class Compiler {
   Result<unique_ptr<duckdb::Expression>> Compile(const RowExpressions::Expression& expression) {
     auto parsed =
         duckdb::Parser::ParseExpressionList(ToDuckSql(expression.sql, [&](const std::string& name) {
-          return !expression.strict && !inputs_.contains(name) && !earlier_.contains(name);
+          return !expression.strict && !inputs_.contains(name) && FindEarlier(name) == nullptr;
         }));
     if (parsed.size() != 1) return Fail(Errc::kMalformed, "it is not one expression");
     const DataType type = expression.type.value_or(DataType());
@@ -59,6 +62,7 @@ class Compiler {
     number_ = floating ? LogicalType::DOUBLE : LogicalType::DECIMAL(38, std::max(type.scale, 9));
     nodes_ = 0;
     if (!expression.strict) TRY(Adapt(parsed[0], expression.prefers_inputs));
+    if (expression.type && IsInteger(type)) DropFraction(parsed[0]);
     auto bound = TRY(Bind(*parsed[0]));
     if (!expression.type) {
       earlier_[expression.name] = std::move(parsed[0]);
@@ -92,6 +96,39 @@ class Compiler {
     return status;
   }
 
+  // The earlier expression with that name, or else one whose name differs only in letter case.
+  [[nodiscard]] const Place* FindEarlier(const std::string& name) const {
+    auto found = earlier_.find(name);
+    if (found == earlier_.end())
+      found = std::ranges::find_if(earlier_, [&](const auto& entry) {
+        return duckdb::StringUtil::CIEquals(entry.first, name);
+      });
+    return found == earlier_.end() ? nullptr : &found->second;
+  }
+
+  // Points a name at an input or an earlier expression. The one with the exact name wins.
+  void Resolve(Place& place, bool prefers_inputs) {
+    std::string& name = place->Cast<duckdb::ColumnRefExpression>().column_names[0];
+    const bool exact_input = bound_names_.contains(name);
+    const bool means_input = exact_input == earlier_.contains(name)
+                                 ? prefers_inputs && inputs_.contains(name)
+                                 : exact_input;
+    if (const Place* earlier = FindEarlier(name); earlier && !means_input) {
+      place = (*earlier)->Copy();
+    } else if (exact_input) {
+      name = bound_names_.at(name);
+    }
+  }
+
+  // Before a cast to an integer: DuckDB would round a Unix time up to the next second.
+  void DropFraction(Place& place) {
+    if (!place->ToString().contains(kFractionalUnixTimestamp)) return;
+    if (const auto bound = Bind(*place); !bound || !(*bound)->return_type.IsNumeric()) return;
+    duckdb::vector<Place> arguments;
+    arguments.push_back(std::move(place));
+    place = make_uniq<duckdb::FunctionExpression>("trunc", std::move(arguments));
+  }
+
   Status Adapt(Place& place, bool prefers_inputs) {
     const Class kind = place->GetExpressionClass();
     if (kind == Class::SUBQUERY ||
@@ -99,9 +136,7 @@ class Compiler {
          place->Cast<duckdb::FunctionExpression>().function_name == kPlanFunction))
       return Fail(Errc::kUnsupported, "it cannot have a query");
     if (kind == Class::COLUMN_REF) {
-      const std::string name = place->Cast<duckdb::ColumnRefExpression>().column_names[0];
-      if (earlier_.contains(name) && !(prefers_inputs && inputs_.contains(name)))
-        place = earlier_[name]->Copy();
+      Resolve(place, prefers_inputs);
       return Count(*place);
     }
     std::vector<Place*> children;
@@ -115,6 +150,11 @@ class Compiler {
       numbers = numbers || (bound && (*bound)->return_type.IsNumeric());
       if (bound && (*bound)->return_type == LogicalType::VARCHAR && !(*child)->IsScalar())
         texts.push_back(child);
+    }
+    if (kind == Class::FUNCTION) AdaptDorisCall(place);
+    if (kind == Class::CAST) {
+      if (const auto cast = Bind(*place); cast && (*cast)->return_type.IsIntegral())
+        DropFraction(*children[0]);
     }
     // DuckDB would compare "1.4" with 1 as whole numbers.
     const bool misleading = numbers && kind == Class::COMPARISON;
@@ -136,7 +176,9 @@ class Compiler {
   duckdb::ClientContext& context_;
   duckdb::shared_ptr<duckdb::Binder> binder_;
   duckdb::case_insensitive_set_t inputs_;
-  duckdb::case_insensitive_map_t<Place> earlier_;
+  // DuckDB numbers the inputs whose names differ only in letter case.
+  std::map<std::string, std::string> bound_names_;
+  std::map<std::string, Place> earlier_;
   LogicalType number_;
   int nodes_ = 0;
 };

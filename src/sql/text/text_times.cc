@@ -8,10 +8,6 @@ namespace {
 
 namespace chrono = std::chrono;
 
-constexpr std::array<std::string_view, 12> kMonths{"january",   "february", "march",    "april",
-                                                   "may",       "june",     "july",     "august",
-                                                   "september", "october",  "november", "december"};
-
 // Reads the parts of a date and time from left to right. A part that is not there sets `bad`.
 class TimeReader {
  public:
@@ -22,10 +18,14 @@ class TimeReader {
       const int packed = Digits(8);
       return Day(packed / 10000, packed / 100 % 100, packed % 100);
     }
-    if (DigitsAhead() == 4) {
-      const int year = Digits(4);
+    if (const size_t digits = DigitsAhead();
+        digits == 4 || (digits == 5 && rest_.substr(5).starts_with('-'))) {
+      const int year = Digits(digits);
       const int month = Separated(&TimeReader::Month);
-      return Day(year, month, Separated(&TimeReader::Small));
+      const int day = Separated(&TimeReader::Small);
+      bad = bad || year > int{chrono::year::max()};
+      // A result spells the years before 1 in this way.
+      return Day(TakeWord("(bc)") ? 1 - year : year, month, day);
     }
     const bool named_first = DigitsAhead() == 0;
     const int first = named_first ? Month() : Small();
@@ -79,6 +79,15 @@ class TimeReader {
     return chrono::minutes((hours * 60 + minutes) * (west ? -1 : 1));
   }
 
+  // The offset of a zone such as Europe/Paris, when its clock shows that time.
+  std::optional<chrono::seconds> NamedZoneOffset(chrono::seconds shown) {
+    TextRules named;
+    if (bad || !rest_.contains('/') || !named.SetZone(std::string(TrimBlanks(rest_))))
+      return std::nullopt;
+    rest_ = {};
+    return named.OffsetOfClock(shown);
+  }
+
   void SkipToTime() {
     while (Take(',') || Take(' ') || Take('T') || Take('t')) {
     }
@@ -95,7 +104,7 @@ class TimeReader {
   }
   bool TakeWord(std::string_view word) {
     const size_t skip = rest_.starts_with(' ') ? 1 : 0;
-    if (rest_.size() <= skip || (rest_[skip] | 0x20) != word[0] ||
+    if (rest_.size() <= skip || (rest_[skip] | 0x20) != (word[0] | 0x20) ||
         !boost::istarts_with(rest_.substr(skip), word, std::locale::classic()))
       return false;
     rest_.remove_prefix(skip + word.size());
@@ -117,7 +126,7 @@ class TimeReader {
   int Small() { return Digits(DigitsAhead() > 2 ? 0 : DigitsAhead()); }
   int Month() {
     if (DigitsAhead() > 0) return Small();
-    for (int month = 1; const std::string_view name : kMonths) {
+    for (int month = 1; const std::string_view name : kMonthNames) {
       if (TakeWord(name) || (month == 9 && TakeWord("sept")) || TakeWord(name.substr(0, 3)))
         return month;
       ++month;
@@ -162,6 +171,14 @@ Status TextRules::SetZone(const std::string& name) try {
               "{:.80?} is not a time zone, such as UTC, +08:00 or Europe/Paris", name);
 }
 
+chrono::seconds TextRules::OffsetAtInstant(chrono::seconds instant) const {
+  return zone ? zone->get_info(chrono::sys_seconds(instant)).offset : zone_offset;
+}
+
+chrono::seconds TextRules::OffsetOfClock(chrono::seconds shown) const {
+  return zone ? zone->get_info(chrono::local_seconds(shown)).first.offset : zone_offset;
+}
+
 Result<Value> ConvertTime(const DataType& type, std::string_view text, const TextRules& rules) {
   TimeReader reader(text);
   const bool dated = type.kind != TypeKind::kTime;
@@ -170,25 +187,29 @@ Result<Value> ConvertTime(const DataType& type, std::string_view text, const Tex
     return Fail(Errc::kMalformed, "{:?} {}", FirstCharacters(text, 80), day.error().message);
   reader.SkipToTime();
   const chrono::nanoseconds time = dated && reader.done() ? chrono::nanoseconds() : reader.Time();
-  const auto offset = dated && !reader.done() ? reader.ZoneOffset() : std::nullopt;
+  const chrono::seconds shown = day->time_since_epoch() + chrono::floor<chrono::seconds>(time);
+  std::optional<chrono::seconds> offset;
+  if (dated && !reader.done())
+    offset = reader.NamedZoneOffset(shown).or_else([&] { return reader.ZoneOffset(); });
   if (reader.bad || !reader.done()) {
     const char* example = type.kind == TypeKind::kDate ? "date, such as 2024-01-31"
                                                        : "timestamp, such as 2024-01-31 23:59:00";
     return Fail(Errc::kMalformed, "{:?} is not a valid {}", FirstCharacters(text, 80),
                 dated ? example : "time, such as 23:59:00");
   }
-  if (type.kind == TypeKind::kDate) return Value::Number(day->time_since_epoch().count());
+  // A date is the one that is written, unless the rules name a zone to take it in.
+  if (type.kind == TypeKind::kDate && (!offset || rules.zone_name == "UTC"))
+    return Value::Number(day->time_since_epoch().count());
 
   // A TIMESTAMP_LTZ is an instant, and a TIMESTAMP is what a clock in the zone shows.
-  chrono::seconds seconds = day->time_since_epoch() + chrono::floor<chrono::seconds>(time) -
-                            offset.value_or(chrono::seconds());
+  chrono::seconds seconds = shown - offset.value_or(chrono::seconds());
   if (type.kind == TypeKind::kTimestampLtz && !offset) {
-    seconds -= rules.zone ? rules.zone->get_info(chrono::local_seconds(seconds)).first.offset
-                          : rules.zone_offset;
-  } else if (type.kind == TypeKind::kTimestamp && offset) {
-    seconds +=
-        rules.zone ? rules.zone->get_info(chrono::sys_seconds(seconds)).offset : rules.zone_offset;
+    seconds -= rules.OffsetOfClock(seconds);
+  } else if (type.kind != TypeKind::kTimestampLtz && offset) {
+    seconds += rules.OffsetAtInstant(seconds);
   }
+  if (type.kind == TypeKind::kDate)
+    return Value::Number(chrono::floor<chrono::days>(seconds).count());
   return TimeValue(type, __int128{seconds.count()} * 1'000'000'000 + time.count() % 1'000'000'000);
 }
 

@@ -135,10 +135,33 @@ Result<Value> ConvertBoolean(const DataType& type, std::string_view text) {
   return NotOfType(type, text);
 }
 
+// A result spells these bytes as they are, and all others as escapes.
+bool IsPlainByte(uint8_t byte) {
+  return byte >= ' ' && byte <= '~' && byte != '\\' && byte != '\'' && byte != '"';
+}
+
+// Text that no result would have stands for its own bytes.
+std::string_view UnescapeBytes(std::string_view text, std::string& space) {
+  space.clear();
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto byte = static_cast<uint8_t>(text[i]);
+    const std::string_view escape = text.substr(i, 4);
+    const bool escaped =
+        escape.size() == 4 && escape.starts_with("\\x") &&
+        std::from_chars(escape.begin() + 2, escape.end(), byte, 16).ptr == escape.end();
+    if (escaped == IsPlainByte(byte)) return text;
+    space += static_cast<char>(byte);
+    if (escaped) i += 3;
+  }
+  return space;
+}
+
 }  // namespace
 
 Result<Value> ConvertText(const DataType& type, std::string_view text, const TextRules& rules,
                           std::string& space) {
+  if (rules.escaped_bytes && (type.kind == kBytes || type.kind == kBinary))
+    text = UnescapeBytes(text, space);
   if (type.kind == kString || type.kind == kBytes) return Value::Bytes(text);
   if (type.kind == kChar || type.kind == kBinary) {
     const bool fits = type.kind == kChar ? FirstCharacters(text, type.length).size() == text.size()

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -16,9 +17,17 @@ enum class DateOrder : uint8_t { kUnknown, kDayFirst, kMonthFirst };
 
 enum class JsonKind : uint8_t { kNull, kString, kOther };
 
+constexpr std::array<std::string_view, 12> kMonthNames{
+    "January", "February", "March",     "April",   "May",      "June",
+    "July",    "August",   "September", "October", "November", "December"};
+
 struct TextRules {
   // "UTC", "+08:00" or "Europe/Paris".
   Status SetZone(const std::string& name);
+  // How far the zone's clock is ahead of UTC at an instant, and when the clock shows a time. Both
+  // are given as seconds since 1970.
+  [[nodiscard]] std::chrono::seconds OffsetAtInstant(std::chrono::seconds instant) const;
+  [[nodiscard]] std::chrono::seconds OffsetOfClock(std::chrono::seconds shown) const;
 
   char decimal_separator = 0;  // '.' or ','; 0 takes a point, and a comma only where it is plain.
   DateOrder date_order = DateOrder::kUnknown;
@@ -26,6 +35,8 @@ struct TextRules {
   // For JSON that programs send each other: bytes are in base64, a timestamp may be milliseconds
   // since 1970, and members that no field has are passed over.
   bool from_messages = false;
+  // Whether bytes are spelled as a result spells them, with escapes such as \x00.
+  bool escaped_bytes = false;
   std::string zone_name = "UTC";
   const std::chrono::time_zone* zone = nullptr;
   std::chrono::seconds zone_offset{};  // Where there is no `zone`.
