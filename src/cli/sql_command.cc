@@ -30,12 +30,16 @@ Result<std::string> ReadScript(const std::string& path) {
   return text;
 }
 
-Status RunScript(HttpClient& client, std::string_view script, const std::string& format) {
+// A Parquet file holds one result, so it gets that of the last statement of the last script.
+Status RunScript(HttpClient& client, std::string_view script, const std::string& format,
+                 bool last = true) {
   const std::vector<std::string_view> statements = SplitStatements(script);
-  for (const std::string_view statement : statements) {
+  for (const std::string_view& statement : statements) {
+    const bool shown = format != "parquet" || (last && &statement == &statements.back());
     const Status status = client.Run(
-        statement, OutputFormats().at(format),
-        [](std::string_view bytes) { return bytes == kNoResult ? Status() : Print(bytes); });
+        statement, OutputFormats().at(shown ? format : "csv"), [&](std::string_view bytes) {
+          return !shown || bytes == kNoResult ? Status() : Print(bytes);
+        });
     if (!status && statements.size() > 1)
       return Fail(status.error().code, "the statement on line {}: {}",
                   std::count(script.begin(), statement.begin(), '\n') + 1, status.error().message);
@@ -101,7 +105,8 @@ const Properties& OutputFormats() {
                                    {"csv", "text/csv"},
                                    {"json", "application/json"},
                                    {"jsonl", "application/x-ndjson"},
-                                   {"arrow", "application/vnd.apache.arrow.stream"}};
+                                   {"arrow", "application/vnd.apache.arrow.stream"},
+                                   {"parquet", "application/vnd.apache.parquet"}};
   return kFormats;
 }
 
@@ -115,17 +120,23 @@ std::string QuoteTable(const std::string& name) {
 Status RunSqlCommand(const ServerOptions& server, const SqlOptions& options) {
   HttpClient client(server);
   const bool given = !options.commands.empty() || !options.file.empty();
-  if (!given && isatty(STDIN_FILENO) != 0) {
+  const bool shell = !given && isatty(STDIN_FILENO) != 0;
+  if (options.format == "parquet" && (shell || isatty(STDOUT_FILENO) != 0))
+    return Fail(Errc::kMalformed, "--format parquet writes a file; give a query, and > FILE");
+  if (shell) {
     CatchInterrupts();
     return RunShell(client, options.format);
   }
   for (const std::string& command : options.commands)
-    TRY(RunScript(client, command, options.format));
+    TRY(RunScript(client, command, options.format,
+                  options.file.empty() && &command == &options.commands.back()));
   if (given && options.file.empty()) return {};
   return RunScript(client, TRY(ReadScript(given ? options.file : "-")), options.format);
 }
 
 Status RunTailCommand(const ServerOptions& server, const TailOptions& options) {
+  if (options.format == "parquet" && !options.limit)
+    return Fail(Errc::kMalformed, "a Parquet file needs an end; give --limit");
   CatchInterrupts();
   const std::string sql = fmt::format(
       "TAIL {}{}{}", QuoteTable(options.table), options.from_beginning ? " FROM BEGINNING" : "",

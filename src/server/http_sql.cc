@@ -9,12 +9,13 @@ namespace {
 constexpr size_t kHeldBytes = 1 << 20;
 constexpr size_t kPieceBytes = 64 << 10;
 
-constexpr std::array<std::pair<ResultFormat, std::string_view>, 5> kTypes{{
+constexpr std::array<std::pair<ResultFormat, std::string_view>, 6> kTypes{{
     {ResultFormat::kJson, "application/json"},
     {ResultFormat::kJsonLines, "application/x-ndjson"},
     {ResultFormat::kCsv, "text/csv; charset=utf-8"},
     {ResultFormat::kArrow, "application/vnd.apache.arrow.stream"},
     {ResultFormat::kText, "text/plain; charset=utf-8"},
+    {ResultFormat::kParquet, "application/vnd.apache.parquet"},
 }};
 
 // The first that Accept names, or else JSON.

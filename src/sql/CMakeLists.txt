@@ -33,6 +33,7 @@ freshet_module(sql PRECOMPILED duckdb
     session.cc
     sql.cc
     table_syntax.cc
+    text/csv_texts.cc
     text/date_patterns.cc
     text/json_values.cc
     text/text_times.cc

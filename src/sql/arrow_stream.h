@@ -4,17 +4,19 @@
 #include <string>
 
 #include "base/result.h"
+#include "sql/output.h"
 
 struct ArrowArray;
 struct ArrowSchema;
 
 namespace freshet {
 
-// Encodes record batches as an Arrow IPC stream. It releases what it is given.
+// Encodes record batches as an Arrow IPC stream, or as a Parquet file. It releases what it is
+// given.
 class ArrowStream {
  public:
-  // The bytes are appended to `out`, which outlives it.
-  explicit ArrowStream(std::string& out);
+  // `format` is kArrow or kParquet. The bytes are appended to `out`, which outlives it.
+  ArrowStream(ResultFormat format, std::string& out);
   ~ArrowStream();
 
   Status Begin(ArrowSchema& schema);
@@ -22,8 +24,8 @@ class ArrowStream {
   Status Finish();
 
  private:
-  class Sink;
-  std::unique_ptr<Sink> sink_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace freshet

@@ -12,7 +12,7 @@
 
 namespace freshet {
 
-enum class ResultFormat : uint8_t { kJson, kJsonLines, kCsv, kArrow, kText };
+enum class ResultFormat : uint8_t { kJson, kJsonLines, kCsv, kArrow, kText, kParquet };
 
 // Where a result's bytes go.
 class Output {

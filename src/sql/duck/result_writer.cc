@@ -1,6 +1,5 @@
 #include "sql/duck/result_writer.h"
 
-#include <boost/algorithm/string/replace.hpp>
 #include <duckdb/common/arrow/arrow_converter.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
 #include <duckdb/function/table/arrow/arrow_duck_schema.hpp>
@@ -8,6 +7,7 @@
 
 #include "sql/arrow_stream.h"
 #include "sql/json_text.h"
+#include "sql/text/csv_texts.h"
 
 namespace freshet {
 namespace {
@@ -48,6 +48,49 @@ void AppendNumber(std::string_view text, std::string& out) {
   out += text;
 }
 
+void AppendJsonKey(std::string_view name, std::string& out) {
+  AppendJsonString(name, out);
+  out += ':';
+}
+
+void AppendJsonScalar(const LogicalType& type, std::optional<std::string_view> text,
+                      std::string& out) {
+  if (!text) {
+    out += "null";
+  } else if (type.id() == Id::BOOLEAN || (type.IsNumeric() && text->back() <= '9')) {
+    // JSON has no numbers for "nan" and "inf".
+    AppendNumber(*text, out);
+  } else {
+    AppendJsonString(*text, out);
+  }
+}
+
+void AppendJsonValue(const duckdb::Value& value, std::string& out) {
+  const LogicalType& type = value.type();
+  const bool list = type.id() == Id::LIST || type.id() == Id::ARRAY;
+  if (value.IsNull() || (!list && type.id() != Id::MAP && type.id() != Id::STRUCT)) {
+    AppendJsonScalar(
+        type, value.IsNull() ? std::nullopt : std::optional<std::string>(value.ToString()), out);
+    return;
+  }
+  const auto children = [&]() -> const duckdb::vector<duckdb::Value>& {
+    if (type.id() == Id::STRUCT) return duckdb::StructValue::GetChildren(value);
+    return type.id() == Id::ARRAY ? duckdb::ArrayValue::GetChildren(value)
+                                  : duckdb::ListValue::GetChildren(value);
+  };
+  const bool array = list || (type.id() == Id::STRUCT && duckdb::StructType::IsUnnamed(type));
+  out += array ? '[' : '{';
+  for (const auto& [i, child] : std::views::enumerate(children())) {
+    if (i > 0) out += ',';
+    if (!array)
+      AppendJsonKey(type.id() == Id::MAP ? duckdb::StructValue::GetChildren(child)[0].ToString()
+                                         : duckdb::StructType::GetChildName(type, i),
+                    out);
+    AppendJsonValue(type.id() == Id::MAP ? duckdb::StructValue::GetChildren(child)[1] : child, out);
+  }
+  out += array ? ']' : '}';
+}
+
 class JsonWriter final : public ResultWriter {
  public:
   JsonWriter(const Statement& statement, duckdb::ClientContext& context, Columns columns)
@@ -76,11 +119,11 @@ class JsonWriter final : public ResultWriter {
       out_ += lines_ ? '{' : '[';
       for (size_t i = 0; i < chunk.ColumnCount(); ++i) {
         if (i > 0) out_ += ',';
-        if (lines_) AppendKey(columns_.names[i]);
+        if (lines_) AppendJsonKey(columns_.names[i], out_);
         if (columns_.types[i].IsNested()) {
-          Append(chunk.GetValue(i, row));
+          AppendJsonValue(chunk.GetValue(i, row), out_);
         } else {
-          Append(columns_.types[i], texts.At(i, row));
+          AppendJsonScalar(columns_.types[i], texts.At(i, row), out_);
         }
       }
       out_ += lines_ ? "}\n" : "]";
@@ -94,46 +137,6 @@ class JsonWriter final : public ResultWriter {
   }
 
  private:
-  void AppendKey(std::string_view name) {
-    AppendJsonString(name, out_);
-    out_ += ':';
-  }
-
-  void Append(const LogicalType& type, std::optional<std::string_view> text) {
-    if (!text) {
-      out_ += "null";
-    } else if (type.id() == Id::BOOLEAN || (type.IsNumeric() && text->back() <= '9')) {
-      // JSON has no numbers for "nan" and "inf".
-      AppendNumber(*text, out_);
-    } else {
-      AppendJsonString(*text, out_);
-    }
-  }
-
-  void Append(const duckdb::Value& value) {
-    const LogicalType& type = value.type();
-    const bool list = type.id() == Id::LIST || type.id() == Id::ARRAY;
-    if (value.IsNull() || (!list && type.id() != Id::MAP && type.id() != Id::STRUCT)) {
-      Append(type, value.IsNull() ? std::nullopt : std::optional<std::string>(value.ToString()));
-      return;
-    }
-    const auto children = [&]() -> const duckdb::vector<duckdb::Value>& {
-      if (type.id() == Id::STRUCT) return duckdb::StructValue::GetChildren(value);
-      return type.id() == Id::ARRAY ? duckdb::ArrayValue::GetChildren(value)
-                                    : duckdb::ListValue::GetChildren(value);
-    };
-    const bool array = list || (type.id() == Id::STRUCT && duckdb::StructType::IsUnnamed(type));
-    out_ += array ? '[' : '{';
-    for (const auto& [i, child] : std::views::enumerate(children())) {
-      if (i > 0) out_ += ',';
-      if (!array)
-        AppendKey(type.id() == Id::MAP ? duckdb::StructValue::GetChildren(child)[0].ToString()
-                                       : duckdb::StructType::GetChildName(type, i));
-      Append(type.id() == Id::MAP ? duckdb::StructValue::GetChildren(child)[1] : child);
-    }
-    out_ += array ? ']' : '}';
-  }
-
   const bool lines_;
   bool any_ = false;
 };
@@ -156,12 +159,20 @@ class CsvWriter final : public ResultWriter {
   Status Add(DataChunk& chunk) override {
     Texts texts(context_, chunk);
     for (size_t row = 0; row < chunk.size(); ++row) {
+      const size_t start = out_.size();
       for (size_t i = 0; i < chunk.ColumnCount(); ++i) {
-        const bool bare = i < columns_.labels || columns_.types[i].IsNumeric();
-        if (const auto text = texts.At(i, row))
+        const std::optional<std::string_view> text = texts.At(i, row);
+        if (text && columns_.types[i].IsNested()) {
+          std::string json;
+          AppendJsonValue(chunk.GetValue(i, row), json);
+          AppendText(json);
+        } else if (text) {
+          const bool bare = i < columns_.labels || columns_.types[i].IsNumeric();
           bare ? AppendNumber(*text, out_) : AppendText(*text);
+        }
         out_ += ',';
       }
+      if (session_.guard_formulas && out_.size() - start == chunk.ColumnCount()) MarkNulls(start);
       out_.back() = '\n';
     }
     return {};
@@ -169,13 +180,19 @@ class CsvWriter final : public ResultWriter {
 
  private:
   void AppendText(std::string_view text) {
-    const bool formula = session_.guard_formulas && text.find_first_of("=+-@\t\r") == 0 &&
-                         text.find_first_not_of("0123456789.", 1) != std::string_view::npos;
-    if (!formula && !text.empty() && text.find_first_of(",\"\r\n") == std::string_view::npos) {
-      out_ += text;
+    AppendCsvText(text, columns_.names.size() == 1, session_.guard_formulas, out_);
+  }
+
+  // A load passes over a row of empty fields, so a row of NULLs spells one of them out: as "" in a
+  // column that cannot hold text, which every reader takes for null, or else as \N.
+  void MarkNulls(size_t row_start) {
+    const auto textless = std::ranges::find_if(columns_.types, [](const LogicalType& type) {
+      return type.IsNumeric() || type.IsTemporal() || type.id() == Id::BOOLEAN;
+    });
+    if (textless == columns_.types.end()) {
+      out_.insert(row_start, "\\N");
     } else {
-      out_ +=
-          (formula ? "\"'" : "\"") + boost::replace_all_copy(std::string(text), "\"", "\"\"") + '"';
+      out_.insert(row_start + (textless - columns_.types.begin()), "\"\"");
     }
   }
 };
@@ -266,13 +283,17 @@ class ArrowResultWriter final : public ResultWriter {
  public:
   ArrowResultWriter(const Statement& statement, duckdb::ClientContext& context, Columns columns)
       : ResultWriter(statement, context, std::move(columns)),
-        stream_(out_),
+        parquet_(statement.output.format() == ResultFormat::kParquet),
+        stream_(statement.output.format(), out_),
         properties_(context.GetClientProperties()) {}
 
  protected:
   Status Begin() override {
     ArrowSchema schema;
-    duckdb::ArrowConverter::ToArrowSchema(&schema, columns_.types, columns_.names, properties_);
+    // Parquet's readers find columns by their names.
+    duckdb::vector<std::string> names = columns_.names;
+    if (parquet_) duckdb::QueryResult::DeduplicateColumns(names);
+    duckdb::ArrowConverter::ToArrowSchema(&schema, columns_.types, names, properties_);
     return stream_.Begin(schema);
   }
   Status Add(DataChunk& chunk) override {
@@ -285,6 +306,7 @@ class ArrowResultWriter final : public ResultWriter {
   Status End() override { return stream_.Finish(); }
 
  private:
+  const bool parquet_;
   ArrowStream stream_;
   duckdb::ClientProperties properties_;
 };
@@ -297,6 +319,7 @@ std::unique_ptr<ResultWriter> ResultWriter::Make(const Statement& statement,
     case ResultFormat::kCsv:
       return std::make_unique<CsvWriter>(statement, context, std::move(columns));
     case ResultFormat::kArrow:
+    case ResultFormat::kParquet:
       return std::make_unique<ArrowResultWriter>(statement, context, std::move(columns));
     case ResultFormat::kText:
       return std::make_unique<TextWriter>(statement, context, std::move(columns));
@@ -370,7 +393,7 @@ Status WriteNoResult(Output& output) {
   if (output.format() == ResultFormat::kText) bytes = "OK\n";
   if (output.format() == ResultFormat::kArrow) {
     ArrowSchema schema{.format = "+s", .release = [](ArrowSchema* own) { own->release = nullptr; }};
-    ArrowStream stream(bytes);
+    ArrowStream stream(output.format(), bytes);
     TRY(stream.Begin(schema));
     TRY(stream.Finish());
   }
