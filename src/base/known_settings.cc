@@ -322,6 +322,17 @@ constexpr auto kKnown = std::to_array<KnownSetting>({
      },
      "none",
      "A list of the folders that `LOAD LABEL` may read"},
+    {"load.remote.endpoints",
+     [](Text text, Settings& settings) -> Status {
+       settings.load_endpoints = SplitList(text);
+       for (const std::string& url : settings.load_endpoints) {
+         if ((!url.starts_with("http://") && !url.starts_with("https://")) || url.contains('@'))
+           return Fail(Errc::kInvalidConfig, "each must be an http:// or https:// URL with no login");
+       }
+       return {};
+     },
+     "none",
+     "A list of the URLs of S3 and WebHDFS that `LOAD LABEL` may read without ALTER on the cluster"},
     {"datalake.format",
      [](Text text, Settings& settings) -> Status {
        settings.lake_format = kLakeFormats[TRY(ParseChoice(text, kLakeFormats))];

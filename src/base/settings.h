@@ -124,6 +124,7 @@ struct Settings {
   Millis query_timeout = std::chrono::minutes(10);         // sql.timeout
   Millis label_retention = std::chrono::days(3);           // load.label.retention
   std::vector<std::string> load_roots;                     // load.local.roots
+  std::vector<std::string> load_endpoints;                 // load.remote.endpoints
 
   // datalake.<format>.*, by format and without that prefix. They may hold secrets.
   std::map<std::string, std::map<std::string, std::string>> lakes;

@@ -4,61 +4,31 @@
 #include <unistd.h>
 
 #include <boost/algorithm/string/replace.hpp>
-#include <filesystem>
-#include <fstream>
-#include <iostream>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "cli/load_files.h"
 #include "cli/sql_command.h"
 #include "cli/terminal.h"
 #include "format/table_descriptor.h"
-#include "load/file_survey.h"
-#include "load/load_plan.h"
+#include "load/new_columns.h"
 #include "server/url_text.h"
 #include "sql/table_syntax.h"
+#include "sql/text/loose_names.h"
 
 namespace freshet {
 namespace {
-
-// A file is read twice, so a pipe is first copied to one that has no name.
-class RereadableFile {
- public:
-  Status Open(const std::string& name) {
-    std::error_code error;
-    path = name == "-" ? "/dev/stdin" : name;
-    const auto status = std::filesystem::status(path, error);
-    if (error) return Fail(Errc::kFileMissing, "cannot open it: {}", error.message());
-    if (std::filesystem::is_directory(status))
-      return Fail(Errc::kMalformed, "it is a folder; name the files in it");
-    if (std::filesystem::is_regular_file(status)) return {};
-    copy_.reset(std::tmpfile());
-    if (!copy_) return Fail(Errc::kIo, "cannot make a temporary file for it");
-    std::ifstream pipe;
-    if (name != "-") pipe.open(name, std::ios::binary);
-    std::istream& input = name == "-" ? std::cin : pipe;
-    std::vector<char> block(1 << 20);
-    while (input.read(block.data(), std::ssize(block)).gcount() > 0)
-      std::ignore = std::fwrite(block.data(), 1, input.gcount(), copy_.get());
-    path = fmt::format("/proc/self/fd/{}", fileno(copy_.get()));
-    return input.eof() && std::fflush(copy_.get()) == 0 && std::ferror(copy_.get()) == 0
-               ? Status()
-               : Fail(Errc::kIo, "cannot copy it to a temporary file");
-  }
-
-  std::string path;
-
- private:
-  std::unique_ptr<FILE, int (*)(FILE*)> copy_{nullptr, std::fclose};
-};
 
 // The server names headers, where this command has options.
 std::string InOwnWords(std::string message) {
   const Properties words{{"give decimal_separator as", "give --decimal-separator as"},
                          {"give date_order as", "give --date-order as"},
+                         {"give encoding as", "give --encoding as"},
                          {"with `columns`", "with --columns"},
                          {"column_separator", "--separator"},
                          {"give format as csv_with_names", "give --header"},
+                         {"skip_lines", "--skip-lines"},
+                         {"too and give format as csv", "too and give --no-header"},
                          {"[DATA_QUALITY_ERROR]", ""}};
   for (const auto& [theirs, ours] : words) boost::replace_all(message, theirs, ours);
   return message;
@@ -81,22 +51,46 @@ class LoadCommand {
     if (!described && !options_.create)
       return Fail(Errc::kTableMissing, "{}; --create makes the table from the file",
                   described.error().message);
-    for (const std::string& name : options_.files) {
-      if (std::error_code error; name != "-" && !std::filesystem::exists(name, error))
-        return Fail(Errc::kFileMissing, "{}: there is no such file", name);
-    }
-    for (const std::string& name : options_.files) {
-      const Status loaded = Load(name);
-      if (loaded) continue;
+    files_ = TRY(FindLoadFiles(options_.files));
+    // Every file is surveyed before the first is loaded.
+    request_.for_new_table = !described;
+    NewColumns columns(TRY(ParseLoadOptions(request_.headers)).rules);
+    std::vector<Properties> headers;
+    for (const LoadFile& file : files_) headers.push_back(TRY(Blame(file, Survey(file, columns))));
+    if (request_.for_new_table) TRY(Blame(files_.front(), Create(TRY(columns.Finish()))));
+    for (size_t i = 0; i < files_.size(); ++i) {
+      const Status loaded = Load(files_[i], std::move(headers[i]));
       // Its types may be what was wrong, and the next attempt chooses them again.
-      if (created_ && &name == options_.files.data() && refused_)
+      if (!loaded && request_.for_new_table && i == 0 && refused_)
         std::ignore = client_.Rows("DROP TABLE " + table());
-      return Fail(loaded.error().code, "{}: {}", name, InOwnWords(loaded.error().message));
+      TRY(Blame(files_[i], loaded));
     }
     return {};
   }
 
  private:
+  template <typename T>
+  static Result<T> Blame(const LoadFile& file, Result<T> result) {
+    if (result) return result;
+    return Fail(result.error().code, "{}: {}", file.name, InOwnWords(result.error().message));
+  }
+
+  // Returns the headers of the file's load.
+  Result<Properties> Survey(const LoadFile& file, NewColumns& columns) {
+    FileSurvey survey = TRY(SurveyFile(file.path, file.name, request_));
+    if (file.in_folder && !survey.columns.empty() &&
+        std::exchange(folder_format_, survey.format).value_or(survey.format) != survey.format)
+      return Fail(Errc::kMalformed,
+                  "it has another format than the files before it; name the files to load");
+    for (const std::string& remark : survey.remarks)
+      fmt::println(stderr, "{}: {}", file.name, remark);
+    if (request_.for_new_table) {
+      TRY(columns.Add(survey));
+      request_.columns = columns.names();
+    }
+    return std::move(survey.headers);
+  }
+
   [[nodiscard]] std::string table() const { return QuoteTable(format_as(path_)); }
 
   Status Describe() {
@@ -133,25 +127,17 @@ class LoadCommand {
     if (!client_.Rows("USE " + QuoteName(path_.database)))
       TRY(client_.Rows("CREATE DATABASE IF NOT EXISTS " + QuoteName(path_.database)));
     TRY(client_.Rows(ToCreateStatement(path_, descriptor)));
-    created_ = true;
     const auto spelled = [](const Field& column) {
       return column.name + " " + ToString(column.type);
     };
     fmt::println(stderr, "Created {} ({})", path_,
                  fmt::join(columns | std::views::transform(spelled), ", "));
-    request_.columns = columns;
     return {};
   }
 
-  Status Load(const std::string& name) {
-    RereadableFile file;
-    TRY(file.Open(name));
-    FileSurvey survey = TRY(SurveyFile(file.path, request_));
-    for (const std::string& remark : survey.remarks) fmt::println(stderr, "{}: {}", name, remark);
-    if (request_.columns.empty()) TRY(Create(survey.columns));
-    if (survey.headers.contains("label") && options_.files.size() > 1)
-      survey.headers["label"] += fmt::format("-{}", &name - options_.files.data() + 1);
-
+  Status Load(const LoadFile& file, Properties headers) {
+    const std::string& name = file.name;
+    if (headers.contains("label")) headers["label"] += file.label_suffix;
     const bool terminal = isatty(STDERR_FILENO) != 0;
     int64_t shown = -1;
     const auto progress = [&](int64_t sent, int64_t size) {
@@ -162,7 +148,7 @@ class LoadCommand {
     const auto text =
         client_.Put(fmt::format("/api/{}/{}/_stream_load", EncodeUrlText(path_.database),
                                 EncodeUrlText(path_.table)),
-                    survey.headers, file.path, progress);
+                    headers, file.path, progress);
     if (terminal) fmt::print(stderr, "\r\033[K");
     return Report(name, nlohmann::json::parse(TRY(text)));
   }
@@ -192,7 +178,8 @@ class LoadCommand {
   HttpClient client_;
   SurveyRequest request_;
   TablePath path_;
-  bool created_ = false;
+  std::vector<LoadFile> files_;
+  std::optional<InputFormat> folder_format_;
   bool refused_ = false;
 };
 

@@ -10,7 +10,7 @@ namespace freshet {
 
 struct LoadCommandOptions {
   std::string table;
-  std::vector<std::string> files;
+  std::vector<std::string> files;  // Or folders.
   bool create = false;
   std::vector<std::string> key;
   std::optional<bool> has_header;

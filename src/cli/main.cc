@@ -92,10 +92,11 @@ class Commands {
     CLI::App& command = AddClient("load", "Load CSV, JSON, Parquet or Arrow files into a table");
     command.add_option("table", load_.table, "As table or database.table")->required();
     command
-        .add_option("files", load_.files, "Each is loaded whole or not at all; - is standard input")
+        .add_option("files", load_.files,
+                    "Or folders. Each file is loaded whole or not at all; - is standard input")
         ->required();
     CLI::Option* create = command.add_flag("--create", load_.create,
-                                           "Make the table from the first file, if it is missing");
+                                           "Make the table from the files, if it is missing");
     command.add_option("--key", load_.key, "The new table's primary key")
         ->delimiter(',')
         ->allow_extra_args(false)
@@ -104,6 +105,7 @@ class Commands {
                      "Whether a CSV file has the columns' names");
     const std::vector<std::array<const char*, 3>> options{
         {"--format", "format", "csv, json, parquet or arrow"},
+        {"--encoding", "encoding", "Of CSV or JSON, such as windows-1252; UTF-8 by default"},
         {"--separator", "column_separator", "Between a CSV file's fields, such as ; or \\t"},
         {"--skip-lines", "skip_lines", "How many lines to pass over first"},
         {"--decimal-separator", "decimal_separator", ". or ,"},

@@ -10,8 +10,10 @@
 #include <ranges>
 
 #include "format/arrow_interface.h"
+#include "load/arrow_types.h"
 #include "load/input.h"
 #include "load/record_batches.h"
+#include "sql/text/value_texts.h"
 
 namespace freshet {
 namespace {
@@ -20,59 +22,19 @@ using arrow::Type;
 using Batch = RecordBatches::Batch;
 using enum TypeKind;
 
-const arrow::DataType& Plain(const arrow::DataType& type) {
-  const auto* dictionary = dynamic_cast<const arrow::DictionaryType*>(&type);
-  return *(dictionary ? dictionary->value_type().get() : &type);
+bool HasBytes(const DataType& type) {
+  return type.kind == kBytes || std::ranges::any_of(type.children, [](const Field& child) {
+           return HasBytes(child.type);
+         });
 }
 
-DataType NearestType(const arrow::DataType& given, int depth = 0) {
-  const arrow::DataType& type = Plain(given);
-  const Type::type id = type.id();
-  if (id == Type::BOOL) return {kBoolean};
-  if (id == Type::UINT64) return {.kind = kDecimal, .precision = 20};
-  if (arrow::is_integer(id))
-    return {static_cast<TypeKind>(std::bit_width<uint32_t>(type.byte_width()) +
-                                  (arrow::is_unsigned_integer(id) ? 1 : 0))};
-  if (arrow::is_floating(id)) return {id == Type::DOUBLE ? kDouble : kFloat};
-  if (const auto* decimal = dynamic_cast<const arrow::DecimalType*>(&type);
-      decimal && decimal->precision() <= 38 && decimal->scale() >= 0 &&
-      decimal->scale() <= decimal->precision())
-    return {.kind = kDecimal, .precision = decimal->precision(), .scale = decimal->scale()};
-  if (arrow::is_date(id)) return {kDate};
-  if (arrow::is_time(id)) return {.kind = kTime, .precision = 3};
-  if (const auto* time = dynamic_cast<const arrow::TimestampType*>(&type))
-    return {.kind = time->timezone().empty() ? kTimestamp : kTimestampLtz,
-            .precision = 3 * time->unit()};
-  if (arrow::is_binary(id) || id == Type::BINARY_VIEW || id == Type::FIXED_SIZE_BINARY)
-    return {kBytes};
-  if (depth > 32 || (id != Type::STRUCT && !arrow::is_list_like(id))) return {kString};
-  DataType nested{id == Type::STRUCT ? kRow : kArray};
-  if (id == Type::MAP) nested.kind = kMap;
-  for (const auto& field : id == Type::MAP ? type.field(0)->type()->fields() : type.fields())
-    nested.children.push_back(
-        {id == Type::STRUCT ? field->name() : "", NearestType(*field->type(), depth + 1)});
-  if (id == Type::MAP) nested.children[0].type.nullable = false;
-  return nested;
+void KeepNanos(DataType& type) {
+  if (IsTimestamp(type)) type.precision = 9;
+  for (Field& child : type.children) KeepNanos(child.type);
 }
 
-std::vector<Field> NearestFields(const arrow::Schema& schema) {
-  return {std::from_range, schema.fields() | std::views::transform([](const auto& field) {
-                             return Field{field->name(), NearestType(*field->type())};
-                           })};
-}
-
-// Whether Arrow's cast means what the text of the values would. Other values go by their text.
-bool CastsFaithfully(const arrow::DataType& given, const arrow::DataType& to) {
-  const arrow::DataType& from = Plain(given);
-  const auto both = [&](auto is) { return is(from.id()) && is(to.id()); };
-  const auto dated = [](Type::type id) { return arrow::is_date(id) || id == Type::TIMESTAMP; };
-  return from.Equals(to) || from.id() == Type::NA || arrow::is_nested(from.id()) ||
-         to.id() == Type::BINARY || (from.id() == Type::FLOAT && to.id() == Type::DOUBLE) ||
-         both([](Type::type id) { return arrow::is_integer(id); }) || both(dated) ||
-         both([](Type::type id) { return arrow::is_time(id); });
-}
-
-// One column of a batch, in its input's type or else as text.
+// One column of a batch, in its input's type. Where Arrow's cast would give other values than their
+// texts do, or fails for some row, the values go by their texts.
 class Column {
  public:
   Column() = default;
@@ -83,20 +45,26 @@ class Column {
     if (schema_.release) schema_.release(&schema_);
   }
 
-  Status Open(const Field& field, const arrow::Array& array, arrow::MemoryPool* pool) {
+  Status Open(const Field& field, const arrow::Array& array, const TextRules& rules,
+              arrow::MemoryPool* pool) {
     const std::string what =
         fmt::format("column '{}', of the type {:.200}, cannot be read as {}", field.name,
                     array.type()->ToString(), ToString(field.type));
-    const Status direct = RunOnInput(what, [&] { return Convert(field.type, array, pool, false); });
-    as_text_ = !direct && !arrow::is_nested(array.type_id());
+    const Type::type id = Plain(*array.type()).id();
+    const DataType nearest = NearestType(*array.type());
+    const Status direct =
+        RunOnInput(what, [&] { return Convert(field.type, array, pool, &rules); });
+    // The text of a long integer would be rounded, and JSON has no bytes.
+    const bool textless = (arrow::is_integer(id) && field.type.kind == kDouble) ||
+                          (nearest.nested() && HasBytes(nearest));
+    as_text_ = !direct && !textless;
+    spelled_here_ = nearest.nested() || (IsTimestamp(nearest) && IsTemporal(field.type));
     // Bytes need not be UTF-8 to be refused row by row.
-    const bool bytes =
-        arrow::is_binary(Plain(*array.type()).id()) || array.type_id() == Type::FIXED_SIZE_BINARY;
-    TRY(as_text_ ? RunOnInput(
-                       what, [&] { return Convert({bytes ? kBytes : kString}, array, pool, true); })
+    const DataType carrier = spelled_here_ || nearest.kind == kBytes ? nearest : DataType{kString};
+    TRY(as_text_ ? RunOnInput(what, [&] { return Convert(carrier, array, pool, nullptr); })
                  : direct);
     view_ = TRY(ImportArrow(*layout_, schema_, array_));
-    written_ = arrow::is_string(Plain(*array.type()).id()) || array.type_id() == Type::STRING_VIEW;
+    written_ = arrow::is_string(id) || id == Type::STRING_VIEW;
     return {};
   }
 
@@ -104,9 +72,18 @@ class Column {
   [[nodiscard]] const ArrowView::Node& values() const { return view_.nodes[0]; }
 
   void Give(size_t input, size_t row, RowSink& sink) {
-    const Value value = view_.Read(0, row, sink.plan().table->format.kv_format, space_);
+    const TextStyle style{sink.plan().table->format.kv_format};
+    const Value value = view_.Read(0, row, style.nested_format, space_);
     if (!as_text_ || value.null) {
       sink.Set(input, value);
+    } else if (spelled_here_) {
+      text_.clear();
+      if (!field_.type.nested()) {
+        AppendText(field_.type, value, style, text_);
+      } else if (const Status status = AppendJson(field_.type, value, style, text_); !status) {
+        sink.Reject(status.error().message);
+      }
+      sink.SetJson(input, text_);
     } else if (written_) {
       sink.SetText(input, value.bytes);
     } else {
@@ -115,18 +92,23 @@ class Column {
   }
 
  private:
+  static bool IsTemporal(const DataType& type) { return type.kind == kDate || IsTimestamp(type); }
+
+  // With `rules`, it fails unless the cast gives what the texts would under them.
   arrow::Status Convert(const DataType& type, const arrow::Array& array, arrow::MemoryPool* pool,
-                        bool any) {
+                        const TextRules* rules) {
     field_ = {"value", type};
     layout_.emplace(std::span(&field_, 1));
     ExportArrow({&*layout_, std::vector<ArrowView::Node>(layout_->nodes.size())}, 0, 0, nullptr,
                 schema_, array_);
     ARROW_ASSIGN_OR_RAISE(const Batch empty, arrow::ImportRecordBatch(&array_, &schema_));
     const auto& wanted = empty->schema()->field(0)->type();
-    if (!any && (type.kind == kChar || !CastsFaithfully(*array.type(), *wanted)))
-      return arrow::Status::Invalid("no cast fits");
+    if (rules &&
+        (type.kind == kChar || !CastsFaithfully(*array.type(), *wanted, rules->zone_name == "UTC")))
+      return arrow::Status::Invalid("no cast keeps its names and values");
     arrow::compute::CastOptions options;
-    options.allow_time_truncate = true;
+    options.allow_time_truncate =
+        !rules || array.type()->Equals(wanted) || !HasTimesBefore1970(*array.data());
     arrow::compute::ExecContext context(pool);
     ARROW_ASSIGN_OR_RAISE(const auto cast, arrow::compute::Cast(array, wanted, options, &context));
     return arrow::ExportRecordBatch(
@@ -139,8 +121,10 @@ class Column {
   ArrowArray array_{};
   ArrowView view_;
   bool as_text_ = false;
-  bool written_ = false;  // Whether the text is the user's, and not Arrow's.
+  bool spelled_here_ = false;  // Whether the view has the file's values, which Give() spells.
+  bool written_ = false;       // Whether the text is the user's, and not Arrow's.
   std::string space_;
+  std::string text_;
 };
 
 class ColumnarInput final : public Input {
@@ -152,6 +136,8 @@ class ColumnarInput final : public Input {
 
   Status Open(const Context& context) {
     TRY(batches_.Open());
+    if (LegacyParquet* legacy = batches_.legacy())
+      legacy->zoned = context.options.rules.zone_name != "UTC";
     const std::vector<Field> all =
         batches_.schema() ? NearestFields(*batches_.schema())
                           : LoadPlan::ExpectedInputs(*context.table->info, context.options);
@@ -191,7 +177,8 @@ class ColumnarInput final : public Input {
     std::vector<ArrowView::Node> values(columns.size());
     for (size_t i = 0; i < columns.size(); ++i) {
       if (!plan.inputs[i].used) continue;
-      TRY(columns[i].Open(plan.inputs[i].field, *rows.column(positions_[i]), batches_.pool()));
+      TRY(columns[i].Open(plan.inputs[i].field, *rows.column(positions_[i]), plan.options->rules,
+                          batches_.pool()));
       used.push_back(i);
       values[i] = columns[i].values();
     }
@@ -220,10 +207,18 @@ Result<std::unique_ptr<Input>> OpenColumnar(const Input::Context& context, Input
   return columnar;
 }
 
-Result<std::vector<Field>> ReadColumnarSchema(InputFormat format, InputFile input) {
+Result<std::vector<Field>> ReadColumnarSchema(InputFormat format, InputFile input, bool whole) {
   RecordBatches batches(format, std::move(input), 1 << 30);
   TRY(batches.Open());
-  return batches.schema() ? NearestFields(*batches.schema()) : std::vector<Field>();
+  if (!batches.schema()) return std::vector<Field>();
+  std::vector<Field> fields = NearestFields(*batches.schema());
+  if (!whole || !batches.legacy()) return fields;
+  while (TRY(batches.Next(1 << 20))) {
+  }
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (batches.legacy()->has_nanos[i]) KeepNanos(fields[i].type);
+  }
+  return fields;
 }
 
 }  // namespace freshet

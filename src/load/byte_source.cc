@@ -69,9 +69,9 @@ std::shared_ptr<arrow::io::InputStream> ToArrowStream(ByteSource source) {
 Result<ByteSource> Decompress(ByteSource source, const std::string& compression) {
   using Codec = arrow::Compression;
   static const std::map<std::string, Codec::type> kCodecs{
-      {"gz", Codec::GZIP},  {"gzip", Codec::GZIP},     {"deflate", Codec::GZIP},
-      {"bz2", Codec::BZ2},  {"lz4", Codec::LZ4_FRAME}, {"lz4frame", Codec::LZ4_FRAME},
-      {"zstd", Codec::ZSTD}};
+      {"gz", Codec::GZIP},   {"gzip", Codec::GZIP},     {"deflate", Codec::GZIP},
+      {"bz2", Codec::BZ2},   {"lz4", Codec::LZ4_FRAME}, {"lz4frame", Codec::LZ4_FRAME},
+      {"zstd", Codec::ZSTD}, {"bzip2", Codec::BZ2},     {"lz4_frame", Codec::LZ4_FRAME}};
   if (compression.empty() || compression == "plain") return source;
   if (!kCodecs.contains(compression))
     return Fail(Errc::kUnsupported,

@@ -37,6 +37,18 @@ void ColumnSurvey::Add(std::string_view text, Origin origin) {
   if (dated_[0] || dated_[1]) AddTime(text);
 }
 
+void ColumnSurvey::Merge(const ColumnSurvey& other) {
+  for (const auto all : {&ColumnSurvey::number_, &ColumnSurvey::whole_, &ColumnSurvey::dated_}) {
+    for (size_t i = 0; i < 2; ++i) (this->*all)[i] = (this->*all)[i] && (other.*all)[i];
+  }
+  for (const auto some : {&ColumnSurvey::any_, &ColumnSurvey::marked_, &ColumnSurvey::code_,
+                          &ColumnSurvey::timed_, &ColumnSurvey::zoned_, &ColumnSurvey::nanos_})
+    this->*some = this->*some || other.*some;
+  boolean_ = boolean_ && other.boolean_;
+  digits_ = std::max(digits_, other.digits_);
+  decimals_ = std::max(decimals_, other.decimals_);
+}
+
 void ColumnSurvey::AddNumber(std::string_view text) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   std::string space;

@@ -14,6 +14,8 @@ class ColumnSurvey {
   enum class Origin : uint8_t { kText, kJsonString, kJsonOther };
 
   void Add(std::string_view text, Origin origin = Origin::kText);
+  // Adds all the values that the other has seen.
+  void Merge(const ColumnSurvey& other);
   [[nodiscard]] DataType Type(const TextRules& rules) const;
 
   // Sets the rules that the columns' values settle and that are not yet set. Returns false if some

@@ -14,10 +14,14 @@ size_t Find(std::string_view text, std::string_view mark, size_t from) {
   return mark.size() == 1 ? text.find(mark[0], from) : text.find(mark, from);
 }
 
+bool HasOwnEscape(const CsvDialect& dialect) {
+  return dialect.escape && dialect.escape != dialect.enclose;
+}
+
 // Where the field that opens at `start` closes.
 size_t FindClose(const CsvDialect& dialect, std::string_view text, size_t start) {
   const char quote = *dialect.enclose;
-  const bool escapes = dialect.escape && dialect.escape != quote;
+  const bool escapes = HasOwnEscape(dialect);
   const std::array marks{quote, dialect.escape.value_or(quote)};
   for (size_t at = start + 1;; at += 2) {
     at = escapes ? text.find_first_of(std::string_view(marks), at) : text.find(quote, at);
@@ -31,9 +35,33 @@ bool IsPadding(const CsvDialect& dialect, char c) {
   return c == ' ' && !dialect.separator.contains(' ');
 }
 
+// The first separator or line end, from `at` on, that is not escaped.
+size_t FindUnescapedEnd(const CsvDialect& dialect, std::string_view text, size_t at) {
+  for (; at < text.size(); at += text[at] == dialect.escape ? 2 : 1) {
+    const std::string_view rest = text.substr(at);
+    if (rest.starts_with(dialect.separator) || rest.starts_with(dialect.line_end())) return at;
+  }
+  return kNone;
+}
+
+size_t WholeEscapedRecords(const CsvDialect& dialect, std::string_view text) {
+  size_t whole = 0;
+  for (size_t at = 0;;) {
+    size_t first = at;
+    while (first < text.size() && IsPadding(dialect, text[first])) ++first;
+    if (first < text.size() && text[first] == dialect.enclose) at = FindClose(dialect, text, first);
+    at = FindUnescapedEnd(dialect, text, at);
+    if (at == kNone) return whole;
+    const bool last = text.substr(at).starts_with(dialect.line_end());
+    at += last ? dialect.line_end().size() : dialect.separator.size();
+    if (last) whole = at;
+  }
+}
+
 }  // namespace
 
 size_t CsvDialect::WholeRecords(std::string_view text) const {
+  if (HasOwnEscape(*this)) return WholeEscapedRecords(*this, text);
   size_t whole = 0;
   for (size_t from = 0;;) {
     const size_t quote = enclose ? text.find(*enclose, from) : kNone;
@@ -64,13 +92,15 @@ void CsvSplitter::Split() {
   fault_ = Fault::kNone;
   const std::string_view line_end = dialect_.line_end();
   size_t end = 0;
-  const auto find_line = [&](size_t from) {
-    end = std::min(Find(rest_, line_end, from), rest_.size());
+  const bool escapes = HasOwnEscape(dialect_);
+  // The line's end is the first from `search` on. What comes before `from` is already taken.
+  const auto find_line = [&](size_t from, size_t search) {
+    end = std::min(Find(rest_, line_end, search), rest_.size());
     raw_ = rest_.substr(0, end);
     while (dialect_.line_delimiter.empty() && raw_.size() > from && raw_.ends_with('\r'))
       raw_.remove_suffix(1);
   };
-  find_line(0);
+  find_line(0, 0);
   for (size_t at = 0; at <= raw_.size();) {
     if (fields_.size() > kMaxFields) fields_.pop_back();
     size_t first = at;
@@ -78,9 +108,17 @@ void CsvSplitter::Split() {
     if (dialect_.trim_leading_spaces) at = first;
     const bool enclosed = first < raw_.size() && raw_[first] == dialect_.enclose;
     if (enclosed) at = TakeEnclosed(first);
-    if (at > raw_.size()) find_line(at);
-    const size_t stop = std::min(Find(raw_, dialect_.separator, at), raw_.size());
-    if (!enclosed) {
+    if (at > raw_.size()) find_line(at, at);
+    size_t stop = escapes ? std::min(FindUnescapedEnd(dialect_, rest_, at), rest_.size())
+                          : Find(raw_, dialect_.separator, at);
+    if (escapes && stop > end) {
+      next_line_ += std::ranges::count(rest_.substr(end, stop - end), line_end.back());
+      find_line(at, stop);
+    }
+    stop = std::min(stop, raw_.size());
+    if (!enclosed && (escapes || dialect_.trim_trailing_spaces)) {
+      TakeBare(raw_.substr(at, stop - at));
+    } else if (!enclosed) {
       fields_.emplace_back(raw_.substr(at, stop - at));
     } else if (raw_.substr(at, stop - at).find_first_not_of(' ') != kNone) {
       fault_ = Fault::kTextAfterQuote;
@@ -89,6 +127,24 @@ void CsvSplitter::Split() {
   }
   rest_.remove_prefix(std::min(end + line_end.size(), rest_.size()));
   ++next_line_;
+}
+
+void CsvSplitter::TakeBare(std::string_view text) {
+  if (dialect_.trim_trailing_spaces) text = text.substr(0, text.find_last_not_of(' ') + 1);
+  if (!HasOwnEscape(dialect_) || !text.contains(*dialect_.escape)) {
+    fields_.emplace_back(text);
+    return;
+  }
+  const auto is_mark = [&](char c) {
+    return c == dialect_.escape || c == dialect_.enclose || c == dialect_.separator[0] ||
+           c == dialect_.line_end()[0];
+  };
+  std::string& plain = unescaped_.emplace_back();
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == dialect_.escape && i + 1 < text.size() && is_mark(text[i + 1])) ++i;
+    plain += text[i];
+  }
+  fields_.emplace_back(plain, plain.size() < text.size());
 }
 
 size_t CsvSplitter::TakeEnclosed(size_t start) {

@@ -19,9 +19,11 @@ struct CsvDialect {
   std::string separator = "\t";
   std::string line_delimiter;  // Empty for LF and CRLF alike.
   std::optional<char> enclose;
-  std::optional<char> escape;  // Within an enclosed field.
+  std::optional<char> escape;  // Makes data of the quote, separator, line end or escape after it.
   bool ordinary = false;       // As spreadsheets write: a row of only separators is a blank line.
-  bool trim_leading_spaces = false;  // Of fields that are not enclosed.
+  // Of fields that are not enclosed.
+  bool trim_leading_spaces = false;
+  bool trim_trailing_spaces = false;
 };
 
 // Splits text into records, and passes over blank lines. It borrows the dialect and the text.
@@ -30,7 +32,7 @@ class CsvSplitter {
   enum class Fault : uint8_t { kNone, kTextAfterQuote, kOpenQuote };
   struct Field {
     std::string_view text;
-    bool enclosed = false;
+    bool enclosed = false;  // Or escaped, so that it is text whatever it spells.
   };
 
   CsvSplitter(const CsvDialect& dialect, std::string_view text) : dialect_(dialect), rest_(text) {}
@@ -49,6 +51,7 @@ class CsvSplitter {
  private:
   void Split();
   size_t TakeEnclosed(size_t start);
+  void TakeBare(std::string_view text);
 
   const CsvDialect& dialect_;
   std::string_view rest_;

@@ -2,9 +2,11 @@
 
 #include <ranges>
 
-#include "format/row.h"
+#include "load/csv_sample.h"
+#include "load/encodings.h"
 #include "load/input.h"
 #include "load/text_blocks.h"
+#include "sql/text/csv_texts.h"
 
 namespace freshet {
 namespace {
@@ -23,22 +25,42 @@ std::string WrongCount(const CsvDialect& dialect, const CsvSplitter& record, siz
   return cause;
 }
 
+Result<std::vector<Field>> NamesOf(const CsvSplitter& header) {
+  if (!LooksLikeUtf8(header.raw()))
+    return Fail(Errc::kMalformed, "the header is not UTF-8 text; {}", kEncodingAdvice);
+  return std::vector<Field>(std::from_range,
+                            header.fields() | std::views::transform([](const auto& field) {
+                              return Field{HeaderName(field), {TypeKind::kString}};
+                            }));
+}
+
+// Doris ignores skip_lines for a format with a header, and so reads the first line as the header.
+// Unless the line after the skipped ones has a known name, it may be a row that would be lost.
+Status CheckSkippedToHeader(const TableInfo& table, const CsvSplitter& header,
+                            std::span<const Field> inputs) {
+  for (const CsvSplitter::Field& field : header.fields()) {
+    const std::string name = HeaderName(field);
+    if (FindLoosely(inputs, name) || FindLoosely(table.descriptor.schema.columns, name)) return {};
+  }
+  return Fail(Errc::kMalformed,
+              "the line after skip_lines is taken for the header, but names none of the columns; "
+              "leave out skip_lines, or skip the header too and give format as csv");
+}
+
 // The columns that a header names. Where the names are not the table's, its columns go by position.
 Result<std::vector<Field>> InputsByHeader(const TableInfo& table, const CsvSplitter& header,
                                           std::vector<Field> expected) {
-  if (!CheckText(header.raw()) || header.raw().contains('\0'))
-    return Fail(Errc::kMalformed, "the header is not UTF-8 text; save the file as UTF-8");
   std::vector<Field> known = table.descriptor.schema.columns;
   known.push_back({std::string(kDeleteSignColumn)});
-  std::vector<Field> named;
+  std::vector<Field> named = TRY(NamesOf(header));
+  const auto places = TRY(MatchNames(known, named));
   std::vector<std::string> unknown;
-  bool in_place = header.fields().size() == expected.size();
-  for (const auto& [i, field] : std::views::enumerate(header.fields())) {
-    const std::string& name =
-        named.emplace_back(std::string(TrimBlanks(field.text)), DataType{TypeKind::kString}).name;
-    const std::optional<size_t> column = FindLoosely(known, name);
-    if (!column && !name.empty()) unknown.push_back(fmt::format("{:.80?}", name));
-    in_place = in_place && (!column || known[*column].name == expected[i].name);
+  bool in_place = named.size() == expected.size();
+  for (size_t i = 0; i < named.size(); ++i) {
+    const std::string& name = named[i].name;
+    const bool operation = !places[i] && table.keyed() && name == kOperationColumn;
+    if (!places[i] && !operation && !name.empty()) unknown.push_back(fmt::format("{:.80?}", name));
+    in_place = in_place && !operation && (!places[i] || known[*places[i]].name == expected[i].name);
   }
   if (in_place) return expected;
   if (unknown.empty()) return named;
@@ -66,7 +88,10 @@ class CsvInput final : public Input {
       const std::string text = TRY(Cut(kStartBytes));
       CsvSplitter header(dialect_, text);
       for (; left > 0 && header.Next(); --left) {
-        if (left < options_.header_lines || !options_.columns.empty()) continue;
+        if (left < options_.header_lines) continue;
+        if (options_.skip_lines > 0)
+          TRY(CheckSkippedToHeader(*context.table->info, header, inputs));
+        if (!options_.columns.empty()) continue;
         if (optional_sign_ && header.fields().size() < inputs.size()) inputs.pop_back();
         inputs = TRY(InputsByHeader(*context.table->info, header, std::move(inputs)));
         optional_sign_ = false;
@@ -74,7 +99,7 @@ class CsvInput final : public Input {
       lines_before += header.lines_read();
       blocks_.PutBack(header.rest());
     }
-    plan = TRY(LoadPlan::Make(context.table, options_, std::move(inputs)));
+    plan = TRY(LoadPlan::Make(context.table, options_, inputs));
     return {};
   }
 
@@ -140,9 +165,16 @@ class CsvInput final : public Input {
     return record.line();
   }
 
+  [[nodiscard]] bool IsNullIfEmpty(size_t input) const {
+    const std::optional<size_t>& column = plan.inputs[input].column;
+    return options_.empty_is_null &&
+           (!column || plan.table->format.columns()[*column].type.nullable);
+  }
+
   void SetField(size_t input, CsvSplitter::Field field, RowSink& sink) const {
     std::string_view text = field.text;
-    if (!field.enclosed && text == "\\N") return;
+    if (!field.enclosed && (text == "\\N" || (text.empty() && IsNullIfEmpty(input)))) return;
+    if (field.enclosed && options_.guarded_formulas) text = WithoutGuard(text);
     if (options_.trim_double_quotes && !field.enclosed && text.size() > 1 &&
         text.starts_with('"') && text.ends_with('"'))
       text = text.substr(1, text.size() - 2);

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "load/column_survey.h"
+#include "sql/text/csv_texts.h"
 
 namespace freshet {
 namespace {
@@ -22,12 +23,16 @@ bool IsSpaced(const CsvDialect& dialect, std::string_view sample) {
 
 }  // namespace
 
+std::string HeaderName(const CsvSplitter::Field& field) {
+  return std::string(TrimBlanks(field.enclosed ? WithoutGuard(field.text) : field.text));
+}
+
 std::vector<SampleRecord> SplitSample(const CsvDialect& dialect, std::string_view sample) {
   std::vector<SampleRecord> records;
   for (CsvSplitter splitter(dialect, sample); records.size() < 1000 && splitter.Next();) {
     SampleRecord& record = records.emplace_back(splitter.line());
     for (const CsvSplitter::Field& field : splitter.fields())
-      record.fields.emplace_back(TrimBlanks(field.text));
+      record.fields.push_back(HeaderName(field));
   }
   return records;
 }
@@ -80,12 +85,16 @@ const SampleRecord* FindHeader(std::span<const SampleRecord> records,
     const size_t known = std::ranges::count_if(record.fields, [&](const std::string& name) {
       return !name.empty() && FindLoosely(request.columns, name);
     });
+    // A later file of a new table may bring many more columns.
+    if (request.for_new_table && known > 0 && &record == records.data() &&
+        record.fields.size() == UsualWidth(records).first)
+      return &record;
     if (known * 2 >= record.filled() &&
         known >= std::min<size_t>(&record == records.data() ? 1 : 2,
                                   std::max<size_t>(request.columns.size(), 1)))
       return &record;
   }
-  if (!request.columns.empty()) return request.has_header ? records.data() : nullptr;
+  if (!request.for_new_table) return request.has_header ? records.data() : nullptr;
 
   const size_t width = UsualWidth(records).first;
   size_t widest = 0;
@@ -103,8 +112,9 @@ const SampleRecord* FindHeader(std::span<const SampleRecord> records,
     return std::get<0>(pair).Type({}).kind != TypeKind::kString && !std::get<1>(pair).empty() &&
            IsPlainText(std::get<1>(pair));
   };
-  const bool names = std::ranges::all_of(header->fields, IsPlainText) ||
-                     std::ranges::any_of(std::views::zip(below, header->fields), names_values);
+  const bool names =
+      (request.columns.empty() && std::ranges::all_of(header->fields, IsPlainText)) ||
+      std::ranges::any_of(std::views::zip(below, header->fields), names_values);
   return names || request.has_header ? &*header : nullptr;
 }
 

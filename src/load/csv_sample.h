@@ -15,6 +15,9 @@ struct SampleRecord {
   }
 };
 
+// The column's name that a field of a header gives.
+std::string HeaderName(const CsvSplitter::Field& field);
+
 std::vector<SampleRecord> SplitSample(const CsvDialect& dialect, std::string_view sample);
 // The most usual number of fields, and how many records have it.
 std::pair<size_t, size_t> UsualWidth(std::span<const SampleRecord> records);

@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "lake/store/store.h"
+#include "load/listed_endpoints.h"
 
 namespace freshet {
 namespace {
@@ -97,8 +98,11 @@ class LocalSource final : public FileSource {
 // S3 or HDFS.
 class RemoteSource final : public FileSource {
  public:
-  RemoteSource(std::string example, Properties settings)
-      : example_(std::move(example)), settings_(std::move(settings)) {}
+  RemoteSource(std::string example, Properties settings,
+               std::optional<std::vector<std::string>> only_endpoints)
+      : example_(std::move(example)),
+        settings_(std::move(settings)),
+        only_endpoints_(std::move(only_endpoints)) {}
 
   [[nodiscard]] Status Check(const std::string& pattern) const override {
     const UriParts parts(FixedPart(pattern));
@@ -110,14 +114,14 @@ class RemoteSource final : public FileSource {
     if (!hdfs && FindSetting(settings_, {"endpoint"}).empty())
       return Fail(Errc::kInvalidConfig,
                   "WITH S3 needs AWS_ENDPOINT, as a host or a URL with no login");
-    return FileStore::For(pattern, settings_, {}).transform([](const auto&) {});
+    return StoreFor(pattern, {}).transform([](const auto&) {});
   }
 
   Result<std::vector<std::string>> Find(const std::string& pattern,
                                         const std::stop_token& stop) override {
     const std::string folder = pattern.substr(0, FixedPart(pattern).rfind('/'));
     const std::string below = pattern.substr(folder.size() + 1);
-    const std::shared_ptr<FileStore> store = TRY(FileStore::For(pattern, settings_, stop));
+    const std::shared_ptr<FileStore> store = TRY(StoreFor(pattern, stop));
     std::vector<std::string> paths;
     for (const FileStore::Entry& file : TRY(store->List(
              folder, below.contains('/') ? FileStore::Depth::kTree : FileStore::Depth::kFolder,
@@ -139,8 +143,16 @@ class RemoteSource final : public FileSource {
   }
 
  private:
+  [[nodiscard]] Result<std::shared_ptr<FileStore>> StoreFor(const std::string& pattern,
+                                                            const std::stop_token& stop) const {
+    const Properties settings =
+        only_endpoints_ ? TRY(ConfineToListed(*only_endpoints_, pattern, settings_)) : settings_;
+    return FileStore::For(pattern, settings, stop);
+  }
+
   std::string example_;
   Properties settings_;
+  std::optional<std::vector<std::string>> only_endpoints_;
   std::map<std::string, std::pair<std::shared_ptr<FileStore>, int64_t>>
       found_;  // With their sizes.
 };
@@ -151,9 +163,11 @@ std::unique_ptr<FileSource> FileSource::Local(const Settings& settings) {
   return std::make_unique<LocalSource>(settings);
 }
 
-std::unique_ptr<FileSource> FileSource::Remote(Kind kind, Properties settings) {
+std::unique_ptr<FileSource> FileSource::Remote(
+    Kind kind, Properties settings, std::optional<std::vector<std::string>> only_endpoints) {
   constexpr std::array kExamples{"s3://bucket/folder/*.parquet", kHdfsExample, ""};
-  return std::make_unique<RemoteSource>(kExamples[std::to_underlying(kind)], std::move(settings));
+  return std::make_unique<RemoteSource>(kExamples[std::to_underlying(kind)], std::move(settings),
+                                        std::move(only_endpoints));
 }
 
 }  // namespace freshet

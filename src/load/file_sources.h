@@ -15,8 +15,10 @@ class FileSource {
   // The files below load.local.roots. The settings outlive it.
   static std::unique_ptr<FileSource> Local(const Settings& settings);
   // The stores that lakes use, by the settings after WITH. It uses no other keys than those.
+  // With `only_endpoints`, it reads from no others.
   enum class Kind : uint8_t { kS3, kHdfs, kEither };
-  static std::unique_ptr<FileSource> Remote(Kind kind, Properties settings);
+  static std::unique_ptr<FileSource> Remote(Kind kind, Properties settings,
+                                            std::optional<std::vector<std::string>> only_endpoints);
 
   virtual ~FileSource() = default;
 

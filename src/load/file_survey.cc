@@ -2,11 +2,11 @@
 
 #include <ranges>
 
-#include "format/row.h"
-#include "load/column_survey.h"
 #include "load/csv_sample.h"
+#include "load/encodings.h"
 #include "load/input.h"
 #include "load/json.h"
+#include "sql/text/csv_texts.h"
 
 namespace freshet {
 namespace {
@@ -16,69 +16,130 @@ constexpr size_t kMaxRecordBytes = 100 << 20;
 constexpr size_t kMaxColumns = 10'000;
 constexpr std::array kTotals{"total", "total_", "totals", "grand_total", "sum"};
 
+// How a CSV file spells its texts and its nulls.
+struct Spelling {
+  void Add(std::span<const CsvSplitter::Field> fields) {
+    const auto empty = [](const CsvSplitter::Field& field) { return field.text.empty(); };
+    for (const CsvSplitter::Field& field : fields) {
+      if (field.enclosed) {
+        quoted_as_a_result =
+            quoted_as_a_result && IsQuotedByFreshet(field.text, fields.size() == 1);
+      } else if (field.text == "\\N") {
+        // A result has one only at the start of a row of NULLs.
+        spells_nulls = spells_nulls || !std::ranges::all_of(fields.subspan(1), empty);
+      }
+    }
+  }
+
+  bool quoted_as_a_result = true;
+  bool spells_nulls = false;  // As \N, so that its empty fields are empty texts.
+};
+
 class Surveyor final : JsonVisitor {
  public:
   explicit Surveyor(const SurveyRequest& request) : request_(request), survey_{request.headers} {}
 
-  Result<FileSurvey> Run(const std::string& path) {
+  Result<FileSurvey> Run(const std::string& path, const std::string& name) {
     Properties& headers = survey_.headers;
     InputFile file = TRY(OpenLocalFile(path));
     headers.try_emplace("compress_type", RecognizeCompression(TRY(Peek(file.bytes, 16))));
     const bool compressed = !headers["compress_type"].empty();
     file.bytes = TRY(Decompress(std::move(file.bytes), headers["compress_type"]));
+    if (const std::string binary = RecognizeBinary(TRY(Peek(file.bytes, 64 << 10)));
+        !binary.empty())
+      headers.try_emplace("format", binary);
+    file.bytes = TRY(Recode(std::move(file.bytes), TRY(ParseLoadOptions(headers)).encoding));
     std::string sample = TRY(Peek(file.bytes, kSampleBytes));
     const bool whole = sample.size() < kSampleBytes;
     if (sample.starts_with("\xEF\xBB\xBF")) sample.erase(0, 3);
-    headers.try_emplace("format", RecognizeFormat(sample));
+    headers.try_emplace("format", RecognizeText(sample));
 
-    const InputFormat format = TRY(ParseLoadOptions(headers)).format;
+    const InputFormat format = survey_.format = TRY(ParseLoadOptions(headers)).format;
     if (format == InputFormat::kParquet && compressed)
       return Fail(Errc::kUnsupported, "a Parquet file must not be compressed as a whole");
     if (format == InputFormat::kParquet || format == InputFormat::kArrow) {
-      survey_.columns = TRY(ReadColumnarSchema(format, std::move(file)));
+      survey_.columns = TRY(ReadColumnarSchema(format, std::move(file), request_.for_new_table));
     } else {
       if (!whole) sample.resize(sample.find_last_of("\r\n") + 1);
       if (sample.starts_with("PK\3\4"))
         return Fail(
             Errc::kUnsupported,
             "it is a ZIP archive or a spreadsheet's own file; unpack it, or save it as CSV");
-      if (sample.contains('\0') || !CheckText(sample.substr(0, sample.find('\n'))))
-        return Fail(Errc::kMalformed, "it has NUL bytes or is not UTF-8 text; save it as UTF-8");
+      if (!LooksLikeUtf8(sample.substr(0, sample.find('\n')))) return NotUtf8();
       TextBlocks blocks(std::move(file.bytes), kMaxRecordBytes);
       TRY(format == InputFormat::kJson ? ReadJson(std::move(blocks))
                                        : ReadCsv(sample, std::move(blocks)));
-      TRY(SettleTypes());
+      TRY(SettleRules());
     }
-    for (const Field& column : survey_.columns) {
-      if (format != InputFormat::kCsv && !request_.columns.empty() &&
-          !headers.contains("columns") && !FindLoosely(request_.columns, column.name))
-        survey_.remarks.push_back(fmt::format(
-            "the table has no column {:.80?}, so its values are left out", column.name));
+    TRY(TakePathColumns(name));
+    if (format != InputFormat::kCsv && !request_.for_new_table && !headers.contains("columns")) {
+      // A load refuses the names that are ambiguous.
+      const auto places = MatchNames(request_.columns, survey_.columns);
+      for (size_t i = 0; places && i < places->size(); ++i) {
+        if (!(*places)[i] && survey_.columns[i].name != kOperationColumn)
+          RemarkOnMissing(survey_.columns[i].name);
+      }
     }
     std::erase_if(headers, [](const auto& header) { return header.second.empty(); });
     return survey_;
   }
 
  private:
-  static std::string RecognizeFormat(std::string_view sample) {
-    if (sample.starts_with("PAR1") && sample.contains('\0')) return "parquet";
-    if (sample.starts_with(std::string_view("ARROW1\0", 7)) ||
-        sample.starts_with("\xFF\xFF\xFF\xFF"))
-      return "arrow";
+  static std::unexpected<Error> NotUtf8() {
+    return Fail(Errc::kMalformed, "it has NUL bytes or is not UTF-8 text; {}", kEncodingAdvice);
+  }
+
+  void RemarkOnMissing(const std::string& column) {
+    survey_.remarks.push_back(
+        fmt::format("the table has no column {:.80?}, so its values are left out", column));
+  }
+
+  Status TakePathColumns(const std::string& name) {
+    const LoadOptions options = TRY(ParseLoadOptions(survey_.headers));
+    // The columns that get their values from the file.
+    std::vector<Field> filled = survey_.columns;
+    if (!options.columns.empty()) {
+      filled.clear();
+      for (const std::string& column : options.columns) filled.push_back({column});
+    } else if (options.format == InputFormat::kCsv && options.header_lines == 0 &&
+               filled.size() == request_.columns.size()) {
+      filled = request_.columns;
+    }
+    for (const LoadOptions::Derived& derived : options.derived) filled.push_back({derived.name});
+    const bool computes = !options.derived.empty() || !options.where.empty();
+    for (const PathColumn& column : TRY(ColumnsOfPath(name))) {
+      if (FindLoosely(filled, column.name)) continue;
+      if (request_.for_new_table || computes || FindLoosely(request_.columns, column.name)) {
+        survey_.path_columns.push_back(column);
+      } else {
+        RemarkOnMissing(column.name);
+      }
+    }
+    survey_.headers.try_emplace("columns_from_path", PathOfColumns(survey_.path_columns));
+    return {};
+  }
+
+  // Empty for text.
+  static std::string RecognizeBinary(std::string_view start) {
+    if (start.starts_with("PAR1") && start.contains('\0')) return "parquet";
+    const bool arrow =
+        start.starts_with(std::string_view("ARROW1\0", 7)) || start.starts_with("\xFF\xFF\xFF\xFF");
+    return arrow ? "arrow" : "";
+  }
+
+  static std::string RecognizeText(std::string_view sample) {
     sample = TrimBlanks(sample);
     const bool array = sample.starts_with('[');
     if (array) sample = TrimBlanks(sample.substr(1));
     return sample.starts_with('{') || (array && sample == "]") ? "json" : "csv";
   }
 
-  [[nodiscard]] bool WantsMore(size_t blocks) const {
-    return request_.columns.empty() || blocks < 8;
-  }
+  [[nodiscard]] bool WantsMore(size_t blocks) const { return request_.for_new_table || blocks < 8; }
 
   Status ReadCsv(std::string_view sample, TextBlocks blocks) {
     Properties& headers = survey_.headers;
     headers.try_emplace("enclose", "\"");
-    if (sample.contains('\r') &&
+    if (sample.find('\r') < sample.find('\n') &&
         std::ranges::count(sample, '\r') > 2 * std::ranges::count(sample, '\n'))
       headers.try_emplace("line_delimiter", "\\r");
     ChooseSeparator(sample, TRY(ParseLoadOptions(headers)).csv, request_.columns.size(), headers);
@@ -96,26 +157,32 @@ class Surveyor final : JsonVisitor {
         survey_.remarks.push_back(fmt::format(
             "the header is on line {}, and what is above it is left out", header->line + 1));
     }
+    if (header && !std::ranges::all_of(header->fields, LooksLikeUtf8)) return NotUtf8();
     const size_t width = header ? header->fields.size() : UsualWidth(records).first;
     for (size_t i = 0; i < width; ++i) survey_.columns.push_back({header ? header->fields[i] : ""});
-    columns_.resize(width);
+    survey_.texts.resize(width);
 
     const int64_t first_row =
         header ? header->line + std::max(options.header_lines, 1) : options.skip_lines;
     int64_t line = 0;
     std::string last_row_start;
+    Spelling spelling;
     for (size_t count = 0; !blocks.done() && WantsMore(count); ++count) {
       const std::string text = TRY(blocks.Next(
           kSampleBytes, [&](std::string_view some) { return options.csv.WholeRecords(some); }));
       CsvSplitter splitter(options.csv, text);
       while (splitter.Next()) {
+        spelling.Add(splitter.fields());
         if (line + splitter.line() < first_row || splitter.fields().size() != width) continue;
         last_row_start = splitter.fields()[0].text;
-        for (auto&& [column, field] : std::views::zip(columns_, splitter.fields()))
+        for (auto&& [column, field] : std::views::zip(survey_.texts, splitter.fields()))
           column.Add(field.text);
       }
       line += splitter.line();
     }
+    headers.try_emplace("empty_field_as_null", fmt::to_string(!spelling.spells_nulls));
+    if (spelling.quoted_as_a_result && header && header->line == 0 && options.csv.separator == ",")
+      headers.try_emplace("csv_dialect", "freshet");
     const std::string label = LooseName(last_row_start);
     if (blocks.done() && std::ranges::contains(kTotals, label))
       survey_.remarks.emplace_back(
@@ -123,7 +190,7 @@ class Surveyor final : JsonVisitor {
     std::erase_if(records, [&](const SampleRecord& record) {
       return record.line < first_row || record.fields.size() != width;
     });
-    for (size_t i = 0; request_.columns.empty() && i < width; ++i) RemarkOnStrayText(records, i);
+    for (size_t i = 0; request_.for_new_table && i < width; ++i) RemarkOnStrayText(records, i);
     return {};
   }
 
@@ -152,31 +219,34 @@ class Surveyor final : JsonVisitor {
     JsonDocuments documents(std::move(blocks), options.json_by_line);
     for (size_t count = 0; !documents.done() && WantsMore(count); ++count)
       TRY(TRY(documents.Next(kSampleBytes)).Visit(options.json_root, {}, *this));
+    if (request_.for_new_table && keys_.size() > kMaxColumns)
+      return Fail(Errc::kTooLarge, "its rows have more than {} different keys", kMaxColumns);
     return {};
   }
 
   void BeginRow(int64_t, std::string_view) override {}
   void EndRow(std::optional<std::string>) override {}
   void Member(size_t index, std::string_view key, Kind kind, std::string_view text) override {
-    if (index >= columns_.size() || survey_.columns[index].name != key) {
+    std::vector<Field>& columns = survey_.columns;
+    if (index >= columns.size() || columns[index].name != key) {
       if (keys_.size() > kMaxColumns) return;
-      index = keys_.try_emplace(LooseName(key), columns_.size()).first->second;
-      if (index == columns_.size()) survey_.columns.push_back({std::string(key)});
-      columns_.resize(survey_.columns.size());
+      index = keys_.try_emplace(std::string(key), columns.size()).first->second;
+      if (index == columns.size()) columns.push_back({std::string(key)});
+      survey_.texts.resize(columns.size());
     }
-    columns_[index].Add(text, kind == Kind::kString ? ColumnSurvey::Origin::kJsonString
-                                                    : ColumnSurvey::Origin::kJsonOther);
+    survey_.texts[index].Add(text, kind == Kind::kString ? ColumnSurvey::Origin::kJsonString
+                                                         : ColumnSurvey::Origin::kJsonOther);
   }
 
-  Status SettleTypes() {
+  Status SettleRules() {
     Properties& headers = survey_.headers;
     // What the table takes as text says nothing of numbers and dates.
     std::vector<ColumnSurvey> telling;
-    for (size_t i = 0; i < columns_.size(); ++i) {
+    for (size_t i = 0; i < survey_.texts.size(); ++i) {
       const size_t known = FindLoosely(request_.columns, survey_.columns[i].name).value_or(i);
-      if (known >= request_.columns.size() ||
+      if (request_.for_new_table || known >= request_.columns.size() ||
           request_.columns[known].type.kind != TypeKind::kString)
-        telling.push_back(columns_[i]);
+        telling.push_back(survey_.texts[i]);
     }
     TextRules rules = TRY(ParseLoadOptions(headers)).rules;
     // Semicolons are the habit where a point marks thousands.
@@ -188,13 +258,15 @@ class Surveyor final : JsonVisitor {
       headers["decimal_separator"] = rules.decimal_separator;
     if (rules.date_order != DateOrder::kUnknown)
       headers["date_order"] = rules.date_order == DateOrder::kDayFirst ? "dmy" : "mdy";
-    for (size_t i = columns_.size(); i-- > 0;) {
-      Field& column = survey_.columns[i];
-      column.type = columns_[i].Type(rules);
-      if (column.name.empty() && columns_[i].empty() && headers["format"] != "csv") {
-        survey_.columns.erase(survey_.columns.begin() + static_cast<ptrdiff_t>(i));
-      } else if (column.name.empty()) {
-        column.name = fmt::format("column{}", i + 1);
+    for (ptrdiff_t i = std::ssize(survey_.texts); i-- > 0;) {
+      std::string& name = survey_.columns[i].name;
+      const bool headless = headers["format"] == "csv";
+      if (name.empty() && survey_.texts[i].empty() && !headless) {
+        survey_.columns.erase(survey_.columns.begin() + i);
+        survey_.texts.erase(survey_.texts.begin() + i);
+      } else if (name.empty()) {
+        const bool known = request_.for_new_table && headless && i < std::ssize(request_.columns);
+        name = known ? request_.columns[i].name : fmt::format("column{}", i + 1);
       }
     }
     return {};
@@ -202,14 +274,14 @@ class Surveyor final : JsonVisitor {
 
   const SurveyRequest& request_;
   FileSurvey survey_;
-  std::vector<ColumnSurvey> columns_;
   std::map<std::string, size_t> keys_;
 };
 
 }  // namespace
 
-Result<FileSurvey> SurveyFile(const std::string& path, const SurveyRequest& request) {
-  return Surveyor(request).Run(path);
+Result<FileSurvey> SurveyFile(const std::string& path, const std::string& name,
+                              const SurveyRequest& request) {
+  return Surveyor(request).Run(path, name);
 }
 
 }  // namespace freshet

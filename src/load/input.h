@@ -35,7 +35,8 @@ Result<std::unique_ptr<Input>> OpenJson(const Input::Context& context, ByteSourc
 // Parquet needs `file`.
 Result<std::unique_ptr<Input>> OpenColumnar(const Input::Context& context, InputFile input);
 
-// The columns of a Parquet or Arrow file, in the types that come nearest.
-Result<std::vector<Field>> ReadColumnarSchema(InputFormat format, InputFile input);
+// The columns of a Parquet or Arrow file, in the types that come nearest. With `whole`, it reads
+// the values where only they tell whether a timestamp needs nanoseconds.
+Result<std::vector<Field>> ReadColumnarSchema(InputFormat format, InputFile input, bool whole);
 
 }  // namespace freshet

@@ -17,16 +17,19 @@ class SinkVisitor final : public JsonVisitor {
   }
 
   void Member(size_t index, std::string_view key, Kind kind, std::string_view text) override {
-    const std::optional<size_t> input = by_path_ ? index : Find(index, key);
-    if (!input) return;
+    const Place place = by_path_ ? Place{index} : Find(index, key);
+    if (!place.input) return;
     matched_ = true;
-    if (kind == Kind::kNull) sink_.Set(*input, {});
-    if (kind == Kind::kString) sink_.SetText(*input, text);
-    if (kind == Kind::kOther) sink_.SetJson(*input, text);
+    if (place.exact) {
+      Set(*place.input, kind, text);
+    } else {
+      loose_.emplace_back(*place.input, kind, text);
+    }
   }
 
   void EndRow(std::optional<std::string> fault) override {
     if (fault) sink_.Reject(*std::move(fault));
+    if (!loose_.empty()) SetLoose();
     if (!matched_)
       sink_.Reject(by_path_ ? "it has nothing at any of the jsonpaths"
                             : "none of its keys is a column's name");
@@ -34,15 +37,47 @@ class SinkVisitor final : public JsonVisitor {
   }
 
  private:
-  using Match = std::pair<const std::string, std::optional<size_t>>;
+  struct Place {
+    std::optional<size_t> input;
+    bool exact = true;
+  };
+  struct LooseMember {
+    size_t input;
+    Kind kind;
+    std::string_view text;
+  };
+  using Match = std::pair<const std::string, Place>;
   static constexpr size_t kMaxKeys = 20'000;
 
+  void Set(size_t input, Kind kind, std::string_view text) {
+    if (kind == Kind::kNull) sink_.Set(input, {});
+    if (kind == Kind::kString) sink_.SetText(input, text);
+    if (kind == Kind::kOther) sink_.SetJson(input, text);
+  }
+
+  // A key that is only loosely an input's name counts if no key of the row has the exact name.
+  void SetLoose() {
+    std::erase_if(loose_, [&](const LooseMember& member) { return sink_.IsSet(member.input); });
+    for (const auto& [input, kind, text] : loose_) {
+      if (sink_.IsSet(input)) sink_.Reject(AmbiguousName(inputs_[input]).error().message);
+      Set(input, kind, text);
+    }
+    loose_.clear();
+  }
+
+  [[nodiscard]] Place PlaceOf(std::string_view key) const {
+    const std::optional<size_t> input = FindLoosely(inputs_, key);
+    if (!input || inputs_[*input].name == key) return {input};
+    // A key such as "_op" is data, and must not delete its row.
+    return {inputs_[*input].name == kOperationColumn ? std::nullopt : input, false};
+  }
+
   // Most rows have their keys in the order of the row before.
-  std::optional<size_t> Find(size_t index, std::string_view key) {
+  Place Find(size_t index, std::string_view key) {
     if (index < last_.size() && last_[index]->first == key) return last_[index]->second;
     auto known = matches_.find(key);
-    if (known == matches_.end() && matches_.size() == kMaxKeys) return FindLoosely(inputs_, key);
-    if (known == matches_.end()) known = matches_.emplace(key, FindLoosely(inputs_, key)).first;
+    if (known == matches_.end() && matches_.size() == kMaxKeys) return PlaceOf(key);
+    if (known == matches_.end()) known = matches_.emplace(key, PlaceOf(key)).first;
     if (index == last_.size() && index < kMaxKeys) last_.emplace_back();
     if (index < last_.size()) last_[index] = &*known;
     return known->second;
@@ -52,7 +87,8 @@ class SinkVisitor final : public JsonVisitor {
   std::span<const Field> inputs_;
   bool by_path_;
   bool matched_ = false;
-  std::map<std::string, std::optional<size_t>, std::less<>> matches_;
+  std::vector<LooseMember> loose_;
+  std::map<std::string, Place, std::less<>> matches_;
   std::vector<const Match*> last_;
 };
 
@@ -85,7 +121,7 @@ Result<std::unique_ptr<Input>> OpenJson(const Input::Context& context, ByteSourc
                 options.json_paths.size(), inputs.size());
   if (!options.json_paths.empty()) inputs.resize(options.json_paths.size());
   auto input = std::make_unique<JsonInput>(context, std::move(bytes), inputs);
-  input->plan = TRY(LoadPlan::Make(context.table, options, std::move(inputs)));
+  input->plan = TRY(LoadPlan::Make(context.table, options, inputs));
   return input;
 }
 

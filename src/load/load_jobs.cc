@@ -61,13 +61,13 @@ Result<LoadOptions> OptionsFor(const LoadJob::Data& data, const std::string& pat
     options.format = InputFormat::kParquet;
   if (!data.format_given && (boost::iends_with(name, ".json") || boost::iends_with(name, ".jsonl")))
     options.format = InputFormat::kJson;
+  if (data.path_columns.empty()) return options;
+  const std::vector<PathColumn> named = TRY(ColumnsOfPath(path));
   for (const std::string& column : data.path_columns) {
-    const size_t key = path.rfind("/" + column + "=");
-    const size_t start = key + column.size() + 2;
-    if (key == std::string::npos || path.find('/', start) == std::string::npos)
+    const auto found = std::ranges::find(named, column, &PathColumn::name);
+    if (found == named.end())
       return Fail(Errc::kMalformed, "the path has no folder {}=...", column);
-    options.derived.insert(options.derived.begin(),
-                           {column, QuoteText(path.substr(start, path.find('/', start) - start))});
+    options.path_columns.push_back(*found);
   }
   return options;
 }

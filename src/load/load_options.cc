@@ -11,6 +11,43 @@
 namespace freshet {
 namespace {
 
+// Other names of our options, from StarRocks and from later releases of Doris.
+constexpr auto kOptionAliases = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"compression", "compress_type"},
+     {"partial_update", "partial_columns"},
+     {"row_delimiter", "line_delimiter"},
+     {"skip_header", "skip_lines"},
+     {"time_zone", "timezone"}});
+
+Result<Properties> WithoutAliases(Properties headers) {
+  for (const auto& [alias, name] : kOptionAliases) {
+    const auto given = headers.extract(std::string(alias));
+    if (given.empty() || given.mapped().empty()) continue;
+    std::string& value = headers[std::string(name)];
+    if (!value.empty() && !boost::iequals(value, given.mapped()))
+      return Fail(Errc::kInvalidConfig, "{} and {} are one option, but differ", alias, name);
+    value = given.mapped();
+  }
+  return headers;
+}
+
+// Refuses the options that would change what is stored in a way that a load here cannot.
+Status CheckSupported(const std::string& name, const std::string& text) {
+  const auto refuse = [](std::string_view advice) {
+    return Fail(Errc::kUnsupported, "it is not supported; {}", advice);
+  };
+  if (name == "negative" && TRY(ParseBoolean(text)))
+    return refuse("negate the values in `columns`");
+  if (name == "temporary_partitions") return refuse("load into another table");
+  if (name == "envelope") return refuse("pick the values with jsonpaths, and delete by merge_type");
+  if (name == "sql") return refuse("map the input with `columns` and `where`");
+  if (name.starts_with("file.") || name.starts_with("copy."))
+    return refuse("it is an option of SelectDB's COPY INTO, so give a stream load's header");
+  // These modes differ only in speed.
+  if (name == "partial_update_mode") TRY(ParseChoice(text, {"row", "column", "auto"}));
+  return {};
+}
+
 // Takes \t, \n, \r, \\ and \x01, which may have several bytes as in \x0102.
 Result<std::string> Unescape(std::string_view text) {
   std::string bytes;
@@ -104,18 +141,27 @@ Status ParseFormat(const std::string& text, LoadOptions& options) {
 }
 
 Status ParseOption(const std::string& name, const std::string& text, LoadOptions& options) {
+  TRY(CheckSupported(name, text));
   if (name == "format") return ParseFormat(text, options);
   if (name == "columns") return ParseColumns(text, options);
   if (name == "jsonpaths") return ParsePaths(text, options);
   if (name == "timezone") return options.rules.SetZone(text);
   if (name == "compress_type" || (name == "content-encoding" && text != "identity"))
     options.compression = boost::to_lower_copy(text);
+  if (name == "encoding") options.encoding = text;
+  if (name == "columns_from_path") options.path_columns = TRY(ColumnsOfPath(text + "/"));
   if (name == "column_separator") options.csv.separator = TRY(Unescape(text));
   if (name == "line_delimiter") options.csv.line_delimiter = TRY(Unescape(text));
   if (name == "enclose") options.csv.enclose = TRY(ParseByte(text));
   if (name == "escape") options.csv.escape = TRY(ParseByte(text));
   if (name == "trim_double_quotes") options.trim_double_quotes = TRY(ParseBoolean(text));
-  if (name == "trim_leading_spaces") options.csv.trim_leading_spaces = TRY(ParseBoolean(text));
+  if ((name == "trim_leading_spaces" || name == "trim_space") && TRY(ParseBoolean(text)))
+    options.csv.trim_leading_spaces = true;
+  if (name == "trim_space") options.csv.trim_trailing_spaces = TRY(ParseBoolean(text));
+  if (name == "empty_field_as_null") options.empty_is_null = TRY(ParseBoolean(text));
+  if (name == "csv_dialect")
+    options.guarded_formulas = options.rules.escaped_bytes = options.empty_is_null =
+        TRY(ParseChoice(text, {"plain", "freshet"})) == 1;
   if (name == "skip_lines") options.skip_lines = TRY(ParseInteger(text, 0, INT64_MAX));
   if (name == "read_json_by_line") options.json_by_line = TRY(ParseBoolean(text));
   if (name == "json_root") options.json_root = TRY(ToPointer(text));
@@ -128,6 +174,7 @@ Status ParseOption(const std::string& name, const std::string& text, LoadOptions
   if (name == "delete") options.delete_condition = text;
   if (name == "function_column.sequence_col")
     options.sequence_source = boost::trim_copy_if(text, boost::is_any_of("`"));
+  if (name == "merge_condition") options.merge_condition = text;
   if (name == "partial_columns" && TRY(ParseBoolean(text)))
     options.update_mode = UpdateMode::kFixedColumns;
   if (name == "unique_key_update_mode")
@@ -169,6 +216,9 @@ Status CheckTogether(const LoadOptions& options) {
   }
   if (options.two_phase && options.refuse_new_keys)
     return refuse("a two-phase load cannot have partial_update_new_key_behavior ERROR");
+  if (!options.encoding.empty() && options.format != InputFormat::kCsv &&
+      options.format != InputFormat::kJson)
+    return refuse("an encoding is for CSV and JSON; the text in Parquet and Arrow is UTF-8");
   const CsvDialect& csv = options.csv;
   const std::string line_end = csv.line_delimiter.empty() ? "\n" : csv.line_delimiter;
   if (csv.separator.contains(line_end) || line_end.contains(csv.separator) ||
@@ -181,7 +231,7 @@ Status CheckTogether(const LoadOptions& options) {
 
 Result<LoadOptions> ParseLoadOptions(const Properties& headers) {
   LoadOptions options;
-  for (const auto& [name, text] : headers) {
+  for (const auto& [name, text] : TRY(WithoutAliases(headers))) {
     const Status status = text.empty() ? Status() : ParseOption(name, text, options);
     if (!status) return Fail(Errc::kInvalidConfig, "{}: {}", name, status.error().message);
   }

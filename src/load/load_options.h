@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "load/csv.h"
+#include "load/path_columns.h"
 #include "sql/text/text_values.h"
 
 namespace freshet {
@@ -23,12 +24,15 @@ struct LoadOptions {
 
   InputFormat format = InputFormat::kCsv;
   std::string compression;  // As Decompress() takes it.
+  std::string encoding;     // As Recode() takes it.
   TextRules rules;
 
   CsvDialect csv;
   int64_t skip_lines = 0;
   int header_lines = 0;  // The first has names.
   bool trim_double_quotes = false;
+  bool empty_is_null = false;     // For a field without quotes, in a column that takes nulls.
+  bool guarded_formulas = false;  // As a result's CSV has them.
 
   bool json_by_line = false;
   std::string json_root;                // A JSON pointer.
@@ -36,6 +40,7 @@ struct LoadOptions {
 
   std::vector<std::string> columns;  // The input's, or empty for the table's own.
   std::vector<Derived> derived;
+  std::vector<PathColumn> path_columns;  // They stand in for columns of the input.
   std::vector<std::string> hidden_columns;
   std::string preceding_filter;
   std::string where;
@@ -44,6 +49,7 @@ struct LoadOptions {
   MergeType merge_type = MergeType::kAppend;
   std::string delete_condition;
   std::string sequence_source;
+  std::string merge_condition;  // A column, which must be the table's sequence column.
   UpdateMode update_mode = UpdateMode::kWholeRows;
   bool refuse_new_keys = false;
 
@@ -53,8 +59,8 @@ struct LoadOptions {
   Millis timeout = std::chrono::days(3);
 };
 
-// From a stream load's headers, by their names in lower case. Others than Doris's and ours are
-// ignored.
+// From a stream load's headers, by their names in lower case. Those of Doris and its forks that
+// change what is stored are honoured or refused. All others are ignored.
 Result<LoadOptions> ParseLoadOptions(const Properties& headers);
 
 }  // namespace freshet

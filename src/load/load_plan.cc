@@ -16,6 +16,18 @@ std::unexpected<Error> Refuse(std::string why) {
 
 bool IsSign(std::string_view name) { return boost::iequals(name, kDeleteSignColumn); }
 
+// As in StarRocks, only a keyed table has it. A table's own column of that name is data.
+bool IsOperation(const TableInfo& table, std::string_view name) {
+  return name == kOperationColumn && table.keyed() && !table.descriptor.schema.Find(name);
+}
+
+std::string DeletesByOperation(const std::string& sql) {
+  return fmt::format(
+      "CAST(replace(replace(lower(CAST(({}) AS VARCHAR)), 'delete', '1'), 'upsert', '0') AS "
+      "BOOLEAN)",
+      sql);
+}
+
 // The router checks for nulls, and can name the row.
 DataType Nullable(const Table& table, size_t column) {
   DataType type =
@@ -24,11 +36,19 @@ DataType Nullable(const Table& table, size_t column) {
   return type;
 }
 
-Result<std::vector<LoadOptions::Derived>> WithSequence(const TableInfo& table,
-                                                       const LoadOptions& options) {
-  std::vector<LoadOptions::Derived> derived = options.derived;
+// The columns of the path, those of the options, and the sequence.
+Result<std::vector<LoadOptions::Derived>> AllDerived(const TableInfo& table,
+                                                     const LoadOptions& options) {
+  std::vector<LoadOptions::Derived> derived;
+  for (const auto& [name, value] : options.path_columns)
+    derived.emplace_back(name, value ? QuoteText(*value) : "CAST(NULL AS VARCHAR)");
+  derived.append_range(options.derived);
   const std::string& source = options.sequence_source;
   const std::string& column = table.options.sequence_column;
+  if (!options.merge_condition.empty() && !boost::iequals(options.merge_condition, column))
+    return Refuse(fmt::format(
+        "merge_condition must name the table's function_column.sequence_col, which {:.80?} is not",
+        options.merge_condition));
   if (!source.empty() && column.empty())
     return Refuse(fmt::format("There is no sequence column in the table {}", table.path.table));
   if (!source.empty() && !boost::iequals(source, column))
@@ -63,22 +83,15 @@ Status CheckFilled(const TableInfo& table, const LoadOptions& options,
 
 }  // namespace
 
-std::optional<size_t> FindLoosely(std::span<const Field> fields, std::string_view name) {
-  if (const auto exact = std::ranges::find(fields, name, &Field::name); exact != fields.end())
-    return exact - fields.begin();
-  const auto alike = [loose = LooseName(name)](const Field& field) {
-    return LooseName(field.name) == loose;
-  };
-  if (std::ranges::count_if(fields, alike) != 1) return std::nullopt;
-  return std::ranges::find_if(fields, alike) - fields.begin();
-}
-
 std::vector<Field> LoadPlan::ExpectedInputs(const TableInfo& table, const LoadOptions& options) {
   std::vector<std::string> names = options.columns;
   if (names.empty()) {
     const Schema& schema = table.descriptor.schema;
-    for (const Field& column : schema.columns) {
-      if (column.name != kSequenceColumn && column.name != schema.auto_increment_column)
+    for (const auto& [i, column] : std::views::enumerate(schema.columns)) {
+      const bool in_path = std::ranges::any_of(options.path_columns, [&](const PathColumn& named) {
+        return FindLoosely(schema.columns, named.name) == static_cast<size_t>(i);
+      });
+      if (!in_path && column.name != kSequenceColumn && column.name != schema.auto_increment_column)
         names.push_back(column.name);
     }
     names.append_range(options.hidden_columns);
@@ -86,13 +99,17 @@ std::vector<Field> LoadPlan::ExpectedInputs(const TableInfo& table, const LoadOp
         std::ranges::none_of(names, IsSign))
       names.emplace_back(kDeleteSignColumn);
   }
+  if (options.format == InputFormat::kJson && options.json_paths.empty() &&
+      IsOperation(table, kOperationColumn) && !std::ranges::contains(names, kOperationColumn) &&
+      !std::ranges::contains(options.derived, kOperationColumn, &LoadOptions::Derived::name))
+    names.emplace_back(kOperationColumn);
   return {std::from_range, names | std::views::transform([](const std::string& name) {
                              return Field{name, {TypeKind::kString}};
                            })};
 }
 
 Result<LoadPlan> LoadPlan::Make(std::shared_ptr<const Table> table, const LoadOptions& options,
-                                std::vector<Field> inputs) {
+                                const std::vector<Field>& inputs) {
   LoadPlan plan{.table = std::move(table), .options = &options};
   const TableInfo& info = *plan.table->info;
   const std::span<const Field> columns = plan.table->format.columns();
@@ -114,9 +131,11 @@ Result<LoadPlan> LoadPlan::Make(std::shared_ptr<const Table> table, const LoadOp
   if (!options.preceding_filter.empty())
     plan.filters.push_back(add({"", options.preceding_filter, kCondition}));
   std::vector<bool> filled(columns.size());
-  for (const auto& [name, sql] : TRY(WithSequence(info, options))) {
+  for (const auto& [name, sql] : TRY(AllDerived(info, options))) {
     if (IsSign(name)) {
       plan.delete_conditions.push_back(add({"", sql, kCondition}));
+    } else if (IsOperation(info, name)) {
+      plan.delete_conditions.push_back(add({"", DeletesByOperation(sql), kCondition}));
     } else if (const std::optional<size_t> column = FindLoosely(columns, name)) {
       if (filled[*column]) return Refuse(fmt::format("Duplicate column: {}", name));
       filled[*column] = true;
@@ -130,17 +149,17 @@ Result<LoadPlan> LoadPlan::Make(std::shared_ptr<const Table> table, const LoadOp
     plan.delete_conditions.push_back(add({"", options.delete_condition, kCondition, false}));
 
   const std::vector<bool> computed = filled;
-  for (Field& field : inputs) {
-    Input& input = plan.inputs.emplace_back(std::move(field));
-    const std::string& name = input.field.name;
-    if (const std::optional<size_t> column = FindLoosely(columns, name);
-        column && !computed[*column]) {
+  const std::vector<std::optional<size_t>> places = TRY(MatchNames(columns, inputs));
+  for (const auto& [field, column] : std::views::zip(inputs, places)) {
+    Input& input = plan.inputs.emplace_back(field);
+    const std::string& name = field.name;
+    if (IsSign(name) || IsOperation(info, name)) {
+      input = {{name, {TypeKind::kBoolean}}, std::nullopt, true, true};
+      plan.sign_inputs.push_back(plan.inputs.size() - 1);
+    } else if (column && !computed[*column]) {
       if (filled[*column]) return Refuse(fmt::format("Duplicate column: {}", name));
       filled[*column] = true;
       input = {{columns[*column].name, Nullable(*plan.table, *column)}, column, true};
-    } else if (IsSign(name)) {
-      input = {{name, {TypeKind::kBoolean}}, std::nullopt, true};
-      plan.sign_input = plan.inputs.size() - 1;
     } else {
       input.used = std::ranges::any_of(plan.expressions, [&](const auto& expression) {
         return boost::icontains(expression.sql, name);

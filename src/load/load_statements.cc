@@ -18,10 +18,12 @@ constexpr auto kProperties = std::to_array<std::string_view>(
     {"timeout", "max_filter_ratio", "strict_mode", "partial_columns", "timezone", "enclose",
      "escape", "skip_lines", "trim_double_quotes", "trim_leading_spaces", "json_root", "jsonpaths",
      "read_json_by_line", "decimal_separator", "date_order", "unique_key_update_mode",
-     "partial_update_new_key_behavior",
+     "partial_update_new_key_behavior", "compress_type", "csv_dialect", "empty_field_as_null",
+     "encoding", "merge_condition", "partial_update", "partial_update_mode", "trim_space",
      // These tune Doris, or say what is recognized here.
      "strip_outer_array", "fuzzy_parse", "num_as_string", "exec_mem_limit", "load_parallelism",
-     "priority", "send_batch_parallelism", "load_to_single_tablet"});
+     "priority", "send_batch_parallelism", "load_to_single_tablet", "load_mem_limit",
+     "log_rejected_record_num"});
 
 struct Clause {
   LoadJob::Data data;
@@ -35,7 +37,8 @@ Status AddProperties(Parser& parser, Properties& headers) {
     if (!std::ranges::contains(kProperties, name))
       return Fail(Errc::kInvalidConfig, "a load has no property {:.80?}; the nearest is {}", name,
                   NearestName(name.substr(0, 80), kProperties));
-    headers[name] = value;
+    if (!headers.try_emplace(name, value).second)
+      return Fail(Errc::kInvalidConfig, "{} is given twice", name);
   }
   return {};
 }
@@ -111,7 +114,9 @@ Result<Clause> ParseClause(Statement& statement, const std::string& database) {
   return clause;
 }
 
-Result<std::unique_ptr<FileSource>> ParseSource(Parser& parser, const Settings& settings) {
+Result<std::unique_ptr<FileSource>> ParseSource(Statement& statement) {
+  Parser& parser = statement.parser;
+  const Settings& settings = statement.node.storage().settings;
   using enum FileSource::Kind;
   std::optional<FileSource::Kind> kind;
   if (parser.Accept("WITH S3")) {
@@ -126,7 +131,10 @@ Result<std::unique_ptr<FileSource>> ParseSource(Parser& parser, const Settings& 
     return FileSource::Local(settings);
   }
   Properties options = parser.Sees("(") ? TRY(parser.Options()) : Properties();
-  return kind ? FileSource::Remote(*kind, std::move(options)) : FileSource::Local(settings);
+  if (!kind) return FileSource::Local(settings);
+  const bool anywhere = statement.Check(Operation::kAlter, Resource::Cluster()).has_value();
+  return FileSource::Remote(*kind, std::move(options),
+                            anywhere ? std::nullopt : std::optional(settings.load_endpoints));
 }
 
 Status LoadLabel(Loads& loads, Statement& statement) {
@@ -141,13 +149,15 @@ Status LoadLabel(Loads& loads, Statement& statement) {
   } while (parser.Accept(","));
   TRY(parser.Expect(")"));
 
-  job.source = TRY(ParseSource(parser, statement.node.storage().settings));
-  Properties common{{"timeout", "14400"}};
+  job.source = TRY(ParseSource(statement));
+  Properties common;
   if (parser.Accept("PROPERTIES")) TRY(AddProperties(parser, common));
+  common.try_emplace("timeout", "14400");
   if (parser.Accept("COMMENT")) job.comment = TRY(parser.Literal());
   TRY(parser.End());
   for (auto& [data, headers, preceding_filter] : clauses) {
-    for (const auto& [name, value] : common) headers[name] = value;
+    // What a clause says of its own files stands.
+    headers.insert_range(common);
     data.options = TRY(ParseLoadOptions(headers));
     data.options.preceding_filter = preceding_filter;
     for (const std::string& pattern : data.patterns) TRY(job.source->Check(pattern));

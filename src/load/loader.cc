@@ -5,6 +5,7 @@
 
 #include "base/background.h"
 #include "base/random.h"
+#include "load/encodings.h"
 #include "load/loads.h"
 
 namespace freshet {
@@ -52,6 +53,7 @@ Result<std::unique_ptr<Input>> Loader::Open(const Input::Context& context, Input
   const LoadOptions& options = context.options;
   if (!options.compression.empty())
     file = {TRY(Decompress(std::move(file.bytes), options.compression))};
+  file.bytes = TRY(Recode(std::move(file.bytes), options.encoding));
   if (options.format == InputFormat::kCsv) return OpenCsv(context, std::move(file.bytes));
   if (options.format == InputFormat::kJson) return OpenJson(context, std::move(file.bytes));
   if (options.format == InputFormat::kParquet && !file.file) file = TRY(Spool(file.bytes));

@@ -14,8 +14,28 @@ Status RunOnInput(std::string_view what, const std::function<arrow::Status()>& w
     status = arrow::Status::Invalid(error.what());
   }
   if (status.ok()) return {};
-  return Fail(status.IsOutOfMemory() ? Errc::kTooLarge : Errc::kMalformed, "{}: {:.500}", what,
-              status.message());
+  // The Parquet library passes most failures on as text alone.
+  const std::string& message = status.message();
+  if (status.IsOutOfMemory() || status.IsCapacityError() || message.contains("cap exceeded"))
+    return Fail(Errc::kTooLarge,
+                "a page or batch of the input needs more memory than a load's limit, which grows "
+                "with server.memory; write it with smaller ones ({:.200})",
+                message);
+  if (message.contains("Exceeded size limit") || message.contains("Exceeded depth limit") ||
+      message.contains("Max recursion depth"))
+    return Fail(Errc::kTooLarge, "the input's metadata is beyond a limit of the reader: {:.200}",
+                message);
+  if (status.IsNotImplemented() || message.contains("not implemented") ||
+      message.contains("Could not read encrypted"))
+    return Fail(Errc::kUnsupported, "the input has something that cannot be loaded: {:.500}",
+                message);
+  return Fail(Errc::kMalformed, "{}: {:.500}", what, message);
+}
+
+Status RecordBatches::Read(std::string_view what, const std::function<arrow::Status()>& work) {
+  return RunOnInput(what, work).transform_error([&](const Error& error) {
+    return source_error_.value_or(error);
+  });
 }
 
 Status RecordBatches::Open() {
@@ -29,8 +49,11 @@ Status RecordBatches::Open() {
     properties.set_pre_buffer(false);
     parquet::arrow::FileReaderBuilder builder;
     ARROW_RETURN_NOT_OK(builder.Open(input_.file, file_properties));
+    if (const auto file = builder.raw_reader()->metadata(); LegacyParquet::IsNeeded(*file)) {
+      ARROW_ASSIGN_OR_RAISE(schema_, legacy_.emplace().Adapt(*file));
+    }
     ARROW_RETURN_NOT_OK(builder.memory_pool(&pool_)->properties(properties)->Build(&parquet_));
-    return parquet_->GetSchema(&schema_);
+    return legacy_ ? arrow::Status() : parquet_->GetSchema(&schema_);
   });
 }
 
@@ -38,8 +61,9 @@ Result<RecordBatches::Batch> RecordBatches::Next(size_t bytes) {
   for (;;) {
     Batch batch;
     read_ = 0;
-    TRY(RunOnInput("the input is damaged or cut short", [&]() -> arrow::Status {
+    TRY(Read("the input is damaged or cut short", [&]() -> arrow::Status {
       if (reader_) ARROW_RETURN_NOT_OK(reader_->ReadNext(&batch));
+      if (batch && legacy_) return legacy_->Restore(*batch, &pool_).Value(&batch);
       return batch && !parquet_ ? batch->ValidateFull() : arrow::Status();
     }));
     if (batch) return batch;
@@ -56,14 +80,21 @@ Status RecordBatches::OpenStream() {
   if (start.empty() || framed_) return {};
   framed_ = start == kFileMark;
   if (framed_) TRY(ReadMore(input_.bytes, kFileMark.size(), start));
-  return RunOnInput("the input is not an Arrow stream or file", [&]() -> arrow::Status {
+  return Read("the input is not an Arrow stream or file", [&]() -> arrow::Status {
     auto options = arrow::ipc::IpcReadOptions::Defaults();
     options.memory_pool = &pool_;
     options.use_threads = false;
     const auto limited = [this](std::span<char> into) -> Result<size_t> {
-      if (read_ > limit_)
-        return Fail(Errc::kTooLarge, "a record batch is larger than the limit of {} bytes", limit_);
-      return input_.bytes(into).transform([&](size_t count) { return read_ += count, count; });
+      Result<size_t> count =
+          read_ > limit_
+              ? Fail(Errc::kTooLarge,
+                     "a record batch is larger than the limit of {} bytes, which grows with "
+                     "server.memory; write the input with smaller ones",
+                     limit_)
+              : input_.bytes(into);
+      if (!count) source_error_ = count.error();
+      read_ += count.value_or(0);
+      return count;
     };
     ARROW_ASSIGN_OR_RAISE(
         reader_, arrow::ipc::RecordBatchStreamReader::Open(ToArrowStream(limited), options));

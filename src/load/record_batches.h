@@ -5,11 +5,12 @@
 #include <parquet/arrow/reader.h>
 
 #include "load/input.h"
+#include "load/legacy_parquet.h"
 
 namespace freshet {
 
 // Runs Arrow's code on a user's file. A failure or an exception becomes an error that starts with
-// `what`.
+// `what`, unless the file is only beyond a limit or has something that is not supported.
 Status RunOnInput(std::string_view what, const std::function<arrow::Status()>& work);
 
 // Reads Parquet, or Arrow's streams and files, within `max_bytes` of memory.
@@ -28,10 +29,14 @@ class RecordBatches {
   Result<Batch> Next(size_t bytes);
 
   arrow::MemoryPool* pool() { return &pool_; }
+  // Null unless the file needs it.
+  LegacyParquet* legacy() { return legacy_ ? &*legacy_ : nullptr; }
   // Null if a stream is empty.
   [[nodiscard]] const arrow::Schema* schema() const { return schema_.get(); }
 
  private:
+  // RunOnInput() for reading, where a failure of the source is not the file's fault.
+  Status Read(std::string_view what, const std::function<arrow::Status()>& work);
   Status OpenStream();
   Status OpenGroup(size_t bytes);
 
@@ -41,6 +46,8 @@ class RecordBatches {
   std::shared_ptr<arrow::Schema> schema_;
   std::unique_ptr<parquet::arrow::FileReader> parquet_;
   std::shared_ptr<arrow::RecordBatchReader> reader_;
+  std::optional<LegacyParquet> legacy_;
+  std::optional<Error> source_error_;
   int group_ = 0;
   bool framed_ = false;
   size_t limit_;

@@ -1,8 +1,10 @@
 #include "load/row_sink.h"
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <ranges>
 
 #include "format/row.h"
+#include "load/encodings.h"
 
 namespace freshet {
 
@@ -51,10 +53,14 @@ void RowSink::SetText(size_t input, std::string_view text, const TextRules& rule
   if (!wanted.used) return;
   Result<Value> value = ConvertText(wanted.field.type, text, rules, spaces_[input]);
   if (!value) [[unlikely]] {
+    if (wanted.sign && (boost::iequals(text, "delete") || boost::iequals(text, "upsert"))) {
+      Set(input, Value::Number(boost::iequals(text, "delete") ? 1 : 0));
+      return;
+    }
     // A sign that is taken for null would turn a delete into a write.
-    value = input == plan_.sign_input ? Fail(Errc::kMalformed, "column '{}': {}", wanted.field.name,
-                                             value.error().message)
-                                      : Excuse(wanted.field, text, value.error());
+    value = wanted.sign ? Fail(Errc::kMalformed, "column '{}': {}", wanted.field.name,
+                               value.error().message)
+                        : Excuse(wanted.field, text, value.error());
     if (!value) Reject(std::move(value.error().message));
   }
   Set(input, value.value_or(Value()));
@@ -80,7 +86,7 @@ void RowSink::EndRow() {
 }
 
 bool RowSink::AddColumns(std::span<const ArrowView::Node> inputs, size_t rows) {
-  if (expressions_ || plan_.sign_input) return false;
+  if (expressions_ || !plan_.sign_inputs.empty()) return false;
   const ArrowLayout& layout = plan_.table->format.layout;
   ArrowView view{&layout, std::vector<ArrowView::Node>(layout.nodes.size())};
   for (const auto& [input, values] : std::views::zip(plan_.inputs, inputs)) {
@@ -96,9 +102,10 @@ bool RowSink::AddColumns(std::span<const ArrowView::Node> inputs, size_t rows) {
 
 void RowSink::Note(const Origin& origin, const std::string& cause) {
   ++outcome_.counts.filtered;
-  if (outcome_.bad.size() < BadRow::kMaxKept)
-    outcome_.bad.emplace_back(origin.line, cause.substr(0, 1000),
-                              std::string(origin.raw.substr(0, 1000)));
+  if (outcome_.bad.size() >= BadRow::kMaxKept) return;
+  BadRow& row = outcome_.bad.emplace_back(origin.line, cause.substr(0, 1000),
+                                          std::string(origin.raw.substr(0, 1000)));
+  if (!LooksLikeUtf8(origin.raw)) row.cause += fmt::format("; {}", kEncodingAdvice);
 }
 
 Status RowSink::Route(std::span<const Value> inputs, bool remove) {
@@ -106,7 +113,7 @@ Status RowSink::Route(std::span<const Value> inputs, bool remove) {
     if (const std::optional<size_t>& column = plan_.inputs[i].column) row_[*column] = inputs[i];
   }
   remove = remove || plan_.options->merge_type == MergeType::kDelete ||
-           (plan_.sign_input && inputs[*plan_.sign_input].number != 0);
+           std::ranges::any_of(plan_.sign_inputs, [&](size_t i) { return inputs[i].number != 0; });
   if (remove && !plan_.table->info->keyed())
     return Fail(Errc::kNoPrimaryKey, "it has the delete sign, but the table has no primary key");
   if (plan_.options->update_mode == UpdateMode::kFlexibleColumns) TRY(Retarget());

@@ -43,6 +43,7 @@ class RowSink {
     values_[input] = value;
     present_[input] = 1;
   }
+  [[nodiscard]] bool IsSet(size_t input) const { return present_[input] != 0; }
   void SetText(size_t input, std::string_view text) { SetText(input, text, rules_); }
   // JSON's own numbers have a point whatever the rules say.
   void SetJson(size_t input, std::string_view text) { SetText(input, text, json_rules_); }

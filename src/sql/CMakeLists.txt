@@ -36,6 +36,7 @@ freshet_module(sql PRECOMPILED duckdb
     text/csv_texts.cc
     text/date_patterns.cc
     text/json_values.cc
+    text/loose_names.cc
     text/text_times.cc
     text/text_values.cc
     text/value_texts.cc

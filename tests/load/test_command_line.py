@@ -11,28 +11,10 @@ import pytest
 
 from tests.commands import Terminal
 from tests.waiting import eventually
-from tools.server import BINARY
 
 CLEAN = 'id,name,price,day\n1,Ash,1234.5,2024-01-31\n2,"Birch, Silver",0.25,2024-02-01\n'
 ROWS = [[1, "Ash", 1234.5, "2024-01-31"], [2, "Birch, Silver", 0.25, "2024-02-01"]]
 OBJECTS = [dict(zip(["id", "name", "price", "day"], row, strict=True)) for row in ROWS]
-
-
-@pytest.fixture
-def command(db):
-    return lambda verb, *rest: [BINARY, verb, "--server", db.address, "-d", db.database, *rest]
-
-
-@pytest.fixture
-def run(command, tmp_path):
-    def run(*arguments, status=0, given=""):
-        done = subprocess.run(
-            command(*arguments), cwd=tmp_path, input=given, capture_output=True, text=True
-        )
-        assert done.returncode == status, done.stderr
-        return done.stderr if status else done.stdout
-
-    return run
 
 
 def test_sql_from_arguments_files_and_pipes(run, tmp_path):

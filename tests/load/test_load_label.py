@@ -104,6 +104,17 @@ def test_a_property_of_the_whole_load_is_refused_for_one_clause(db, inbox, setti
         db.sql(f"LOAD LABEL a (DATA INFILE('{inbox}/a') INTO TABLE orders PROPERTIES ({setting}))")
 
 
+def test_path_columns_are_decoded_and_a_clause_keeps_its_own_properties(db, inbox):
+    for n, region in enumerate(["New%20York", "__HIVE_DEFAULT_PARTITION__"]):
+        (inbox / f"region={region}").mkdir()
+        (inbox / f"region={region}/a.csv").write_text(f"Título\n{n}\t1\n", encoding="utf-16")
+    db.sql(f"""LOAD LABEL a (DATA INFILE('{inbox}/*/a.csv') INTO TABLE orders
+                 COLUMNS FROM PATH AS (region) PROPERTIES ('skip_lines' = '1'))
+               PROPERTIES ('skip_lines' = '2', 'encoding' = 'UTF-16')""")
+    assert ended(db, "a")["ErrorMsg"] is None
+    assert db.sql("FROM orders ORDER BY id") == [[0, 1, "New York"], [1, 1, None]]
+
+
 def test_only_files_below_the_roots_are_read(db, inbox, tmp_path):
     (tmp_path / "private.csv").write_text("1\t1\tx\n")
     (inbox / "link.csv").symlink_to(tmp_path / "private.csv")

@@ -132,8 +132,7 @@ Status Planner::Add(ParsedExpression* expression) {
   if (expression->GetExpressionClass() == SUBQUERY) {
     TRY(Add(*expression->Cast<duckdb::SubqueryExpression>().subquery->node));
   } else if (expression->GetExpressionClass() == COLUMN_REF) {
-    auto& names = expression->Cast<duckdb::ColumnRefExpression>().column_names;
-    if (names.size() > 2) long_names_.push_back(&names);
+    column_references_.push_back(&expression->Cast<duckdb::ColumnRefExpression>().column_names);
   } else if (expression->GetExpressionClass() == FUNCTION) {
     const std::string& name = expression->Cast<duckdb::FunctionExpression>().function_name;
     if (name == kPlanFunction)
@@ -258,13 +257,27 @@ Result<Timestamp> Planner::EvaluateTime(unique_ptr<ParsedExpression> expression)
       std::chrono::floor<Millis>(std::chrono::microseconds(time.GetValueUnsafe<int64_t>())));
 }
 
-Status Planner::Finish() {
-  for (duckdb::vector<std::string>* names : long_names_) {
+// DuckDB knows no `database.table.column`, and numbers columns that differ only in letter case.
+void Planner::RespellColumns() {
+  Properties numbered;
+  for (const Use& use : uses_) {
+    const std::vector<Field>& fields = use.request.table->descriptor.schema.columns;
+    for (const auto& [field, name] : std::views::zip(fields, DuckNames(fields))) {
+      if (field.name != name) numbered.emplace(field.name, name);
+    }
+  }
+  for (duckdb::vector<std::string>* names : column_references_) {
+    if (numbered.contains(names->back())) names->back() = numbered.at(names->back());
+    if (names->size() < 3) continue;
     const auto names_table = [&](const Use& use) {
       return Among(std::array{format_as(use.request.table->path)}, (*names)[0] + "." + (*names)[1]);
     };
     if (std::ranges::any_of(uses_, names_table)) names->erase(names->begin());
   }
+}
+
+Status Planner::Finish() {
+  RespellColumns();
   TRY(query_.Admit());
   const std::vector<ViewRequest> requests(std::from_range,
                                           uses_ | std::views::transform(&Use::request));

@@ -53,14 +53,14 @@ class Planner {
   Status Add(duckdb::unique_ptr<duckdb::TableRef>& ref, duckdb::SelectNode* select = nullptr);
   Status Add(duckdb::ParsedExpression* expression);
   Status AddTable(duckdb::unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode* select);
+  void RespellColumns();
   Result<Timestamp> EvaluateTime(duckdb::unique_ptr<duckdb::ParsedExpression> expression);
 
   Statement& statement_;
   Query& query_;
   std::vector<std::string> common_tables_;  // Those in scope.
   std::vector<Use> uses_;
-  std::vector<duckdb::vector<std::string>*>
-      long_names_;  // Columns that may be `database.table.column`.
+  std::vector<duckdb::vector<std::string>*> column_references_;
 };
 
 }  // namespace freshet

@@ -1,6 +1,7 @@
 #include "sql/duck/vectors.h"
 
 #include <bit>
+#include <deque>
 #include <duckdb/common/types/date.hpp>
 #include <duckdb/common/types/timestamp.hpp>
 #include <duckdb/common/vector_operations/vector_operations.hpp>
@@ -66,6 +67,16 @@ Result<std::string> ReadNested(const DataType& type, duckdb::Vector& vector, siz
   std::string bytes;
   EncodeRow(format, type.children, values, bytes);
   return bytes;
+}
+
+// DuckDB casts a struct's members by their names, so they get those of DuckType(). `names` keeps
+// the texts.
+void NameMembers(const DataType& type, ArrowSchema& schema, std::deque<std::string>& names) {
+  const ArrowSchema& parent = type.kind == kMap ? *schema.children[0] : schema;
+  for (const auto& [i, name] : std::views::enumerate(DuckNames(type.children))) {
+    if (type.kind == kRow) parent.children[i]->name = names.emplace_back(name).c_str();
+    NameMembers(type.children[i].type, *parent.children[i], names);
+  }
 }
 
 }  // namespace
@@ -197,6 +208,9 @@ void ArrowFeed::Reset(const std::shared_ptr<const ArrowWriter>& rows) {
   auto array = duckdb::make_uniq<duckdb::ArrowArrayWrapper>();
   ExportArrow(view, 0, rows->rows(), rows, schema.arrow_schema, array->arrow_array);
   if (!state_) {
+    std::deque<std::string> names;
+    for (const auto& [i, column] : std::views::enumerate(view.layout->columns))
+      NameMembers(column.type, *schema.arrow_schema.children[i], names);
     duckdb::ArrowTableFunction::PopulateArrowTableSchema(context_, schema_, schema.arrow_schema);
     converted_.Initialize(context_, schema_.GetTypes());
     cast_.Initialize(context_, DuckTypes(view.layout->columns));

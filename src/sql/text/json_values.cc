@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "format/arrays.h"
 #include "format/row.h"
+#include "sql/text/loose_names.h"
 
 namespace freshet {
 namespace {
@@ -34,7 +35,8 @@ Result<Value> JsonValueReader::Read(const DataType& type, JsonKind kind, std::st
   if (type.nested())
     return Fail(Errc::kMalformed, "{:?} is not a JSON {}", FirstCharacters(text, 80),
                 type.kind == TypeKind::kArray ? "array" : "object");
-  if (rules_.from_messages && (type.kind == TypeKind::kBytes || type.kind == TypeKind::kBinary)) {
+  const bool binary = type.kind == TypeKind::kBytes || type.kind == TypeKind::kBinary;
+  if (rules_.from_messages && binary) {
     const std::string& bytes = spaces_.emplace_back(arrow::util::base64_decode(text));
     // The decoder stops at what it does not know.
     if (bytes.size() != (text.find_last_not_of('=') + 1) * 3 / 4 || kind != JsonKind::kString)
@@ -50,7 +52,8 @@ Result<Value> JsonValueReader::Read(const DataType& type, JsonKind kind, std::st
         FirstCharacters(text, 80));
   }
   std::string unused;
-  return ConvertText(type, text, rules_, IsWideDecimal(type) ? spaces_.emplace_back() : unused);
+  return ConvertText(type, text, rules_,
+                     IsWideDecimal(type) || binary ? spaces_.emplace_back() : unused);
 }
 
 Result<std::string> JsonValueReader::ReadList(const DataType& type, ondemand::value value) {
@@ -69,17 +72,39 @@ Result<std::string> JsonValueReader::ReadList(const DataType& type, ondemand::va
 }
 
 Result<std::string> JsonValueReader::ReadRow(const DataType& type, ondemand::value value) {
-  std::vector<Value> values(type.children.size());
+  const std::vector<Field>& fields = type.children;
+  const auto unknown = [&](std::string_view key) -> Status {
+    if (rules_.from_messages) return {};
+    return Fail(Errc::kMalformed, "{} has no field {:.80?}", ToString(type), key);
+  };
+  // A member whose key is only loosely a field's name counts if no other has the exact name.
+  struct LooseMember {
+    size_t field;
+    std::string_view key;
+    Result<Value> value;
+  };
+  std::vector<LooseMember> loose;
+  std::vector<Value> values(fields.size());
+  std::vector<bool> exact(fields.size());
   for (ondemand::field member : value.get_object()) {
     const std::string_view key = member.unescaped_key();
-    auto field = std::ranges::find(type.children, key, &Field::name);
-    if (field == type.children.end())
-      field = std::ranges::find(type.children, LooseName(key),
-                                [](const Field& child) { return LooseName(child.name); });
-    if (field != type.children.end()) {
-      values[field - type.children.begin()] = TRY(Read(field->type, member.value()));
-    } else if (!rules_.from_messages) {
-      return Fail(Errc::kMalformed, "{} has no field {:.80?}", ToString(type), key);
+    const std::optional<size_t> field = FindLoosely(fields, key);
+    if (!field) {
+      TRY(unknown(key));
+    } else if (fields[*field].name == key) {
+      values[*field] = TRY(Read(fields[*field].type, member.value()));
+      exact[*field] = true;
+    } else {
+      loose.emplace_back(*field, key, Read(fields[*field].type, member.value()));
+    }
+  }
+  for (const LooseMember& member : loose) {
+    if (exact[member.field]) {
+      TRY(unknown(member.key));
+    } else if (std::ranges::count(loose, member.field, &LooseMember::field) > 1) {
+      return AmbiguousName(fields[member.field]);
+    } else {
+      values[member.field] = TRY(member.value);
     }
   }
   std::string bytes;
