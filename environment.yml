@@ -32,6 +32,7 @@ dependencies:
   - libduckdb=1.5.1 # cmake/duckdb-headers.txt has the same version.
   - simdjson=4.6.11
   - libcurl=8.23.0
+  - aws-sdk-cpp=1.11.747
   - libedit=3.1.20260512
   - librdkafka=2.14.1
   - libiconv=1.18

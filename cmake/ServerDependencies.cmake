@@ -19,6 +19,8 @@ target_include_directories(duckdb SYSTEM INTERFACE "${DUCKDB_HEADERS}")
 target_link_libraries(duckdb INTERFACE "${DUCKDB_LIBRARY}")
 
 find_library(ICONV_LIBRARY iconv REQUIRED)
+# The SDK's pkg-config file would set the compiler to C++11.
+find_library(AWS_CORE_LIBRARY aws-cpp-sdk-core REQUIRED)
 
 freshet_precompile(arrow
   HEADERS <arrow/api.h> <nlohmann/json.hpp> <roaring/roaring64map.hh>

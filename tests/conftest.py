@@ -23,6 +23,11 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # No program of a test may find the developer's own AWS keys, or ask a real metadata service.
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.environ["AWS_CONFIG_FILE"] = os.devnull
     # Linux shares the cores between sessions first. In one session, another worker's JVMs would
     # starve a server's threads of low priority.
     if hasattr(config, "workerinput"):

@@ -20,12 +20,17 @@ PORTS = [
 
 
 @contextmanager
-def seaweed(folder: Path, bucket: str) -> Iterator[tuple[str, S3FileSystem]]:
-    """Gives its address and a client, once the bucket takes files."""
+def seaweed(
+    folder: Path, bucket: str, anonymous: bool = False
+) -> Iterator[tuple[str, S3FileSystem]]:
+    """Gives its address and a client, once the bucket takes files.
+
+    With `anonymous`, requests that are not signed may do all that the user may."""
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
     user = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-    (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+    anyone = [{"name": "anonymous", "actions": user["actions"]}] if anonymous else []
+    (folder / "users.json").write_text(json.dumps({"identities": [user, *anyone]}))
     ports = dict(zip(PORTS, free_ports(len(PORTS)), strict=True))
     options = {
         **ports,

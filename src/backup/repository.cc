@@ -13,8 +13,10 @@ Result<Repository> Repository::Open(std::string location, Properties settings) {
   if (location.empty()) return Fail(Errc::kInvalidConfig, "the backups' place cannot be empty");
   if (UriParts(location).scheme.empty()) location = std::filesystem::absolute(location);
   while (location.ends_with('/')) location.pop_back();
-  AddKeysFromEnvironment(settings);
-  auto store = TRY(FileStore::For(location, settings, {}));
+  // A manifest grows with the server's data, and no server's memory holds it.
+  constexpr size_t kMaxManifestBytes = size_t{1} << 30;
+  auto store = TRY(FileStore::For(
+      location, settings, {}, {.by_operator = true, .max_whole_file_bytes = kMaxManifestBytes}));
   return Repository(std::move(store), std::move(location));
 }
 

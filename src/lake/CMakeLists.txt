@@ -31,10 +31,12 @@ freshet_module(lake PRECOMPILED arrow
     rows/file_writer.cc
     rows/parquet_types.cc
     rows/sorted_runs.cc
+    store/aws_keys.cc
     store/hdfs_store.cc
     store/http.cc
     store/local_store.cc
     store/remote_store.cc
+    store/s3_endpoint.cc
     store/s3_store.cc
     store/store.cc
     tiering/change_feed.cc
@@ -51,6 +53,8 @@ freshet_module(lake PRECOMPILED arrow
     tiering/upkeep.cc
     tiering/worker.cc
   PUBLIC freshet_table
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::curl PkgConfig::parquet PkgConfig::thrift)
+  PRIVATE
+    nlohmann_json::nlohmann_json PkgConfig::curl PkgConfig::openssl PkgConfig::parquet
+    PkgConfig::thrift "${AWS_CORE_LIBRARY}")
 
 freshet_tests(lake SOURCES lake_test.cc LINK nlohmann_json::nlohmann_json)

@@ -11,6 +11,8 @@ inline std::string TextAt(const std::string& text, const char* pointer) {
   const Json json = Json::parse(text, nullptr, false);
   const Json::json_pointer place(pointer);
   if (!json.contains(place)) return "";
+  // Printing a deeply nested value would exhaust the stack, so it is only named.
+  if (json.at(place).is_structured()) return json.at(place).type_name();
   return json.at(place).is_string() ? json.at(place).get<std::string>() : json.at(place).dump();
 }
 

@@ -32,7 +32,6 @@ Result<LakeConfig> LakeConfig::Parse(const std::string& format, Properties setti
   if (config.metastore == Metastore::kRest && !config.uri.starts_with("http"))
     return wrong("uri", "a REST catalog needs its http:// or https:// address");
 
-  AddKeysFromEnvironment(settings);
   // A REST catalog's warehouse is a name of its own choosing.
   if (config.metastore != Metastore::kRest) {
     if (config.warehouse.empty()) return wrong("warehouse", "it is needed");

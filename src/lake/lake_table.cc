@@ -62,7 +62,8 @@ Result<std::unique_ptr<LakeTable>> LakeTable::Open(Context context) {
 Status LakeTable::Locate(std::string location) {
   while (location.ends_with('/')) location.pop_back();
   if (store_ && location == location_) return {};
-  store_ = TRY(FileStore::For(location, context_.config.settings, context_.stop));
+  store_ = TRY(
+      FileStore::For(location, context_.config.settings, context_.stop, StoreAccess::Operator()));
   location_ = std::move(location);
   return {};
 }

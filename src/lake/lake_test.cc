@@ -7,6 +7,7 @@
 #include "lake/avro.h"
 #include "lake/numbered_log.h"
 #include "lake/progress.h"
+#include "lake/store/s3_endpoint.h"
 #include "lake/tiering/compaction_choice.h"
 #include "testing/matchers.h"
 #include "testing/seeds.h"
@@ -59,6 +60,25 @@ TEST(ProgressTest, HasItsStoredFormAndRefusesANewerOne) {
   EXPECT_EQ(Encode(progress), kStored);
   EXPECT_EQ(Must(DecodeProgress(kStored)), progress);
   EXPECT_EQ(DecodeProgress(R"({"version":2})").error().code, Errc::kNewerFormat);
+}
+
+std::string S3UrlOf(const Properties& settings, const std::string& uri) {
+  return Must(S3Endpoint::Parse(settings)).UrlOf(uri);
+}
+
+TEST(S3EndpointTest, ABucketWithADotStaysOutOfTheHostName) {
+  EXPECT_EQ(S3UrlOf({}, "s3://lake/a b"), "https://lake.s3.us-east-1.amazonaws.com/a%20b");
+  EXPECT_EQ(S3UrlOf({{"s3.region", "eu-west-1"}}, "s3://my.lake/a"),
+            "https://s3.eu-west-1.amazonaws.com/my.lake/a");
+  EXPECT_EQ(S3UrlOf({{"s3.path-style-access", "false"}}, "s3://my.lake/a"),
+            "https://s3.us-east-1.amazonaws.com/my.lake/a");
+}
+
+TEST(S3EndpointTest, IsPlainHttpOnlyIfItSaysSo) {
+  EXPECT_EQ(S3UrlOf({{"s3.endpoint", "store:9000"}}, "s3://b/k"), "https://store:9000/b/k");
+  EXPECT_EQ(S3UrlOf({{"s3.endpoint", "[::1]"}}, "s3://b/k"), "https://[::1]/b/k");
+  EXPECT_EQ(S3UrlOf({{"s3.endpoint", "http://store:9000"}}, "s3://b/k"), "http://store:9000/b/k");
+  EXPECT_TRUE(Failed(S3Endpoint::Parse({{"s3.endpoint", "ftp://store"}}), Errc::kInvalidConfig));
 }
 
 TEST(AvroTest, DamageIsAnErrorAndNeverACrash) {

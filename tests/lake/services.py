@@ -59,6 +59,19 @@ def hdfs(folder):
 
 
 @contextmanager
+def hdfs_pair(folder):
+    """Gives the WebHDFS URIs of a standby and an active name node, and a call that swaps them."""
+
+    def fail_over():
+        (folder / "failover").touch()
+        eventually(lambda: not (folder / "failover").exists())
+
+    ports = free_ports(4)
+    with _service("HdfsPairService", HADOOP, folder, ports):
+        yield [f"http://127.0.0.1:{port}" for port in ports[1::2]], fail_over
+
+
+@contextmanager
 def hive(folder, version):
     [port] = free_ports(1)
     package = "org.apache.hadoop.hive.metastore"

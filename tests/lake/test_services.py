@@ -86,6 +86,25 @@ def test_warehouses_and_loads_on_hdfs(tmp_path, readers, formats):
             Model(Warehouse(server.http), "delta")
 
 
+@pytest.mark.slow
+@pytest.mark.release_only
+def test_tiering_finds_the_active_name_node(tmp_path):
+    def settings(*urls):
+        own = {"webhdfs.url": ",".join(urls), "hadoop.username": getpass.getuser()}
+        own["warehouse"] = "hdfs://pair/lake"
+        return {f"datalake.delta.{name}": value for name, value in own.items()}
+
+    with services.hdfs_pair(tmp_path) as (urls, fail_over):
+        with Server(tmp_path / "one", settings(urls[0])) as server, sql_error("is a standby"):
+            Model(Warehouse(server.http), "delta")
+        down = f"http://127.0.0.1:{free_ports(1)[0]}"
+        with Server(tmp_path / "all", settings(down, *urls)) as server:
+            model = exercise(server, "delta", 1)
+            fail_over()
+            model.run(1)
+            model.check_sql()
+
+
 @pytest.mark.release_only
 @pytest.mark.parametrize("version", [3, 4])
 def test_hive_has_each_formats_table(tmp_path, readers, version):
@@ -142,6 +161,21 @@ def test_the_rest_catalog(tmp_path, readers):
         with Server(tmp_path, settings) as server:
             model = exercise(server, "iceberg")
             model.check(readers.read("iceberg", "", model.path, {"type": "rest", "uri": uri}))
+
+            def lets_the_token_expire(request):
+                if "oauth" in request.path:
+                    gate.before = forbids_namespaces
+                return "oauth" not in request.path and request.refuse(419)
+
+            def forbids_namespaces(request):
+                creates = request.command == "POST" and request.path.endswith("/namespaces")
+                return request.refuse(403) if creates else wants_a_token(request)
+
+            gate.before = lets_the_token_expire
+            model.run(1)
+            second = Model(model.db, "iceberg", "second")
+            second.run(1)
+            second.check(readers.read("iceberg", "", second.path, {"type": "rest", "uri": uri}))
             assert "tiering table" not in server.log
         settings["datalake.iceberg.credential"] = "stranger:not-to-be-shown"
         with Server(tmp_path / "other", settings) as server, sql_error("401", "credential"):

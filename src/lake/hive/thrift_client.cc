@@ -23,7 +23,7 @@ using enum Thrift::Type;
 
 constexpr int kConnectMillis = 10'000;
 constexpr int kReplyMillis = 60'000;
-constexpr int32_t kMaxTextBytes = 16 << 20;
+constexpr int32_t kMaxReplyBytes = 16 << 20;
 constexpr int32_t kMaxItems = 1 << 20;
 
 protocol::TType Wire(Type type) { return static_cast<protocol::TType>(type); }
@@ -56,8 +56,13 @@ T ReadBy(protocol::TProtocol& in, uint32_t (protocol::TProtocol::*read)(T&)) {
   return value;
 }
 
-Thrift Read(protocol::TProtocol& in, protocol::TType type) {
+// `held` counts the memory that the reply has taken so far.
+Thrift Read(protocol::TProtocol& in, protocol::TType type, size_t& held) {
   using protocol::TProtocol;
+  held += sizeof(Thrift);
+  if (std::cmp_greater(held, kMaxReplyBytes))
+    throw apache::thrift::TException(
+        fmt::format("its reply is larger than the limit of {} bytes", kMaxReplyBytes));
   const protocol::TInputRecursionTracker depth(in);
   Thrift value{static_cast<Type>(type)};
   protocol::TType item = protocol::T_STOP;
@@ -76,14 +81,15 @@ Thrift Read(protocol::TProtocol& in, protocol::TType type) {
     case kStruct:
       std::string name;
       for (int16_t id = 0; in.readFieldBegin(name, item, id), item != protocol::T_STOP;)
-        value.items.emplace_back(Read(in, item)).id = id;
+        value.items.emplace_back(Read(in, item, held)).id = id;
       return value;
   }
+  held += value.text.size();
   value.item_type = static_cast<Type>(item);
   value.value_type = static_cast<Type>(other);
   for (uint32_t i = 0; i < count; ++i) {
-    value.items.push_back(Read(in, item));
-    if (value.type == kMap) value.items.push_back(Read(in, other));
+    value.items.push_back(Read(in, item, held));
+    if (value.type == kMap) value.items.push_back(Read(in, other, held));
   }
   return value;
 }
@@ -123,7 +129,7 @@ Properties Thrift::ToProperties() const {
 struct ThriftClient::Connection {
   Connection(std::string uri, const std::shared_ptr<transport::TSocket>& socket)
       : uri(std::move(uri)),
-        wire(std::make_shared<transport::TBufferedTransport>(socket), kMaxTextBytes, kMaxItems,
+        wire(std::make_shared<transport::TBufferedTransport>(socket), kMaxReplyBytes, kMaxItems,
              true, true) {}
 
   std::string uri;
@@ -160,7 +166,8 @@ Result<Thrift> ThriftClient::Call(const std::string& method, const Thrift& argum
   protocol::TMessageType kind = protocol::T_EXCEPTION;
   int32_t sequence = 0;
   wire.readMessageBegin(name, kind, sequence);
-  Thrift result = Read(wire, protocol::T_STRUCT);
+  size_t held = 0;
+  Thrift result = Read(wire, protocol::T_STRUCT, held);
   if (kind == protocol::T_REPLY) return result;
   return Fail(Errc::kIo, "the Hive metastore at {} failed in {}: {:.300}", connection_->uri, method,
               result.Get(1).text);

@@ -137,7 +137,7 @@ class HiveCatalog final : public TableCatalog {
 
  private:
   [[nodiscard]] Result<std::shared_ptr<FileStore>> StoreOf(const std::string& uri) const {
-    return FileStore::For(uri, context_.config.settings, context_.stop);
+    return FileStore::For(uri, context_.config.settings, context_.stop, StoreAccess::Operator());
   }
 
   [[nodiscard]] Result<std::string> Write(const std::string& location, int64_t version,
@@ -158,7 +158,8 @@ class HiveCatalog final : public TableCatalog {
 Result<std::unique_ptr<TableCatalog>> OpenFileCatalog(const LakeTable::Context& context) {
   const std::string location = fmt::format("{}/{}/{}", WarehouseUri(context.config),
                                            context.table->path.database, context.table->path.table);
-  auto store = TRY(FileStore::For(location, context.config.settings, context.stop));
+  auto store =
+      TRY(FileStore::For(location, context.config.settings, context.stop, StoreAccess::Operator()));
   return std::make_unique<FileCatalog>(std::move(store), location);
 }
 

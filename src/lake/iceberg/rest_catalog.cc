@@ -9,6 +9,11 @@ constexpr int kUnauthorized = 401;
 constexpr int kForbidden = 403;
 constexpr int kNotFound = 404;
 constexpr int kConflict = 409;
+constexpr int kTokenExpired = 419;
+
+bool NeedsLogin(const HttpReply& reply) {
+  return reply.status == kUnauthorized || reply.status == kTokenExpired;
+}
 
 class RestCatalog final : public TableCatalog {
  public:
@@ -28,8 +33,12 @@ class RestCatalog final : public TableCatalog {
 
   Result<bool> Create(const Json& metadata) override {
     const auto& [database, table] = context_.table->path;
-    TRY(Post("namespaces",
-             {{"namespace", Json::array({database})}, {"properties", Json::object()}}));
+    const Json space{{"namespace", Json::array({database})}, {"properties", Json::object()}};
+    // One who may not create namespaces is refused whether it exists or not. If it does not, the
+    // catalog says so for the table.
+    if (const HttpReply reply = TRY(Call("POST", "namespaces", space.dump()));
+        reply.status != kConflict && reply.status != kForbidden)
+      TRY(Check(reply));
     Json properties = metadata.at("properties");
     properties["format-version"] = "2";
     return Post(fmt::format("namespaces/{}/tables", database),
@@ -68,7 +77,7 @@ class RestCatalog final : public TableCatalog {
 
   [[nodiscard]] Status Check(const HttpReply& reply) const {
     if (reply.ok()) return {};
-    if (reply.status == kUnauthorized || reply.status == kForbidden)
+    if (NeedsLogin(reply) || reply.status == kForbidden)
       return Fail(Errc::kInvalidConfig,
                   "the REST catalog at {} answered {}; check its token or credential",
                   context_.config.uri, reply.status);
@@ -103,12 +112,13 @@ class RestCatalog final : public TableCatalog {
                           .url = url,
                           .headers = {"Content-Type: application/json"},
                           .body = {body},
-                          .repeatable = method == "GET"};
+                          .repeatable = method == "GET",
+                          .max_reply_bytes = kMaxMetadataBytes};
       if (!token_.empty()) request.headers.push_back("Authorization: Bearer " + token_);
       return SendHttp(request, context_.stop);
     };
     HttpReply reply = TRY(send());
-    if (reply.status != kUnauthorized || Setting("credential").empty()) return reply;
+    if (!NeedsLogin(reply) || Setting("credential").empty()) return reply;
     TRY(LogIn());
     return send();
   }

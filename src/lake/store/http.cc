@@ -14,12 +14,28 @@ constexpr int kAttempts = 3;
 constexpr Millis kFirstPause(100);
 constexpr long kConnectSeconds = 10;
 constexpr long kStallSeconds = 30;
-constexpr size_t kMaxReplyBytes = size_t{1} << 30;
+
+// Gathers a reply's body, and ends the transfer at its limit.
+struct Receiver {
+  CURL* curl;
+  size_t limit;
+  HttpReply reply;
+  bool cut = false;
+};
 
 size_t Receive(char* bytes, size_t /*one*/, size_t count, void* into) {
-  auto& body = *static_cast<std::string*>(into);
-  if (body.size() + count > kMaxReplyBytes) return 0;
-  body.append(bytes, count);
+  auto& [curl, limit, reply, cut] = *static_cast<Receiver*>(into);
+  if (reply.body.empty()) {
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply.status);
+    if (!reply.ok()) limit = kShortReplyBytes;
+    curl_off_t length = 0;
+    curl_easy_getinfo(curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    cut = std::cmp_greater(length, limit);
+    if (length > 0 && !cut) reply.body.reserve(length);
+  }
+  cut = cut || reply.body.size() + count > limit;
+  if (cut) return 0;
+  reply.body.append(bytes, count);
   return count;
 }
 
@@ -48,7 +64,8 @@ Result<HttpReply> SendOnce(const HttpRequest& request, const std::stop_token& st
       return Fail(Errc::kInvalidConfig, "a key or token has a line break");
     curl_slist_append(headers.get(), header.c_str());
   }
-  HttpReply reply;
+  Receiver receiver{curl, request.max_reply_bytes};
+  HttpReply& reply = receiver.reply;
   HttpBody body = request.body;
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -64,7 +81,7 @@ Result<HttpReply> SendOnce(const HttpRequest& request, const std::stop_token& st
   curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, CheckStop);
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &stop);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Receive);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply.body);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &receiver);
   if (request.method == "PUT" || request.method == "POST") {
     if (body.file && std::fseek(body.file, 0, SEEK_SET) != 0)
       return Fail(Errc::kIo, "cannot read a temporary file");
@@ -81,14 +98,17 @@ Result<HttpReply> SendOnce(const HttpRequest& request, const std::stop_token& st
 
   const CURLcode code = curl_easy_perform(curl);
   TRY(CheckNotStopped(stop, "work"));
-  if (code != CURLE_OK)
-    return Fail(Errc::kIo, "no reply from {}: {}", request.url.substr(0, request.url.find('?')),
-                curl_easy_strerror(code));
+  const std::string address = request.url.substr(0, request.url.find('?'));
+  if (receiver.cut && reply.ok())
+    return Fail(Errc::kTooLarge, "the reply from {} is larger than the limit of {} bytes", address,
+                receiver.limit);
+  if (code != CURLE_OK && !receiver.cut)
+    return Fail(Errc::kIo, "no reply from {}: {}", address, curl_easy_strerror(code));
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply.status);
   const char* location = nullptr;
   curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &location);
   if (location) reply.location = location;
-  return reply;
+  return std::move(reply);
 }
 
 }  // namespace

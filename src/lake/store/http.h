@@ -17,6 +17,9 @@ struct HttpBody {
   int64_t file_size = 0;
 };
 
+// No more is kept of a reply that is not a success.
+constexpr size_t kShortReplyBytes = 64 << 10;
+
 struct HttpRequest {
   std::string method;
   std::string url;
@@ -26,6 +29,7 @@ struct HttpRequest {
   std::string region;
   std::string keys;
   bool repeatable = true;  // Whether it may be sent again after a failure.
+  size_t max_reply_bytes = 4 << 20;
 };
 
 struct HttpReply {
@@ -37,7 +41,7 @@ struct HttpReply {
   bool repeated = false;  // Whether an earlier attempt failed, which may still take effect.
 };
 
-// Fails only if no reply came. Thread-safe.
+// Fails if no reply came, or with kTooLarge if it is beyond the request's limit. Thread-safe.
 Result<HttpReply> SendHttp(const HttpRequest& request, const std::stop_token& stop);
 
 // Percent-encodes all but letters, digits, "-._~" and those of `kept`.

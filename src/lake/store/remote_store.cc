@@ -4,6 +4,7 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/result.h>
 
+#include <cstring>
 #include <system_error>
 
 namespace freshet {
@@ -11,6 +12,14 @@ namespace {
 
 // A file up to this size is fetched whole, which saves a request for each column.
 constexpr int64_t kSmallFileBytes = 1 << 20;
+// A read into the caller's memory is made in pieces of this size.
+constexpr int64_t kRangeBytes = 8 << 20;
+// The limit of a read that returns its own memory, as that of a Parquet file's footer does.
+constexpr int64_t kMaxBufferBytes = 16 << 20;
+// For a store that a user has named: the bytes of all pages of a listing, each counted as at least
+// the second.
+constexpr size_t kMaxListingBytes = 64 << 20;
+constexpr size_t kLeastPageBytes = 512;
 
 class RemoteFile final : public arrow::io::RandomAccessFile {
  public:
@@ -20,6 +29,9 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
   arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t size) override {
     size = std::min(size, size_ - position_);
     if (size <= 0) return arrow::Buffer::FromString("");
+    if (size > kMaxBufferBytes)
+      return arrow::Status::OutOfMemory(uri_, " needs a read of ", size,
+                                        " bytes at once, and the limit is ", kMaxBufferBytes);
     const int64_t position = std::exchange(position_, position_ + size);
     if (size_ > kSmallFileBytes) return Fetch({position, size});
     if (!whole_) {
@@ -28,8 +40,13 @@ class RemoteFile final : public arrow::io::RandomAccessFile {
     return arrow::SliceBuffer(whole_, position, size);
   }
   arrow::Result<int64_t> Read(int64_t size, void* out) override {
-    ARROW_ASSIGN_OR_RAISE(const auto bytes, Read(size));
-    return std::string_view(*bytes).copy(static_cast<char*>(out), size);
+    int64_t done = 0;
+    while (done < size && position_ < size_) {
+      ARROW_ASSIGN_OR_RAISE(const auto bytes, Read(std::min(size - done, kRangeBytes)));
+      std::memcpy(static_cast<char*>(out) + done, bytes->data(), bytes->size());
+      done += bytes->size();
+    }
+    return done;
   }
   arrow::Status Seek(int64_t position) override {
     position_ = position;
@@ -91,6 +108,40 @@ Result<std::shared_ptr<arrow::io::RandomAccessFile>> RemoteStore::Open(const std
 
 Result<std::unique_ptr<FileStore::Upload>> RemoteStore::Create(const std::string& uri) {
   return std::make_unique<SpooledUpload>(*this, uri);
+}
+
+Status RemoteStore::CheckWhole(const std::string& uri, std::string_view bytes) const {
+  if (bytes.size() <= access_.max_whole_file_bytes) return {};
+  return Fail(Errc::kTooLarge, "{} would have {} bytes, and the limit is {}", uri, bytes.size(),
+              access_.max_whole_file_bytes);
+}
+
+Status RemoteStore::Put(const std::string& uri, std::string_view bytes) {
+  TRY(CheckWhole(uri, bytes));
+  return Send(uri, {bytes});
+}
+
+Result<bool> RemoteStore::PutIfAbsent(const std::string& uri, std::string_view bytes) {
+  TRY(CheckWhole(uri, bytes));
+  return SendIfAbsent(uri, bytes);
+}
+
+Result<HttpReply> RemoteStore::Fetch(const HttpRequest& request) const {
+  // These would lead out of the store's own paths, to whatever else its host serves.
+  const std::string path = UriParts(request.url.substr(0, request.url.find('?'))).path + "/";
+  if (!access_.by_operator && PercentDecode(path).contains("/../"))
+    return Fail(Errc::kMalformed, "a path in a store cannot have '..'");
+  return SendHttp(request, stop_);
+}
+
+Status RemoteStore::CountPage(const std::string& folder, const HttpReply& page,
+                              size_t& listed) const {
+  listed += std::max(page.body.size(), kLeastPageBytes);
+  if (access_.by_operator || listed <= kMaxListingBytes) return {};
+  return Fail(
+      Errc::kTooLarge,
+      "the listing of {} is larger than the limit of {} bytes; name a folder with fewer files",
+      folder, kMaxListingBytes);
 }
 
 }  // namespace freshet

@@ -20,16 +20,16 @@ UriParts::UriParts(std::string_view uri) {
 }
 
 Result<std::shared_ptr<FileStore>> FileStore::For(const std::string& uri,
-                                                  const Properties& settings,
-                                                  std::stop_token stop) {
+                                                  const Properties& settings, std::stop_token stop,
+                                                  StoreAccess access) {
   const UriParts parts(uri);
   const std::string& scheme = parts.scheme;
   if (parts.authority.contains('@'))
     return Fail(Errc::kInvalidConfig, "a path cannot hold a login");
   if (scheme.empty() || (scheme == "file" && parts.authority.empty())) return NewLocalStore();
   if (scheme == "s3" || scheme == "s3a" || scheme == "s3n" || scheme == "oss")
-    return NewS3Store(settings, std::move(stop));
-  if (scheme == "hdfs") return NewHdfsStore(parts, settings, std::move(stop));
+    return NewS3Store(settings, std::move(stop), std::move(access));
+  if (scheme == "hdfs") return NewHdfsStore(parts, settings, std::move(stop), std::move(access));
   return Fail(Errc::kInvalidConfig,
               "{} is no local path, and does not start with file:///, s3://, oss:// or hdfs://",
               uri);
@@ -62,13 +62,6 @@ std::string FindSetting(const Properties& settings, std::initializer_list<std::s
     if (std::ranges::contains(names, bare)) return value;
   }
   return "";
-}
-
-void AddKeysFromEnvironment(Properties& settings) {
-  if (!FindSetting(settings, {"accesskey", "accesskeyid"}).empty()) return;
-  for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
-    if (const char* value = std::getenv(name)) settings.emplace(name, value);
-  }
 }
 
 }  // namespace freshet

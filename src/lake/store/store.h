@@ -17,6 +17,20 @@ class RandomAccessFile;
 
 namespace freshet {
 
+// The most that is read whole from a remote store or a catalog.
+constexpr size_t kMaxMetadataBytes = 64 << 20;
+
+// How far a remote store is trusted. The defaults are for one that a user has named.
+struct StoreAccess {
+  // For one that the operator has configured.
+  static StoreAccess Operator() { return {.by_operator = true}; }
+
+  // Only then may it get the process's own AWS keys, redirect a request to anything but WebHDFS, or
+  // list any number of files.
+  bool by_operator = false;
+  size_t max_whole_file_bytes = kMaxMetadataBytes;
+};
+
 // The files of a local disk, of S3 or of HDFS, named by their whole URIs. What a call has written
 // is durable when it returns, and folders are made as they are needed. Thread-safe.
 //
@@ -40,7 +54,7 @@ class FileStore {
 
   // The store that has `uri`. It reads nothing yet. Its calls fail once it is stopped.
   static Result<std::shared_ptr<FileStore>> For(const std::string& uri, const Properties& settings,
-                                                std::stop_token stop);
+                                                std::stop_token stop, StoreAccess access = {});
 
   virtual ~FileStore() = default;
 
@@ -83,16 +97,15 @@ constexpr std::string_view kOwnMark = "freshet-";
 
 // For the stores themselves.
 std::shared_ptr<FileStore> NewLocalStore();
-Result<std::shared_ptr<FileStore>> NewS3Store(const Properties& settings, std::stop_token stop);
+Result<std::shared_ptr<FileStore>> NewS3Store(const Properties& settings, std::stop_token stop,
+                                              StoreAccess access);
 Result<std::shared_ptr<FileStore>> NewHdfsStore(const UriParts& root, const Properties& settings,
-                                                std::stop_token stop);
+                                                std::stop_token stop, StoreAccess access);
 // A hidden name beside `path`, to write under first.
 std::string TemporaryBeside(const std::string& path);
 
 // Each engine spells a store's settings in its own way. This finds one by any of `names`, which are
 // in lower case and without punctuation or a prefix such as "fs.s3a.". Empty if there is none.
 std::string FindSetting(const Properties& settings, std::initializer_list<std::string_view> names);
-// Unless they have S3's keys, gives them those of AWS's variables.
-void AddKeysFromEnvironment(Properties& settings);
 
 }  // namespace freshet

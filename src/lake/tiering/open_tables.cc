@@ -14,7 +14,8 @@ Result<LakeConfigs> ParseLakeConfigs(const std::map<std::string, Properties>& la
 Status ProbeWarehouse(const LakeConfig& config, const std::stop_token& stop) {
   if (config.metastore == LakeConfig::Metastore::kRest) return {};
   const auto probe = [&]() -> Status {
-    const auto store = TRY(FileStore::For(config.warehouse, config.settings, stop));
+    const auto store =
+        TRY(FileStore::For(config.warehouse, config.settings, stop, StoreAccess::Operator()));
     const std::string path = TemporaryBeside(config.warehouse + "/");
     TRY(store->PutIfAbsent(path, "first"));
     const bool replaced = TRY(store->PutIfAbsent(path, "second"));
