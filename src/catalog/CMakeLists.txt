@@ -5,6 +5,7 @@ freshet_module(catalog
     auto_partition.cc
     catalog.cc
     cluster_settings.cc
+    departed_partitions.cc
     entries.cc
     lake_choice.cc
     ledger.cc

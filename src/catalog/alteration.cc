@@ -21,7 +21,8 @@ constexpr auto kAlterable = std::to_array<std::string_view>(
      kReplicationProperty, "table.statistics.columns", "table.kv.standby-replica.enabled",
      kTieringProperty, kLakeFormatProperty, kTieringIdProperty,
      "table.datalake.auto-expire-snapshot", "table.datalake.freshness",
-     "table.datalake.auto-compaction", "table.datalake.historical-partition.enabled"});
+     "table.datalake.auto-compaction", "table.datalake.historical-partition.enabled",
+     kFreezeProperty});
 
 Status AddColumns(const Alteration& alteration, TableInfo& table) {
   Schema& schema = table.descriptor.schema;

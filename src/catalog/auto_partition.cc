@@ -148,13 +148,13 @@ bool AutoPartition::IsTime(std::string_view value) const {
   return date.ok() && fields['H'] < 24 && Render(Pattern(), date, fields['H']) == value;
 }
 
-Status AutoPartition::CheckValue(std::string_view value, Timestamp now) const {
+Status AutoPartition::CheckValue(std::string_view value, Timestamp now, bool may_be_late) const {
   if (!IsTime(value)) {
     return Fail(Errc::kInvalidPartition,
                 "the partition value '{}' does not have the table's time format, {}", value,
                 Pattern());
   }
-  if (value >= Oldest(now)) return {};
+  if (may_be_late || value >= Oldest(now)) return {};
   return Fail(Errc::kInvalidPartition,
               "the partition value '{}' has expired; the oldest that is kept is '{}'", value,
               Oldest(now));

@@ -25,8 +25,12 @@ struct AutoPartition {
   // Values that sort before this one have expired.
   [[nodiscard]] std::string Oldest(Timestamp now) const;
   [[nodiscard]] bool IsTime(std::string_view value) const;
+  // Whether it is a time, and sorts before `oldest`.
+  [[nodiscard]] bool HasExpired(std::string_view value, std::string_view oldest) const {
+    return value < oldest && IsTime(value);
+  }
   // Fails with kInvalidPartition unless a new partition may have this value.
-  [[nodiscard]] Status CheckValue(std::string_view value, Timestamp now) const;
+  [[nodiscard]] Status CheckValue(std::string_view value, Timestamp now, bool may_be_late) const;
 
   // Takes a name such as "Asia/Tokyo", or an offset such as "GMT+05:30".
   Status SetZone(std::string_view name);

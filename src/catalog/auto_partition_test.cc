@@ -31,9 +31,9 @@ TEST(AutoPartition, NamesPeriodsInTheTablesZone) {
 
 TEST(AutoPartition, RefusesAValueThatIsNoTimeOrHasExpired) {
   const AutoPartition daily = Every(kDay, "UTC");
-  EXPECT_TRUE(daily.CheckValue("20240324", kNow));
+  EXPECT_TRUE(daily.CheckValue("20240324", kNow, false));
   for (const char* value : {"20240323", "20240431", "2024-04-01", "202404011", "today"}) {
-    EXPECT_TRUE(Failed(daily.CheckValue(value, kNow), Errc::kInvalidPartition, value));
+    EXPECT_TRUE(Failed(daily.CheckValue(value, kNow, false), Errc::kInvalidPartition, value));
   }
 }
 

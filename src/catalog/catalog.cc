@@ -16,6 +16,10 @@ namespace freshet {
 namespace {
 
 constexpr int64_t kWriterIdsReservedAtOnce = 10'000;
+// A partition that is made for late rows has this long to get them, before it expires again.
+constexpr std::chrono::minutes kLateRowsGrace(1);
+// If the node that has closed a partition dies, writes go on after this time.
+constexpr std::chrono::seconds kLongestClosure(30);
 
 constexpr auto kCatalogPrefix = "catalog/";
 constexpr auto kVersionKey = "catalog/version";
@@ -24,6 +28,7 @@ constexpr auto kNextWriterKey = "catalog/next_writer";
 constexpr auto kDatabases = "catalog/database/";
 constexpr auto kTables = "catalog/table/";
 constexpr auto kPartitions = "catalog/partition/";
+constexpr auto kClosedPartitions = "catalog/closed/";
 constexpr auto kAutoIncrements = "catalog/auto_increment/";
 
 std::string Key(std::string_view kind, const auto& id) { return fmt::format("{}{}", kind, id); }
@@ -76,6 +81,13 @@ std::unexpected<Error> NoSuchPartition(const TablePath& path, std::string_view n
 
 std::unexpected<Error> NotPartitioned(const TablePath& path) {
   return Fail(Errc::kNotPartitioned, "table {} is not a partitioned table", path);
+}
+
+// Whether a partition is past the retention of automatic partitions, which starts at `oldest`.
+bool IsOverdue(const TableInfo& table, const PartitionInfo& partition, std::string_view oldest) {
+  const AutoPartition& by_time = table.options.auto_partition;
+  return by_time.enabled &&
+         by_time.HasExpired(partition.values[by_time.Position(table.descriptor)], oldest);
 }
 
 }  // namespace
@@ -131,6 +143,15 @@ Status Catalog::Absorb(std::span<const MetaStore::Change> changes) {
   }
   for (const auto& [key, value] : under(kTables, true)) Add(TRY(DecodeTable(*value)));
   for (const auto& [key, value] : under(kPartitions, true)) Add(TRY(DecodePartition(*value)));
+  for (const auto& [key, value] : under(kClosedPartitions, false))
+    closed_.erase(TRY(IdOfKey<PartitionId>(key)));
+  for (const auto& [key, value] : under(kClosedPartitions, true))
+    closed_[TRY(IdOfKey<PartitionId>(key))] = clock_.Now();
+  any_closed_ = !closed_.empty();
+  for (const MetaStore::Change& change : changes) {
+    const std::optional<TableId> table = DepartedPartitions::TableOfKey(change.key);
+    if (table && tables_.contains(*table)) TRY(tables_.at(*table).departed.Absorb(change));
+  }
   for (const auto& [key, value] : under(kAutoIncrements, true))
     tables_.at(TRY(IdOfKey<TableId>(key))).next_auto_increment = TRY(ParseCounter(*value));
   for (const auto& [key, value] : under(kNextIdKey, true)) next_id_ = TRY(ParseCounter(*value));
@@ -198,7 +219,14 @@ std::vector<DatabaseInfo> Catalog::ListDatabases() const {
 
 Status Catalog::PassLakeGate(TableInfo& table) {
   if (!table.options.tiering.enabled) return {};
-  return lake_gate_ ? lake_gate_(table) : Fail(Errc::kLakeNotConfigured, "this server has no lake");
+  if (!lake_gate_) return Fail(Errc::kLakeNotConfigured, "this server has no lake");
+  return lake_gate_->Admit(table);
+}
+
+Status Catalog::ListExpiredPartitions(const TablePath& path) {
+  const auto table = TRY(GetTable(path));
+  if (!lake_gate_ || table->options.tiering.id.empty()) return {};
+  return lake_gate_->ListExpiredPartitions(table);
 }
 
 Status Catalog::CheckReplicas(const TableOptions& options) const {
@@ -254,14 +282,20 @@ Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
     if (table.options.replication_factor > before->options.replication_factor)
       TRY(CheckReplicas(table.options));
     const TieringOptions& was = before->options.tiering;
-    if (!was.enabled || was.id != table.options.tiering.id || !alteration.columns.empty())
-      TRY(PassLakeGate(table));
+    const bool widens_lake = was.enabled && lake_gate_ != nullptr && !alteration.columns.empty();
+    if (widens_lake) TRY(lake_gate_->CheckNewColumns(table));
+    if (!was.enabled || was.id != table.options.tiering.id) TRY(PassLakeGate(table));
     table.modified = clock_.Now();
     TRY(Update([&](Changes& changes) -> Status {
       overtaken = TRY(FindTable(path))->info != before;
-      if (!overtaken) changes = {{Key(kTables, table.id), Encode(table)}};
+      if (overtaken) return {};
+      changes = {{Key(kTables, table.id), Encode(table)}};
+      if (was.id != table.options.tiering.id) tables_.at(table.id).departed.ForgetAll(changes);
       return {};
     }));
+    // The lake table gets a column only once the table has it. If that fails here, or the server
+    // dies first, the next tiering job adds it.
+    if (widens_lake && !overtaken) std::ignore = PassLakeGate(table);
   }
   return {};
 }
@@ -309,8 +343,46 @@ std::vector<std::shared_ptr<const TableInfo>> Catalog::AllTables() const {
          std::ranges::to<std::vector>();
 }
 
+size_t Catalog::CountPartitions(const Table& table) const {
+  const TableInfo& info = *table.info;
+  if (!info.keyed() || !info.takes_late_rows()) return table.partitions.size();
+  // Such a table keeps its expired partitions, which must not stand in the way of new ones.
+  const std::string oldest = info.options.auto_partition.Oldest(clock_.Now());
+  return std::ranges::count_if(table.partitions | std::views::values, [&](PartitionId id) {
+    return !IsOverdue(info, partitions_.at(id), oldest);
+  });
+}
+
+Result<size_t> Catalog::CountPartitions(TableId table) const {
+  const std::shared_lock lock(mutex_);
+  return CountPartitions(*TRY(FindTable(table)));
+}
+
+Status Catalog::CheckNewPartition(const Table& table, const PartitionInfo& partition) const {
+  const TableInfo& info = *table.info;
+  // A write could not be merged with the row that its key has in the lake.
+  if (info.keyed() && table.departed.expired.contains(partition.name)) {
+    return Fail(Errc::kInvalidPartition,
+                "partition '{}' of table {} has expired, and is read-only as only the lake has its "
+                "keys; to change it, copy its rows to another table, drop the partition, and "
+                "insert them again with '{}' off",
+                partition.name, info.path, kFreezeProperty);
+  }
+  const AutoPartition& by_time = info.options.auto_partition;
+  if (by_time.enabled) {
+    TRY(by_time.CheckValue(partition.values[by_time.Position(info.descriptor)], clock_.Now(),
+                           info.takes_late_rows()));
+  }
+  if (std::cmp_greater_equal(CountPartitions(table), settings_.max_partition_count)) {
+    return Fail(Errc::kTooManyPartitions, "table {} has reached max.partition.num, which is {}",
+                info.path, settings_.max_partition_count);
+  }
+  return {};
+}
+
 Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec,
                                 IfExists if_exists) {
+  TRY(ListExpiredPartitions(path));
   return Update([&](Changes& changes) -> Status {
     const Table* table = TRY(FindPartitioned(path));
     PartitionInfo partition = TRY(Describe(*table->info, spec));
@@ -319,15 +391,7 @@ Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec
       return Fail(Errc::kPartitionExists, "partition '{}' of table {} already exists",
                   partition.name, path);
     }
-    const AutoPartition& by_time = table->info->options.auto_partition;
-    if (by_time.enabled) {
-      TRY(by_time.CheckValue(partition.values[by_time.Position(table->info->descriptor)],
-                             clock_.Now()));
-    }
-    if (std::cmp_greater_equal(table->partitions.size(), settings_.max_partition_count)) {
-      return Fail(Errc::kTooManyPartitions, "table {} has reached max.partition.num, which is {}",
-                  path, settings_.max_partition_count);
-    }
+    TRY(CheckNewPartition(*table, partition));
     partition.id = PartitionId{next_id_};
     changes = {{Key(kPartitions, partition.id), Encode(partition)},
                {kNextIdKey, fmt::to_string(next_id_ + 1)}};
@@ -337,14 +401,19 @@ Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec
 
 Status Catalog::DropPartition(const TablePath& path, const PartitionSpec& spec,
                               IfMissing if_missing) {
+  TRY(ListExpiredPartitions(path));
   return Update([&](Changes& changes) -> Status {
     const Table& table = *TRY(FindPartitioned(path));
-    const std::string name = TRY(Describe(*table.info, spec)).name;
-    if (const auto found = table.partitions.find(name); found != table.partitions.end()) {
-      changes = {{Key(kPartitions, found->second)}};
-    } else if (if_missing == IfMissing::kFail) {
-      return NoSuchPartition(path, name);
+    PartitionInfo partition = TRY(Describe(*table.info, spec));
+    if (const auto live = table.partitions.find(partition.name); live != table.partitions.end()) {
+      changes = {{Key(kPartitions, live->second)}, {Key(kClosedPartitions, live->second)}};
+    } else if (!table.departed.expired.contains(partition.name)) {
+      return if_missing == IfMissing::kFail ? NoSuchPartition(path, partition.name) : Status();
     }
+    if (table.info->options.tiering.id.empty()) return {};
+    partition.id = PartitionId{next_id_};
+    changes.emplace_back(kNextIdKey, fmt::to_string(next_id_ + 1));
+    table.departed.Drop(partition, changes);
     return {};
   });
 }
@@ -381,18 +450,63 @@ Result<std::vector<PartitionInfo>> Catalog::ListPartitions(const TableInfo& tabl
   return matches;
 }
 
+Status Catalog::CheckOpen(PartitionId id) const {
+  if (!any_closed_) return {};
+  const std::shared_lock lock(mutex_);
+  const auto closed = closed_.find(id);
+  if (closed == closed_.end() || clock_.Now() - closed->second > kLongestClosure) return {};
+  return Fail(Errc::kBusy, "the partition with id {} is expiring", id);
+}
+
+Status Catalog::ExpirePartition(const TableInfo& table, const PartitionInfo& partition,
+                                std::optional<int64_t> tiered_rows) {
+  return Update([&](Changes& changes) -> Status {
+    const auto closed = closed_.find(partition.id);
+    if (closed != closed_.end()) changes.push_back({Key(kClosedPartitions, partition.id)});
+    const bool may_have_writes =
+        table.options.tiering.enabled &&
+        (closed == closed_.end() || clock_.Now() - closed->second > kLongestClosure / 2);
+    if (!tiered_rows || may_have_writes || !partitions_.contains(partition.id)) return {};
+    const Table& current = *TRY(FindTable(table.id));
+    if (current.info->options.tiering.id != table.options.tiering.id) return {};
+    changes.push_back({Key(kPartitions, partition.id)});
+    current.departed.Expire(partition, *tiered_rows, changes);
+    return {};
+  });
+}
+
 Status Catalog::RollPartitions(const TableInfo& table,
-                               const std::function<bool(PartitionId)>& needed) {
+                               const std::function<std::optional<int64_t>(PartitionId)>& release,
+                               const std::function<Status()>& drain) {
+  TRY(ListExpiredPartitions(table.path));
   const AutoPartition& by_time = table.options.auto_partition;
   const std::string oldest = by_time.Oldest(clock_.Now());
-  for (const PartitionInfo& partition : TRY(ListPartitions(table, {}))) {
-    const std::string& value = partition.values[by_time.Position(table.descriptor)];
-    // One from before the table had automatic partitions may not be a time at all.
-    if (value >= oldest || !by_time.IsTime(value) || needed(partition.id)) continue;
-    TRY(Update([&](Changes& changes) {
-      if (partitions_.contains(partition.id)) changes = {{Key(kPartitions, partition.id)}};
-      return Status();
-    }));
+  const auto awaits_rows = [&](PartitionId id) {
+    const std::shared_lock lock(mutex_);
+    const Result<const Table*> current = FindTable(table.id);
+    return current && (*current)->late.contains(id) &&
+           clock_.Now() - (*current)->late.at(id) < kLateRowsGrace;
+  };
+  std::vector<PartitionInfo> expiring = TRY(ListPartitions(table, {}));
+  std::erase_if(expiring, [&](const PartitionInfo& partition) {
+    // One that a crash has left closed must be opened or removed.
+    if (!CheckOpen(partition.id)) return false;
+    if (!IsOverdue(table, partition, oldest)) return true;
+    const std::optional<int64_t> tiered_rows = release(partition.id);
+    return !tiered_rows || (*tiered_rows == 0 && awaits_rows(partition.id));
+  });
+  bool drained = true;
+  if (table.options.tiering.enabled && !expiring.empty()) {
+    Changes closures;
+    for (const PartitionInfo& partition : expiring)
+      closures.emplace_back(Key(kClosedPartitions, partition.id),
+                            fmt::to_string(clock_.Now().time_since_epoch().count()));
+    TRY(store_.Commit(closures));
+    drained = drain().has_value();
+  }
+  for (const PartitionInfo& partition : expiring) {
+    const bool goes = drained && IsOverdue(table, partition, oldest);
+    TRY(ExpirePartition(table, partition, goes ? release(partition.id) : std::nullopt));
   }
   for (const std::string& value : by_time.Upcoming(clock_.Now())) {
     if (GetPartition(table.path, value)) continue;
@@ -400,6 +514,44 @@ Status Catalog::RollPartitions(const TableInfo& table,
                         IfExists::kIgnore));
   }
   return {};
+}
+
+DepartedPartitions Catalog::DepartedOf(TableId table) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = tables_.find(table);
+  return found == tables_.end() ? DepartedPartitions() : found->second.departed;
+}
+
+std::optional<PartitionId> Catalog::LastDrop(TableId table) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = tables_.find(table);
+  if (found == tables_.end()) return std::nullopt;
+  std::optional<PartitionId> last;
+  for (const auto& [name, drop] : found->second.departed.dropped)
+    last = std::max(last.value_or(PartitionId{}), drop.partition.id);
+  return last;
+}
+
+Status Catalog::ForgetDrops(TableId table, PartitionId last) {
+  return Update([&](Changes& changes) -> Status {
+    TRY(FindTable(table))->departed.ForgetDrops(last, changes);
+    return {};
+  });
+}
+
+Status Catalog::AddExpiredPartitions(TableId table,
+                                     const std::map<std::vector<std::string>, Offset>& ends) {
+  return Update([&](Changes& changes) -> Status {
+    const Table& current = *TRY(FindTable(table));
+    const DepartedPartitions& departed = current.departed;
+    for (const auto& [values, end] : ends) {
+      const std::string name = fmt::to_string(fmt::join(values, "$"));
+      if (!current.partitions.contains(name) && !departed.expired.contains(name) &&
+          !departed.dropped.contains(name))
+        departed.Expire({PartitionId{}, table, name, values}, end - Offset{}, changes);
+    }
+    return {};
+  });
 }
 
 std::vector<Catalog::Owner> Catalog::AllOwners() const {
@@ -482,6 +634,7 @@ void Catalog::ListRemovals(const Table& table, Changes& changes) {
   changes.push_back({Key(kTables, table.info->id)});
   changes.push_back({Key(kAutoIncrements, table.info->id)});
   for (const auto& [name, id] : table.partitions) changes.push_back({Key(kPartitions, id)});
+  table.departed.ForgetAll(changes);
 }
 
 void Catalog::Add(TableInfo table) {
@@ -498,13 +651,21 @@ void Catalog::Add(TableInfo table) {
 
 void Catalog::Add(PartitionInfo partition) {
   const PartitionId id = partition.id;
-  tables_.at(partition.table).partitions[partition.name] = id;
+  Table& table = tables_.at(partition.table);
+  table.partitions[partition.name] = id;
+  const TableInfo& info = *table.info;
+  if (info.takes_late_rows() &&
+      IsOverdue(info, partition, info.options.auto_partition.Oldest(clock_.Now())))
+    table.late.try_emplace(id, clock_.Now());
   partitions_[id] = std::move(partition);
 }
 
 void Catalog::Remove(PartitionId id) {
-  if (const auto gone = partitions_.extract(id))
-    tables_.at(gone.mapped().table).partitions.erase(gone.mapped().name);
+  const auto gone = partitions_.extract(id);
+  if (!gone) return;
+  Table& table = tables_.at(gone.mapped().table);
+  table.partitions.erase(gone.mapped().name);
+  table.late.erase(id);
 }
 
 void Catalog::Remove(TableId id) {

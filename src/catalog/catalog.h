@@ -15,7 +15,9 @@
 #include "base/result.h"
 #include "base/settings.h"
 #include "catalog/alteration.h"
+#include "catalog/departed_partitions.h"
 #include "catalog/entries.h"
+#include "catalog/lake_gate.h"
 #include "catalog/shared_store.h"
 
 namespace freshet {
@@ -32,10 +34,6 @@ class Catalog {
  public:
   // The version of the format that it stores.
   static constexpr int64_t kVersion = 2;
-
-  // Readies the lake for a table that is to be tiered as it now is, and may give it a tiering id.
-  // It is called for one table at a time, before the change is stored.
-  using LakeGate = std::function<Status(TableInfo&)>;
 
   // What has buckets: a partition, or a table that has none.
   struct Owner {
@@ -59,7 +57,7 @@ class Catalog {
   std::vector<DatabaseInfo> ListDatabases() const;
 
   // Call it while no table is being made or altered. Without one, none can be tiered.
-  void SetLakeGate(LakeGate gate) { lake_gate_ = std::move(gate); }
+  void SetLakeGate(LakeGate* gate) { lake_gate_ = gate; }
   Status CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists);
   Status AlterTable(const TablePath& path, const Alteration& alteration, IfMissing if_missing);
   // By this node.
@@ -75,15 +73,33 @@ class Catalog {
   int64_t alterations() const { return alterations_; }
 
   Status CreatePartition(const TablePath& path, const PartitionSpec& spec, IfExists if_exists);
+  // A tiered table's partition can be dropped after it has expired, too.
   Status DropPartition(const TablePath& path, const PartitionSpec& spec, IfMissing if_missing);
   Result<PartitionInfo> GetPartition(const TablePath& path, const std::string& name) const;
   Result<PartitionInfo> GetPartition(PartitionId id) const;
   // The partitions that have every value of `partial`, by name.
   Result<std::vector<PartitionInfo>> ListPartitions(const TableInfo& table,
                                                     const PartitionSpec& partial) const;
-  // Makes a table's upcoming automatic partitions, and drops those that have expired and are not
-  // `needed`.
-  Status RollPartitions(const TableInfo& table, const std::function<bool(PartitionId)>& needed);
+  // Those that count against max.partition.num.
+  Result<size_t> CountPartitions(TableId table) const;
+  // Makes a table's upcoming automatic partitions, and removes those that have expired. `release`
+  // gives none for one that is still needed, or else the most rows that the lake may have of one of
+  // its buckets. A tiered table's partitions are first closed to writes, and then asked about again
+  // once `drain` has waited for the writes that had begun.
+  Status RollPartitions(const TableInfo& table,
+                        const std::function<std::optional<int64_t>(PartitionId)>& release,
+                        const std::function<Status()>& drain);
+  // Fails with kBusy while the partition is closed in that way. It is cheap.
+  Status CheckOpen(PartitionId id) const;
+
+  DepartedPartitions DepartedOf(TableId table) const;
+  // The id of the newest drop whose rows tiering has yet to remove from the table's lake table.
+  std::optional<PartitionId> LastDrop(TableId table) const;
+  // For when it has removed those of every drop up to `last`.
+  Status ForgetDrops(TableId table, PartitionId last);
+  // Takes partitions' values, and where their offsets end in the lake. It skips the known ones.
+  Status AddExpiredPartitions(TableId table,
+                              const std::map<std::vector<std::string>, Offset>& ends);
 
   // These three are for migrations. The stored version stays behind kVersion until MarkUpgraded().
   int64_t stored_version() const { return version_; }
@@ -113,6 +129,9 @@ class Catalog {
     std::shared_ptr<const TableInfo> info;
     std::map<std::string, PartitionId> partitions;
     int64_t next_auto_increment = 1;
+    DepartedPartitions departed;
+    // Since when this node has known each partition that was made after its time, for late rows.
+    std::map<PartitionId, Timestamp> late;
   };
 
   Catalog(SharedStore& store, const Clock& clock, const Settings& settings)
@@ -122,6 +141,11 @@ class Catalog {
                 SharedStore::Reach reach = SharedStore::Reach::kAllNodes);
   Status Absorb(std::span<const MetaStore::Change> changes);
   Status PassLakeGate(TableInfo& table);
+  // Opens a closed partition again, or removes it if `tiered_rows` says that it may go.
+  Status ExpirePartition(const TableInfo& table, const PartitionInfo& partition,
+                         std::optional<int64_t> tiered_rows);
+  // Call it before a table's partitions change.
+  Status ListExpiredPartitions(const TablePath& path);
   Status CheckReplicas(const TableOptions& options) const;
 
   // These need `mutex_`.
@@ -129,6 +153,8 @@ class Catalog {
   Result<const Table*> FindTable(const TablePath& path) const;
   Result<const Table*> FindTable(TableId id) const;
   Result<const Table*> FindPartitioned(const TablePath& path) const;
+  size_t CountPartitions(const Table& table) const;
+  Status CheckNewPartition(const Table& table, const PartitionInfo& partition) const;
   static void ListRemovals(const Table& table, Changes& changes);
   void Add(TableInfo table);
   void Add(PartitionInfo partition);
@@ -139,7 +165,7 @@ class Catalog {
   const Clock& clock_;
   const Settings& settings_;
 
-  LakeGate lake_gate_;
+  LakeGate* lake_gate_ = nullptr;
   // Held to make or alter a table, which may wait for a lake.
   std::mutex defining_;
   std::atomic<TableId> altering_;  // Or 0, which no table has.
@@ -147,6 +173,9 @@ class Catalog {
   std::map<std::string, Database> databases_;
   std::map<TableId, Table> tables_;
   std::map<PartitionId, PartitionInfo> partitions_;
+  // Since when this node has known each partition to be closed.
+  std::map<PartitionId, Timestamp> closed_;
+  std::atomic<bool> any_closed_ = false;
   int64_t next_id_ = 1;
   int64_t unreserved_writer_ = 0;
   std::atomic<int64_t> alterations_ = 0;

@@ -49,6 +49,10 @@ struct TableInfo {
     return schema == schema_id() ? descriptor.schema.columns.size() : earlier_widths[schema - 1];
   }
   [[nodiscard]] bool keyed() const { return !descriptor.schema.primary_key.empty(); }
+  // Whether rows may be written to an automatic partition whose time has expired.
+  [[nodiscard]] bool takes_late_rows() const {
+    return options.tiering.enabled && !(keyed() && options.tiering.freeze);
+  }
   [[nodiscard]] bool partitioned() const { return !descriptor.partition_key.empty(); }
 };
 

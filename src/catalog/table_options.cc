@@ -157,6 +157,7 @@ const std::map<Text, Parser>& Parsers() {
        }},
       {"table.datalake.auto-compaction", TieringSwitch<&TieringOptions::compact>},
       {"table.datalake.auto-expire-snapshot", TieringSwitch<&TieringOptions::expire>},
+      {kFreezeProperty, TieringSwitch<&TieringOptions::freeze>},
       {"table.datalake.historical-partition.enabled", OnlyFalse},
 
       {kMovingKeysProperty,

@@ -25,6 +25,7 @@ struct TieringOptions {
   Millis freshness = std::chrono::minutes(3);
   bool compact = true;
   bool expire = true;
+  bool freeze = false;  // Whether a keyed table's expired partitions leave the server.
 };
 
 // The table properties that storage acts on.
@@ -57,6 +58,7 @@ constexpr auto kHistoryProperty = "table.history.ttl";
 constexpr auto kSequenceProperty = "table.sequence.column";
 constexpr auto kTieringProperty = "table.datalake.enabled";
 constexpr auto kTieringIdProperty = "table.datalake.id";
+constexpr auto kFreezeProperty = "table.datalake.freeze-expired";
 // The format whose keys and buckets clients use. It is also the table's lake, which they may read,
 // unless the table has a target.
 constexpr auto kLakeFormatProperty = "table.datalake.format";

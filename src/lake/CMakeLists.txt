@@ -50,6 +50,7 @@ freshet_module(lake PRECOMPILED arrow
     tiering/round.cc
     tiering/scheduler.cc
     tiering/sweep.cc
+    tiering/unlisted_partitions.cc
     tiering/upkeep.cc
     tiering/worker.cc
   PUBLIC freshet_table

@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "lake/guarded.h"
+#include "lake/tiering/unlisted_partitions.h"
 
 namespace freshet {
 
@@ -13,7 +14,7 @@ Lake::Lake(Node& node, LakeConfigs configs)
     : node_(node),
       tables_(std::move(configs), stop_.get_token()),
       records_(node),
-      scheduler_(node, records_),
+      scheduler_(node, records_, tables_),
       tiering_(node, records_, scheduler_),
       scanner_(node, records_, tables_),
       replay_(node, records_, tables_, stop_.get_token()) {}
@@ -31,8 +32,7 @@ Result<std::unique_ptr<Lake>> Lake::Open(Node& node) {
     lakes.try_emplace(settings.lake_format);
   std::unique_ptr<Lake> lake(new Lake(node, TRY(ParseLakeConfigs(lakes))));
   TRY(lake->records_.Load());
-  node.catalog().SetLakeGate(
-      [raw = lake.get()](TableInfo& table) { return Guarded([&] { return raw->Admit(table); }); });
+  node.catalog().SetLakeGate(lake.get());
   return lake;
 }
 
@@ -60,7 +60,23 @@ void Lake::Stop() {
   prober_ = {};
 }
 
+Status Lake::CheckNewColumns(const TableInfo& table) {
+  const std::unique_ptr<LakeTable> lake = TRY(tables_.Open(std::make_shared<TableInfo>(table)));
+  const Result<Head> head = Guarded([&] { return lake->Load(); });
+  // A store that does not answer gets the columns later.
+  if (head || head.error().code == Errc::kIo) return {};
+  return std::unexpected(head.error());
+}
+
+Status Lake::ListExpiredPartitions(const std::shared_ptr<const TableInfo>& table) {
+  return ListUnlistedPartitions(node_, records_, tables_, table);
+}
+
 Status Lake::Admit(TableInfo& table) {
+  return Guarded([&] { return Prepare(table); });
+}
+
+Status Lake::Prepare(TableInfo& table) {
   if (!node_.storage().settings.lake_enabled)
     return Fail(Errc::kLakeNotConfigured, "table {} cannot be tiered, as datalake.enabled is false",
                 table.path);

@@ -9,14 +9,14 @@ namespace freshet {
 
 // A server's side of its lakes: which tables are tiered and how far, its own worker, and reads.
 // Thread-safe.
-class Lake {
+class Lake final : private LakeGate {
  public:
   // Call it before the node's background work starts. The node outlives it. Settings that can never
   // work are refused; a store that does not answer is not.
   static Result<std::unique_ptr<Lake>> Open(Node& node);
   Lake(const Lake&) = delete;
   Lake& operator=(const Lake&) = delete;
-  ~Lake();
+  ~Lake() override;
 
   void Start();
   // Ends the worker, and has whatever waits for a store fail.
@@ -40,7 +40,11 @@ class Lake {
 
  private:
   Lake(Node& node, LakeConfigs configs);
-  Status Admit(TableInfo& table);
+  Status Admit(TableInfo& table) override;
+  Status CheckNewColumns(const TableInfo& table) override;
+  Status ListExpiredPartitions(const std::shared_ptr<const TableInfo>& table) override;
+  // Admit(), but it may throw.
+  Status Prepare(TableInfo& table);
 
   Node& node_;
   std::stop_source stop_;

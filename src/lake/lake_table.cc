@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <ranges>
 
+#include "base/units.h"
 #include "rowset/row_shape.h"
 
 namespace freshet {
@@ -94,8 +95,11 @@ Result<size_t> LakeTable::CompareColumns(const Described& lake, const Described&
   return count;
 }
 
-Result<std::string> LakeTable::CheckColumns(Described lake, const Described& own) const {
+Result<std::string> LakeTable::CheckColumns(Described lake, Described own) {
   std::string later;
+  lacks_columns_ = lake.size() < own.size() && lake.size() > kAddedColumns;
+  if (lacks_columns_)
+    own.erase(own.begin() + std::ssize(lake) - kAddedColumns, own.end() - kAddedColumns);
   if (lake.size() > own.size() && lake.back() == own.back()) {
     const auto first = lake.begin() + std::ssize(own) - kAddedColumns;
     later = first->first;
@@ -165,6 +169,12 @@ Status CheckDistinct(const LakeTable::Context& context) {
           column.name, context.config.format);
   }
   return {};
+}
+
+Timestamp RetainFor(std::string_view duration, Timestamp expiry) {
+  const Result<Millis> time = ParseDuration(duration);
+  if (!time) return {};
+  return std::min(expiry, SystemClock().Now() - *time);
 }
 
 std::string RefuseNanos(const Field& field) {

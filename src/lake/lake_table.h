@@ -33,8 +33,8 @@ struct Head {
   // None if other engines have committed since, and every commit that had it has expired.
   std::optional<Progress> progress = Progress();
   Files files;
-  // The first of the columns that it has after the table's own, as it has while one is being added.
-  // Then it can be read, but a rewritten file would lose that column.
+  // The first of the columns that it has after the table's own, if the table has been altered since
+  // it was opened. Then it can be read, but a rewritten file would lose that column.
   std::string later_column;
 };
 
@@ -79,7 +79,7 @@ class LakeTable {
   // Creates the lake table, or gives it the columns that it lacks. Returns whether it was there.
   // One that has another layout is kLakeTableExists, and a race with another commit is kConflict.
   virtual Result<bool> Establish() = 0;
-  // Fails with kConflict if the lake table's columns do not start with this table's.
+  // Fails with kConflict unless the columns of one of the two tables start with the other's.
   virtual Result<Head> Load() = 0;
   // Like Load(), but it may lack what other engines have committed since the last, so no commit may
   // be based on it.
@@ -95,6 +95,8 @@ class LakeTable {
   // Whether a file below the location is of a kind that is garbage unless it is referenced.
   [[nodiscard]] virtual bool Collectable(std::string_view name) const = 0;
 
+  // Whether the head that was last loaded can be read, but needs Establish() before a commit.
+  [[nodiscard]] virtual bool outdated() const { return lacks_columns_; }
   [[nodiscard]] virtual Removal removal() const = 0;
   // Whether a keyed table's commits also have every change, as files of their own.
   [[nodiscard]] virtual bool keeps_changelog() const { return false; }
@@ -121,8 +123,8 @@ class LakeTable {
   // how many of the table's own the lake has; it may lack the last.
   using Described = std::vector<std::pair<std::string, std::string>>;
   [[nodiscard]] Result<size_t> CompareColumns(const Described& lake, const Described& own) const;
-  // Fails with kConflict unless it has all, in their order. Returns the head's `later_column`.
-  [[nodiscard]] Result<std::string> CheckColumns(Described lake, const Described& own) const;
+  // The check of Load(). Returns the head's `later_column`.
+  [[nodiscard]] Result<std::string> CheckColumns(Described lake, Described own);
   // The custom properties that start with the format's name, without that.
   [[nodiscard]] Properties FormatProperties() const;
 
@@ -130,6 +132,9 @@ class LakeTable {
   FileLayout layout_;
   std::string location_;
   std::shared_ptr<FileStore> store_;
+
+ private:
+  bool lacks_columns_ = false;
 };
 
 // The table's own columns, whose members may all be null, and then the three that the lake adds.
@@ -143,6 +148,9 @@ Status CheckTypes(const LakeTable::Context& context,
                   const std::function<std::string(const Field&)>& refuse);
 // Fails if two columns' names differ only in their letter case.
 Status CheckDistinct(const LakeTable::Context& context);
+// Moves `expiry` back to as long ago as a property of the lake table asks, such as "7 d". If that
+// cannot be understood, nothing expires.
+Timestamp RetainFor(std::string_view duration, Timestamp expiry);
 // The reason for most formats.
 std::string RefuseNanos(const Field& field);
 inline int64_t NowMillis() { return SystemClock().Now().time_since_epoch().count(); }

@@ -19,6 +19,12 @@ struct Progress {
                ? found->second[bucket.bucket]
                : Offset{};
   }
+  // Whether the rows of a dropped partition have been removed, given the id of the drop. Ids rise,
+  // and a round does every drop that is older than an id that it knows.
+  [[nodiscard]] bool HasDone(PartitionId drop) const { return drop <= newest(); }
+  [[nodiscard]] PartitionId newest() const {
+    return PartitionId{ends.empty() ? 0 : ends.rbegin()->first};
+  }
   // Of all buckets together.
   [[nodiscard]] int64_t offsets() const {
     int64_t sum = 0;
@@ -36,6 +42,7 @@ struct Progress {
   std::string owner;  // The table's tiering id. Empty if nobody has committed.
   SchemaId schema = 0;
   // For each partition that the table has, or for the table itself: where each bucket's rows end.
+  // The id of a recent drop is here too, with no rows.
   std::map<int64_t, std::vector<Offset>> ends;
 };
 

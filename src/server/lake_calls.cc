@@ -25,9 +25,16 @@ Status GetLakeSnapshot(const Call& call, const pb::GetLakeSnapshotRequest& reque
   const auto table =
       TRY(call.node().catalog().GetTable(TRY(CheckedPath(call, Operation::kDescribe, request))));
   const TieringRecord record = call.service->lake.records().Of(*table);
-  if (record.progress.ends.empty() || !ClientsSeeLake(*table))
+  const DepartedPartitions departed = call.node().catalog().DepartedOf(table->id);
+  if ((record.progress.ends.empty() && departed.expired.empty()) || !ClientsSeeLake(*table))
     return Fail(Errc::kLakeSnapshotMissing,
                 "table {} has no lake snapshot that Fluss's connectors can read", table->path);
+  // A connector reads every partition that the snapshot has.
+  for (const auto& [name, drop] : departed.dropped) {
+    if (table->options.tiering.enabled && !record.progress.HasDone(drop.partition.id))
+      return Fail(Errc::kBusy, "tiering has yet to remove the dropped partition '{}' of table {}",
+                  name, table->path);
+  }
   if (request.has_snapshot_id() && request.snapshot_id() != record.snapshot)
     return Fail(Errc::kLakeSnapshotMissing,
                 "the offsets of table {} are known only for its newest lake snapshot, {}",

@@ -202,16 +202,34 @@ void Node::RollPartitions(const TablePath& path) {
     setbacks_.Report(work, {});
     return;
   }
-  const auto needed = [&](PartitionId partition) {
+  const TieringOptions& tiering = (*table)->options.tiering;
+  const auto release = [&](PartitionId partition) -> std::optional<int64_t> {
     const Result<std::vector<std::shared_ptr<BucketReader>>> buckets =
         BucketsOfPartition(*this, partition);
-    return !buckets || std::ranges::any_of(*buckets, [&](const auto& bucket) {
-      const Offset end = bucket->Bounds().value_or(OffsetRange()).end;
-      return ((*table)->options.tiering.enabled && bucket->tiered() < end) ||
-             Unread(bucket->id()) < end;
-    });
+    if (!buckets) return std::nullopt;
+    int64_t longest = 0;
+    bool in_lake = tiering.enabled;
+    bool untiered = false;
+    for (const auto& bucket : *buckets) {
+      const Result<OffsetRange> log = bucket->Bounds();
+      if (!log || Unread(bucket->id()) < log->end) return std::nullopt;
+      longest = std::max(longest, log->end - Offset{});
+      in_lake = in_lake || (!tiering.id.empty() && bucket->tiered() > Offset{});
+      untiered = untiered || bucket->tiered() < log->end;
+    }
+    if (!in_lake || longest == 0) return 0;
+    // Late writes need a keyed table's rows here, and queries must not find older ones in the lake.
+    const bool needed =
+        (*table)->keyed() ? untiered || !tiering.freeze : untiered && tiering.enabled;
+    return needed ? std::nullopt : std::optional(longest);
   };
-  setbacks_.Report(work, catalog().RollPartitions(**table, needed), (*table)->id);
+  const auto drain = [&] {
+    // A write that has found its partition open is in the log by then, or has its turn to commit.
+    constexpr Millis kWriteTime(250);
+    Sleep(kWriteTime, {});
+    return transactions().Between({(*table)->id}, [] { return Status(); });
+  };
+  setbacks_.Report(work, catalog().RollPartitions(**table, release, drain), (*table)->id);
   NoteDrop();
 }
 

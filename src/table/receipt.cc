@@ -5,10 +5,16 @@
 namespace freshet {
 
 Receipt::Receipt(const Storage& storage, Committer& committer, Acks acks)
-    : committer_(committer),
+    : catalog_(*storage.catalog),
+      committer_(committer),
       clustered_(storage.settings.clustered()),
       min_in_sync_(clustered_ && acks == Acks::kInSyncReplicas ? storage.live.Get()->min_in_sync
                                                                : 0) {}
+
+Status Receipt::CheckOpen(const Bucket& bucket) const {
+  const std::optional<PartitionId> partition = bucket.id().partition;
+  return partition ? catalog_.CheckOpen(*partition) : Status();
+}
 
 void Receipt::Then(Callback done) && {
   struct Pending {

@@ -18,6 +18,7 @@ class Receipt {
   Receipt(const Storage& storage, Committer& committer, Acks acks);
 
   Result<OffsetRange> Write(std::shared_ptr<Bucket> bucket, const auto& write) {
+    TRY(CheckOpen(*bucket));
     // A writer that does not wait for the followers still needs a majority to be in sync.
     const int32_t epoch = clustered_ ? TRY(bucket->CheckServing(std::max(min_in_sync_, 1))) : 0;
     const OffsetRange offsets = TRY(write(*buckets_.emplace_back(bucket)));
@@ -35,6 +36,10 @@ class Receipt {
     Offset end{};
   };
 
+  // Fails with kBusy while the bucket's partition is expiring.
+  [[nodiscard]] Status CheckOpen(const Bucket& bucket) const;
+
+  const Catalog& catalog_;
   Committer& committer_;
   bool clustered_;
   int32_t min_in_sync_;                           // 0 if the leader's word is enough.

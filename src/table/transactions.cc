@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/background.h"
 #include "table/commit_record.h"
 #include "table/key_locator.h"
 
@@ -49,6 +50,19 @@ Result<std::vector<Marker>> Transactions::Claim(std::string_view job) {
 }
 
 Result<std::vector<BucketId>> Transactions::Locate(std::span<const Target> targets) {
+  constexpr Millis kExpiryPause(20);
+  const auto is_open = [&](const BucketId& id) {
+    return !id.partition || storage_.catalog->CheckOpen(*id.partition).has_value();
+  };
+  for (;; Sleep(kExpiryPause, {})) {
+    Result<std::vector<BucketId>> buckets = LocateOnce(targets);
+    if (buckets ? std::ranges::all_of(*buckets, is_open)
+                : buckets.error().code != Errc::kPartitionMissing)
+      return buckets;
+  }
+}
+
+Result<std::vector<BucketId>> Transactions::LocateOnce(std::span<const Target> targets) {
   Catalog& catalog = *storage_.catalog;
   std::map<TableId, std::set<std::string>> missing;
   for (const Target& target : targets) {
@@ -60,7 +74,7 @@ Result<std::vector<BucketId>> Transactions::Locate(std::span<const Target> targe
   for (const auto& [id, names] : missing) {
     const auto table = TRY(catalog.GetTable(id));
     const int32_t most = storage_.settings.max_partition_count;
-    if (std::cmp_greater(TRY(catalog.ListPartitions(*table, {})).size() + names.size(), most)) {
+    if (std::cmp_greater(TRY(catalog.CountPartitions(id)) + names.size(), most)) {
       return Fail(Errc::kTooManyPartitions,
                   "{} new partitions would take table {} beyond max.partition.num, which is {}",
                   names.size(), table->path, most);

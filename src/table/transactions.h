@@ -99,13 +99,17 @@ class Transactions {
   [[nodiscard]] static std::string PreparedKey(int64_t id) {
     return fmt::format("{}{}", kPreparedPrefix, id);
   }
-  // The bucket of each target. It creates the partitions that are missing.
+  // The bucket of each target. It creates the partitions that are missing, and waits for those that
+  // are expiring.
   Result<std::vector<BucketId>> Locate(std::span<const Target> targets);
 
   Storage& storage_;
   const std::string folder_;
   mutable std::mutex mutex_;
   std::set<int64_t> open_;
+
+ private:
+  Result<std::vector<BucketId>> LocateOnce(std::span<const Target> targets);
 };
 
 // Fails with kConflict unless each key of the batch has a row from before that offset.

@@ -8,6 +8,7 @@ import pyarrow as pa
 COLUMNS = pa.schema(
     [("day", pa.date32()), ("region", pa.string()), ("id", pa.int32()), ("name", pa.string())]
 )
+SCORE = pa.field("score", pa.int64())
 DAYS = [dt.date(2024, 2, 29), dt.date(1969, 12, 31)]
 NAMES = ["ash", "björk", "日本", "", "x" * 100, None]
 # Only TIER NOW starts a round.
@@ -86,7 +87,7 @@ class Model:
 
     def add_column(self):
         self.db.sql(f"ALTER TABLE {self.name} ADD score BIGINT")
-        self.schema = self.schema.append(pa.field("score", pa.int64()))
+        self.schema = self.schema.append(SCORE)
 
     def tier(self):
         self.db.sql(f"ALTER TABLE {self.name} TIER NOW")

@@ -31,6 +31,12 @@ def iceberg(warehouse, table, options):
     return StaticTable.from_metadata(options.get("metadata", folder), options).scan().to_arrow()
 
 
+def iceberg_rows(folder, snapshot):
+    from pyiceberg.table import StaticTable
+
+    return len(StaticTable.from_metadata(folder).scan(snapshot_id=snapshot).to_arrow())
+
+
 def delta(warehouse, table, options):
     from deltalake import DeltaTable
 

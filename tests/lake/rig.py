@@ -83,16 +83,18 @@ class Rig:
         found = self.files.get_file_info(FileSelector(f"lake/{self.folder}", recursive=True))
         return {each.path for each in found if each.is_file}
 
-    def hold_commit(self, stored=False):
+    def hold_commit(self, stored=False, lost=False):
         """Returns the events that say that a commit waits at the gate, and that let it pass.
 
-        It waits before or after it is stored."""
+        It waits before or after it is stored. If it is `lost`, it then goes no further."""
         waiting, go = threading.Event(), threading.Event()
 
         def hold(request):
             if request.commits and not waiting.is_set():
                 waiting.set()
                 go.wait(120)
+                return lost
+            return False
 
         setattr(self.gate, "after" if stored else "before", hold)
         return waiting, go

@@ -122,22 +122,6 @@ async def test_offsets_hold_after_another_engine_has_shuffled_the_files(
     assert db.sql("SELECT count(*), count(DISTINCT id) FROM t") == [[300001, 300001]]
 
 
-@pytest.mark.parametrize("keyed", [False, True])
-def test_a_dropped_partition_stays_until_it_is_made_again(server, db, lake_format, keyed):
-    key = ", PRIMARY KEY (region, id)" if keyed else ""
-    tiered = options(ON | {"table.datalake.format": lake_format})
-    db.sql(f"CREATE TABLE t (region STRING, id INT{key}) PARTITIONED BY (region) WITH ({tiered})")
-    db.sql("INSERT INTO t VALUES ('eu', 1), ('eu', 2), ('us', 3); ALTER TABLE t TIER NOW")
-    db.sql("ALTER TABLE t DROP PARTITION (region = 'eu')")
-    assert db.sql("SELECT id FROM t ORDER BY id") == [[1], [2], [3]]
-    db.sql("INSERT INTO t VALUES ('us', 4); ALTER TABLE t TIER NOW")
-    assert db.sql("SELECT id FROM t ORDER BY id") == [[1], [2], [3], [4]]
-    db.sql("INSERT INTO t VALUES ('eu', 5)")
-    assert db.sql("SELECT id FROM t ORDER BY id") == [[3], [4], [5]]
-    db.sql("ALTER TABLE t TIER NOW")
-    assert db.sql("SELECT id FROM t$lake ORDER BY id") == [[3], [4], [5]]
-
-
 def test_an_automatic_partition_expires_only_once_it_is_tiered(tmp_path):
     settings = {
         "datalake.paimon.warehouse": tmp_path / "lake",

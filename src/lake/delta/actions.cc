@@ -2,9 +2,11 @@
 
 #include <fmt/chrono.h>
 
+#include <boost/algorithm/string.hpp>
 #include <ranges>
 
 #include "base/random.h"
+#include "base/units.h"
 #include "format/partition_name.h"
 #include "lake/store/http.h"
 
@@ -16,6 +18,9 @@ using enum TypeKind;
 // An identifier is freshet/<this>/<owner>/ and then "commit", "schema" or <partition>/<bucket>.
 constexpr int kIdentifierVersion = 1;
 constexpr auto kLocalTimeFeature = "timestampNtz";
+// Writer version 2 implies the first two, but version 7 has only what it lists. Spark refuses a
+// table that has a NOT NULL column without "invariants".
+constexpr std::array kWriterFeatures{"appendOnly", "invariants", kLocalTimeFeature};
 
 Json TypeOf(const DataType& type) {
   static constexpr auto kNames = std::to_array<const char*>(
@@ -70,14 +75,19 @@ std::string Refuse(const Field& field) {
   return RefuseNanos(field);
 }
 
-Json ProtocolOf(const TableInfo& table) {
-  if (std::ranges::none_of(table.descriptor.schema.columns, HasLocalTime))
+Json NextProtocol(const Json& current, const TableInfo& table) {
+  if (std::ranges::none_of(table.descriptor.schema.columns, HasLocalTime)) {
+    if (Member(current, "minWriterVersion") >= 2) return {};
     return {{"minReaderVersion", 1}, {"minWriterVersion", 2}};
-  const Json features = Json::array({kLocalTimeFeature});
+  }
+  const auto lists = [&](const char* feature) {
+    return std::ranges::contains(Member(current, "writerFeatures"), Json(feature));
+  };
+  if (lists("invariants") && lists(kLocalTimeFeature)) return {};
   return {{"minReaderVersion", 3},
           {"minWriterVersion", 7},
-          {"readerFeatures", features},
-          {"writerFeatures", features}};
+          {"readerFeatures", Json::array({kLocalTimeFeature})},
+          {"writerFeatures", kWriterFeatures}};
 }
 
 Status CheckProtocol(const Json& protocol, const std::string& location) {
@@ -86,7 +96,7 @@ Status CheckProtocol(const Json& protocol, const std::string& location) {
     return Fail(Errc::kUnsupported, "the Delta table at {} needs a writer of version {}", location,
                 version);
   for (const std::string feature : Member(protocol, "writerFeatures")) {
-    if (feature != kLocalTimeFeature && feature != "appendOnly" && feature != "invariants")
+    if (!std::ranges::contains(kWriterFeatures, feature))
       return Fail(Errc::kUnsupported,
                   "the Delta table at {} has the feature {}, which tiering lacks", location,
                   feature);
@@ -104,6 +114,25 @@ Json NewMetadata(const TableInfo& table, const Properties& configuration) {
                 {"createdTime", NowMillis()}};
   if (table.descriptor.comment) metadata["description"] = *table.descriptor.comment;
   return metadata;
+}
+
+const Json& PropertyOf(const Json& metadata, const std::string& name) {
+  return Member(Member(metadata, "configuration"), name);
+}
+
+Timestamp Retain(const Json& metadata, Timestamp expiry) {
+  const Json& cleanup = PropertyOf(metadata, "delta.enableExpiredLogCleanup");
+  if (cleanup.is_string() && !ParseBoolean(cleanup.get<std::string>()).value_or(false)) return {};
+  for (const char* name : {"delta.logRetentionDuration", "delta.deletedFileRetentionDuration"}) {
+    if (!PropertyOf(metadata, name).is_string()) continue;
+    std::string time = boost::ierase_first_copy(PropertyOf(metadata, name).get<std::string>(),
+                                                std::string_view("interval"));
+    if (const size_t weeks = boost::to_lower_copy(time).find("week"); weeks != std::string::npos)
+      time = fmt::format("{}d",
+                         7 * ParseInteger(time.substr(0, weeks), 0, INT16_MAX).value_or(INT16_MAX));
+    expiry = RetainFor(time, expiry);
+  }
+  return expiry;
 }
 
 std::vector<std::pair<std::string, std::string>> DescribeColumns(const Json& metadata) {

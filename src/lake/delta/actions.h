@@ -9,10 +9,15 @@ namespace freshet::delta {
 // Why the format cannot hold a column or member, if so.
 std::string Refuse(const Field& field);
 
-Json ProtocolOf(const TableInfo& table);
+// The protocol that the table needs in place of `current`, or null if that will do.
+Json NextProtocol(const Json& current, const TableInfo& table);
 // Fails if a writer would have to do what we do not.
 Status CheckProtocol(const Json& protocol, const std::string& location);
 Json NewMetadata(const TableInfo& table, const Properties& configuration);
+// A property of the table, or null.
+const Json& PropertyOf(const Json& metadata, const std::string& name);
+// Moves `expiry` back as far as the table's own retention asks.
+Timestamp Retain(const Json& metadata, Timestamp expiry);
 // Each column's name, and its type.
 std::vector<std::pair<std::string, std::string>> DescribeColumns(const Json& metadata);
 

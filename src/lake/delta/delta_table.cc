@@ -40,15 +40,17 @@ class DeltaTable final : public LakeTable {
       metadata = state_.metadata;
       metadata["schemaString"] = own_.at("schemaString");
     }
+    std::vector<Json> actions;
+    const char* operation = "UPGRADE PROTOCOL";
     if (!existed || delta::DescribeColumns(state_.metadata) != delta::DescribeColumns(own_)) {
-      std::vector<Json> actions{{{"metaData", metadata}}};
-      const Json protocol = delta::ProtocolOf(table());
-      if (Member(state_.protocol, "minWriterVersion") < protocol.at("minWriterVersion"))
-        actions.push_back({{"protocol", protocol}});
-      if (!TRY(Append(existed ? "ADD COLUMNS" : "CREATE TABLE", actions)))
-        return Fail(Errc::kConflict, "another writer has just changed the Delta table at {}",
-                    location_);
+      actions.push_back({{"metaData", metadata}});
+      operation = existed ? "ADD COLUMNS" : "CREATE TABLE";
     }
+    if (const Json protocol = delta::NextProtocol(state_.protocol, table()); !protocol.is_null())
+      actions.push_back({{"protocol", protocol}});
+    if (!actions.empty() && !TRY(Append(operation, actions)))
+      return Fail(Errc::kConflict, "another writer has just changed the Delta table at {}",
+                  location_);
     TRY(HiveTable::Register(context_, {location_, {{"spark.sql.sources.provider", "delta"}}}));
     return existed;
   }
@@ -59,9 +61,11 @@ class DeltaTable final : public LakeTable {
     TRY(delta::CheckProtocol(state_.protocol, location_));
     const std::string later =
         TRY(CheckColumns(delta::DescribeColumns(state_.metadata), delta::DescribeColumns(own_)));
+    std::optional<Progress> progress;
+    if (HasWholeProgress()) progress = TRY(delta::ProgressOf(state_.identifiers));
     return Head{version(),
                 version(),
-                TRY(delta::ProgressOf(state_.identifiers)),
+                std::move(progress),
                 {std::from_range, state_.files | std::views::values},
                 later};
   }
@@ -73,10 +77,19 @@ class DeltaTable final : public LakeTable {
     for (const std::string& name : state_.identifiers | std::views::keys) {
       if (name.starts_with(delta::kIdentifierPrefix)) identifiers.emplace(name, -1);
     }
-    for (const auto& [name, number] : identifiers) {
-      const auto had = state_.identifiers.find(name);
-      if (had == state_.identifiers.end() || had->second != number)
-        actions.push_back({{"txn", {{"appId", name}, {"version", number}}}});
+    const auto differs = [&](const auto& identifier) {
+      const auto had = state_.identifiers.find(identifier.first);
+      return had == state_.identifiers.end() || had->second != identifier.second;
+    };
+    const bool renew_all =
+        IdentifiersExpire() || std::ranges::any_of(identifiers, [&](const auto& identifier) {
+          return identifier.first.ends_with("/schema") && differs(identifier);
+        });
+    const int64_t now = NowMillis();
+    for (const auto& identifier : identifiers) {
+      const auto& [name, number] = identifier;
+      if (differs(identifier) || (renew_all && number >= 0))
+        actions.push_back({{"txn", {{"appId", name}, {"version", number}, {"lastUpdated", now}}}});
     }
     for (const FilePtr& file : edit.removed) {
       const Json add = Unpack(file->entry);
@@ -94,11 +107,13 @@ class DeltaTable final : public LakeTable {
     const char* operation = edit.removed.empty() ? "WRITE" : "MERGE";
     if (!TRY(Append(edit.same_rows ? "OPTIMIZE" : operation, actions))) return false;
     // It only spares readers work, and the next one will do.
-    if (version() % kCheckpointInterval == 0) std::ignore = Checkpoint(expiry);
+    if (version() % kCheckpointInterval == 0)
+      std::ignore = Checkpoint(delta::Retain(state_.metadata, expiry));
     return true;
   }
 
   Status Expire(Timestamp expiry) override {
+    expiry = delta::Retain(state_.metadata, expiry);
     const auto commits = TRY(log_->List());
     const auto replaced =
         std::ranges::find_if(commits, [&](const auto& commit) { return commit.second >= expiry; });
@@ -139,6 +154,9 @@ class DeltaTable final : public LakeTable {
     return name.ends_with(".parquet") && !name.starts_with("_delta_log/") &&
            !name.starts_with("_change_data/");
   }
+  [[nodiscard]] bool outdated() const override {
+    return LakeTable::outdated() || !delta::NextProtocol(state_.protocol, table()).is_null();
+  }
   [[nodiscard]] Removal removal() const override { return Removal::kRewrite; }
   [[nodiscard]] std::string PathFor(const DataFile& file, const std::string& name) const override {
     return fmt::format("{}/{}part-{}.parquet", location_, PartitionFolders(table(), file.partition),
@@ -151,6 +169,7 @@ class DeltaTable final : public LakeTable {
     Json protocol;
     Json metadata;
     delta::Identifiers identifiers;
+    std::map<std::string, Json> updated;  // Each identifier's lastUpdated, which may be null.
     std::map<std::string, FilePtr> files;
     std::map<std::string, int64_t> tombstones;  // When each was removed.
   };
@@ -159,6 +178,25 @@ class DeltaTable final : public LakeTable {
     return fmt::format("{}/_delta_log{}", location_, name);
   }
   [[nodiscard]] int64_t version() const { return log_->last()->number; }
+
+  // Whether other engines leave old identifiers out of their checkpoints.
+  [[nodiscard]] bool IdentifiersExpire() const {
+    return !delta::PropertyOf(state_.metadata, "delta.setTransactionRetentionDuration").is_null();
+  }
+
+  // Where identifiers expire, a part of the progress could be missing, unless the last commit wrote
+  // all of it. A commit writes the schema's identifier only if it writes all.
+  [[nodiscard]] bool HasWholeProgress() const {
+    if (!IdentifiersExpire()) return true;
+    for (const auto& [name, number] : state_.identifiers) {
+      if (!name.starts_with(delta::kIdentifierPrefix) || !name.ends_with("/commit") || number < 0)
+        continue;
+      const auto schema = state_.updated.find(name.substr(0, name.rfind('/')) + "/schema");
+      return schema != state_.updated.end() && !schema->second.is_null() &&
+             schema->second == state_.updated.at(name);
+    }
+    return state_.files.empty();
+  }
 
   static std::vector<Json> ParseLines(std::string_view text) {
     std::vector<Json> actions;
@@ -171,8 +209,11 @@ class DeltaTable final : public LakeTable {
   void Apply(const Json& action) {
     if (action.contains("protocol")) state_.protocol = action.at("protocol");
     if (action.contains("metaData")) state_.metadata = action.at("metaData");
-    if (action.contains("txn"))
-      state_.identifiers[action.at("txn").at("appId")] = action.at("txn").at("version");
+    if (const Json& identifier = Member(action, "txn"); !identifier.is_null()) {
+      const std::string name = identifier.at("appId");
+      state_.identifiers[name] = identifier.at("version");
+      state_.updated[name] = Member(identifier, "lastUpdated");
+    }
     for (const char* kind : {"add", "remove"}) {
       if (!action.contains(kind)) continue;
       const Json& file = action.at(kind);
@@ -255,7 +296,9 @@ class DeltaTable final : public LakeTable {
     std::vector<Json> actions{{{"protocol", state_.protocol}}, {{"metaData", state_.metadata}}};
     for (const auto& [name, number] : state_.identifiers) {
       if (number >= 0 || !name.starts_with(delta::kIdentifierPrefix))
-        actions.push_back({{"txn", {{"appId", name}, {"version", number}}}});
+        actions.push_back(
+            {{"txn",
+              {{"appId", name}, {"version", number}, {"lastUpdated", state_.updated.at(name)}}}});
     }
     for (const FilePtr& file : state_.files | std::views::values)
       actions.emplace_back(Json{{"add", Unpack(file->entry)}})["add"]["dataChange"] = false;

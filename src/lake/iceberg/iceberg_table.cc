@@ -153,7 +153,10 @@ class IcebergTable final : public LakeTable {
   }
 
   Status Expire(Timestamp expiry) override {
-    TRY(catalog_->Trim());
+    if (!iceberg::MayCollectGarbage(metadata())) return {};
+    if (Member(Member(metadata(), "properties"), "write.metadata.delete-after-commit.enabled") !=
+        "false")
+      TRY(catalog_->Trim());
     Json updates = Json::array();
     AddExpiry(expiry, updates);
     // A writer that came first has done the same.
@@ -162,6 +165,8 @@ class IcebergTable final : public LakeTable {
 
   Result<std::set<std::string>> Referenced() override {
     std::set<std::string> names{BaseName(catalog_->metadata_file())};
+    // No file is collectable then, and the snapshots may be very many.
+    if (!iceberg::MayCollectGarbage(metadata())) return names;
     for (const Json& earlier : Member(metadata(), "metadata-log"))
       names.insert(BaseName(earlier.at("metadata-file").get<std::string>()));
     for (const Json& snapshot : Member(metadata(), "snapshots")) {
@@ -177,6 +182,7 @@ class IcebergTable final : public LakeTable {
   }
 
   [[nodiscard]] bool Collectable(std::string_view name) const override {
+    if (!iceberg::MayCollectGarbage(metadata())) return false;
     if (name.starts_with("data/")) return name.ends_with(".parquet");
     return name.starts_with("metadata/") &&
            (name.ends_with(".avro") ||

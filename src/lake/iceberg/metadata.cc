@@ -2,6 +2,7 @@
 
 #include <ranges>
 #include "base/random.h"
+#include "base/units.h"
 
 namespace freshet::iceberg {
 namespace {
@@ -80,6 +81,53 @@ void RemoveFrom(Json& list, const Json& ids) {
   std::erase_if(list.get_ref<Json::array_t&>(), [&](const Json& item) {
     return std::ranges::contains(ids, item.at("snapshot-id"));
   });
+}
+
+// A number that cannot be read counts as the largest, which retains all.
+int64_t RetentionProperty(const Json& metadata, const char* name, int64_t otherwise) {
+  const Json& text = Member(Member(metadata, "properties"), name);
+  if (text.is_null()) return otherwise;
+  return ParseInteger(text.get<std::string>(), 0, INT64_MAX).value_or(INT64_MAX);
+}
+
+// The snapshots that Iceberg's retention policy keeps. Its default age does not apply to the main
+// branch, which has the server's retention instead.
+std::set<int64_t> RetainedSnapshots(const Json& metadata) {
+  constexpr int64_t kDefaultAge = Millis(std::chrono::days(5)).count();
+  constexpr auto kAgeProperty = "history.expire.max-snapshot-age-ms";
+  const int64_t now = NowMillis();
+  std::set<int64_t> retained;
+  std::map<Json, const Json*> by_id;
+  for (const Json& snapshot : Member(metadata, "snapshots")) {
+    by_id[snapshot.at("snapshot-id")] = &snapshot;
+    // It is staged for an audit, and on no branch yet.
+    if (Member(snapshot, "summary").contains("wap.id") &&
+        now - snapshot.at("timestamp-ms").get<int64_t>() <=
+            RetentionProperty(metadata, kAgeProperty, kDefaultAge))
+      retained.insert(snapshot.at("snapshot-id").get<int64_t>());
+  }
+  for (const auto& entry : Member(metadata, "refs").items()) {
+    const Json& ref = entry.value();
+    retained.insert(ref.at("snapshot-id").get<int64_t>());
+    if (ref.at("type") != "branch") continue;
+    const auto own = [&](const char* name, int64_t otherwise) {
+      return Member(ref, name).is_number() ? ref.at(name).get<int64_t>() : otherwise;
+    };
+    const int64_t age =
+        own("max-snapshot-age-ms",
+            RetentionProperty(metadata, kAgeProperty, entry.key() == "main" ? 0 : kDefaultAge));
+    const int64_t least =
+        own("min-snapshots-to-keep",
+            RetentionProperty(metadata, "history.expire.min-snapshots-to-keep", 1));
+    auto next = by_id.find(ref.at("snapshot-id"));
+    for (int64_t count = 0; next != by_id.end() && count < std::ssize(by_id); ++count) {
+      const Json& snapshot = *next->second;
+      if (count >= least && now - snapshot.at("timestamp-ms").get<int64_t>() >= age) break;
+      retained.insert(snapshot.at("snapshot-id").get<int64_t>());
+      next = by_id.find(Member(snapshot, "parent-snapshot-id"));
+    }
+  }
+  return retained;
 }
 
 }  // namespace
@@ -235,14 +283,23 @@ std::vector<Field> ColumnsWithIds(const Json& metadata, const TableInfo& table) 
   DataType row{.kind = kRow, .children = LakeColumns(table)};
   Json schema = CurrentSchema(metadata);
   Json& fields = schema.at("fields");
-  // Without the columns that the table does not have yet.
-  fields.erase(fields.begin() + std::ssize(table.descriptor.schema.columns),
-               fields.end() - kAddedColumns);
+  // Either of the two may have the newest columns alone.
+  const auto shared = std::min(std::ssize(fields), std::ssize(row.children)) - kAddedColumns;
+  fields.erase(fields.begin() + static_cast<ptrdiff_t>(shared), fields.end() - kAddedColumns);
+  row.children.erase(row.children.begin() + static_cast<ptrdiff_t>(shared),
+                     row.children.end() - kAddedColumns);
   TakeIds(schema, row);
   return row.children;
 }
 
+bool MayCollectGarbage(const Json& metadata) {
+  const Json& enabled = Member(Member(metadata, "properties"), "gc.enabled");
+  return enabled.is_null() || ParseBoolean(enabled.get<std::string>()).value_or(false);
+}
+
 std::vector<int64_t> ExpiredSnapshots(const Json& metadata, Timestamp expiry) {
+  if (!MayCollectGarbage(metadata)) return {};
+  const std::set<int64_t> retained = RetainedSnapshots(metadata);
   std::vector<const Json*> snapshots;
   for (const Json& snapshot : Member(metadata, "snapshots")) snapshots.push_back(&snapshot);
   std::ranges::sort(snapshots, {}, [](const Json* snapshot) {
@@ -254,8 +311,7 @@ std::vector<int64_t> ExpiredSnapshots(const Json& metadata, Timestamp expiry) {
     const bool old = expiry != Timestamp() &&
                      (snapshots.size() - i > kMaxSnapshots ||
                       snapshots[i + 1]->at("timestamp-ms") < expiry.time_since_epoch().count());
-    if (old && id != metadata.at("current-snapshot-id") &&
-        FindBy(Member(metadata, "refs"), "snapshot-id", id).is_null())
+    if (old && id != metadata.at("current-snapshot-id") && !retained.contains(id.get<int64_t>()))
       expired.push_back(id);
   }
   return expired;

@@ -22,12 +22,15 @@ std::vector<std::pair<std::string, std::string>> DescribeColumns(const Json& met
 std::string DescribeLayout(const Json& metadata);
 // The updates that add the table's columns from the `known`th on.
 Json AddColumns(const Json& metadata, const TableInfo& table, size_t known);
-// The lake's columns with the ids that the current schema gives them.
+// The lake's columns with the ids that the current schema gives them, as far as it has them.
 std::vector<Field> ColumnsWithIds(const Json& metadata, const TableInfo& table);
 std::string TypeName(const DataType& type);
 
-// The ids of the snapshots that no branch or tag needs, and that were replaced before `expiry` or
-// are too many.
+// False if the table's properties say that something else, such as a tag of Nessie's, may need the
+// snapshots and files that its metadata no longer has.
+bool MayCollectGarbage(const Json& metadata);
+// The ids of the snapshots that no branch, tag or property retains, and that were replaced before
+// `expiry` or are too many.
 std::vector<int64_t> ExpiredSnapshots(const Json& metadata, Timestamp expiry);
 
 }  // namespace freshet::iceberg

@@ -1,5 +1,6 @@
 #include <ranges>
 
+#include "base/units.h"
 #include "lake/avro.h"
 #include "lake/hive/metastore.h"
 #include "lake/numbered_log.h"
@@ -141,7 +142,13 @@ class PaimonTable final : public LakeTable {
   }
 
   Status Expire(Timestamp expiry) override {
-    int64_t needed = INT64_MAX;
+    if (!snapshots_->last()) return {};
+    const Json options = Json::parse(schemas_->last()->bytes).at("options");
+    expiry = RetainFor(options.value("snapshot.time-retained", "0"), expiry);
+    const int64_t least =
+        ParseInteger(options.value("snapshot.num-retained.min", "1"), 1, INT32_MAX)
+            .value_or(INT32_MAX);
+    int64_t needed = snapshots_->last()->number + 1 - least;
     for (const Json& consumer : TRY(ReadAll("consumer")))
       needed = std::min(needed, consumer.at("nextSnapshot").get<int64_t>());
     const auto first = TRY(snapshots_->Trim(expiry, needed));

@@ -6,6 +6,7 @@
 #include "lake/reading/lake_state.h"
 #include "lake/rows/dead_rows.h"
 #include "lake/rows/sorted_runs.h"
+#include "lake/tiering/unlisted_partitions.h"
 
 namespace freshet {
 namespace {
@@ -14,10 +15,11 @@ namespace {
 struct Limits {
   std::optional<std::map<int32_t, Offset>> ends;  // For each bucket that has any, or else all.
   std::optional<Timestamp> at;
+  Offset base{};  // Where the offsets of `ends` start in the lake. Earlier rows are all wanted.
 
   [[nodiscard]] Offset End(int32_t bucket) const {
     if (!ends) return Offset{INT64_MAX};
-    return ends->contains(bucket) ? ends->at(bucket) : Offset{};
+    return ends->contains(bucket) ? base + (ends->at(bucket) - Offset{}) : base;
   }
   [[nodiscard]] bool MayTake(const DataFile& file) const {
     return !file.bucket || file.offsets.begin < End(*file.bucket);
@@ -142,7 +144,7 @@ Result<std::vector<LakePiece>> LakeScanner::Whole(const std::shared_ptr<const Ta
   if (table->options.tiering.id.empty())
     return Fail(Errc::kLakeSnapshotMissing, "table {} has no lake table; set '{}' = 'true'",
                 table->path, kTieringProperty);
-  return MakePieces(TRY(LakeState::Load(tables_, records_, table)),
+  return MakePieces(TRY(LakeState::Load(node_.catalog(), tables_, records_, table)),
                     [](const PartitionValues&) { return Limits(); });
 }
 
@@ -150,34 +152,40 @@ Result<std::vector<LakePiece>> LakeScanner::Released(const TableView& view,
                                                      std::optional<Timestamp> at) {
   const std::shared_ptr<const TableInfo>& table = view.table->info;
   if (table->options.tiering.id.empty()) return {};
-  // For each partition that the table has, where its buckets' rows start on this server.
-  std::map<PartitionValues, std::map<int32_t, Offset>> starts;
-  bool any = false;
+  TRY(ListUnlistedPartitions(node_, records_, tables_, table));
+  // The view's partitions, each with where its buckets' rows start on this server.
+  std::map<PartitionValues, std::pair<PartitionId, std::map<int32_t, Offset>>> viewed;
   for (const auto& bucket : view.buckets) {
-    const Offset start = std::min(bucket->first, bucket->bucket->tiered());
-    auto& partition = starts[bucket->partition];
-    if (start > Offset{}) partition[bucket->bucket->id().index] = start;
-    any = any || start > Offset{};
+    auto& [id, starts] = viewed[bucket->partition];
+    id = bucket->bucket->id().partition.value_or(PartitionId{});
+    if (const Offset start = std::min(bucket->first, bucket->bucket->tiered()); start > Offset{})
+      starts[bucket->bucket->id().index] = start;
   }
-  if (table->partitioned()) {
-    const TieringRecord record = records_.Of(*table);
-    size_t tiered = 0;
-    for (const PartitionInfo& partition : TRY(node_.catalog().ListPartitions(*table, {}))) {
-      // Its first rows may have come after the view.
-      starts[partition.values];
-      tiered += record.progress.ends.count(std::to_underlying(partition.id));
+
+  std::map<PartitionValues, Limits> wanted;
+  for (const auto& [values, partition] : viewed) {
+    if (!partition.second.empty()) wanted[values] = {partition.second, at};
+  }
+  const DepartedPartitions departed = node_.catalog().DepartedOf(table->id);
+  for (const auto& [name, expired] : departed.expired) {
+    const auto found = viewed.find(expired.partition.values);
+    if (found == viewed.end()) {
+      // Late rows may have come since the view, and even have been tiered.
+      wanted[expired.partition.values] = {std::map<int32_t, Offset>(), at, expired.offsets.end};
+      continue;
     }
-    any = any || record.has_departed || tiered < record.progress.ends.size();
+    const auto& [id, starts] = found->second;
+    if (id < expired.partition.id)
+      return Fail(Errc::kConflict, "partition '{}' of table {} has just been made again", name,
+                  table->path);
+    wanted[found->first] = {starts, at, departed.LakeBase({.id = id, .name = name})};
   }
-  if (!any) return {};
-  return MakePieces(
-      TRY(LakeState::Load(tables_, records_, table)),
-      [&](const PartitionValues& partition) -> std::optional<Limits> {
-        const auto found = starts.find(partition);
-        if (found == starts.end())
-          return table->partitioned() ? std::optional(Limits{std::nullopt, at}) : std::nullopt;
-        return found->second.empty() ? std::nullopt : std::optional(Limits{found->second, at});
-      });
+  if (wanted.empty()) return {};
+  return MakePieces(TRY(LakeState::Load(node_.catalog(), tables_, records_, table)),
+                    [&](const PartitionValues& partition) {
+                      const auto found = wanted.find(partition);
+                      return found == wanted.end() ? std::nullopt : std::optional(found->second);
+                    });
 }
 
 std::shared_ptr<const Table> WithLakeColumns(const TableInfo& table) {

@@ -25,7 +25,7 @@ struct LakePiece {
 class LakeScanner {
  public:
   // The arguments outlive it.
-  LakeScanner(Node& node, const TieringRecords& records, OpenTables& tables)
+  LakeScanner(Node& node, TieringRecords& records, OpenTables& tables)
       : node_(node), records_(records), tables_(tables) {}
 
   // All of the lake table's rows.
@@ -36,7 +36,7 @@ class LakeScanner {
 
  private:
   Node& node_;
-  const TieringRecords& records_;
+  TieringRecords& records_;
   OpenTables& tables_;
 };
 

@@ -7,9 +7,11 @@
 namespace freshet {
 
 Result<std::shared_ptr<const LakeState>> LakeState::Load(
-    OpenTables& tables, const TieringRecords& records,
+    const Catalog& catalog, OpenTables& tables, const TieringRecords& records,
     const std::shared_ptr<const TableInfo>& table) {
   const Progress recorded = records.Of(*table).progress;
+  // A drop that is forgotten after this has been done in the head that is loaded below.
+  const DepartedPartitions departed = catalog.DepartedOf(table->id);
   const auto entry = TRY(tables.Get(table));
   const std::scoped_lock lock(entry->mutex);
   Head head = TRY(Guarded([&] { return entry->LoadToRead(); }));
@@ -22,6 +24,11 @@ Result<std::shared_ptr<const LakeState>> LakeState::Load(
                     entry->table->location());
     }
   }
+  std::set<PartitionValues> dropped;
+  for (const auto& [name, drop] : departed.dropped) {
+    if (!held.HasDone(drop.partition.id)) dropped.insert(drop.partition.values);
+  }
+  std::erase_if(head.files, [&](const FilePtr& file) { return dropped.contains(file->partition); });
   return std::make_shared<LakeState>(FileSpace{entry->table->store(), entry->table->layout()},
                                      entry->table->removal(), std::move(head.files));
 }

@@ -43,11 +43,12 @@ Status AppendBatch(const TableFormat& format, const ArrowView& view, std::span<c
 
 Result<LakeBucket> LakeBucket::Of(Node& node, const LakeState& state, const BucketReader& bucket) {
   const BucketId& id = bucket.id();
-  const PartitionValues partition =
-      id.partition ? TRY(node.catalog().GetPartition(*id.partition)).values : PartitionValues();
-  LakeBucket found(state, id.index);
+  const PartitionInfo partition =
+      id.partition ? TRY(node.catalog().GetPartition(*id.partition)) : PartitionInfo();
+  LakeBucket found(state, id.index,
+                   node.catalog().DepartedOf(id.table).LakeBase(partition) - Offset{});
   for (const FilePtr& file : state.files) {
-    if (file->partition == partition && file->bucket.value_or(id.index) == id.index)
+    if (file->partition == partition.values && file->bucket.value_or(id.index) == id.index)
       found.files_.push_back(file);
   }
   found.dead_ = TRY(ReadDeletes(state.space, found.files_));
@@ -76,6 +77,7 @@ Status LakeBucket::Visit(const Columns& columns, const OffsetRange& offsets,
 
 Result<LogWindow> LakeBucket::Read(const Table& table, OffsetRange offsets,
                                    size_t max_bytes) const {
+  offsets = {offsets.begin + base_, offsets.end + base_};
   // The rows before the first file had expired when tiering began.
   Offset first = offsets.end;
   for (const FilePtr& file : files_) {
@@ -107,7 +109,7 @@ Result<LogWindow> LakeBucket::Read(const Table& table, OffsetRange offsets,
   const size_t batch_rows = std::clamp<size_t>(
       kBatchBytes * order.size() / std::max<size_t>(rows->bytes(), 1), 1, kBatchRows);
   const ArrowView view = rows->View();
-  LogWindow window{.end = offsets.begin};
+  LogWindow window{.end = offsets.begin + -base_};
   for (std::span<const uint32_t> left = order; !left.empty();) {
     const Offset base = own[left.front()];
     size_t count = 1;
@@ -115,22 +117,23 @@ Result<LogWindow> LakeBucket::Read(const Table& table, OffsetRange offsets,
            own[left[count]] == base + static_cast<int64_t>(count) &&
            times[left[count]] == times[left.front()])
       ++count;
-    window.end = base + static_cast<int64_t>(count);
-    TRY(AppendBatch(table.format, view, left.first(count), {base, window.end}, times[left.front()],
-                    window.batches));
+    window.end = base + (static_cast<int64_t>(count) - base_);
+    TRY(AppendBatch(table.format, view, left.first(count), {base + -base_, window.end},
+                    times[left.front()], window.batches));
     left = left.subspan(count);
   }
   // A batch without records takes the subscriber past offsets that have no rows.
-  if (window.end < offsets.end)
-    TRY(AppendBatch(table.format, view, {}, {window.end, offsets.end}, {}, window.batches));
-  window.end = offsets.end;
+  const Offset end = offsets.end + -base_;
+  if (window.end < end)
+    TRY(AppendBatch(table.format, view, {}, {window.end, end}, {}, window.batches));
+  window.end = end;
   return window;
 }
 
 Result<Offset> LakeBucket::FindTime(Timestamp time, Offset end) const {
   const std::vector<Field>& all = state_->space.layout.columns;
   const Columns columns({all.end() - kAddedColumns, all.end()});
-  OffsetRange offsets{Offset{}, end};
+  OffsetRange offsets{Offset{base_}, end + base_};
   TRY(Visit(columns, offsets, [&](const Batch& batch) {
     for (const auto& [offset, written] :
          std::views::zip(NumbersOf<Offset>(batch, kOffsetColumn),
@@ -139,7 +142,7 @@ Result<Offset> LakeBucket::FindTime(Timestamp time, Offset end) const {
     }
     return Status();
   }));
-  return offsets.end;
+  return offsets.end + -base_;
 }
 
 }  // namespace freshet

@@ -10,7 +10,8 @@ struct LogWindow {
   Offset end{};
 };
 
-// One bucket of a log table, in whichever files and order its rows are.
+// One bucket of a log table, in whichever files and order its rows are. Its public calls take and
+// give the offsets of the bucket's log.
 class LakeBucket {
  public:
   // The state outlives it.
@@ -22,13 +23,15 @@ class LakeBucket {
   [[nodiscard]] Result<Offset> FindTime(Timestamp time, Offset end) const;
 
  private:
-  LakeBucket(const LakeState& state, int32_t bucket) : state_(&state), bucket_(bucket) {}
+  LakeBucket(const LakeState& state, int32_t bucket, int64_t base)
+      : state_(&state), bucket_(bucket), base_(base) {}
   // Visits the bucket's rows of these offsets, which `visit` may narrow.
   Status Visit(const Columns& columns, const OffsetRange& offsets,
                const std::function<Status(const Batch&)>& visit) const;
 
   const LakeState* state_;
   int32_t bucket_;
+  int64_t base_;  // What the lake adds to the log's offsets.
   Files files_;
   DeadRows dead_;
 };

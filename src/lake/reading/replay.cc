@@ -112,7 +112,8 @@ void Replay::Work() {
       // In this order, the table has every column of the rows before `end`, and the lake every row.
       const Offset end = TRY(window.bucket->Bounds()).begin;
       window.table = window.bucket->table();
-      const auto state = TRY(LakeState::Load(tables_, records_, window.table->info));
+      const auto state =
+          TRY(LakeState::Load(node_.catalog(), tables_, records_, window.table->info));
       const LakeBucket source = TRY(LakeBucket::Of(node_, *state, *window.bucket));
       return source.Read(*window.table, {key.second, end}, buffer_bytes);
     });
@@ -131,7 +132,8 @@ void Replay::Work() {
 
 Result<Offset> Replay::FindTime(const BucketReader& bucket, Timestamp time, Offset end) {
   return Guarded([&]() -> Result<Offset> {
-    const auto state = TRY(LakeState::Load(tables_, records_, bucket.table()->info));
+    const auto state =
+        TRY(LakeState::Load(node_.catalog(), tables_, records_, bucket.table()->info));
     return TRY(LakeBucket::Of(node_, *state, bucket)).FindTime(time, end);
   });
 }

@@ -133,25 +133,40 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
     pieces_.emplace_back(std::move(view), begin);
   }
   TRY(Secure(node_, read));
+  TRY(PlanPartitions(held, restarted, plan));
+  return plan;
+}
 
-  // A partition that has been made again is another one.
+Status ChangeFeed::PlanPartitions(const Progress& held, const std::set<int64_t>& restarted,
+                                  RoundPlan& plan) {
+  const TableInfo& info = *table_.info;
+  const Catalog& catalog = node_.catalog();
   const auto owners = info.partitioned()
-                          ? TRY(node_.catalog().ListPartitions(info, {}))
+                          ? TRY(catalog.ListPartitions(info, {}))
                           : std::vector<PartitionInfo>{{PartitionId{std::to_underlying(info.id)}}};
+  // This is read after the partitions, so that it has every drop that is older than one of them.
+  const DepartedPartitions departed = catalog.DepartedOf(info.id);
   for (const PartitionInfo& partition : owners) {
     const int64_t owner = std::to_underlying(partition.id);
     if (!plan.target.ends.contains(owner)) plan.target.Set({owner, 0}, {});
-    if (!held.ends.contains(owner) || restarted.contains(owner))
-      plan.fresh.push_back(partition.values);
+    const bool first = !held.ends.contains(owner) && departed.LakeBase(partition) == Offset{};
+    if (first || restarted.contains(owner)) plan.fresh.push_back(partition.values);
   }
-  // One that has been dropped since the cut must not be taken for a later one of the same name.
-  for (const Piece& piece : pieces_) {
-    if (!piece.view->bucket->CheckOnline() ||
-        !std::ranges::contains(owners, PartitionId{piece.view->bucket->id().storage().owner},
-                               &PartitionInfo::id))
+  for (const auto& [name, drop] : departed.dropped) {
+    plan.target.Set({std::to_underlying(drop.partition.id), 0}, {});
+    if (!held.HasDone(drop.partition.id)) plan.fresh.push_back(drop.partition.values);
+  }
+  // Rows that were dropped after the cut must not be added by the commit that does their drop.
+  for (auto&& [piece, planned] : std::views::zip(pieces_, plan.pieces)) {
+    const std::optional<PartitionId> id = piece.view->bucket->id().partition;
+    const Result<PartitionInfo> partition = id ? catalog.GetPartition(*id) : PartitionInfo();
+    if (!partition || !piece.view->bucket->CheckOnline())
       return Fail(Errc::kConflict, "a partition of table {} has just been dropped", info.path);
+    piece.lake_base = departed.LakeBase(*partition) - Offset{};
+    planned.begin = planned.begin + piece.lake_base;
+    planned.end = planned.end + piece.lake_base;
   }
-  return plan;
+  return {};
 }
 
 Result<OffsetSet> ChangeFeed::Open(size_t piece) {
@@ -223,10 +238,15 @@ Result<Batch> ChangeFeed::Next(size_t piece) {
   }
 
   const Batch stored = TRY(BatchOf(chunk.rows));
+  std::shared_ptr<arrow::Buffer> offsets = stored->column_data(RowShape::kOffset)->buffers[1];
+  if (const int64_t base = at.piece->lake_base; base != 0) {
+    std::vector<int64_t> raised(std::from_range, std::span(offsets->data_as<int64_t>(), count));
+    for (int64_t& offset : raised) offset += base;
+    offsets = arrow::Buffer::FromVector(std::move(raised));
+  }
   const std::array<std::shared_ptr<arrow::Buffer>, kAddedColumns + 1> added{
       arrow::Buffer::FromVector(std::vector<int32_t>(count, at.piece->view->bucket->id().index)),
-      stored->column_data(RowShape::kOffset)->buffers[1],
-      arrow::Buffer::FromVector(std::move(chunk.times)),
+      offsets, arrow::Buffer::FromVector(std::move(chunk.times)),
       arrow::Buffer::FromVector(std::move(chunk.kinds))};
   arrow::FieldVector fields(std::from_range,
                             stored->schema()->fields() | std::views::drop(RowShape::kFirstColumn));

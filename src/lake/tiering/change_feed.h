@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "lake/rows/batches.h"
 #include "lake/tiering/job.h"
 #include "table/table_view.h"
@@ -22,6 +24,7 @@ class ChangeFeed {
   struct Piece {
     std::shared_ptr<const BucketView> view;
     Offset begin{};
+    int64_t lake_base = 0;  // What the lake adds to its offsets.
   };
   // How far a piece has been read.
   struct Cursor {
@@ -35,6 +38,8 @@ class ChangeFeed {
 
   // Whether a bucket's log no longer has all that the lake lacks.
   [[nodiscard]] Result<bool> HasGap(BucketReader& bucket, Offset held) const;
+  // Completes a plan that has its pieces with what has become of the table's partitions.
+  Status PlanPartitions(const Progress& held, const std::set<int64_t>& restarted, RoundPlan& plan);
   Status ReadPath(Cursor& at, Chunk& chunk) const;
   Status ReadTail(Cursor& at, Chunk& chunk) const;
 

@@ -29,7 +29,7 @@ struct Job {
 
 // What a round is to add to the lake.
 struct RoundPlan {
-  // The rows of one bucket, from where the lake's end.
+  // The rows of one bucket, from where the lake's end. The offsets are as the lake has them.
   struct Piece {
     PartitionValues partition;
     int32_t bucket = 0;

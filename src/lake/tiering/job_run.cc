@@ -22,6 +22,13 @@ Result<Head> JobRun::Start() {
   const std::scoped_lock lock(entry_->mutex);
   // A round starts from the progress alone, which only Freshet's commits move.
   Head head = TRY(job_.kind == JobKind::kRound ? entry_->Recall() : entry_->Load());
+  // ALTER TABLE may have been cut short anywhere between the lake table and its entry in Hive.
+  const bool altered = job_.kind == JobKind::kRound && head.progress &&
+                       !head.progress->owner.empty() && head.progress->schema < table().schema_id();
+  if (altered || entry_->table->outdated()) {
+    TRY(entry_->table->Establish());
+    head = TRY(entry_->Load());
+  }
   const LakeTable& lake = *entry_->table;
   keeps_changelog_ = lake.keeps_changelog();
   space_ = {lake.store(), lake.layout(), job_.buffer_bytes,

@@ -41,8 +41,7 @@ Result<Head> OpenTables::Entry::Own(Head head) const {
 Result<Head> OpenTables::Entry::Writable(Head head) const {
   if (head.later_column.empty()) return head;
   return Fail(Errc::kConflict,
-              "the lake table at {} has a column '{}' that table {} lacks; if an ALTER TABLE was "
-              "cut short, add it again",
+              "the lake table at {} has a column '{}' that table {} lacks; add it to the table",
               table->location(), head.later_column, table->table().path);
 }
 

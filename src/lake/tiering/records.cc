@@ -7,10 +7,19 @@
 namespace freshet {
 namespace {
 
-constexpr int kRecordVersion = 1;
+constexpr int kRecordVersion = 2;
 constexpr std::string_view kPrefix = "tiering/";
 
 std::string KeyOf(TableId table) { return fmt::format("{}{}", kPrefix, table); }
+
+std::string EncodeRecord(const TieringRecord& record) {
+  return Json{{"version", kRecordVersion},
+              {"progress", Encode(record.progress)},
+              {"head", record.version},
+              {"snapshot", record.snapshot},
+              {"time", MillisOf(record.time)}}
+      .dump();
+}
 
 }  // namespace
 
@@ -30,7 +39,8 @@ Status TieringRecords::Absorb(std::span<const MetaStore::Change> changes) {
       const Json json = Json::parse(*stored);
       TRY(CheckFormatVersion("a table's tiering record", json.at("version"), kRecordVersion));
       record = {TRY(DecodeProgress(json.at("progress").get<std::string>())), json.at("head"),
-                json.at("snapshot"), TimeOf(json.at("time")), json.at("departed")};
+                json.at("snapshot"), TimeOf(json.at("time"))};
+      if (json.at("version") == 1) record.had_departures = json.at("departed").get<bool>();
     }
     node_.storage().tiered.Set(table, record.progress.ends);
     records_.erase(table);
@@ -48,16 +58,21 @@ TieringRecord TieringRecords::Of(const TableInfo& table) const {
 }
 
 Status TieringRecords::Set(const TableInfo& table, const TieringRecord& record) {
-  const Json json{{"version", kRecordVersion},     {"progress", Encode(record.progress)},
-                  {"head", record.version},        {"snapshot", record.snapshot},
-                  {"time", MillisOf(record.time)}, {"departed", record.has_departed}};
   return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
     if (!node_.Owns(TieringJob(table.id)))
       return Fail(Errc::kCancelled, "another node tiers the table now");
     // It may have left that lake table meanwhile.
     if (TRY(node_.catalog().GetTable(table.id))->options.tiering.id == table.options.tiering.id)
-      changes = {{KeyOf(table.id), json.dump()}};
+      changes = {{KeyOf(table.id), EncodeRecord(record)}};
     return {};
+  });
+}
+
+Status TieringRecords::Upgrade(const TableInfo& table) {
+  return node_.storage().shared->Update([&](SharedStore::Changes& changes) {
+    if (const TieringRecord record = Of(table); record.had_departures.has_value())
+      changes = {{KeyOf(table.id), EncodeRecord(record)}};
+    return Status();
   });
 }
 

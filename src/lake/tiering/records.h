@@ -13,8 +13,9 @@ struct TieringRecord {
   Progress progress;
   int64_t version = 0;
   int64_t snapshot = -1;
-  Timestamp time;             // When the progress last changed.
-  bool has_departed = false;  // Whether the lake may have partitions that the table no longer has.
+  Timestamp time;  // When the progress last changed.
+  // Only a record of version 1 has this: whether a round has found a partition gone.
+  std::optional<bool> had_departures;
 };
 
 // Keeps those records durably, and tells the buckets how much of their logs they may release.
@@ -28,6 +29,8 @@ class TieringRecords {
   // Empty unless the table has been tiered to its present lake table.
   [[nodiscard]] TieringRecord Of(const TableInfo& table) const;
   Status Set(const TableInfo& table, const TieringRecord& record);
+  // Stores the record as it is, in the newest version. Any node may call it.
+  Status Upgrade(const TableInfo& table);
   // For a table that starts a new lake table, or is gone.
   Status Forget(TableId table);
   Status ForgetDropped();

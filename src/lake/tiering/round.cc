@@ -26,8 +26,9 @@ class Round {
     known_ = start.progress;
     const Progress held = known_.value_or(run_.job().recorded);
     plan_ = TRY(run_.coordinator().Begin(run_.job().id, held, run_.keeps_changelog()));
-    if (plan_.target == known_ || (plan_.pieces.empty() && held.ends.empty() && known_))
-      return OutcomeOf(start);
+    const bool never_written =
+        plan_.pieces.empty() && held.ends.empty() && known_ && !run_.table().partitioned();
+    if (plan_.target == known_ || never_written) return OutcomeOf(start);
     TRY(WriteAll());
     return OutcomeOf(TRY(run_.Commit([&](const Head& head) { return Plan(head); })));
   }

@@ -9,6 +9,7 @@
 #include "lake/store/store.h"
 #include "lake/tiering/change_feed.h"
 #include "lake/tiering/restored_tables.h"
+#include "lake/tiering/unlisted_partitions.h"
 
 namespace freshet {
 namespace {
@@ -47,17 +48,11 @@ int64_t LagOf(Node& node, const TableInfo& table, const Progress& ends, const Pr
   return lag;
 }
 
-// Whether the lake lacks a column, or may have an earlier partition in the place of one.
-bool IsOutdated(Node& node, const TableInfo& table, const TieringRecord& record) {
-  const Progress& tiered = record.progress;
-  if (tiered.ends.empty()) return false;
-  if (tiered.schema != table.schema_id()) return true;
-  if (!table.partitioned()) return false;
-  const auto partitions = node.catalog().ListPartitions(table, {}).value_or({});
-  const auto known = std::ranges::count_if(partitions, [&](const PartitionInfo& partition) {
-    return tiered.ends.contains(std::to_underlying(partition.id));
-  });
-  return known < std::ssize(partitions) && (record.has_departed || known < std::ssize(tiered.ends));
+// Whether the lake lacks a column, or may have the rows of a dropped partition.
+bool IsOutdated(Node& node, const TableInfo& table, const Progress& tiered) {
+  const std::optional<PartitionId> drop = node.catalog().LastDrop(table.id);
+  return (drop && !tiered.HasDone(*drop)) ||
+         (!tiered.ends.empty() && tiered.schema != table.schema_id());
 }
 
 bool IsNewer(const TableInfo& table, const TableInfo& other) {
@@ -73,6 +68,8 @@ Scheduler::State& Scheduler::StateOf(const TableInfo& table) {
     const Timestamp last = record.progress.owner.empty() ? table.modified : record.time;
     found->second[JobKind::kRound].last_start =
         steady_clock::now() - std::max(node_.storage().clock.Now() - last, Millis(0));
+    // The lake table may need mending, though no row is written.
+    found->second[JobKind::kUpkeep].wanted = !record.progress.owner.empty();
   }
   for (Duty& duty : found->second.duties) {
     if (!duty.setback || duty.last_failure->error.code != Errc::kConflict ||
@@ -98,13 +95,16 @@ Scheduler::Time Scheduler::NextRound(const TableInfo& table, const State& state)
 bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
   State& state = StateOf(table);
   Duty& duty = state[kind];
-  // The lake gets a new column before the table does, and a job in between would fail.
+  // The statement is giving the lake table its new columns, and a job would only race with it.
   if (node_.catalog().IsBeingAltered(table.id)) return false;
   if (duty.lease && duty.lease->deadline.value_or(now) < now) {
     spdlog::warn("a worker has stopped answering, so table {} goes to another", table.path);
     duty.lease.reset();
     duty.wanted = true;
   }
+  // Other engines see a dropped partition until a round removes it.
+  if (kind == JobKind::kRound && !duty.lease && node_.catalog().LastDrop(table.id))
+    duty.wanted = true;
   if (duty.lease || now < (kind == JobKind::kRound ? NextRound(table, state) : duty.not_before))
     return false;
   if (kind == JobKind::kRound && !IsLed(node_, table.id)) return false;
@@ -115,7 +115,8 @@ bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
   const TieringRecord record = records_.Of(table);
   // If that fails, a round reports why.
   if (const Result<Progress> ends = EndsOf(node_, table);
-      !ends || LagOf(node_, table, *ends, record.progress) > 0 || IsOutdated(node_, table, record))
+      !ends || LagOf(node_, table, *ends, record.progress) > 0 ||
+      IsOutdated(node_, table, record.progress))
     return true;
   duty.not_before = now + std::min<Millis>(table.options.tiering.freshness / 10, 1s);
   return false;
@@ -200,6 +201,7 @@ Result<std::vector<std::string>> Scheduler::Renew(const std::string& job) {
 }
 
 Status Scheduler::Record(const Job& job, const Outcome& outcome) {
+  TRY(ListUnlistedPartitions(node_, records_, tables_, job.table));
   const TieringRecord before = records_.Of(*job.table);
   const bool same = outcome.progress == before.progress;
   if (job.kind == JobKind::kUpkeep && !same) {
@@ -209,15 +211,12 @@ Status Scheduler::Record(const Job& job, const Outcome& outcome) {
       StateOf(*job.table)[JobKind::kRound].wanted = true;
     return {};
   }
-  if (!outcome.progress || outcome.progress->owner != job.table->options.tiering.id ||
-      (same && outcome.version <= before.version))
-    return {};
-  const auto departs = [&](int64_t owner) { return !outcome.progress->ends.contains(owner); };
-  return records_.Set(*job.table,
-                      {*outcome.progress, outcome.version, outcome.snapshot,
-                       same ? before.time : node_.storage().clock.Now(),
-                       before.has_departed ||
-                           std::ranges::any_of(before.progress.ends | std::views::keys, departs)});
+  if (!outcome.progress || outcome.progress->owner != job.table->options.tiering.id) return {};
+  if (!same || outcome.version > before.version)
+    TRY(records_.Set(*job.table, {*outcome.progress, outcome.version, outcome.snapshot,
+                                  same ? before.time : node_.storage().clock.Now()}));
+  if (!node_.catalog().LastDrop(job.table->id)) return {};
+  return node_.catalog().ForgetDrops(job.table->id, outcome.progress->newest());
 }
 
 void Scheduler::NoteFailure(const Lease& lease, const Error& error) {
@@ -292,6 +291,7 @@ Result<RoundPlan> Scheduler::Begin(const std::string& job, const Progress& held,
   const std::shared_ptr<Lease> lease = TRY(Find(job));
   lock.unlock();
   TRY(CheckRestoredLake(*node_.storage().meta, lease->job, held));
+  TRY(ListUnlistedPartitions(node_, records_, tables_, lease->job.table));
   return WithFeed(job, [&](ChangeFeed& feed) { return feed.Begin(held, every_change); });
 }
 
@@ -313,7 +313,8 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
       return Fail(Errc::kInvalidAlteration, "table {} does not have '{}' = 'true'", table.path,
                   kTieringProperty);
     const TieringRecord record = records_.Of(*current);
-    if (LagOf(node_, table, goal, record.progress) == 0 && !IsOutdated(node_, *current, record))
+    if (LagOf(node_, table, goal, record.progress) == 0 &&
+        !IsOutdated(node_, *current, record.progress))
       return {};
     if (!node_.Owns(TieringJob(table.id)))
       return Fail(Errc::kNotLeader, "another node tiers table {} now", table.path);

@@ -8,6 +8,7 @@
 namespace freshet {
 
 class ChangeFeed;
+class OpenTables;
 
 // Decides which table is tiered when, and by which worker. In a cluster, each node has some of the
 // tables. Thread-safe.
@@ -25,7 +26,8 @@ class Scheduler final : public Coordinator {
   };
 
   // The arguments outlive it.
-  Scheduler(Node& node, TieringRecords& records) : node_(node), records_(records) {}
+  Scheduler(Node& node, TieringRecords& records, OpenTables& tables)
+      : node_(node), records_(records), tables_(tables) {}
 
   Result<std::optional<Job>> Take(const Claim& claim) override;
   Result<std::vector<std::string>> Renew(const std::string& job) override;
@@ -93,6 +95,7 @@ class Scheduler final : public Coordinator {
 
   Node& node_;
   TieringRecords& records_;
+  OpenTables& tables_;
   std::mutex recording_;  // Taken before `mutex_`.
   std::mutex mutex_;
   std::condition_variable_any changed_;

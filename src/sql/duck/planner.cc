@@ -290,10 +290,8 @@ Status Planner::Finish() {
       target_view = view;
     }
     LakeScanner& lake = statement_.sql.lake().scanner();
-    std::vector<LakePiece> pieces;
-    if (use.place->get() != target)
-      pieces =
-          TRY(use.lake_only ? lake.Whole(view.table->info) : lake.Released(view, use.request.at));
+    std::vector<LakePiece> pieces =
+        TRY(use.lake_only ? lake.Whole(view.table->info) : lake.Released(view, use.request.at));
     std::optional<RollupPlan> plan;
     if (use.select && !use.lake_only && pieces.empty() && shown == Shown::kPlain &&
         session.use_rollups)
