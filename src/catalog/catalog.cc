@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "catalog/lake_choice.h"
 #include "catalog/validation.h"
+#include "format/partition_name.h"
 #include "format/row.h"
 
 namespace freshet {
@@ -73,6 +74,20 @@ Result<PartitionInfo> Describe(const TableInfo& table, const PartitionSpec& spec
   }
   partition.name = fmt::to_string(fmt::join(partition.values, "$"));
   return partition;
+}
+
+// Java before 19 prints a few floats with a needless digit, which would give a value two
+// partitions.
+Status CheckFloatSpellings(const TableInfo& table, const PartitionInfo& partition) {
+  const Schema& schema = table.descriptor.schema;
+  std::string space;
+  for (const auto& [name, text] :
+       std::views::zip(table.descriptor.partition_key, partition.values)) {
+    const DataType& type = schema.columns[*schema.Find(name)].type;
+    if (type.kind == TypeKind::kFloat || type.kind == TypeKind::kDouble)
+      TRY(ParsePartitionText(type, text, space));
+  }
+  return {};
 }
 
 std::unexpected<Error> NoSuchPartition(const TablePath& path, std::string_view name) {
@@ -391,6 +406,7 @@ Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec
       return Fail(Errc::kPartitionExists, "partition '{}' of table {} already exists",
                   partition.name, path);
     }
+    TRY(CheckFloatSpellings(*table->info, partition));
     TRY(CheckNewPartition(*table, partition));
     partition.id = PartitionId{next_id_};
     changes = {{Key(kPartitions, partition.id), Encode(partition)},

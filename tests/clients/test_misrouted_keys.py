@@ -166,3 +166,10 @@ async def test_a_key_that_is_finer_than_its_type_is_refused(client, java1, name)
     finer = {"k": dt.datetime(2026, 1, 1, microsecond=5000)}
     with refused(-1, "more digits"):
         await table.new_upsert().create_writer().upsert(finer).wait()
+
+
+def test_a_float_has_one_partition(java1, name):
+    java1.create(name, {"k": "FLOAT", "n": "INTEGER"}, key=["k", "n"], partition_key=["k"])
+    java1.write(name, [[1.5, 0]])
+    with fails("1_07374182E9", "not how a FLOAT"):
+        java1.createPartition(name, [[["k", "1_07374182E9"]]], False)
