@@ -2,7 +2,9 @@ freshet_module(stream
   SOURCES
     bound_select.cc
     codec/avro_decoder.cc
+    codec/avro_defaults.cc
     codec/avro_encoder.cc
+    codec/avro_evolution.cc
     codec/avro_schema.cc
     codec/codec.cc
     codec/json_codec.cc
@@ -40,6 +42,6 @@ freshet_module(stream
     table_sink.cc
     table_source.cc
   PUBLIC freshet_kafka freshet_sql
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::arrow simdjson::simdjson)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::arrow PkgConfig::openssl simdjson::simdjson)
 
 freshet_tests(stream SOURCES codec/codec_test.cc crash_test.cc)

@@ -36,7 +36,8 @@ class Registry(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.down = False
         self.schemas = []
-        self.subjects = {}
+        self.subjects = {}  # The ids of each one's versions.
+        self.unknown = set()  # The ids that it is yet to hear of, as a replica may be.
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):
@@ -52,16 +53,21 @@ class Registry(ThreadingHTTPServer):
         if path == "/subjects":
             return 200, list(self.subjects)
         if found := re.fullmatch(r"/schemas/ids/(\d+)", path):
-            if 0 < int(found[1]) <= len(self.schemas):
+            if 0 < int(found[1]) <= len(self.schemas) and int(found[1]) not in self.unknown:
                 return self.describe(int(found[1]))
             return 404, {"error_code": 40403, "message": "Schema not found"}
-        if found := re.fullmatch(r"/subjects/([^/]+)/versions(/latest)?", path):
+        if found := re.fullmatch(r"/subjects/([^/]+)/versions(?:/(latest|\d+))?", path):
             if body:
                 schema = json.loads(body)["schema"]
                 if schema not in self.schemas:
                     self.schemas.append(schema)
-                self.subjects[found[1]] = self.schemas.index(schema) + 1
-            if found[1] in self.subjects:
-                return self.describe(self.subjects[found[1]])
+                number = self.schemas.index(schema) + 1
+                if number not in self.subjects.setdefault(found[1], []):
+                    self.subjects[found[1]].append(number)
+                return self.describe(number)
+            if versions := self.subjects.get(found[1]):
+                if not found[2]:
+                    return 200, list(range(1, len(versions) + 1))
+                return self.describe(versions[-1 if found[2] == "latest" else int(found[2]) - 1])
             return 404, {"error_code": 40401, "message": "Subject not found"}
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}

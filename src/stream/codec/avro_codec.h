@@ -3,11 +3,15 @@
 #include "stream/codec/avro_schema.h"
 #include "stream/codec/codec.h"
 
-// Single Avro values in Confluent's framing. Fields are matched by name.
+// Single Avro values in Confluent's framing. Fields are matched by name or alias.
 namespace freshet::stream {
 
 using SchemaFinder = std::function<Result<AvroSchemaPtr>(int32_t id)>;
-std::unique_ptr<Decoder> NewAvroDecoder(const Content& content, SchemaFinder find);
+// Gives the versions of the content's subject, newest first.
+using VersionsFinder = std::function<Result<std::vector<AvroSchemaPtr>>()>;
+// `versions` is asked for aliases and defaults when a record's own schema lacks a column.
+std::unique_ptr<Decoder> NewAvroDecoder(const Content& content, SchemaFinder find,
+                                        VersionsFinder versions = nullptr);
 
 // Whether the schema has a place for each field, and needs nothing else.
 bool AvroFits(const AvroSchema& schema, std::span<const Field> fields);

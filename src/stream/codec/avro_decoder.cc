@@ -7,6 +7,7 @@
 #include "sql/text/text_values.h"
 #include "sql/text/value_texts.h"
 #include "stream/codec/avro_codec.h"
+#include "stream/codec/avro_evolution.h"
 
 namespace freshet::stream {
 namespace {
@@ -19,8 +20,11 @@ constexpr int64_t kFreeValues = 100'000;
 
 class AvroDecoder final : public Decoder {
  public:
-  AvroDecoder(const Content& content, SchemaFinder find)
-      : fields_(content.fields), format_(content.nested_format), find_(std::move(find)) {}
+  AvroDecoder(const Content& content, SchemaFinder find, VersionsFinder versions)
+      : fields_(content.fields),
+        format_(content.nested_format),
+        find_(std::move(find)),
+        versions_(std::move(versions)) {}
 
   Status Decode(std::string_view bytes, std::span<Value> values, Arena& arena) override {
     const std::optional<int32_t> id = SchemaIdOf(bytes);
@@ -28,11 +32,7 @@ class AvroDecoder final : public Decoder {
       return Fail(
           Errc::kMalformed,
           "it does not start with a zero and a schema's id, as Avro from a schema registry does");
-    if (id != id_) {
-      schema_ = TRY(find_(*id));
-      id_ = id;
-      places_.clear();
-    }
+    if (id != id_) TRY(UseSchema(*id));
     in_ = ByteReader(bytes.substr(kFrameBytes));
     arena_ = &arena;
     values_left_ = kFreeValues + kValuesEachByte * std::ssize(bytes);
@@ -46,6 +46,45 @@ class AvroDecoder final : public Decoder {
   }
 
  private:
+  static constexpr size_t kMaxSchemas = 4096;
+
+  // How a record is read as some columns.
+  struct Match {
+    std::vector<std::optional<size_t>> places;                      // Of each of its fields.
+    std::vector<std::pair<size_t, AvroHistory::Default>> defaults;  // For columns that it lacks.
+  };
+
+  Status UseSchema(int32_t id) {
+    if (!schemas_.contains(id)) {
+      AvroSchemaPtr schema = TRY(find_(id));
+      if (schemas_.size() == kMaxSchemas) schemas_.clear();
+      schemas_[id] = std::move(schema);
+      // A schema that is new here may have come with new versions of the subject.
+      matches_.clear();
+      history_.reset();
+    }
+    schema_ = schemas_.at(id);
+    id_ = id;
+    return {};
+  }
+
+  Result<const Match*> MatchOf(const AvroType& record, std::span<const Field> fields) {
+    const std::pair key(&record, fields.data());
+    if (const auto found = matches_.find(key); found != matches_.end()) return &found->second;
+    Match match{MatchAvroFields(record, fields)};
+    const auto lacks = [&](size_t column) { return !std::ranges::contains(match.places, column); };
+    const auto columns = std::views::iota(size_t{0}, fields.size());
+    if (versions_ && std::ranges::any_of(columns, lacks)) {
+      if (!history_) history_.emplace(TRY(versions_()), fields_);
+      match.places = MatchAvroFields(record, fields, *history_);
+      for (const size_t column : columns | std::views::filter(lacks)) {
+        if (const auto fallback = history_->DefaultOf(fields[column]))
+          match.defaults.emplace_back(column, *fallback);
+      }
+    }
+    return &(matches_[key] = std::move(match));
+  }
+
   Status ReadRoot(std::span<Value> values) {
     const AvroType& root = *TRY(Choose(schema_->root()));
     if (root.kind == Kind::kRecord) return ReadFields(root, fields_, values, 0);
@@ -67,18 +106,20 @@ class AvroDecoder final : public Decoder {
 
   Status ReadFields(const AvroType& record, std::span<const Field> fields, std::span<Value> values,
                     int depth) {
-    const auto [places, fresh] = places_.try_emplace({&record, fields.data()});
-    for (size_t i = 0; fresh && i < record.names.size(); ++i) {
-      const std::optional<size_t> place = FindField(fields, record.names[i]);
-      const bool anothers = place && fields[*place].name != record.names[i] &&
-                            std::ranges::contains(record.names, fields[*place].name);
-      places->second.push_back(anothers ? std::nullopt : place);
-    }
-    for (const auto& [type, place] : std::views::zip(record.children, places->second)) {
+    const Match& match = *TRY(MatchOf(record, fields));
+    for (const auto& [type, place] : std::views::zip(record.children, match.places)) {
       const Result<Value> value = Read(*type, place ? &fields[*place].type : nullptr, depth);
       if (!value)
         return place ? InColumn(fields[*place], value.error()) : std::unexpected(value.error());
       if (place) values[*place] = *value;
+    }
+    for (const auto& [column, fallback] : match.defaults) {
+      // The values borrow from the bytes, which may not outlast the next record's schema.
+      const ByteReader own = std::exchange(in_, ByteReader(arena_->Keep(fallback.bytes)));
+      const Result<Value> value = Read(*fallback.type, &fields[column].type, depth);
+      in_ = own;
+      if (!value) return InColumn(fields[column], value.error());
+      values[column] = *value;
     }
     return {};
   }
@@ -190,10 +231,12 @@ class AvroDecoder final : public Decoder {
   const std::vector<Field> fields_;
   const RowFormat format_;
   const SchemaFinder find_;
+  const VersionsFinder versions_;
+  std::map<int32_t, AvroSchemaPtr> schemas_;
+  std::optional<AvroHistory> history_;
   std::optional<int32_t> id_;
   AvroSchemaPtr schema_;
-  // For a record and the fields that it is read as, where each of its own goes.
-  std::map<std::pair<const AvroType*, const Field*>, std::vector<std::optional<size_t>>> places_;
+  std::map<std::pair<const AvroType*, const Field*>, Match> matches_;
   ByteReader in_{{}};
   Arena* arena_ = nullptr;
   int64_t values_left_ = 0;
@@ -201,8 +244,9 @@ class AvroDecoder final : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> NewAvroDecoder(const Content& content, SchemaFinder find) {
-  return std::make_unique<AvroDecoder>(content, std::move(find));
+std::unique_ptr<Decoder> NewAvroDecoder(const Content& content, SchemaFinder find,
+                                        VersionsFinder versions) {
+  return std::make_unique<AvroDecoder>(content, std::move(find), std::move(versions));
 }
 
 }  // namespace freshet::stream

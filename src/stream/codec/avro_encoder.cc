@@ -5,6 +5,7 @@
 #include "lake/avro.h"
 #include "sql/text/value_texts.h"
 #include "stream/codec/avro_codec.h"
+#include "stream/codec/avro_evolution.h"
 
 namespace freshet::stream {
 namespace {
@@ -28,14 +29,14 @@ std::optional<size_t> BranchOf(const AvroType& type, const DataType* given) {
 }
 
 bool FitsRecord(const AvroType& record, std::span<const Field> fields) {
-  std::set<size_t> placed;
-  for (const auto& [name, type] : std::views::zip(record.names, record.children)) {
-    const std::optional<size_t> field = FindField(fields, name);
-    if (field ? !Fits(*type, fields[*field].type) || !placed.insert(*field).second
-              : !BranchOf(*type, nullptr))
+  size_t placed = 0;
+  for (const auto& [type, fallback, field] :
+       std::views::zip(record.children, record.defaults, MatchAvroFields(record, fields))) {
+    if (field ? !Fits(*type, fields[*field].type) : !fallback && !BranchOf(*type, nullptr))
       return false;
+    if (field) ++placed;
   }
-  return placed.size() == fields.size();
+  return placed == fields.size();
 }
 
 bool Fits(const AvroType& type, const DataType& given) {
@@ -85,10 +86,12 @@ class AvroEncoder final : public Encoder {
   Status WriteFields(const AvroType& record, std::span<const Field> fields,
                      std::span<const Value> values) {
     const auto [places, fresh] = places_.try_emplace({&record, fields.data()});
-    for (size_t i = 0; fresh && i < record.names.size(); ++i)
-      places->second.push_back(FindField(fields, record.names[i]));
-    for (const auto& [type, place] : std::views::zip(record.children, places->second)) {
-      if (!place) {
+    if (fresh) places->second = MatchAvroFields(record, fields);
+    for (const auto& [type, fallback, place] :
+         std::views::zip(record.children, record.defaults, places->second)) {
+      if (!place && fallback) {
+        *out_ += *fallback;
+      } else if (!place) {
         PutAvroLong(*out_, static_cast<int64_t>(*BranchOf(*type, nullptr)));
       } else if (const Status status = Write(*type, fields[*place].type, values[*place]); !status) {
         return InColumn(fields[*place], status.error());

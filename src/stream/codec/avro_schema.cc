@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "lake/avro.h"
+#include "stream/codec/avro_defaults.h"
 
 namespace freshet::stream {
 namespace {
@@ -146,8 +147,7 @@ class AvroSchemaReader {
       return &type;
     }
     const Json& kind = json.is_object() ? json.at("type") : json;
-    if (!kind.is_string())
-      return Read(kind.is_structured() ? kind : Json(kind.get<std::string>()), space, depth);
+    if (kind.is_structured()) return Read(kind, space, depth);
     const std::string name = kind == "error" ? "record" : kind.get<std::string>();
     const size_t number = std::ranges::find(kKindNames, name) - kKindNames.begin();
     if (number >=
@@ -172,27 +172,53 @@ class AvroSchemaReader {
       type.children.push_back(
           Read(json.at(type.kind == Kind::kArray ? "items" : "values"), space, depth));
     if (type.kind != Kind::kRecord) return &type;
-    for (const Json& field : json.at("fields")) {
-      type.names.push_back(field.at("name"));
-      type.children.push_back(Read(field.at("type"), space, depth));
-    }
+    for (const Json& field : json.at("fields")) ReadField(field, type, space, depth);
     return &type;
   }
 
+  // Call it once all types are whole, while their JSON exists.
+  void EncodeDefaults() {
+    size_t bytes = 0;
+    for (const auto& [record, field, value] : defaults_) {
+      auto& encoded = record->defaults[field] = EncodeAvroDefault(*record->children[field], *value);
+      bytes += encoded ? encoded->size() : 0;
+      if (bytes > kMaxDefaultBytes) throw std::invalid_argument("its defaults are too large");
+    }
+  }
+
  private:
+  static constexpr size_t kMaxDefaultBytes = 4 << 20;
+
+  void ReadField(const Json& field, AvroType& record, const std::string& space, int depth) {
+    record.names.push_back(field.at("name"));
+    record.children.push_back(Read(field.at("type"), space, depth));
+    std::vector<std::string>& aliases = record.aliases.emplace_back();
+    for (const Json& alias : Member(field, "aliases")) {
+      if (alias.is_string()) aliases.push_back(alias.get<std::string>());
+    }
+    if (field.contains("default"))
+      defaults_.emplace_back(&record, record.defaults.size(), &field.at("default"));
+    record.defaults.emplace_back();
+  }
+
   static std::string Qualify(const std::string& name, const std::string& space) {
     return name.contains('.') || space.empty() ? name : space + "." + name;
   }
 
   AvroSchema& schema_;
   std::map<std::string, const AvroType*> named_;
+  // A record's inner types come before it, so their defaults are there for its own to use.
+  std::vector<std::tuple<AvroType*, size_t, const Json*>> defaults_;
 };
 
 std::string_view AvroType::kind_name() const { return kKindNames[std::to_underlying(kind)]; }
 
 Result<AvroSchemaPtr> AvroSchema::Parse(const std::string& json) try {
   auto schema = std::make_shared<AvroSchema>();
-  schema->root_ = AvroSchemaReader(*schema).Read(Json::parse(json), "");
+  const Json parsed = Json::parse(json);
+  AvroSchemaReader reader(*schema);
+  schema->root_ = reader.Read(parsed, "");
+  reader.EncodeDefaults();
   return schema;
 } catch (const std::exception& error) {
   return Fail(Errc::kMalformed, "it is not an Avro schema: {:.300}", error.what());

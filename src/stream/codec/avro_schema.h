@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "base/result.h"
@@ -34,10 +35,12 @@ struct AvroType {
   Kind kind = Kind::kNull;
   // A record's fields, a union's branches, or the one type of an array's or a map's values.
   std::vector<const AvroType*> children;
-  std::vector<std::string> names;  // Of those fields, or an enum's symbols.
-  size_t size = 0;                 // Of a fixed.
-  DataType meaning;                // Of a scalar, by its logical type.
-  int64_t unit_nanos = 0;          // Of a time or a timestamp.
+  std::vector<std::string> names;                    // Of those fields, or an enum's symbols.
+  std::vector<std::vector<std::string>> aliases;     // Of each field.
+  std::vector<std::optional<std::string>> defaults;  // Of each field, in Avro's binary encoding.
+  size_t size = 0;                                   // Of a fixed.
+  DataType meaning;                                  // Of a scalar, by its logical type.
+  int64_t unit_nanos = 0;                            // Of a time or a timestamp.
 };
 
 class AvroSchema {

@@ -29,7 +29,9 @@ Result<std::unique_ptr<Decoder>> OpenDecoder(const Context& context, const Conte
   if (content.format() == Format::kJson) return NewJsonDecoder(content);
   if (content.format() == Format::kPrimitive) return NewPrimitiveDecoder(content);
   const std::shared_ptr registry = TRY(Registry::Open(context, content.relation.store));
-  return NewAvroDecoder(content, [registry](int32_t id) { return registry->Find(id); });
+  return NewAvroDecoder(
+      content, [registry](int32_t id) { return registry->Find(id); },
+      [registry, subject = content.subject()] { return registry->Versions(subject); });
 }
 
 Result<std::unique_ptr<Encoder>> OpenEncoder(const Context& context, const Content& content) {

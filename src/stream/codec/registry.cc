@@ -3,7 +3,9 @@
 #include <arrow/util/base64.h>
 
 #include <boost/algorithm/string.hpp>
+#include <ranges>
 
+#include "base/background.h"
 #include "base/units.h"
 #include "lake/json.h"
 #include "lake/store/http.h"
@@ -14,6 +16,11 @@ namespace freshet::stream {
 namespace {
 
 constexpr size_t kMaxKnown = 4096;
+constexpr size_t kMaxVersions = 100;
+// A registry's replica may hear of a schema a moment after its first record is sent. The wait for
+// that is seldom, as a topic of garbage has ever new ids.
+constexpr Millis kSchemaWait{1000};
+constexpr std::chrono::seconds kSchemaWaitInterval{10};
 
 }  // namespace
 
@@ -53,10 +60,15 @@ Result<std::unique_ptr<Registry>> Registry::Open(const Context& context, const P
 Result<std::optional<std::string>> Registry::Call(const std::string& path,
                                                   const std::string& body) {
   Result<HttpReply> reply;
+  std::optional<HttpReply> not_found;
   for (const std::string& url : urls_) {
     reply = SendHttp({body.empty() ? "GET" : "POST", url + path, headers_, {body}}, stop_);
-    if (reply && reply->status < 500) break;
+    if (!reply || reply->status >= 500) continue;
+    if (reply->status != 404) break;
+    // Another replica may have it already.
+    not_found = *reply;
   }
+  if (not_found && (!reply || reply->status >= 500)) reply = *std::move(not_found);
   TRY(CheckNotStopped(stop_));
   if (!reply)
     return Fail(Errc::kBusy, "cannot reach the schema registry {}: {}", name_,
@@ -96,11 +108,34 @@ Status Registry::Probe() {
 
 Result<AvroSchemaPtr> Registry::Find(int32_t id) {
   if (const auto found = known_.find(id); found != known_.end()) return found->second;
-  const std::optional<std::string> reply =
-      id < 0 ? std::nullopt : TRY(Call(fmt::format("/schemas/ids/{}", id)));
+  const std::string path = fmt::format("/schemas/ids/{}", id);
+  std::optional<std::string> reply = id < 0 ? std::nullopt : TRY(Call(path));
+  if (const auto now = std::chrono::steady_clock::now();
+      !reply && id >= 0 && patient_ && now >= next_wait_) {
+    Sleep(kSchemaWait, stop_);
+    reply = TRY(Call(path));
+    if (!reply) next_wait_ = now + kSchemaWaitInterval;
+  }
+  if (!reply) return Fail(Errc::kMalformed, "the registry {} has no schema {}", name_, id);
   if (known_.size() == kMaxKnown) known_.clear();
-  return known_[id] = reply ? SchemaIn(*reply, fmt::format("schema {}", id))
-                            : Fail(Errc::kMalformed, "the registry {} has no schema {}", name_, id);
+  return known_[id] = SchemaIn(*reply, fmt::format("schema {}", id));
+}
+
+Result<std::vector<AvroSchemaPtr>> Registry::Versions(const std::string& subject) {
+  const std::string path = fmt::format("/subjects/{}/versions", PercentEncode(subject));
+  const Json listed = Json::parse(TRY(Call(path)).value_or("[]"), nullptr, false);
+  if (!listed.is_array() || !std::ranges::all_of(listed, &Json::is_number_integer))
+    return Fail(Errc::kInvalidConfig, "the schema registry {} gave no list of versions for {}",
+                name_, path);
+  auto numbers = listed.get<std::vector<int64_t>>();
+  std::ranges::sort(numbers, std::greater());
+  std::vector<AvroSchemaPtr> versions;
+  for (const int64_t number : numbers | std::views::take(kMaxVersions)) {
+    const std::optional<std::string> reply = TRY(Call(fmt::format("{}/{}", path, number)));
+    if (!reply) continue;
+    if (const auto schema = SchemaIn(*reply, "subject " + subject)) versions.push_back(*schema);
+  }
+  return versions;
 }
 
 Result<std::optional<Registry::Version>> Registry::Latest(const std::string& subject) {

@@ -19,9 +19,12 @@ class Registry {
 
   // Whether it answers, and takes the login.
   Status Probe();
-  // It asks once for each id. One that is unknown, or no Avro, is kMalformed.
+  // It asks once for each id that the registry has, and each time for one that it lacks. One that
+  // is unknown, or no Avro, is kMalformed.
   Result<AvroSchemaPtr> Find(int32_t id);
   Result<std::optional<Version>> Latest(const std::string& subject);
+  // The subject's newest hundred, newest first, without those that cannot be read as Avro.
+  Result<std::vector<AvroSchemaPtr>> Versions(const std::string& subject);
   Result<Version> Register(const std::string& subject, const std::string& schema);
 
  private:
@@ -39,6 +42,7 @@ class Registry {
   std::vector<std::string> urls_;
   std::vector<std::string> headers_;
   std::map<int32_t, Result<AvroSchemaPtr>> known_;
+  std::chrono::steady_clock::time_point next_wait_;  // For an id that the registry lacks.
 };
 
 }  // namespace freshet::stream
