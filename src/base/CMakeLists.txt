@@ -1,6 +1,7 @@
 freshet_module(base
   SOURCES
     client_socket.cc
+    crash_note.cc
     known_settings.cc
     listener_settings.cc
     machine.cc

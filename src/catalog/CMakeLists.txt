@@ -7,8 +7,10 @@ freshet_module(catalog
     cluster_settings.cc
     departed_partitions.cc
     entries.cc
+    job_crashes.cc
     lake_choice.cc
     ledger.cc
+    retraction.cc
     rocks_meta_store.cc
     shared_store.cc
     table_options.cc

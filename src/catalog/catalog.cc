@@ -355,6 +355,7 @@ Result<std::vector<std::string>> Catalog::ListTables(const std::string& database
 std::vector<std::shared_ptr<const TableInfo>> Catalog::AllTables() const {
   const std::shared_lock lock(mutex_);
   return tables_ | std::views::values | std::views::transform(&Table::info) |
+         std::views::filter([](const auto& table) { return !table->hidden(); }) |
          std::ranges::to<std::vector>();
 }
 
@@ -393,6 +394,43 @@ Status Catalog::CheckNewPartition(const Table& table, const PartitionInfo& parti
                 info.path, settings_.max_partition_count);
   }
   return {};
+}
+
+Result<std::shared_ptr<const TableInfo>> Catalog::CreateHiddenTable(const std::string& name,
+                                                                    TableDescriptor descriptor) {
+  const TableOptions options = TRY(CompleteTable(descriptor, settings_));
+  const Timestamp now = clock_.Now();
+  TableInfo table{
+      TableId{}, {std::string(kHiddenDatabase), name}, std::move(descriptor), options, {}, now,
+      now};
+  TRY(Update([&](Changes& changes) {
+    table.id = TableId{next_id_};
+    if (!hidden_.tables.contains(name))
+      changes = {{Key(kTables, table.id), Encode(table)},
+                 {kNextIdKey, fmt::to_string(next_id_ + 1)}};
+    return Status();
+  }));
+  if (auto made = FindHiddenTable(name)) return made;
+  return Fail(Errc::kConflict, "the state of {} has just been dropped", name);
+}
+
+std::shared_ptr<const TableInfo> Catalog::FindHiddenTable(const std::string& name) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = hidden_.tables.find(name);
+  return found == hidden_.tables.end() ? nullptr : tables_.at(found->second).info;
+}
+
+Status Catalog::DropHiddenTables(const std::function<bool(const std::string&)>& unused) {
+  // In a cluster even an update that changes nothing is a commit.
+  if (const std::shared_lock lock(mutex_);
+      std::ranges::none_of(hidden_.tables | std::views::keys, unused))
+    return {};
+  return Update([&](Changes& changes) {
+    for (const auto& [name, id] : hidden_.tables) {
+      if (unused(name)) ListRemovals(tables_.at(id), changes);
+    }
+    return Status();
+  });
 }
 
 Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec,
@@ -653,9 +691,13 @@ void Catalog::ListRemovals(const Table& table, Changes& changes) {
   table.departed.ForgetAll(changes);
 }
 
+Catalog::Database& Catalog::DatabaseOf(const TableInfo& table) {
+  return table.hidden() ? hidden_ : databases_.at(table.path.database);
+}
+
 void Catalog::Add(TableInfo table) {
   const TableId id = table.id;
-  Database& database = databases_.at(table.path.database);
+  Database& database = DatabaseOf(table);
   const bool added = database.tables.try_emplace(table.path.table, id).second;
   tables_[id].info = std::make_shared<const TableInfo>(std::move(table));
   if (added) {
@@ -688,7 +730,7 @@ void Catalog::Remove(TableId id) {
   const auto gone = tables_.extract(id);
   if (!gone) return;
   const Table& table = gone.mapped();
-  Database& database = databases_.at(table.info->path.database);
+  Database& database = DatabaseOf(*table.info);
   database.tables.erase(table.info->path.table);
   --database.info.table_count;
 }

@@ -72,6 +72,16 @@ class Catalog {
   // It changes whenever a table is altered.
   int64_t alterations() const { return alterations_; }
 
+  // Hidden tables are found only by these calls, by their ids, and among AllOwners().
+  // Returns the table of that name if there is one already.
+  Result<std::shared_ptr<const TableInfo>> CreateHiddenTable(const std::string& name,
+                                                             TableDescriptor descriptor);
+  // Null if there is none.
+  std::shared_ptr<const TableInfo> FindHiddenTable(const std::string& name) const;
+  // `unused` is asked of each name, last within SharedStore::Update(), and must not call the
+  // catalog.
+  Status DropHiddenTables(const std::function<bool(const std::string& name)>& unused);
+
   Status CreatePartition(const TablePath& path, const PartitionSpec& spec, IfExists if_exists);
   // A tiered table's partition can be dropped after it has expired, too.
   Status DropPartition(const TablePath& path, const PartitionSpec& spec, IfMissing if_missing);
@@ -156,6 +166,7 @@ class Catalog {
   size_t CountPartitions(const Table& table) const;
   Status CheckNewPartition(const Table& table, const PartitionInfo& partition) const;
   static void ListRemovals(const Table& table, Changes& changes);
+  Database& DatabaseOf(const TableInfo& table);
   void Add(TableInfo table);
   void Add(PartitionInfo partition);
   void Remove(TableId id);
@@ -171,6 +182,7 @@ class Catalog {
   std::atomic<TableId> altering_;  // Or 0, which no table has.
   mutable std::shared_mutex mutex_;
   std::map<std::string, Database> databases_;
+  Database hidden_;
   std::map<TableId, Table> tables_;
   std::map<PartitionId, PartitionInfo> partitions_;
   // Since when this node has known each partition to be closed.

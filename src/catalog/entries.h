@@ -15,6 +15,10 @@
 // What the catalog holds, and how each entry is stored.
 namespace freshet {
 
+// Hidden tables hold the state of the server's own jobs. They have this in place of a database, and
+// no user can name, list, read or write them.
+constexpr std::string_view kHiddenDatabase = "__state";
+
 struct TablePath {
   std::string database;
   std::string table;
@@ -53,6 +57,7 @@ struct TableInfo {
   [[nodiscard]] bool takes_late_rows() const {
     return options.tiering.enabled && !(keyed() && options.tiering.freeze);
   }
+  [[nodiscard]] bool hidden() const { return path.database == kHiddenDatabase; }
   [[nodiscard]] bool partitioned() const { return !descriptor.partition_key.empty(); }
 };
 

@@ -22,8 +22,8 @@ class SharedStore {
   enum class Reach : uint8_t { kAllNodes, kThisNode };
 
   // What a single node keeps under these in its own store becomes the cluster's.
-  static constexpr std::array kPrefixes{"catalog/", "grant/",   "ledger/", "load-job/", "pipeline/",
-                                        "rollup/",  "settings", "stream/", "tiering/"};
+  static constexpr std::array kPrefixes{"catalog/",  "crash/",  "grant/",   "ledger/", "load-job/",
+                                        "pipeline/", "rollup/", "settings", "stream/", "tiering/"};
 
   virtual ~SharedStore() = default;
 

@@ -69,6 +69,8 @@ void Pipeline::Stop(bool wait) {
 Status Pipeline::Run(const Printer& print, const std::stop_token& stop) {
   TRY(CheckSecretsGiven(definition_.name, spec_));
   Node& node = sql_.node();
+  TRY(node.storage().crashes->Check(definition_.job(), "`freshet pipeline resume`"));
+  const JobScope scope(definition_.job());
   SinkContext context{node, spec_, definition_.owner, monitor_, print, stop};
   Following following;
   for (Millis pause = kFirstPause;;) {

@@ -92,6 +92,7 @@ Status Pipelines::CheckRoom(const std::string& name, const Spec& spec) {
 }
 
 Status Pipelines::RemoveProgress(const Definition& definition) {
+  TRY(sql_.node().storage().crashes->Forget(definition.job()));
   Transactions& transactions = sql_.node().transactions();
   std::vector<Marker> removals = TRY(Progress::Load(transactions, definition.id)).Removals();
   removals.push_back(Transactions::Unclaim(definition.job()));
@@ -122,6 +123,7 @@ Result<Pipelines::Handle> Pipelines::Submit(Definition definition, Printer attac
   definition.id =
       old ? old->definition().id : fmt::to_string(TRY(sql_.node().catalog().NewWriterId()));
   definition.wish = attached ? Wish::kStopped : Wish::kRun;
+  TRY(sql_.node().storage().crashes->Forget(definition.job()));
   // A batch that is done is run anew.
   if (old && old->report().state == State::kFinished) TRY(RemoveProgress(definition));
   auto pipeline = std::make_shared<Pipeline>(sql_, definition, std::move(spec));
@@ -147,6 +149,7 @@ Result<Pipelines::Handle> Pipelines::Resume(const Identity& who, const std::stri
   if (const Report report = pipeline->report(); report.active() || report.state == State::kFinished)
     return pipeline;
   TRY(CheckRoom(name, pipeline->spec()));
+  TRY(sql_.node().storage().crashes->Forget(pipeline->definition().job()));
   TRY(roster_.Store(pipeline->definition(), Wish::kRun));
   return pipeline;
 }

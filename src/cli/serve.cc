@@ -96,6 +96,13 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   Node* const node = cluster ? &cluster->node() : single.get();
   ProtectSecrets(settings);
   TRY(upgrade::MigrateMetadata(*node));
+  // A full disk must not stop a start.
+  if (const Status watched =
+          node->storage().crashes->Watch(SystemDisk(), settings.data_dir, settings.server_id);
+      !watched) {
+    if (watched.error().code == Errc::kNewerFormat) return watched;
+    spdlog::warn("a crash may go uncounted: {}", watched.error().message);
+  }
   const auto lake = TRY(Lake::Open(*node));
   const auto sql = TRY(Sql::Open(*node, *lake));
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));

@@ -26,6 +26,8 @@ Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
                 storage_.settings.server_id);
   }
   Entry entry = TRY(FindOrMake(id));
+  if (entry.hidden)
+    return Fail(Errc::kTableMissing, "the table with id {} does not exist", id.table);
   if (clustered) TRY(entry.bucket->CheckServing());
   if (routed_by && routed_by != entry.bucket_count) {
     return Fail(Errc::kBucketMissing, "the request was routed over {} buckets, but there are {}",
@@ -57,7 +59,9 @@ Result<BucketMap::Entry> BucketMap::FindOrMake(const BucketId& id) {
                                   *storage_.catalog, TRY(storage_.catalog->GetTable(id.table))));
   }
   Entry& entry = buckets_[id.storage()];
-  if (!entry.bucket) entry = {std::make_shared<Bucket>(storage_, tables_.at(id.table), id), count};
+  if (!entry.bucket)
+    entry = {std::make_shared<Bucket>(storage_, tables_.at(id.table), id), count,
+             tables_.at(id.table)->Get()->info->hidden()};
   return entry;
 }
 

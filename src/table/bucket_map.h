@@ -21,8 +21,8 @@ class BucketMap {
   // bucket, and kNotLeader.
   Result<std::shared_ptr<Bucket>> Find(const BucketId& id,
                                        std::optional<int32_t> routed_by = std::nullopt);
-  // The same whether it leads or not, and also for the node's own buckets, which no client may
-  // reach.
+  // The same whether it leads or not, and also for the node's own buckets and those of hidden
+  // tables, which no client may reach.
   Result<std::shared_ptr<Bucket>> FindAny(const BucketId& id);
   // Fails as Find() does unless the catalog has it.
   [[nodiscard]] Status CheckExists(const BucketId& id) const;
@@ -44,6 +44,7 @@ class BucketMap {
   struct Entry {
     std::shared_ptr<Bucket> bucket;
     int32_t bucket_count = 0;
+    bool hidden = false;
   };
 
   [[nodiscard]] std::optional<Entry> FindMade(const BucketId& id) const;

@@ -71,6 +71,8 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
     return Fail(Errc::kInvalidConfig, "{} belongs to a cluster; set cluster.etcd.endpoints", root);
   storage.shared = shared ? std::move(shared) : ShareWithNobody(*storage.meta);
   storage.catalog = TRY(Catalog::Open(*storage.shared, clock, settings));
+  storage.crashes = std::make_unique<JobCrashes>(*storage.shared);
+  TRY(storage.crashes->Load());
   storage.keys = TRY(KeyStore::Open(env, root + "/keys", storage.budget.blocks()));
   TRY(node->access_.emplace(*storage.shared, settings).Load());
   TRY(node->cluster_settings_.emplace(*storage.shared, storage.live).Load());
@@ -122,6 +124,7 @@ void Node::TendUntil(const std::stop_token& stop) {
     EraseReplicas();
     const Result<bool> worked = rowset_builder_.Run(stop);
     setbacks_.Report(kRowsetWork, worked.transform([](bool) {}));
+    setbacks_.Report("work on rowsets or rollups", rowset_builder_.CheckCrashes());
     if (!worked.value_or(true) && rowset_builder_.lag() == 0) {
       borrowed.reset();
     } else if (!borrowed) {

@@ -13,7 +13,13 @@ namespace {
 // A tail of this many offsets does not wait for rowset.interval.
 constexpr int64_t kEagerRows = 500'000;
 
+constexpr auto kCrashRemedy = "ADMIN COMPACT TABLE";
+
+std::string RowsetsJob(TableId table) { return fmt::format("rowsets/{}", table); }
+std::string RollupJob(int64_t rollup) { return fmt::format("rollup/{}", rollup); }
+
 bool KeepsRows(const TableInfo& table) {
+  if (table.hidden()) return false;
   return table.keyed() || (table.options.keep_rows && !table.options.tiering.enabled);
 }
 
@@ -78,7 +84,10 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
     if (stop.stop_requested()) return false;
     const Result<OffsetRange> log = bucket->Bounds();
-    if (!log || IsInternal(bucket->id())) continue;
+    if (!log || IsInternal(bucket->id()) || bucket->table()->info->hidden()) continue;
+    const std::string job = RowsetsJob(bucket->id().table);
+    if (!storage_.crashes->Check(job, kCrashRemedy)) continue;
+    const JobScope scope(job);
     const std::scoped_lock lock(working_);
     const auto step = [&]() -> Result<bool> {
       if (!WholeBounds(storage_.settings, *bucket, *store_.Of(bucket->id().storage())))
@@ -103,9 +112,24 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
   return worked;
 }
 
+Status RowsetBuilder::CheckCrashes() {
+  if (storage_.crashes->empty()) return {};
+  const std::scoped_lock lock(working_);
+  for (const auto& table : storage_.catalog->AllTables()) {
+    if (const Status own = storage_.crashes->Check(RowsetsJob(table->id), kCrashRemedy); !own)
+      return Fail(own.error().code, "table {}: {}", table->path, own.error().message);
+    for (const int64_t rollup : maker_ ? maker_->RollupsOf(table->id) : std::vector<int64_t>()) {
+      if (const Status own = storage_.crashes->Check(RollupJob(rollup), "making it anew"); !own)
+        return Fail(own.error().code, "a rollup of {}: {}", table->path, own.error().message);
+    }
+  }
+  return {};
+}
+
 Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, const std::stop_token& stop) {
   if (!storage_.settings.build_rowsets)
     return Fail(Errc::kUnsupported, "there are no rowsets, as rowset.enabled is false");
+  TRY(storage_.crashes->Forget(RowsetsJob(bucket.id().table)));
   const Offset goal = std::min(TRY(bucket.Bounds()).end, bucket.synced());
   const std::scoped_lock lock(working_);
   TRY(Expire(bucket));
@@ -253,6 +277,11 @@ Status RowsetBuilder::MakeCompanions(Bucket& bucket, Rowset& rowset) {
   std::map<int64_t, int64_t> companions;
   for (const int64_t rollup : maker_->RollupsOf(bucket.id().table)) {
     const auto had = rowset.meta.companions.find(rollup);
+    if (had == rowset.meta.companions.end() && !storage_.crashes->Check(RollupJob(rollup), "")) {
+      companions[rollup] = RowsetMeta::kUnknown;
+      continue;
+    }
+    const JobScope scope(RollupJob(rollup));
     const Result<int64_t> rows = had == rowset.meta.companions.end()
                                      ? maker_->Make(bucket.table(), rowset, rollup)
                                      : had->second;

@@ -43,6 +43,10 @@ class RowsetBuilder {
   // Removes all rowsets of a replica.
   Status Forget(StorageId bucket);
 
+  // Fails with the reason if a table's rowsets or a rollup are left unbuilt for crashing the
+  // server.
+  Status CheckCrashes();
+
   // From where the bucket's log is needed for SQL, now or within its history.
   [[nodiscard]] Offset Needed(Bucket& bucket) const;
   // How many offsets of all logs no rowset covers.

@@ -8,6 +8,7 @@
 #include "base/memory_budget.h"
 #include "base/settings.h"
 #include "catalog/catalog.h"
+#include "catalog/job_crashes.h"
 #include "keys/key_index.h"
 #include "log/journal.h"
 #include "table/tiered_offsets.h"
@@ -53,6 +54,7 @@ struct Storage {
   std::unique_ptr<MetaStore> meta;
   std::shared_ptr<SharedStore> shared;
   std::unique_ptr<Catalog> catalog;
+  std::unique_ptr<JobCrashes> crashes;
   std::unique_ptr<KeyStore> keys;
   // Held to sync logs' own files. The kernel reports a lost write to only one of two syncs that
   // overlap, and the other must not take its success for true.

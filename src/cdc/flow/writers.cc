@@ -2,6 +2,8 @@
 
 #include <future>
 
+#include "base/crash_note.h"
+
 namespace freshet::cdc {
 namespace {
 
@@ -11,7 +13,11 @@ constexpr size_t kSmallShare = 128;
 
 void Writers::Thread::Post(std::move_only_function<void()> task) {
   const std::scoped_lock lock(mutex);
-  if (!thread.joinable()) thread = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+  if (!thread.joinable())
+    thread = std::jthread([this, job = JobScope::Current()](const std::stop_token& stop) {
+      const JobScope scope(job);
+      Run(stop);
+    });
   tasks.push_back(std::move(task));
   posted.notify_one();
 }

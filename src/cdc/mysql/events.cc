@@ -1,5 +1,7 @@
 #include "cdc/mysql/events.h"
 
+#include "base/crash_note.h"
+
 #include <arrow/util/crc32.h>
 #include <zstd.h>
 
@@ -70,7 +72,10 @@ Result<std::unique_ptr<Events>> Events::Open(const Spec& spec, const std::stop_t
   }
   TRY(events->connection_->Command(request.file.empty() ? kDumpGtids : kDumpFile, payload));
   events->thread_ =
-      std::jthread([&self = *events](const std::stop_token& own) { self.ReadAhead(own); });
+      std::jthread([&self = *events, job = JobScope::Current()](const std::stop_token& own) {
+        const JobScope scope(job);
+        self.ReadAhead(own);
+      });
   return events;
 }
 

@@ -133,7 +133,10 @@ Status Copy(Job& job, Snapshot& snapshot) {
   Copier copier(job, snapshot);
   std::vector<std::jthread> others;
   for (size_t reader = 1; reader < ReadersFor(job); ++reader)
-    others.emplace_back([&, reader] { copier.Run(reader); });
+    others.emplace_back([&, reader, name = JobScope::Current()] {
+      const JobScope scope(name);
+      copier.Run(reader);
+    });
   copier.Run(0);
   others.clear();
   return copier.outcome;

@@ -1,5 +1,8 @@
 // The sink "fluss": tables of this server, made and altered on demand.
 
+#include <ranges>
+
+#include "catalog/retraction.h"
 #include "cdc/sinks/table_delivery.h"
 #include "cdc/type_fit.h"
 #include "sql/table_syntax.h"
@@ -47,6 +50,8 @@ class Tables final : public Sink {
 
   Result<DestinationPtr> Open(const TableName& name, const Layout& /*layout*/) override {
     const auto info = TRY(catalog_.GetTable(PathOf(name)));
+    TRY(CheckRetracts(*info, std::views::iota(size_t{0}, info->descriptor.schema.columns.size()) |
+                                 std::ranges::to<std::vector>()));
     auto to = std::make_shared<TableDestination>(name, LayoutOf(info->descriptor));
     to->table = std::make_shared<Table>(info);
     to->bucket_key = TRY(KeyCodec::ForBucketKey(info->descriptor, info->options));

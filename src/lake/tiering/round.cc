@@ -5,6 +5,7 @@
 #include <future>
 #include <ranges>
 
+#include "base/crash_note.h"
 #include "lake/rows/dead_rows.h"
 #include "lake/rows/sorted_runs.h"
 #include "lake/tiering/job_run.h"
@@ -50,7 +51,10 @@ class Round {
       return {};
     };
     if (!two) return work();
-    std::future<Status> other = std::async(std::launch::async, work);
+    std::future<Status> other = std::async(std::launch::async, [&, job = JobScope::Current()] {
+      const JobScope scope(job);
+      return work();
+    });
     TRY(work());
     return other.get();
   }
@@ -65,7 +69,10 @@ class Round {
     const auto ask = [&] {
       return std::async(
           IsLarge(piece) && writers_ == 1 ? std::launch::async : std::launch::deferred,
-          [&] { return run_.coordinator().Next(run_.job().id, number); });
+          [&, job = JobScope::Current()] {
+            const JobScope scope(job);
+            return run_.coordinator().Next(run_.job().id, number);
+          });
     };
     for (auto next = ask(); const Batch batch = TRY(next.get());) {
       next = ask();

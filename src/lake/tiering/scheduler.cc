@@ -55,6 +55,10 @@ bool IsOutdated(Node& node, const TableInfo& table, const Progress& tiered) {
          (!tiered.ends.empty() && tiered.schema != table.schema_id());
 }
 
+Status CheckCrashes(Node& node, const TableInfo& table) {
+  return node.storage().crashes->Check(TieringJob(table.id), "ALTER TABLE ... TIER NOW");
+}
+
 bool IsNewer(const TableInfo& table, const TableInfo& other) {
   return table.schema_id() > other.schema_id() || table.modified > other.modified;
 }
@@ -95,6 +99,7 @@ Scheduler::Time Scheduler::NextRound(const TableInfo& table, const State& state)
 bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
   State& state = StateOf(table);
   Duty& duty = state[kind];
+  if (!CheckCrashes(node_, table)) return false;
   // The statement is giving the lake table its new columns, and a job would only race with it.
   if (node_.catalog().IsBeingAltered(table.id)) return false;
   if (duty.lease && duty.lease->deadline.value_or(now) < now) {
@@ -304,6 +309,7 @@ Result<Batch> Scheduler::Next(const std::string& job, size_t piece) {
 }
 
 Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
+  TRY(node_.storage().crashes->Forget(TieringJob(table.id)));
   const Progress goal = TRY(EndsOf(node_, table));
   const Time asked = steady_clock::now();
   std::unique_lock lock(mutex_);
@@ -346,6 +352,8 @@ std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
     status.failures = state.failures;
     status.setback =
         state[JobKind::kRound].setback.or_else([&] { return state[JobKind::kUpkeep].setback; });
+    if (const Status runs = CheckCrashes(node_, *table); !runs)
+      status.setback = {runs.error().message, node_.storage().clock.Now()};
     if (!led) status.setback = {"a bucket has no leader", node_.storage().clock.Now()};
     if (status.lag > 0 && !status.running)
       status.next_round =

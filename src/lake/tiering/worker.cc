@@ -5,8 +5,10 @@
 #include <ranges>
 
 #include "base/background.h"
+#include "base/crash_note.h"
 #include "lake/guarded.h"
 #include "lake/tiering/job_run.h"
+#include "lake/tiering/records.h"
 
 namespace freshet {
 
@@ -34,6 +36,7 @@ void Worker::Work(const Claim& claim) {
     }
     complaint.clear();
     if (!*job) continue;
+    const JobScope scope(TieringJob((*job)->table->id));
     JobRun run(coordinator_, tables_, **std::move(job), stop_);
     const Result<Outcome> outcome =
         Guarded([&] { return claim.kind == JobKind::kRound ? RunRound(run) : RunUpkeep(run); });
