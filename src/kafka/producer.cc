@@ -86,6 +86,19 @@ Result<Producer::Destination> Producer::To(const std::string& topic) {
       ParseInteger(known["max.message.bytes"], 0, INT32_MAX).value_or(kDefaultLimit),
       kMaxRecordBytes);
   to.needs_keys = known["cleanup.policy"].contains("compact");
+  if (known["message.timestamp.type"] != "LogAppendTime") {
+    // Brokers before Kafka 4 also have one setting for both sides.
+    const auto limit = [&](std::string_view side) {
+      return Millis(
+          ParseInteger(known[fmt::format("message.timestamp.{}.max.ms", side)], 0, INT64_MAX)
+              .value_or(INT64_MAX));
+    };
+    const auto own_or_both = [&](Millis own) {
+      return own == Millis::max() ? limit("difference") : own;
+    };
+    to.max_before = own_or_both(limit("before"));
+    to.max_after = own_or_both(limit("after"));
+  }
   if (to.max_bytes < kBatchBytes)
     return Fail(Errc::kInvalidConfig,
                 "topic {} has a max.message.bytes of {}, but records are sent in batches of {}",
@@ -93,7 +106,29 @@ Result<Producer::Destination> Producer::To(const std::string& topic) {
   return to;
 }
 
+Status Producer::Destination::CheckTime(Timestamp time) const {
+  if (time <= Timestamp() || (max_before == Millis::max() && max_after == Millis::max())) return {};
+  const Millis ahead = time - SystemClock().Now();
+  if (ahead <= max_after && -ahead <= max_before) return {};
+  const bool after = ahead > Millis();
+  return Fail(
+      Errc::kMalformed,
+      "its time is {} ms {} the present, but topic {} has a message.timestamp.{}.max.ms of {}",
+      std::chrono::abs(ahead).count(), after ? "after" : "before",
+      rd_kafka_topic_name(handle.get()), after ? "after" : "before",
+      (after ? max_after : max_before).count());
+}
+
+Status Producer::Begin() {
+  if (transactional_ && !dirty_)
+    TRY(Transact("begin a transaction",
+                 [&](int) { return rd_kafka_begin_transaction(client_->handle()); }));
+  dirty_ = true;
+  return {};
+}
+
 Status Producer::Send(const Destination& to, const Message& message) {
+  TRY(to.CheckTime(message.time));
   const std::optional<std::string_view> key =
       to.needs_keys ? message.key.value_or("") : message.key;
   const size_t key_size = key ? key->size() : 0;
@@ -103,10 +138,7 @@ Status Producer::Send(const Destination& to, const Message& message) {
   if (bytes > to.max_bytes)
     return Fail(Errc::kTooLarge, "it would have {} bytes, but topic {} takes {}", bytes,
                 rd_kafka_topic_name(to.handle.get()), to.max_bytes);
-  if (transactional_ && !dirty_)
-    TRY(Transact("begin a transaction",
-                 [&](int) { return rd_kafka_begin_transaction(client_->handle()); }));
-  dirty_ = true;
+  TRY(Begin());
 
   const auto produce = [&] {
     return rd_kafka_producev(
@@ -140,7 +172,14 @@ Status Producer::CheckDelivered() {
   rd_kafka_poll(client_->handle(), 0);
   if (client_->undelivered == RD_KAFKA_RESP_ERR_NO_ERROR) return {};
   client_->detail.clear();
-  return client_->Failure("deliver a record", client_->undelivered);
+  std::unexpected<Error> failure = client_->Failure("deliver a record", client_->undelivered);
+  // The topic's limits have changed, or a record was at their edge. The next producer reads them
+  // anew, and its Send() names the record. librdkafka gives the second code if a batch has several
+  // such records, and the broker's words for them are freed before they can be read.
+  if (client_->undelivered == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP ||
+      client_->undelivered == RD_KAFKA_RESP_ERR_INVALID_RECORD)
+    failure.error().code = Errc::kBusy;
+  return failure;
 }
 
 Status Producer::Transact(std::string_view doing,

@@ -12,14 +12,20 @@ namespace freshet {
 class Producer {
  public:
   struct Destination {
+    // Fails with kMalformed if the broker would refuse a record of that time.
+    [[nodiscard]] Status CheckTime(Timestamp time) const;
+
     TopicHandle handle;
     size_t max_bytes = 0;
     bool needs_keys = false;
+    // How far a record's time may be from the present.
+    Millis max_before = Millis::max();
+    Millis max_after = Millis::max();
   };
   struct Message {
     std::optional<std::string_view> key;
     std::optional<std::string_view> value;
-    Timestamp time;
+    Timestamp time;  // The epoch, or earlier, stands for the present.
     const rd_kafka_message_t* headers_of = nullptr;
     const Properties* more_headers = nullptr;
     int32_t partition = RD_KAFKA_PARTITION_UA;  // By default, that of the key.
@@ -39,7 +45,9 @@ class Producer {
 
   // It is destroyed before the producer.
   Result<Destination> To(const std::string& topic);
-  // One that is too large for the topic is kTooLarge.
+  // Starts a transaction unless one is open, as Send() does.
+  Status Begin();
+  // One that is too large for the topic is kTooLarge, and one whose time it refuses is kMalformed.
   Status Send(const Destination& to, const Message& message);
   // Whether anything has been sent since the last commit.
   [[nodiscard]] bool dirty() const { return dirty_; }

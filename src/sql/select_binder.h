@@ -15,6 +15,7 @@ struct BoundExpression {
   std::string sql;  // It refers to nothing but the inputs, and is the same for equal expressions.
   std::optional<size_t> copy;  // The input that it is, unchanged.
   std::set<size_t> inputs;     // Those that it reads.
+  bool varies = false;         // Whether the same inputs can give another value, as with now().
 };
 
 // Checks the expressions of a SELECT that sees one row at a time. Not thread-safe.

@@ -19,15 +19,19 @@ freshet_module(stream
     kafka/topic_sink.cc
     kafka/topic_source.cc
     kafka/topic_writer.cc
+    moved_rows.cc
     options.cc
     plan.cc
     progress.cc
     record_text.cc
+    rekeyer.cc
     report.cc
     rights.cc
     running_query.cc
     secrets.cc
     select_syntax.cc
+    state_builder.cc
+    state_table.cc
     statements/entities.cc
     statements/insert.cc
     statements/new_query.cc

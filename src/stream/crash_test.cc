@@ -93,7 +93,7 @@ class Simulation {
       while (TRY(source->Read({}, [&](Chunk& chunk) { return flow->Take(chunk); }))) {
       }
       TRY(source->Secure());
-      TRY(sink->Commit({source->positions()}));
+      TRY(sink->Commit({source->positions()}, {}));
     }
     return {};
   }

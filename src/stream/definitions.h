@@ -80,6 +80,10 @@ struct QueryDefinition {
   bool terminated = false;
 };
 
+constexpr std::string_view kQueryPrefix = "stream/query/";
+// The key of a query's definition, which is also its name as a job and that of its hidden table.
+inline std::string JobOf(const std::string& query) { return std::string(kQueryPrefix) + query; }
+
 std::string Encode(const Peer& peer);
 std::string Encode(const Relation& relation);
 std::string Encode(const QueryDefinition& query);

@@ -27,15 +27,16 @@ Result<std::unique_ptr<Faults>> Faults::Open(const Context& context, const Query
 
 Result<bool> Faults::Handle(const Record& record, const std::string& cause) {
   last = Error{Errc::kMalformed, fmt::format("{}: {:.1000}", PlaceOf(source_, record), cause)};
-  halted = handling_ == Handling::kTerminate && !record.tombstone;
+  halted = handling_ == Handling::kTerminate;
   if (handling_ != Handling::kLog) return !halted;
   const Properties headers{
       {"freshet.error.topic", source_.in_topic() ? source_.topic : format_as(source_.path)},
       {"freshet.error.partition", fmt::to_string(record.partition.bucket)},
       {"freshet.error.offset", fmt::to_string(record.offset)},
       {"freshet.error.cause", fmt::format("{:.1000}", cause)}};
-  Status sent =
-      producer_->Send(log_, {record.key, record.value, record.time, record.message, &headers});
+  // A record whose time the error topic refuses gets the present one.
+  const Timestamp time = log_.CheckTime(record.time) ? record.time : Timestamp();
+  Status sent = producer_->Send(log_, {record.key, record.value, time, record.message, &headers});
   // The headers still say where it is.
   if (!sent && sent.error().code == Errc::kTooLarge)
     sent = producer_->Send(log_, {.more_headers = &headers});

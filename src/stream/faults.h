@@ -8,6 +8,8 @@ constexpr auto kHandlingOption = "source.deserialization.error.handling";
 constexpr auto kErrorTopicOption = "source.deserialization.error.log.topic";
 constexpr auto kErrorStoreOption = "source.deserialization.error.log.store";
 constexpr auto kLossOption = "source.data.loss.handling";
+// Stands in for what Kafka has forgotten: the number of the last transaction that it committed.
+constexpr auto kLastTransactionOption = "kafka.transaction.last";
 
 enum class Handling : uint8_t { kTerminate, kIgnore, kLog };
 Result<Handling> HandlingOf(const Properties& options);

@@ -60,7 +60,8 @@ ReadRequest Flow::Request(Positions from) const {
   return {.from = std::move(from),
           .format = format_,
           .more_columns = plan_.inputs.fields.size() - source_.schema.columns.size(),
-          .with_key = plan_.inputs.rowkey.has_value()};
+          .with_key = plan_.inputs.rowkey.has_value(),
+          .follow_moves = !plan_.inputs.change && (plan_.keyed_sink || plan_.key_follows)};
 }
 
 Status Flow::Prepare(Chunk& chunk) {
@@ -96,10 +97,13 @@ Status Flow::Prepare(Chunk& chunk) {
 
 Result<size_t> Flow::Take(Chunk& chunk) {
   TRY(Prepare(chunk));
+  if (rekeyer_) TRY(Prefetch(chunk));
   for (size_t i = 0; i < chunk.size(); ++i, ++counts.read) {
-    const Status status = chunk.faults.contains(i)
-                              ? Fail(Errc::kMalformed, "{}", chunk.faults.at(i))
-                              : Pass(chunk, i);
+    // A tombstone's key need not be read if its bytes are passed on, or if it deletes no row.
+    const bool needs_key = source_.keyed() && (!plan_.keeps_key || plan_.inputs.change);
+    const bool unread = chunk.faults.contains(i) && (!chunk.records[i].tombstone || needs_key);
+    const Status status =
+        unread ? Fail(Errc::kMalformed, "{}", chunk.faults.at(i)) : Pass(chunk, i);
     if (status) continue;
     if (!IsRecordFault(status.error())) return std::unexpected(status.error());
     if (!TRY(on_fault_(chunk.records[i], status.error().message))) return i;
@@ -142,7 +146,69 @@ bool Flow::Overwritten(Chunk& chunk, size_t record) {
   return Evaluate(key_, chunk, record + 1, key_values_) && before == key_values_;
 }
 
+Status Flow::CheckKeyNotNull() const {
+  for (const auto& [part, value] : std::views::zip(plan_.key, key_values_)) {
+    if (value.null)
+      return Fail(Errc::kMalformed,
+                  "column '{}' is null, but is in the sink's key; WHERE can leave such rows out",
+                  part.field.name);
+  }
+  return {};
+}
+
+Result<bool> Flow::FindKey(Chunk& chunk, size_t record) {
+  if (!TRY(Passes(chunk, record))) return false;
+  TRY(Evaluate(key_, chunk, record, key_values_));
+  TRY(CheckKeyNotNull());
+  return true;
+}
+
+Result<std::span<const Value>> Flow::RowOf(Chunk& chunk, size_t record) {
+  if (copies_row_) return chunk.Row(record).first(row_.size());
+  TRY(Evaluate(values_, chunk, record, row_));
+  return row_;
+}
+
+Status Flow::Prefetch(Chunk& chunk) {
+  std::vector<Rekeyer::Upcoming> changes;
+  for (size_t i = 0; i < chunk.size(); ++i) {
+    const ChangeType change = chunk.records[i].change;
+    if (change == kUpdateBefore) continue;
+    Rekeyer::Upcoming upcoming{rekeyer_->IdOfRow(chunk.Row(i))};
+    if (upcoming.row.empty()) continue;
+    if (change != kDelete && FindKey(chunk, i).value_or(false))
+      upcoming.key = rekeyer_->IdOfKey(key_values_);
+    changes.push_back(std::move(upcoming));
+  }
+  return rekeyer_->Prefetch(changes);
+}
+
+Status Flow::Rekey(Chunk& chunk, size_t record) {
+  const Record& origin = chunk.records[record];
+  const std::string row = rekeyer_->IdOfRow(chunk.Row(record));
+  if (row.empty()) {
+    if (!origin.tombstone || origin.key)
+      return Fail(Errc::kMalformed, "its primary key has a null");
+    ++counts.skipped;
+    return {};
+  }
+  if (origin.change == kUpdateBefore || origin.change == kDelete) {
+    if (TRY(rekeyer_->IsMember(row)))
+      return origin.change == kDelete ? rekeyer_->Leave(origin, row) : Status();
+    // A state that was built from rowsets lacks the rows that later changes had replaced by then.
+    return !origin.tombstone && FindKey(chunk, record).value_or(false)
+               ? rekeyer_->DeleteIfUnused(origin, key_values_)
+               : Status();
+  }
+  // Even a bad record shows that its row has lost the key that it had.
+  const Result<bool> keyed = FindKey(chunk, record);
+  TRY(rekeyer_->Leave(origin, row, keyed.value_or(false) ? rekeyer_->IdOfKey(key_values_) : ""));
+  if (!TRY(auto(keyed))) return {};
+  return rekeyer_->Join(origin, row, key_values_, TRY(RowOf(chunk, record)));
+}
+
 Status Flow::Pass(Chunk& chunk, size_t record) {
+  if (rekeyer_) return Rekey(chunk, record);
   const Record& origin = chunk.records[record];
   // A query that reads what the change is gets each as a row.
   const bool as_row = plan_.inputs.change && source_.keyed();
@@ -153,6 +219,12 @@ Status Flow::Pass(Chunk& chunk, size_t record) {
     return {};
   }
   if (change == kUpdateBefore && !plan_.keyed_sink) return {};
+  if (plan_.retracts && (change == kUpdateBefore || change == kDelete)) {
+    // An old image is never a bad record: an earlier version of its row may be in the sink.
+    const bool absent = !plan_.filter_varies && !Passes(chunk, record).value_or(true);
+    if (absent || (change == kUpdateBefore && Overwritten(chunk, record))) return {};
+    return Write(chunk, record, true, RowOf(chunk, record).has_value());
+  }
   if (!filter_.empty() && !TRY(Passes(chunk, record))) {
     // Without its old image, the row may have been in the sink until now.
     const bool blind = change == kUpdateAfter &&
@@ -160,12 +232,11 @@ Status Flow::Pass(Chunk& chunk, size_t record) {
     return blind && plan_.keyed_sink && plan_.key_follows ? Write(chunk, record, true, false)
                                                           : Status();
   }
-  if (change == kUpdateBefore && Overwritten(chunk, record)) return {};
   if (change == kDelete && !plan_.keyed_sink && !plan_.key_follows) {
     ++counts.skipped;
     return {};
   }
-  return Write(chunk, record, change == kUpdateBefore || change == kDelete, true);
+  return Write(chunk, record, change == kDelete, true);
 }
 
 Status Flow::Write(Chunk& chunk, size_t record, bool remove, bool whole) {
@@ -173,15 +244,15 @@ Status Flow::Write(Chunk& chunk, size_t record, bool remove, bool whole) {
   TRY(Evaluate(key_, chunk, record, key_values_));
   const bool keyless =
       !(plan_.keeps_key && origin.key) && std::ranges::any_of(key_values_, &Value::null);
-  if (keyless && (plan_.keyed_sink || remove)) {
+  // A tombstone with a key stands for a row, even if the key does not give the sink's.
+  if (keyless && remove && !(plan_.retracts && origin.key)) {
     ++counts.skipped;
     return {};
   }
+  if (keyless && plan_.keyed_sink) return CheckKeyNotNull();
   std::span<const Value> row = row_;
-  if (whole && copies_row_) {
-    row = chunk.Row(record).first(row_.size());
-  } else if (whole) {
-    TRY(Evaluate(values_, chunk, record, row_));
+  if (whole) {
+    row = TRY(RowOf(chunk, record));
   } else {
     std::ranges::fill(row_, Value());
     for (const auto& [column, value] : std::views::zip(plan_.key_columns, key_values_))

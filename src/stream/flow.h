@@ -1,8 +1,7 @@
 #pragma once
 
 #include "sql/row_expressions.h"
-#include "stream/plan.h"
-#include "stream/sink.h"
+#include "stream/rekeyer.h"
 
 namespace freshet::stream {
 
@@ -17,6 +16,8 @@ class Flow {
                                             RowFormat format, Writer& writer,
                                             FaultHandler on_fault);
 
+  // For a plan that needs one, before any chunk. The state outlives it.
+  void UseState(StateTable& state) { rekeyer_.emplace(plan_, state, writer_, counts); }
   // What it needs of the source.
   [[nodiscard]] ReadRequest Request(Positions from) const;
   // As Source::Taker.
@@ -46,6 +47,13 @@ class Flow {
   Status Prepare(Chunk& chunk);
   Status Pass(Chunk& chunk, size_t record);
   Status Write(Chunk& chunk, size_t record, bool remove, bool whole);
+  Status Prefetch(Chunk& chunk);
+  // As Pass(), for a plan that needs a state.
+  Status Rekey(Chunk& chunk, size_t record);
+  // Sets `key_values_`, and returns true, if the record passes the filter. A null in it is a fault.
+  Result<bool> FindKey(Chunk& chunk, size_t record);
+  [[nodiscard]] Status CheckKeyNotNull() const;
+  Result<std::span<const Value>> RowOf(Chunk& chunk, size_t record);
   Result<bool> Passes(Chunk& chunk, size_t record);
   // Whether the record after an old image is a new one that takes its place in the sink.
   bool Overwritten(Chunk& chunk, size_t record);
@@ -67,6 +75,7 @@ class Flow {
   std::vector<Term> key_;
   std::vector<Value> row_;
   std::vector<Value> key_values_;
+  std::optional<Rekeyer> rekeyer_;
 };
 
 }  // namespace freshet::stream

@@ -4,18 +4,12 @@
 
 #include <ranges>
 
+#include "catalog/retraction.h"
 #include "stream/codec/avro_schema.h"
+#include "stream/source.h"
 
 namespace freshet::stream {
 namespace {
-
-bool HoldsAlike(const DataType& a, const DataType& b) {
-  return std::tie(a.kind, a.length, a.precision, a.scale) ==
-             std::tie(b.kind, b.length, b.precision, b.scale) &&
-         std::ranges::equal(a.children, b.children, [](const Field& x, const Field& y) {
-           return x.name == y.name && HoldsAlike(x.type, y.type);
-         });
-}
 
 BoundExpression As(BoundExpression expression, const Field& wanted) {
   if (!HoldsAlike(expression.field.type, wanted.type)) expression.copy.reset();
@@ -57,7 +51,65 @@ Status CheckPartitioning(const BoundSelect& select, const Plan& plan, const Rela
       sink.path, key.empty() ? "has none" : fmt::format("is ({})", fmt::join(key, ", ")));
 }
 
+// Whether a part of the sink's key is that input, in a type that keeps its values distinct.
+bool KeepsInput(const BoundSelect& select, const Plan& plan, size_t input) {
+  const DataType& from = plan.inputs.fields[input].type;
+  return std::ranges::any_of(plan.key, [&](const BoundExpression& part) {
+    const std::optional<size_t> item = select.ItemOf(part);
+    const DataType& to = part.field.type;
+    return item && select.items[*item].copy == input &&
+           (HoldsAlike(from, to) || (IsInteger(from) && IsInteger(to)) ||
+            (to.kind == TypeKind::kString && (IsInteger(from) || from.kind == TypeKind::kChar)));
+  });
+}
+
+// None if each source row has a sink key of its own for life, so that no state is needed.
+std::vector<size_t> IdentityOf(const BoundSelect& select, const Plan& plan,
+                               const Relation& source) {
+  if (!plan.retracts || plan.keeps_key) return {};
+  std::vector<size_t> identity;
+  for (const std::string& name : source.schema.primary_key)
+    identity.push_back(*source.schema.Find(name));
+  if (!plan.key_follows) return identity;
+  const auto kept = [&](size_t input) { return KeepsInput(select, plan, input); };
+  const bool steady = std::ranges::none_of(plan.key, &BoundExpression::varies);
+  if (steady && std::ranges::all_of(identity, kept)) return {};
+  // A tombstone has its record's key, but need not have the columns of the primary key.
+  if (const std::optional<size_t> rowkey = plan.inputs.rowkey;
+      rowkey && std::ranges::any_of(
+                    plan.key, [&](const auto& part) { return part.inputs.contains(*rowkey); }))
+    return steady && kept(*rowkey) ? std::vector<size_t>() : std::vector{*rowkey};
+  return identity;
+}
+
 }  // namespace
+
+bool HoldsAlike(const DataType& a, const DataType& b) {
+  return std::tie(a.kind, a.length, a.precision, a.scale) ==
+             std::tie(b.kind, b.length, b.precision, b.scale) &&
+         std::ranges::equal(a.children, b.children, [](const Field& x, const Field& y) {
+           return x.name == y.name && HoldsAlike(x.type, y.type);
+         });
+}
+
+Status CheckSinkFollows(Node& node, const QueryDefinition& query, const Plan& plan) {
+  if (!plan.retracts || query.sink.in_topic()) return {};
+  const auto table = TRY(TableOf(node, query.sink));
+  std::vector<size_t> written;
+  for (const auto& [position, value] : std::views::enumerate(plan.values)) {
+    if (value) written.push_back(position);
+  }
+  if (const Status retracts = CheckRetracts(*table, written); !retracts)
+    return Fail(retracts.error().code,
+                "{}; write to a keyed table without a merge engine, which a rollup can aggregate, "
+                "or read __change to get each change as a row",
+                retracts.error().message);
+  if (!plan.needs_state() || table->options.sequence_column.empty()) return {};
+  return Fail(Errc::kInvalidConfig,
+              "table {} cannot follow a source that has another key, as its sequence column '{}' "
+              "would refuse a row that takes over the key of a later one",
+              table->path, table->options.sequence_column);
+}
 
 Result<std::vector<size_t>> TargetsOf(const Relation& sink, std::span<const std::string> targets) {
   std::vector<size_t> positions;
@@ -155,6 +207,13 @@ Result<Plan> Plan::Make(BoundSelect select, const QueryDefinition& query) {
        std::ranges::all_of(
            plan.key | std::views::transform(&BoundExpression::inputs) | std::views::join,
            in_source_key));
+  plan.retracts = source.keyed() && sink.keyed() && !plan.inputs.change;
+  plan.filter_varies =
+      plan.filter &&
+      (plan.filter->varies || std::ranges::any_of(plan.filter->inputs, [&](size_t input) {
+         return input == plan.inputs.rowtime || input == plan.inputs.rowmeta;
+       }));
+  plan.identity = IdentityOf(select, plan, source);
   return plan;
 }
 

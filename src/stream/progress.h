@@ -31,6 +31,8 @@ class ProgressMarker {
   struct Saved {
     Progress confirmed;
     std::optional<Progress> pending;  // It holds if Kafka has committed its transaction.
+    // The prepared transaction with the changes to the state that go with `pending`.
+    std::optional<int64_t> prepared;
   };
 
   // The transactions outlive it.
@@ -42,10 +44,16 @@ class ProgressMarker {
   [[nodiscard]] Result<Saved> Load() const;
   // For a transaction that has rows too.
   void AddTo(Transaction& transaction, const Saved& saved) const;
-  Status Save(const Saved& saved) { return transactions_.CommitMarkers({Make(saved)}, claim_); }
-  Status Remove() { return transactions_.CommitMarkers({{key_}, Transactions::Unclaim(key_)}); }
+  Status Save(const Saved& saved, std::span<const Part> state = {});
+  // Saves it, and makes the changes to the state durable without applying them. Returns the id of
+  // their transaction, which is saved as `prepared`.
+  Result<int64_t> Prepare(Saved saved, std::span<const Part> state);
+  // Commits or aborts that transaction, and with it saves the progress.
+  Status Decide(int64_t prepared, bool commit, const Progress& progress);
+  Status Remove();
 
  private:
+  Result<std::unique_ptr<Transaction>> Begin(std::span<const Part> state);
   [[nodiscard]] Marker Make(const Saved& saved) const;
 
   Transactions& transactions_;

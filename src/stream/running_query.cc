@@ -6,6 +6,7 @@
 #include "stream/faults.h"
 #include "stream/flow.h"
 #include "stream/rights.h"
+#include "stream/state_builder.h"
 #include "table/any_bucket.h"
 
 namespace freshet::stream {
@@ -21,9 +22,8 @@ constexpr Millis kLongestPause{5000};
 constexpr std::chrono::seconds kRateWindow{5};
 
 // Reads for one transaction. Returns whether there was anything.
-Result<bool> Gather(Source& source, Flow& flow, const Faults& faults, bool linger,
+Result<bool> Gather(Source& source, const Source::Taker& take, const Faults& faults, bool linger,
                     const std::stop_token& stop) {
-  const Source::Taker take = [&](Chunk& chunk) { return flow.Take(chunk); };
   if (!TRY(source.Read(kIdleWait, take))) return false;
   const auto end = steady_clock::now() + kCommitInterval;
   for (Millis left = kCommitInterval; left > Millis() && !faults.halted && !stop.stop_requested();
@@ -31,6 +31,15 @@ Result<bool> Gather(Source& source, Flow& flow, const Faults& faults, bool linge
     if (!TRY(source.Read(linger ? left : Millis(), take)) && !linger) break;
   }
   return true;
+}
+
+// Null for a query that needs none.
+Result<std::unique_ptr<StateTable>> OpenState(const Context& context, const QueryDefinition& query,
+                                              const Plan& plan, Sink& sink, Progress& progress) {
+  if (!plan.needs_state()) return nullptr;
+  auto state = TRY(StateTable::Open(context.node(), query));
+  if (!state->complete()) TRY(BuildState(context, query, plan, *state, sink, progress));
+  return state;
 }
 
 }  // namespace
@@ -132,11 +141,13 @@ void RunningQuery::Note(State state, const Error& error, std::optional<Timestamp
 
 void RunningQuery::Run(const std::stop_token& stop) {
   const QueryDefinition query = definition();
+  const JobScope scope(JobOf(query.id));
+  const Context context{sql_, directory_, stop, true};
   for (Millis pause = kFirstPause; !stop.stop_requested();
        pause = std::min(pause * 2, kLongestPause)) {
     const Time began = steady_clock::now();
     Progress progress;
-    Status status = Attempt(query, progress, stop);
+    Status status = Attempt(context, query, progress);
     if (stop.stop_requested()) return;
     // What has expired after another node read it is no loss.
     if (status.error().code == Errc::kOffsetOutOfRange)
@@ -159,40 +170,50 @@ Status RunningQuery::CheckNotOvertaken(const QueryDefinition& query,
   return Fail(Errc::kConflict, "another node has run the query meanwhile");
 }
 
-Status RunningQuery::Attempt(const QueryDefinition& query, Progress& progress,
-                             const std::stop_token& stop) {
-  const Context context{sql_, directory_, stop, true};
+Status RunningQuery::Attempt(const Context& context, const QueryDefinition& query,
+                             Progress& progress) {
+  const std::stop_token& stop = context.stop;
+  TRY(sql_.node().storage().crashes->Check(JobOf(query.id), "RESTART QUERY"));
   Plan plan = TRY(Plan::Make(sql_, query));
+  TRY(CheckSinkFollows(sql_.node(), query, plan));
   const auto sink = TRY(query.sink.in_topic() ? OpenTopicSink(context, query, plan.KeyFields())
                                               : OpenTableSink(context, query));
   progress = TRY(sink->Recover());
+  if (plan.needs_state()) TRY(CheckRights(sql_.node(), query.owner, query));
+  const auto state = TRY(OpenState(context, query, plan, *sink, progress));
   const auto faults = TRY(Faults::Open(context, query, sink->producer()));
   const auto flow = TRY(Flow::Open(sql_, query.source, std::move(plan), sink->format(), *sink,
                                    std::bind_front(&Faults::Handle, faults.get())));
   flow->counts = progress.counts;
+  if (state) flow->UseState(*state);
   ReadRequest request = flow->Request(progress.positions);
   request.skip_lost = TRY(SkipsLostRecords(query.options));
   const auto source = TRY(OpenSource(context, query.source, std::move(request)));
+  const auto commit = [&]() -> Status {
+    TRY(source->Secure());
+    TRY(faults->Flush());
+    progress = {source->positions(), flow->counts};
+    const std::vector<Part> changes = state ? TRY(state->Take()) : std::vector<Part>();
+    return sink->Commit(progress, changes);
+  };
+  const Source::Taker take = [&](Chunk& chunk) -> Result<size_t> {
+    // One read can bring a whole bucket, whose state would not fit in memory.
+    if (state && state->full()) TRY(commit());
+    return flow->Take(chunk);
+  };
 
   std::shared_ptr<MemoryCharge> borrowed;
   for (bool first = true; !stop.stop_requested(); first = false) {
     Publish(progress, source->KnownEnds());
     TRY(CheckRights(sql_.node(), query.owner, query));
     const int64_t before = flow->counts.read;
-    const Result<bool> any = Gather(*source, *flow, *faults, query.sink.in_topic(), stop);
+    const Result<bool> any = Gather(*source, take, *faults, query.sink.in_topic(), stop);
     if (!any) return std::unexpected(faults->halted ? *faults->last : any.error());
     borrowed = flow->counts.read - before > int64_t{Chunk::kMaxRecords}
                    ? sql_.node().row_keeper().Borrow(RowKeeper::Borrowers::kStreams,
                                                      sql_.node().storage().budget.loads())
                    : nullptr;
-    if (source->positions() == progress.positions) {
-      TRY(sink->Settle());
-    } else {
-      TRY(source->Secure());
-      TRY(faults->Flush());
-      progress = {source->positions(), flow->counts};
-      TRY(sink->Commit(progress));
-    }
+    TRY(source->positions() == progress.positions ? sink->Settle() : commit());
     if (first) {
       const std::scoped_lock lock(mutex_);
       report_.state = State::kRunning;

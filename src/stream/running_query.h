@@ -48,7 +48,7 @@ class RunningQuery {
   void Run(const std::stop_token& stop);
   // Returns once stopped, or with what has ended it.
   // It leaves in `progress` how far it has come.
-  Status Attempt(const QueryDefinition& query, Progress& progress, const std::stop_token& stop);
+  Status Attempt(const Context& context, const QueryDefinition& query, Progress& progress);
   // Fails with kConflict if another node has taken the query further than that.
   Status CheckNotOvertaken(const QueryDefinition& query, const Progress& progress) const;
   void Publish(const Progress& progress, Positions ends);

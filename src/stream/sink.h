@@ -31,7 +31,8 @@ class Sink : public Writer {
  public:
   // Finds what has been committed. Call it first.
   virtual Result<Progress> Recover() = 0;
-  virtual Status Commit(const Progress& progress) = 0;
+  // `state` has the changes to the query's state table, which take effect with the progress.
+  virtual Status Commit(const Progress& progress, std::span<const Part> state) = 0;
   // For when there is nothing to commit.
   virtual Status Settle() { return {}; }
   // How its rows' nested values are encoded.

@@ -25,16 +25,18 @@ struct ReadRequest {
   Positions from;
   std::optional<Positions> until;  // If set, only these are read.
   RowFormat format = RowFormat::kCompacted;
-  size_t more_columns = 0;  // Nulls after the relation's own.
-  bool with_key = false;    // Whether the first of those is a topic's key.
-  bool raw = false;         // Whether a topic's records are left undecoded.
-  bool skip_lost = false;   // Whether to go on where records have expired unread.
+  size_t more_columns = 0;    // Nulls after the relation's own.
+  bool with_key = false;      // Whether the first of those is a topic's key.
+  bool raw = false;           // Whether a topic's records are left undecoded.
+  bool skip_lost = false;     // Whether to go on where records have expired unread.
+  bool follow_moves = false;  // Whether a delete that only moved its row is given as an update.
 };
 
 // Reads a relation. Not thread-safe.
 class Source {
  public:
-  // Returns how many of the records it has taken. If not all, nothing more may be read.
+  // Returns how many of the records it has taken. If not all, nothing more may be read. When it is
+  // called, positions() are past no record that it has yet to take.
   using Taker = std::function<Result<size_t>(Chunk&)>;
 
   virtual ~Source() = default;

@@ -17,7 +17,9 @@ constexpr uint64_t kBytesEachQuery = 8 << 20;
 }  // namespace
 
 Streams::Streams(Sql& sql)
-    : sql_(sql), directory_(sql.node()), stored_(*sql.node().storage().shared, "stream/query/") {}
+    : sql_(sql),
+      directory_(sql.node()),
+      stored_(*sql.node().storage().shared, std::string(kQueryPrefix)) {}
 
 Result<std::unique_ptr<Streams>> Streams::Open(Sql& sql) {
   std::unique_ptr<Streams> streams(new Streams(sql));
@@ -56,6 +58,8 @@ void Streams::Start() {
   }
   // Open() has read the same definitions.
   std::ignore = Reconcile();
+  // A kill may have cut a DROP QUERY short. If this fails, the next one or the next start does it.
+  std::ignore = DropUnusedState();
   Peers* peers = sql_.node().peers();
   if (!peers) return;
   serving_ = peers->Serve(
@@ -100,6 +104,18 @@ Status Streams::Reconcile() {
                            [](const auto& query) { return query->definition().created; });
   const std::scoped_lock publishing(mutex_);
   queries_ = std::move(queries);
+  return {};
+}
+
+Status Streams::DropUnusedState() {
+  bool any = false;
+  TRY(sql_.node().catalog().DropHiddenTables([&](const std::string& name) {
+    const bool unused = name.starts_with(kQueryPrefix) &&
+                        !stored_.All()->contains(name.substr(kQueryPrefix.size()));
+    any = any || unused;
+    return unused;
+  }));
+  if (any) sql_.node().NoteDrop();
   return {};
 }
 
@@ -213,7 +229,9 @@ Status Streams::Remove(const std::shared_ptr<RunningQuery>& query) {
   const QueryDefinition definition = query->definition();
   TRY(stored_.Put(definition.id, std::nullopt));
   TRY(Reconcile());
-  return ProgressMarker(sql_.node().transactions(), definition.id, {}).Remove();
+  TRY(ProgressMarker(sql_.node().transactions(), definition.id, {}).Remove());
+  TRY(sql_.node().storage().crashes->Forget(JobOf(definition.id)));
+  return DropUnusedState();
 }
 
 }  // namespace freshet::stream

@@ -54,6 +54,8 @@ class Streams {
   }
   // Has the queries be as they are stored, and run where they should.
   Status Reconcile();
+  // Drops the state tables of queries that do not exist.
+  Status DropUnusedState();
   void Supervise(const std::stop_token& stop);
   RunningQuery::Report OwnReport(RunningQuery& query);
 

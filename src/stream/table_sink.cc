@@ -42,8 +42,9 @@ class TableSink final : public Sink {
     return router_->bytes() < kHeldBytes ? Status() : Stage();
   }
 
-  Status Commit(const Progress& progress) override {
+  Status Commit(const Progress& progress, std::span<const Part> state) override {
     TRY(Stage());
+    for (const Part& part : state) TRY(transaction_->Add(part));
     router_.reset();
     const std::unique_ptr<Transaction> transaction = std::move(transaction_);
     marker_.AddTo(*transaction, {progress});

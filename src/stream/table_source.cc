@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "lake/lake.h"
+#include "stream/moved_rows.h"
 #include "stream/source.h"
 #include "table/bell.h"
 #include "table/log_rows.h"
@@ -59,6 +60,10 @@ class TableSource final : public Source {
 
   Status ListBuckets() {
     info_ = TRY(TableOf(context_.node(), relation_));
+    // Clients have only ever disagreed on Fluss's own hash.
+    const LakeFormat hash = info_->options.lake;
+    may_have_moves_ = request_.follow_moves && info_->descriptor.bucket_count > 1 &&
+                      (hash == LakeFormat::kNone || hash == LakeFormat::kLance);
     buckets_.assign_range(TRY(BucketsOf(context_.node(), *info_)) |
                           std::views::transform(&PlacedBucket::bucket));
     // Partitions come and go.
@@ -153,12 +158,21 @@ class TableSource final : public Source {
             Chunk::kMaxRecords)
           TRY(Hand(bucket, record.offset));
         Add(record, rows.view, row, borrow);
+        if (record.change == ChangeType::kDelete && may_have_moves_) TRY(FollowMove(bucket));
       }
       if (borrow) TRY(Hand(bucket, header.end()));
       return true;
     }));
     // A few rows may have very many bytes.
     return chunk_bytes_ < kTurnBytes ? Status() : Hand(bucket, header.end());
+  }
+
+  // For the chunk's last record, which is a delete.
+  Status FollowMove(const BucketReader& bucket) {
+    const auto row = chunk_.Row(chunk_.size() - 1).first(relation_.schema.columns.size());
+    if (TRY(FollowMovedRow(context_.node(), bucket, request_.format, row, chunk_.arena)))
+      chunk_.records.back().change = ChangeType::kUpdateAfter;
+    return {};
   }
 
   // A keyed table's rowsets are not in the order of their offsets, so it can stop only after all.
@@ -197,7 +211,7 @@ class TableSource final : public Source {
               hidden.Has(record.offset))
             continue;
           if (chunk_.size() == Chunk::kMaxRecords || chunk_bytes_ >= kTurnBytes)
-            TRY(Hand(bucket, record.offset));
+            TRY(Hand(bucket, bucket.keyed() ? offsets.begin : record.offset));
           Add(record, *rows, row, false);
         }
       }
@@ -244,6 +258,7 @@ class TableSource final : public Source {
   size_t next_ = 0;
   std::optional<TableView> view_;  // Only while rowsets are being read.
   bool view_used_ = false;
+  bool may_have_moves_ = false;
   Bell bell_;
 
   const Taker* take_ = nullptr;

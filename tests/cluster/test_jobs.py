@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import random
+from contextlib import suppress
 
 import pytest
 
@@ -11,10 +13,12 @@ from tests.cluster.test_faults import killed, paused
 from tests.lake.conftest import local_lakes
 from tests.lake.model import Model
 from tests.lake.readers import FORMATS, Readers
+from tests.stream.model import SELECT, Seats, check_sink
+from tests.stream.test_crashes import CRASH, POISON, crashed
 from tests.stream.topics import Query, Topics, create_store
 from tests.waiting import eventually
 from tools.databases import Postgres, numbers
-from tools.warehouse import Warehouse
+from tools.warehouse import SqlError, Warehouse
 
 SPREAD = {"default.replication.factor": 3, "default.bucket.number": 3, "cluster.lease": "2s"}
 
@@ -146,6 +150,66 @@ def test_a_query_between_topics_moves_and_writes_each_record_once(empty, broker)
     topics.write("clustered", *records[200:])
     query.until(written=300, server=owner.id, state="RUNNING")
     assert sorted(each["id"] for each in topics.values("clustered-copy", 300)) == list(range(300))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store", ["freshet", "events"])
+def test_the_state_of_a_new_key_moves_with_its_query(empty, broker, store):
+    cluster = empty.grow(3, SPREAD | BRISK)
+    db = cluster[0].db
+    create_store(db, broker.address)
+    db.sql("CREATE TABLE s (id INT PRIMARY KEY, seat STRING, v INT)")
+    query = Query(db, f"CREATE CHANGELOG seats WITH ('store' = '{store}') AS {SELECT.format('s')}")
+    seats = Seats(random.Random(1))
+
+    def change(db):
+        for _ in range(3):
+            seats.write(db, "s", seats.change())
+
+    query.until(state="RUNNING")
+    for fault, node in zip((killed, paused, killed), cluster.nodes, strict=True):
+        cluster.settle()
+        db = query.db = cluster.other_than(node).db
+        change(db)
+        with fault(cluster, node):
+            change(db)
+            query.until(lag=0)
+            check_sink(db.records("FROM seats"), seats)
+    cluster.settle()
+    db.sql(f"TERMINATE QUERY {query.id}; DROP QUERY {query.id}")
+    cluster.until(lambda state: not any("__state" in each["table"] for each in state["buckets"]))
+
+
+@pytest.mark.slow
+def test_a_query_that_has_crashed_two_nodes_is_run_by_none(empty):
+    cluster = empty.grow(3, SPREAD)
+    cluster[0].db.sql("CREATE STREAM s (j STRING)")
+    query = Query(cluster[0].db, f"CREATE STREAM out AS SELECT {CRASH} FROM s")
+    cluster.settle()
+    with suppress(OSError, SqlError):
+        cluster[0].db.sql(f"INSERT INTO s SELECT {POISON}")
+    crashes = 0
+
+    def has_failed():
+        nonlocal crashes
+        for node in cluster.nodes:
+            if not node.running:
+                assert crashed(node)
+                crashes += 1
+                with suppress(RuntimeError):
+                    node.start()
+        with suppress(OSError, SqlError):
+            return query.status()["state"] == "ERRORED" and all(n.running for n in cluster.nodes)
+
+    eventually(has_failed, 120)
+    # It may reach another node before the first is back to tell of its crash.
+    assert 2 <= crashes <= 4
+    owner = cluster[query.status()["server"]]
+    query.db = cluster.other_than(owner).db
+    cluster.settle()
+    with killed(cluster, owner):
+        eventually(lambda: query.status()["server"] != owner.id)
+        assert "has crashed a server" in query.error()
 
 
 def test_a_pipeline_is_managed_through_any_node_and_moves(empty, certificate, tmp_path):

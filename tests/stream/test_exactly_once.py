@@ -12,6 +12,7 @@ import pytest
 
 from tests.agents import QUICK_START
 from tests.stream.topics import Query, Topics, create_store
+from tests.waiting import eventually
 from tools.kafka import Broker
 from tools.server import Server
 from tools.warehouse import Warehouse
@@ -95,3 +96,30 @@ def test_a_copy_of_the_server_is_fenced_and_writes_nothing_again(tmp_path, broke
         db.address = second.http
         assert "older copy" in query.error()
     topics.expect(f"{n}_out", 1)
+
+
+@pytest.mark.slow
+def test_a_transaction_that_kafka_has_forgotten_is_not_repeated(tmp_path, broker, topics, n):
+    with Server(tmp_path) as server:
+        db = Warehouse(server.http)
+        create_store(db, broker.address)
+        db.sql("CREATE TABLE t (id INT)")
+        query = Query(db, f"CREATE STREAM {n} WITH ('store' = 'events') AS SELECT * FROM t")
+        group = f"freshet-{query.id}"
+        count, status = 0, {"state": "RUNNING"}
+        # The kill must come before the server has noted that Kafka committed.
+        while status["state"] == "RUNNING":
+            count += 1
+            db.sql(f"INSERT INTO t VALUES ({count})")
+            query.until(written=count)
+            server.kill()
+            # That is what the end of the broker's offsets.retention.minutes does.
+            topics.admin.delete_consumer_groups([group])[group].result()
+            server.start()
+            eventually(lambda: query.status()["error"] or group in topics.groups())
+            status = query.status()
+        assert f"RESTART QUERY ... WITH ('kafka.transaction.last' = {count})" in status["error"]
+        db.sql(f"RESTART QUERY {query.id} WITH ('kafka.transaction.last' = {count})")
+        db.sql("INSERT INTO t VALUES (0)")
+        query.until(state="RUNNING", written=count + 1)
+    topics.expect(n, count + 1)

@@ -3,19 +3,23 @@
 import datetime as dt
 import json
 import struct
+import time
 from decimal import Decimal
 
 import pytest
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import SerializationContext
 
 from tests.stream.registry import LOGIN
 from tests.stream.topics import Query
+from tests.waiting import eventually
 from tools.warehouse import SqlError
 
 HANDLING = "source.deserialization.error.handling"
+SET = AlterConfigOpType.SET
 ALL_TYPES = """b BOOLEAN, t TINYINT, i INT, l BIGINT, f FLOAT, d DOUBLE, s VARCHAR, y BYTES,
     m DECIMAL(30, 4), day DATE, at TIME(3), ts TIMESTAMP(6), tz TIMESTAMP_LTZ(3),
     a ARRAY<INT>, p MAP<VARCHAR, DOUBLE>, r STRUCT<x VARCHAR, z ARRAY<STRUCT<w BYTES>>>"""
@@ -47,14 +51,19 @@ def avro(registry):
             serializer = AvroSerializer(client, json.dumps(schema), conf=naming)
             return serializer(value, SerializationContext(topic, side))
 
-        def read(self, topic, data, side="value"):
-            return AvroDeserializer(client, conf=naming)(data, SerializationContext(topic, side))
+        def read(self, topic, data, side="value", reader=None):
+            deserializer = AvroDeserializer(client, reader and json.dumps(reader), conf=naming)
+            return deserializer(data, SerializationContext(topic, side))
 
     return Avro()
 
 
 def record(name, **fields):
-    members = [{"name": field, "type": kind} for field, kind in fields.items()]
+    """Each field is a type, or a pair of a type and other attributes."""
+    pairs = {
+        field: kind if isinstance(kind, tuple) else (kind, {}) for field, kind in fields.items()
+    }
+    members = [{"name": field, "type": kind} | more for field, (kind, more) in pairs.items()]
     return {"type": "record", "name": name, "namespace": "shop", "fields": members}
 
 
@@ -78,6 +87,7 @@ def test_every_type_goes_through_json_avro_and_a_table(db, topics, declare, avro
         b' {\n "AT" : "2024-01-31T11:00:00+01:00", "UserId" : "7", "more" : [{"a": 1}] }\r\n',
         b'{"userid": 7.0, "at": 1706695200000}',
         b'{"userid": 7, "USERID": 8, "\\u0061t": "2024-01-31 10:00:00"}',
+        b'{"USERID": "no number", "userid": 7, "At": [1], "at": "2024-01-31 10:00:00"}',
         b'\0\0\0\0\x01{"userid": 7, "at": "31 Jan 2024 10:00"}',
     ],
 )
@@ -117,6 +127,80 @@ def test_avro_of_other_producers_and_of_several_versions(db, topics, avro, n):
     assert db.records("FROM derived WHERE id = 2") == [latest]
 
 
+def test_avro_defaults_and_aliases_give_what_confluents_reader_gives(db, topics, avro, n):
+    def default(kind, value):
+        return kind, {"default": value}
+
+    old = record("Order", id="int", cost="long", to=record("Place", town="string"))
+    size = record("Size", w=default("int", 2), h="int")
+    new = record(
+        "Order",
+        id="int",
+        price=("long", {"aliases": ["cost"]}),
+        to=record("Place", city=("string", {"aliases": ["town"]}), land=default("string", "DE")),
+        currency=default(["string", "null"], "€"),
+        note=default(["null", "string"], None),
+        rate=default("double", 1),
+        paid=default("boolean", True),
+        state=default({"type": "enum", "name": "State", "symbols": ["OLD", "NEW"]}, "NEW"),
+        tags=default({"type": "array", "items": "long"}, [1, -2]),
+        size=default(size, {"w": 2, "h": 3}),
+    )
+    first = avro.write(n, old, {"id": 1, "cost": 5, "to": {"town": "Ulm"}})
+    topics.write(topics.create(n, 1), first)
+    there = f"WITH ('store' = 'events', 'topic' = '{n}', 'value.format' = 'avro')"
+    db.sql(f"CREATE STREAM before {there}")
+    expected = avro.read(n, first, reader=new)
+    second = expected | {"id": 2, "price": 7, "currency": None, "to": {"city": "Pau", "land": "FR"}}
+    topics.write(n, avro.write(n, new, second))
+    db.sql(f"CREATE STREAM after {there}")
+    assert db.arrow("FROM after").to_pylist() == [expected, second]
+    assert expected["price"] == 5
+    # A stream from before the renames goes on with its own names.
+    assert db.sql('SELECT cost, "to".town FROM before') == [[5, "Ulm"], [7, "Pau"]]
+
+
+def test_a_field_that_the_latest_avro_schema_dropped_keeps_its_default(
+    db, topics, declare, avro, n
+):
+    declare("id INT, y BYTES, m DECIMAL(4, 2)", value_format="avro")
+    cents = {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2}
+    old = record("R", id="int", y=("bytes", {"default": "\0ÿ"}), m=(cents, {"default": "\0ÿ"}))
+    avro.write(n, old, {"id": 1, "y": b"", "m": Decimal(0)})
+    topics.write(n, avro.write(n, record("R", id="int"), {"id": 2}))
+    assert db.arrow("FROM s").to_pylist() == [{"id": 2, "y": b"\0\xff", "m": Decimal("2.55")}]
+
+
+def test_avro_is_written_with_defaults_aliases_and_exact_names(db, topics, declare, avro, n):
+    declare("e VARCHAR, cost INT", value_format="avro")
+    schema = record(
+        "Trade",
+        E=("long", {"default": 9}),
+        e="string",
+        price=("int", {"aliases": ["cost"]}),
+        unit=(["string", "null"], {"default": "kg"}),
+    )
+    theirs = avro.write(n, schema, {"e": "trade", "price": 3})
+    db.sql("INSERT INTO s VALUES ('trade', 3)")
+    assert topics.pairs(n, 1) == [(None, theirs)]
+    assert db.sql("FROM s") == [["trade", 3]]
+
+
+def test_a_schema_that_the_registry_lacked_is_asked_for_again(
+    db, topics, declare, avro, registry, n
+):
+    declare("id INT", f"'{HANDLING}' = IGNORE", value_format="avro")
+    query = Query(db, "CREATE STREAM t WITH ('store' = 'freshet') AS SELECT * FROM s")
+    first, second = (avro.write(n, record("Late", id="int"), {"id": i}) for i in (1, 2))
+    registry.unknown.add(int.from_bytes(first[1:5]))
+    topics.write(n, first)
+    assert "has no schema" in query.until(skipped=1)["error"]
+    registry.unknown.clear()
+    topics.write(n, second)
+    query.until(read=2)
+    assert db.sql("FROM t") == [[2]]
+
+
 def test_an_avro_key_has_the_bytes_that_its_subjects_schema_gives(db, topics, declare, avro, n):
     declare("id INT, uid VARCHAR")
     theirs = avro.write(f"{n}_out", record("Key", uid="string"), {"uid": "u"}, "key")
@@ -151,6 +235,7 @@ BAD = {
     b'{"id": "\xff"}': "not valid JSON",
     b'{"id": 3000000000}': "column 'id': \"3000000000\" does not fit INT",
     b'{"id": 1.5}': "column 'id'",
+    b'{"ID": 1, "Id": 2}': "none has it exactly",
     b'{"id": null}': "column 'id'",
     b'{"id": 1, "y": "a b"}': "not base64",
     b'{"id": 1, "at": 1706695200}': "no likely count of milliseconds",
@@ -189,6 +274,37 @@ def test_a_record_that_grows_too_large_is_named(db, topics, declare, n):
     query = Query(db, f"CREATE STREAM {n}_out AS SELECT repeat('x', size) AS x FROM s")
     assert f"offset 1: it would have 1100105 bytes, but topic {n}_out takes" in query.error()
     topics.expect(f"{n}_out", 1)
+
+
+def test_a_record_whose_time_the_topic_refuses_is_a_bad_record(db, topics, declare, n):
+    declare("id INT, at BIGINT", "'timestamp' = 'at'")
+    now, day = int(time.time() * 1000), 86_400_000
+    times = [now, now + day, now - 2 * day, now - day // 2]
+    topics.write(n, *({"id": i, "at": at} for i, at in enumerate(times)))
+    # By default the broker refuses what is more than an hour ahead.
+    into = f"WITH ('kafka.topic.message.timestamp.before.max.ms' = {day})"
+    query = Query(db, f"CREATE STREAM {n}_out {into} AS SELECT id FROM s")
+    assert "offset 1: its time is" in query.error()
+    assert "message.timestamp.after.max.ms of 3600000" in query.error()
+    assert topics.values(f"{n}_out", 1) == [{"id": 0}]
+    log = f"'{HANDLING}' = 'IGNORE_AND_LOG', 'source.deserialization.error.log.topic' = '{n}_bad'"
+    db.sql(f"RESTART QUERY {query.id} WITH ({log})")
+    query.until(state="RUNNING", read=4, skipped=2)
+    assert topics.values(f"{n}_out", 2) == [{"id": 0}, {"id": 3}]
+    assert [each["id"] for each in topics.values(f"{n}_bad", 2)] == [1, 2]
+
+    # The broker is the first to know of a limit that changes under a query.
+    tighter = ConfigEntry("message.timestamp.before.max.ms", "3600000", incremental_operation=SET)
+    resource = ConfigResource("topic", f"{n}_out", incremental_configs=[tighter])
+    topics.admin.incremental_alter_configs([resource])[resource].result()
+    described = topics.admin.describe_configs
+    eventually(
+        lambda: described([resource])[resource].result()[tighter.name].value == tighter.value
+    )
+    topics.write(n, *[{"id": 4, "at": now - day // 2}] * 2, {"id": 5, "at": now})
+    status = query.until(state="RUNNING", read=7, skipped=4)
+    assert "message.timestamp.before.max.ms of 3600000" in status["error"]
+    assert topics.values(f"{n}_out", 3) == [{"id": 0}, {"id": 3}, {"id": 5}]
 
 
 def test_records_that_expire_unread_stop_a_query(db, topics, declare, n):

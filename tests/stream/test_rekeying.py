@@ -10,6 +10,7 @@ from confluent_kafka.admin import NewPartitions
 
 from tests.stream.topics import Query
 from tests.waiting import eventually
+from tools.warehouse import SqlError
 
 VIEWS = "ts BIGINT, uid VARCHAR, pid VARCHAR"
 
@@ -84,15 +85,22 @@ def test_projections_and_conditions_keep_the_key_and_tombstones(db, topics, decl
     ]
 
 
-@pytest.mark.parametrize("policy", ["delete", "compact"])
-def test_null_keys_and_tombstones_stop_nothing(db, topics, declare, n, policy):
+def test_null_keys_and_tombstones_stop_nothing(db, topics, declare, n):
     declare(VIEWS)
     topics.write(n, {"ts": 1}, (None, {"key": "gone"}), None, {"ts": 2, "uid": "u"})
-    into = f"WITH ('kafka.topic.cleanup.policy' = '{policy}')"
-    query = Query(db, f"CREATE STREAM {n}_out {into} AS SELECT * FROM s PARTITION BY uid")
+    query = Query(db, f"CREATE STREAM {n}_out AS SELECT * FROM s PARTITION BY uid")
     keys = [key for key, _ in topics.pairs(f"{n}_out", 2)]
-    assert keys == [None if policy == "delete" else b"", b'{"uid":"u"}']
+    assert keys == [None, b'{"uid":"u"}']
     assert query.until(read=4)["skipped"] == 2
+
+
+def test_a_null_key_is_a_bad_record_for_a_compacted_topic(db, topics, declare, n):
+    declare(VIEWS)
+    topics.write(n, {"ts": 1, "uid": "u"}, {"ts": 2})
+    into = "WITH ('kafka.topic.cleanup.policy' = 'compact')"
+    query = Query(db, f"CREATE STREAM {n}_out {into} AS SELECT * FROM s PARTITION BY uid")
+    assert "offset 1: it has no key, which a compacted topic needs" in query.error()
+    topics.expect(f"{n}_out", 1)
 
 
 def test_a_query_follows_new_records_and_new_partitions(db, topics, declare, n):
@@ -138,7 +146,7 @@ def test_a_changelog_keeps_deletes_and_leaves_a_filter_as_one(db, topics, declar
     declare("id INT, v INT, PRIMARY KEY (id)", kind="CHANGELOG")
     changes = [(1, 1), (2, 2), (3, 3), (1, 50), (2, None)]
     topics.write(n, *((v and {"id": i, "v": v}, {"key": f'{{"id": {i}}}'}) for i, v in changes))
-    topics.write(n, (None, {"key": "3"}), ({"v": 4}, {"key": "4"}), (None, {"key": "no number"}))
+    topics.write(n, (None, {"key": "3"}), ({"v": 4}, {"key": "4"}))
     assert db.sql("SELECT * FROM s ORDER BY id") == [[1, 50], [4, 4]]
     Query(db, f"CREATE CHANGELOG {n}_out AS SELECT * FROM s WHERE v < 10")
     assert topics.pairs(f"{n}_out", 7)[2:5] == [
@@ -148,7 +156,14 @@ def test_a_changelog_keeps_deletes_and_leaves_a_filter_as_one(db, topics, declar
     ]
     assert db.sql(f"FROM {n}_out") == [[4, 4]]
     query = Query(db, "CREATE CHANGELOG t WITH ('store' = 'freshet') AS SELECT * FROM s")
-    assert "offset 7: cannot read its key" in query.until(read=8, skipped=1)["error"]
+    # A delete that cannot be read would leave its row behind, unless its key's bytes are passed on.
+    topics.write(n, (None, {"key": "no number"}))
+    assert topics.pairs(f"{n}_out", 8)[-1] == (b"no number", None)
+    assert "offset 7: cannot read its key" in query.error()
+    with pytest.raises(SqlError, match="offset 7: cannot read its key"):
+        db.sql("FROM s")
+    db.sql(f"RESTART QUERY {query.id} WITH ('source.deserialization.error.handling' = IGNORE)")
+    query.until(read=8, skipped=1)
     assert db.sql("SELECT * FROM t ORDER BY id") == [[1, 50], [4, 4]]
 
 

@@ -78,8 +78,7 @@ def test_a_changelog_keeps_a_filtered_copy_current(tables, options):
     db.sql(f"CREATE TABLE t ({columns}) PARTITIONED BY (side) WITH ({options})")
     queries = [Query(db, "CREATE CHANGELOG c AS SELECT * FROM t WHERE v % 3 > 0")]
     rekeyed = "SELECT id || side || v AS k, r FROM t"
-    if "wal" not in options:
-        queries.append(Query(db, f"CREATE CHANGELOG d AS {rekeyed} PARTITION BY k"))
+    queries.append(Query(db, f"CREATE CHANGELOG d AS {rekeyed} PARTITION BY k"))
     generator = random.Random(7)
     for _ in range(12):
         seed, size = generator.randrange(1000), generator.choice([1, 50, 5000])
@@ -90,13 +89,13 @@ def test_a_changelog_keeps_a_filtered_copy_current(tables, options):
     for query in queries:
         query.until(lag=0)
     assert same(db, "FROM c", "FROM t WHERE v % 3 > 0")
-    assert len(queries) == 1 or same(db, "FROM d", rekeyed)
+    assert same(db, "FROM d", rekeyed)
 
 
 def test_a_stream_upserts_into_a_keyed_table_and_stops_at_a_bad_row(tables, shared):
     db = tables
     db.sql("CREATE STREAM s (id INT, v STRING); CREATE TABLE t (id INT PRIMARY KEY, v INT)")
-    db.sql("INSERT INTO s VALUES (1, '1'), (NULL, '2'), (1, '3'), (2, 'x'), (3, '5')")
+    db.sql("INSERT INTO s VALUES (1, '1'), (1, '2'), (1, '3'), (2, 'x'), (NULL, '4'), (3, '5')")
     for statement, error in {
         "INSERT INTO t (v) SELECT v FROM s": "'id' is in the key",
         "INSERT INTO t SELECT id FROM s": "2 columns .* but the query has 1",
@@ -108,7 +107,7 @@ def test_a_stream_upserts_into_a_keyed_table_and_stops_at_a_bad_row(tables, shar
     assert f"table {db.database}.s, bucket 0, offset 3: column 'v'" in query.error()
     assert db.sql("FROM t") == [[1, 3]]
     db.sql(f"RESTART QUERY {query.id} WITH ('source.deserialization.error.handling' = IGNORE)")
-    query.until(read=5, written=3, skipped=2)
+    assert "column 'id' is null" in query.until(read=6, written=4, skipped=2)["error"]
     assert db.sql("FROM t ORDER BY id") == [[1, 3], [3, 5]]
     labels = f'query="{query.id}",sink="{db.database}.t"'
     assert shared.metric(f'freshet_stream_records_total{{{labels},what="skipped"}}') == 2

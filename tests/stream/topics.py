@@ -32,6 +32,9 @@ class Topics:
     def partitions(self, topic):
         return len(self.admin.list_topics(topic, timeout=30).topics[topic].partitions)
 
+    def groups(self):
+        return [each.group_id for each in self.admin.list_consumer_groups().result().valid]
+
     def write(self, topic, *records):
         """Each is a value, or a pair of a value and other arguments of produce()."""
         failures = []

@@ -122,8 +122,10 @@ class Binder final : public SelectBinder {
     } else {
       if (bound.sql.contains(fmt::format("{}(", kPlanFunction)))
         return Fail(Errc::kMalformed, "the function {} is not available", kPlanFunction);
-      const auto type =
-          duckdb::RelationBinder(*binder_, query_->context(), "a stream").Bind(parsed)->return_type;
+      const auto result =
+          duckdb::RelationBinder(*binder_, query_->context(), "a stream").Bind(parsed);
+      const duckdb::LogicalType& type = result->return_type;
+      bound.varies = !result->IsConsistent();
       bound.field.type = type.id() == duckdb::LogicalTypeId::SQLNULL ? DataType{TypeKind::kString}
                                                                      : TRY(FromDuckType(type));
     }

@@ -26,6 +26,9 @@ Status TopicWriter::Add(const Outgoing& record) {
     TRY(key_encoder_->Encode(record.key, key_));
     message.key = key_;
   }
+  // Compaction would keep only one of all the records that were given the same empty key.
+  if (!message.key && to_.needs_keys)
+    return Fail(Errc::kMalformed, "it has no key, which a compacted topic needs");
   if (record.remove) return producer_.Send(to_, message);
 
   for (size_t i = 0; i < columns_.size(); ++i) {

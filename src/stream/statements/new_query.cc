@@ -118,11 +118,13 @@ Status NewQuery::Prepare(Streams& streams, Statement& statement) {
 
 Status NewQuery::Launch(Streams& streams, Statement& statement) const {
   const Context context = streams.ContextOf(statement);
+  const Plan plan = TRY(Plan::Make(select, query));
+  TRY(CheckSinkFollows(statement.node, query, plan));
   TRY(MakeErrorTopic(context, query));
   // A registry that refuses a schema should fail the statement, and not the query.
   if (query.sink.in_topic()) {
     TRY(OpenEncoder(context, {query.sink, Side::kValue, query.sink.schema.columns}));
-    if (const auto key = TRY(Plan::Make(select, query)).KeyFields(); !key.empty())
+    if (const auto key = plan.KeyFields(); !key.empty())
       TRY(OpenEncoder(context, {query.sink, Side::kKey, key}));
   }
   return streams.Add(query);

@@ -78,7 +78,9 @@ Status Restart(Streams& streams, Statement& statement) {
   QueryDefinition definition = query->definition();
   TRY(CheckKnown(given, std::to_array<std::string_view>(
                             {kHandlingOption, kErrorTopicOption, kErrorStoreOption, kLossOption,
-                             "kafka.compression.type", "kafka.transaction.timeout.ms"})));
+                             kLastTransactionOption, "kafka.compression.type",
+                             "kafka.transaction.timeout.ms"})));
+  definition.options.erase(kLastTransactionOption);
   given.merge(definition.options);
   definition.options = std::move(given);
   definition.owner = statement.session.who;
@@ -92,6 +94,7 @@ Status Restart(Streams& streams, Statement& statement) {
   }
   TRY(CompleteFaultOptions(streams, statement, definition));
   TRY(MakeErrorTopic(streams.ContextOf(statement), definition));
+  TRY(statement.node.storage().crashes->Forget(JobOf(definition.id)));
   return streams.Change(definition);
 }
 

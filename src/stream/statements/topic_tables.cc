@@ -49,7 +49,7 @@ class TopicScan {
   Result<size_t> Copy(Chunk& chunk, ArrowWriter& rows) {
     for (const auto& [i, record] : std::views::enumerate(chunk.records)) {
       const bool faulty = chunk.faults.contains(i);
-      if (faulty && !skips_faults_ && !record.tombstone)
+      if (faulty && !skips_faults_ && (!record.tombstone || relation_.keyed()))
         return Fail(Errc::kMalformed, "{}: {}", PlaceOf(relation_, record), chunk.faults.at(i));
       if (faulty || (record.tombstone && !relation_.keyed())) continue;
       const std::span<Value> values = chunk.Row(i);

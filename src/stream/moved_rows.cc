@@ -1,0 +1,37 @@
+#include "stream/moved_rows.h"
+
+#include "format/key_codec.h"
+#include "format/kv_batch.h"
+#include "format/row.h"
+#include "table/any_bucket.h"
+
+namespace freshet::stream {
+
+Result<bool> FollowMovedRow(Node& node, const BucketReader& bucket, RowFormat format,
+                            std::span<Value> row, Arena& arena) {
+  const std::shared_ptr<const Table> table = bucket.table();
+  const TableInfo& info = *table->info;
+  const KeyCodec bucket_key = TRY(KeyCodec::ForBucketKey(info.descriptor, info.options));
+  std::string key;
+  TRY(bucket_key.Encode(row, key));
+  BucketId home = bucket.id();
+  home.index = bucket_key.BucketOf(key, *info.descriptor.bucket_count);
+  if (home == bucket.id()) return false;
+
+  key.clear();
+  TRY(TRY(KeyCodec::ForStoredKey(info.descriptor, info.options)).Encode(row, key));
+  std::string value;
+  TRY(TRY(FindBucket(node, home))
+          ->Lookup(std::array<std::string_view, 1>{key},
+                   [&](std::string_view found) { return value = found, Status(); }));
+  if (value.empty()) return false;
+  const std::span<const Field> columns = TRY(table->ColumnsOf(SchemaOfValue(value)));
+  const std::string_view stored =
+      arena.Keep(TRY(TranscodeRow(table->format.kv_format, format, columns, RowOfValue(value))));
+  std::vector<Value> values(std::max(columns.size(), row.size()));
+  TRY(DecodeRow(format, columns, stored, std::span(values).first(columns.size())));
+  std::ranges::copy(std::span(values).first(row.size()), row.begin());
+  return true;
+}
+
+}  // namespace freshet::stream
