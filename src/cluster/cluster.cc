@@ -141,7 +141,6 @@ Result<std::unique_ptr<Cluster>> Cluster::Open(const Settings& settings, Disk& d
   TRY(cluster->layout_.Follow(*cluster->mirror_));
   cluster->secret_ = TRY(Enrol(settings, disk, env, clock, *cluster->mirror_, cluster->layout_));
   cluster->node_ = TRY(Node::Open(settings, disk, env, clock, cluster->store_));
-  TRY(cluster->mirror_->StartSaving());
   cluster->parts_ = std::make_unique<Parts>(*cluster);
   TRY(cluster->parts_->transactions.Recover());
   cluster->node_->SetCluster(cluster->parts_->calls, cluster->parts_->tables);
@@ -149,6 +148,8 @@ Result<std::unique_ptr<Cluster>> Cluster::Open(const Settings& settings, Disk& d
 }
 
 Status Cluster::Join(std::span<const Address> bound) {
+  // The migrations have run by now, so no password that they replace reaches this disk.
+  TRY(mirror_->StartSaving());
   parts_->membership.Start(DescribeSelf(settings_, bound));
   parts_->steward = TRY(Steward::Start(parts_->context));
   parts_->server.emplace(parts_->calls,

@@ -46,3 +46,5 @@ def test_logins_in_etcd_become_verifiers(stored_cluster, etcd):
     value = base64.b64decode(entry["value"])
     assert (b"guest:SCRAM-SHA-256$" in value, release.GUEST.encode() in value) == (True, False)
     assert logs_in(node, release.GUEST)
+    copy = bytes_of(node.data / "etcd")
+    assert (b"guest:SCRAM-SHA-256$" in copy, release.GUEST.encode() in copy) == (True, False)
