@@ -125,8 +125,10 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   spdlog::info("stopping");
   // On a busy machine, background work would take minutes to reach its next look at the stop.
   RestorePriorities();
-  upgrading = {};
+  upgrading.request_stop();
+  // This also cuts short the upgrade's wait for a majority that has already stopped.
   if (cluster) cluster->HandOver();
+  upgrading = {};
   lake->Stop();
   http->Detach();
   pipelines.reset();

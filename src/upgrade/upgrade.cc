@@ -32,6 +32,7 @@ Status MigrateCatalog(const Settings& settings, Catalog& catalog) {
 bool TryMigratingRows(Node& node, const std::stop_token& stop) {
   bool done = true;
   for (const auto& table : node.catalog().AllTables()) {
+    if (stop.stop_requested()) return false;
     if (!table->options.moving_keys) continue;
     const std::string work = fmt::format("upgrading {}", table->path);
     const bool own = node.Owns(work) && IsLed(node, table->id);
