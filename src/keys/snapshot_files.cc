@@ -16,6 +16,10 @@ constexpr auto kCurrent = "CURRENT";
 constexpr auto kManifest = "MANIFEST-000001";
 constexpr auto kTable = "000002.sst";
 constexpr uint64_t kTableNumber = 2;
+constexpr auto kTombstones = "tombstones.sst";
+constexpr uint32_t kTombstonesVersion = 1;
+// The first entry of the tombstones' file holds its version. Its key sorts before any row's.
+constexpr std::string_view kVersionKey("\0", 1);
 
 rocksdb::Options OldOptions(rocksdb::Env& env) {
   rocksdb::BlockBasedTableOptions table;
@@ -67,10 +71,8 @@ std::string Manifest(std::optional<uint64_t> table_size, uint64_t rows) {
 }
 
 // Clients read only the values. A key is the row's place, its offset and its own key.
-Result<uint64_t> WriteTable(rocksdb::Env& env, KeyStore::Reader& rows, const std::string& path,
-                            const std::stop_token& stop) {
-  rocksdb::SstFileWriter writer({}, OldOptions(env));
-  TRY(FromRocks(writer.Open(path), path));
+Result<int64_t> PutRows(rocksdb::SstFileWriter& writer, KeyStore::Reader& rows,
+                        const std::string& path, const std::stop_token& stop) {
   std::string key;
   int64_t count = 0;
   for (; const std::optional<KeyStore::Row> row = TRY(rows.Peek()); rows.Next()) {
@@ -80,13 +82,38 @@ Result<uint64_t> WriteTable(rocksdb::Env& env, KeyStore::Reader& rows, const std
     Put<Offset>(key, row->offset);
     TRY(FromRocks(writer.Put(key.append(row->key), row->value), path));
   }
-  if (count != rows.state().rows) {
+  return count;
+}
+
+Result<uint64_t> WriteTable(rocksdb::Env& env, KeyStore::Reader& rows, const std::string& path,
+                            const std::stop_token& stop) {
+  rocksdb::SstFileWriter writer({}, OldOptions(env));
+  TRY(FromRocks(writer.Open(path), path));
+  if (const int64_t count = TRY(PutRows(writer, rows, path, stop)); count != rows.state().rows) {
     return Fail(Errc::kDamaged, "the key store has {} rows where it should have {}", count,
                 rows.state().rows);
   }
   rocksdb::ExternalSstFileInfo info;
   TRY(FromRocks(writer.Finish(&info), path));
   return info.file_size;
+}
+
+Status ReadTable(rocksdb::Env& env, const std::string& path, const KeyStore::RowSink& add) {
+  rocksdb::SstFileReader reader(OldOptions(env));
+  TRY(FromRocks(reader.Open(path), path));
+  const std::unique_ptr<rocksdb::Iterator> row(reader.NewIterator({}));
+  for (row->SeekToFirst(); row->Valid(); row->Next()) {
+    const std::string_view value = row->value().ToStringView();
+    if (row->key().ToStringView() == kVersionKey) {
+      TRY(CheckFormatVersion(path, ByteReader(value).Get<uint32_t>(), kTombstonesVersion));
+      continue;
+    }
+    ByteReader key(row->key().ToStringView());
+    key.Get<int64_t>();
+    const auto offset = key.Get<Offset>();
+    TRY(add({key.rest(), value, offset}));
+  }
+  return FromRocks(row->status(), path);
 }
 
 }  // namespace
@@ -109,20 +136,33 @@ Status WriteSnapshot(KeyStore& store, Disk& disk, KeyStore::Reader& rows, const 
   return write(kCurrent, fmt::format("{}\n", kManifest));
 }
 
+Status WriteTombstones(KeyStore& store, KeyStore::Reader& tombstones, const std::string& folder,
+                       const std::stop_token& stop) {
+  const std::string path = folder + "/" + kTombstones;
+  rocksdb::SstFileWriter writer({}, OldOptions(store.env()));
+  TRY(FromRocks(writer.Open(path), path));
+  std::string version;
+  Put<uint32_t>(version, kTombstonesVersion);
+  TRY(FromRocks(writer.Put(kVersionKey, version), path));
+  TRY(PutRows(writer, tombstones, path, stop));
+  return FromRocks(writer.Finish(), path);
+}
+
+Result<bool> HasTombstones(Disk& disk, const std::string& folder) {
+  return std::ranges::contains(TRY(disk.List(folder)), std::string_view(kTombstones));
+}
+
+Status RestoreTombstones(KeyStore& store, const std::string& folder, StorageId id, Offset end) {
+  TRY(store.Drop(id));
+  return store.Load(id, {end}, [&](const KeyStore::RowSink& add) {
+    return ReadTable(store.env(), folder + "/" + kTombstones, add);
+  });
+}
+
 Status RestoreSnapshot(KeyStore& store, const std::string& folder, StorageId bucket,
                        KeyStore::State state) {
-  return store.Load(bucket, state, [&](const KeyStore::RowSink& add) -> Status {
-    if (state.rows == 0) return {};
-    rocksdb::SstFileReader reader(OldOptions(store.env()));
-    TRY(FromRocks(reader.Open(folder + "/" + kTable), folder));
-    const std::unique_ptr<rocksdb::Iterator> row(reader.NewIterator({}));
-    for (row->SeekToFirst(); row->Valid(); row->Next()) {
-      ByteReader key(row->key().ToStringView());
-      key.Get<int64_t>();
-      const auto offset = key.Get<Offset>();
-      TRY(add({key.rest(), row->value().ToStringView(), offset}));
-    }
-    return FromRocks(row->status(), folder);
+  return store.Load(bucket, state, [&](const KeyStore::RowSink& add) {
+    return state.rows == 0 ? Status() : ReadTable(store.env(), folder + "/" + kTable, add);
   });
 }
 

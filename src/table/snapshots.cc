@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <random>
+#include <ranges>
 #include <set>
 
 #include "catalog/stored_value.h"
@@ -23,6 +24,10 @@ constexpr int64_t kSmallBucketRows = 100'000;
 std::string Key(int64_t id) { return fmt::format("{}{:020}", kSnapshotPrefix, id); }
 std::string Name(StorageId bucket, int64_t id) {
   return fmt::format("{}-{}-{}", bucket.owner, bucket.bucket, id);
+}
+
+bool KeepsTombstones(const Bucket& bucket) {
+  return !bucket.table()->info->options.sequence_column.empty();
 }
 
 // Servers may share the folder, so each has a part of its own.
@@ -138,7 +143,22 @@ Status Snapshots::Forget(StorageId bucket) {
 Status Snapshots::RestoreIfLost(StorageId bucket) {
   const std::vector<Snapshot> all = Of(bucket);
   if (all.empty() || TRY(storage_.keys->StateOf(bucket))) return {};
-  return RestoreSnapshot(*storage_.keys, Folder(bucket, all.back().id), bucket, all.back().state);
+  Status restored;
+  for (const Snapshot& snapshot : all | std::views::reverse) {
+    restored = Restore(bucket, snapshot);
+    if (restored) return {};
+    // They would be ahead of the rows of an older snapshot, or of the log's start.
+    TRY(storage_.keys->Drop(TombstonesOf(bucket)));
+  }
+  return restored;
+}
+
+// The rows come last, as they are what tells the next start that the bucket is not lost.
+Status Snapshots::Restore(StorageId bucket, const Snapshot& snapshot) {
+  const std::string folder = Folder(bucket, snapshot.id);
+  if (KeepsTombstones(*TRY(buckets_.FindAny(*buckets_.Identify(bucket)))))
+    TRY(RestoreTombstones(*storage_.keys, folder, TombstonesOf(bucket), snapshot.state.end));
+  return RestoreSnapshot(*storage_.keys, folder, bucket, snapshot.state);
 }
 
 Status Snapshots::Refresh(const std::stop_token& stop) {
@@ -158,6 +178,10 @@ Status Snapshots::Refresh(const std::stop_token& stop) {
 
 bool Snapshots::IsDue(Bucket& bucket, const KeyStore::State& stored) const {
   const std::vector<Snapshot> all = Of(bucket.id().storage());
+  // The keys could not be restored from a snapshot that lacks its tombstones.
+  if (!all.empty() && KeepsTombstones(bucket) &&
+      HasTombstones(storage_.disk, Folder(bucket.id().storage(), all.back().id)) == false)
+    return true;
   const int64_t changes = stored.end - (all.empty() ? Offset{} : all.back().state.end);
   if (changes <= 0) return false;
   if (all.empty() || stored.rows < kSmallBucketRows || changes >= stored.rows / 4) return true;
@@ -168,7 +192,14 @@ bool Snapshots::IsDue(Bucket& bucket, const KeyStore::State& stored) const {
 
 Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
   const StorageId id = bucket.id().storage();
-  const auto rows = TRY(storage_.keys->Read(id));
+  // Both are stored together, so the tombstones are those of the rows unless a checkpoint has come
+  // between two readings of the rows.
+  std::unique_ptr<KeyStore::Reader> rows;
+  std::unique_ptr<KeyStore::Reader> tombstones;
+  do {
+    rows = TRY(storage_.keys->Read(id));
+    if (KeepsTombstones(bucket)) tombstones = TRY(storage_.keys->Read(TombstonesOf(id)));
+  } while (tombstones && TRY(storage_.keys->Read(id))->state().end != rows->state().end);
   if (!IsDue(bucket, rows->state())) return {};
   TRY(storage_.gate.Admit(0));
   const Snapshot snapshot{next_id_++, rows->state(), storage_.clock.Now()};
@@ -178,6 +209,7 @@ Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
   Disk& disk = storage_.disk;
   TRY(disk.CreateDirectories(folder));
   TRY(WriteSnapshot(*storage_.keys, disk, *rows, folder, stop));
+  if (tombstones) TRY(WriteTombstones(*storage_.keys, *tombstones, folder, stop));
   // Its own name, and that of this server's part.
   std::filesystem::path named = folder;
   for (int level = 0; level < 3; ++level, named = named.parent_path())

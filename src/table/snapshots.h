@@ -45,7 +45,7 @@ class Snapshots {
   [[nodiscard]] Offset Needed(StorageId bucket, const std::map<StorageId, Offset>& leased) const;
   // For a replica whose log will not follow them.
   Status Forget(StorageId bucket);
-  // Gives the key store the bucket's newest snapshot, if it has lost the bucket.
+  // Gives the key store the bucket's newest sound snapshot, if it has lost the bucket.
   Status RestoreIfLost(StorageId bucket);
 
   // Takes the snapshots that are due, and removes those that are neither recent nor leased.
@@ -61,6 +61,7 @@ class Snapshots {
  private:
   [[nodiscard]] std::string Folder(StorageId bucket, int64_t id) const;
   [[nodiscard]] int64_t OfferedId(const Snapshot& snapshot) const;
+  Status Restore(StorageId bucket, const Snapshot& snapshot);
   [[nodiscard]] bool IsDue(Bucket& bucket, const KeyStore::State& stored) const;
   Status Take(Bucket& bucket, const std::stop_token& stop);
   Status Retire();
