@@ -62,6 +62,21 @@ TEST_F(BucketLogTest, FindsEveryOffsetAndTimeAcrossSegmentsAndRestarts) {
   }
 }
 
+TEST_F(BucketLogTest, FindsEveryTimeThoughTheTimesInItsIndexAreDamaged) {
+  const Timestamp start = clock.Now();
+  for (int i = 0; i < 100; ++i) Append();
+  Checkpoint();
+  const auto index = Must(files.Open({kId, Offset{}, FileKind::kIndex}));
+  for (const uint64_t point : {3, 7})
+    Must(index->Write(point * sizeof(SegmentPoint) + 8, {std::string(8, '\0')}));
+  for (int64_t i = 0; i < 100; ++i)
+    ASSERT_EQ(Must(log.FindTime(start + 1s * i + 1ms)), Offset{3 * i});
+  for (const uint64_t point : {0, 1, 2})
+    Must(index->Write(point * sizeof(SegmentPoint) + 8, {std::string(8, '\0')}));
+  for (int64_t i = 0; i < 100; ++i)
+    ASSERT_EQ(Must(log.FindTime(start + 1s * i + 1ms)), Offset{3 * i});
+}
+
 TEST_F(BucketLogTest, KeepsTimeInOrderWhenTheClockStepsBack) {
   Append();
   const Timestamp first = clock.Now();

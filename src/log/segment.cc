@@ -183,7 +183,13 @@ Status Segment::Check(LogSlice& slice) {
 
 Result<Offset> Segment::FindTime(Timestamp time) {
   if (empty()) return base_;
-  const SegmentPoint near = TRY(Search([&](const auto& point) { return point.timestamp < time; }));
+  const SegmentPoint last = TRY(Search([&](const auto& point) { return point.timestamp < time; }));
+  // The index has no checksum, and a damaged time in it could lead past the batch. So the walk
+  // starts one point earlier, at a batch whose own time shows that it is too old.
+  SegmentPoint near = TRY(Search([&](const auto& point) { return point.offset < last.offset; }));
+  if (BatchCursor first = TRY(CursorAt(near, end_.position));
+      !TRY(first.Next()) || first.header().timestamp >= time)
+    near = Start();
   for (BatchCursor cursor = TRY(CursorAt(near, end_.position)); TRY(cursor.Next());) {
     if (cursor.header().timestamp >= time) return cursor.header().base;
   }

@@ -153,6 +153,8 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
         std::min<int64_t>(request_.max_bytes(), call_.service->max_reply_bytes()) - total_bytes_;
     options.max_bytes = std::max<int64_t>(std::min<int64_t>(room, part.max_bytes()), 0);
     options.at_least_one = total_bytes_ == 0;
+    // Younger batches were checked when they arrived, and come from the page cache.
+    options.verify_before = call_.service->node.storage().clock.Now() - std::chrono::minutes(10);
 
     ScanResult result{.end = from};
     if (from != bounds.end && (options.max_bytes > 0 || options.at_least_one)) {

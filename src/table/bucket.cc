@@ -290,7 +290,10 @@ Result<Offset> Bucket::Visit(OffsetRange offsets, Annotations annotations,
     }
     return {};
   };
-  const Status walked = walk();
+  Status walked = walk();
+  // The files of a bucket that is online are removed only once they have left its log.
+  if (!walked && walked.error().code == Errc::kFileMissing && CheckOnline())
+    walked.error().code = Errc::kDamaged;
   if (!walked && walked.error().code == Errc::kDamaged) suspect = true;
   return walked.transform([&] { return next; });
 }

@@ -26,6 +26,7 @@ Result<bool> Build(Bucket& bucket, LogSlice slice, const ScanOptions& options, S
   std::optional<TableFormat> earlier;
   for (BatchCursor batch(bucket.files(), std::move(slice)); TRY(batch.Next());) {
     const BatchHeader& header = batch.header();
+    if (header.timestamp < options.verify_before) TRY(batch.ReadChecked());
     if (options.filter && !TRY(MayMatch(*options.filter, table->format, batch))) {
       result.filtered_end = result.end = header.end();
       continue;
@@ -93,7 +94,7 @@ Result<std::string> LimitScan(Bucket& bucket, int32_t limit, uint64_t max_bytes)
     for (BatchCursor batch(bucket.files(), TRY(bucket.Read(next, kStepBytes)));
          next < bounds.end && TRY(batch.Next()); next = batch.header().end()) {
       if (batches.size() + batch.header().size > max_bytes) return TooLarge(limit, max_bytes);
-      batches.append(TRY(batch.Read(0, batch.header().size)));
+      batches.append(TRY(batch.ReadChecked()));
     }
   }
   return batches;

@@ -16,6 +16,9 @@ struct ScanOptions {
   uint64_t max_bytes = 0;
   // Whether to give one batch even if it is larger than `max_bytes`.
   bool at_least_one = false;
+  // A projection or a filter reads parts of a batch, which the client cannot compare with its CRC.
+  // Batches from before this time are read whole, and checked here.
+  Timestamp verify_before;
 };
 
 // Batches as a range of a file if they go out as they are stored, or else as bytes.

@@ -105,6 +105,7 @@ Result<std::string> WriteCheckpoint(const std::vector<Json>& actions) {
   const auto properties = parquet::WriterProperties::Builder()
                               .memory_pool(arrow::system_memory_pool())
                               ->compression(arrow::Compression::SNAPPY)
+                              ->enable_page_checksum()
                               ->build();
   const auto writer = TRY(Checked(parquet::arrow::FileWriter::Open(
       arrow::Schema(type->fields()), arrow::system_memory_pool(), out, properties)));
@@ -121,9 +122,12 @@ Result<std::string> WriteCheckpoint(const std::vector<Json>& actions) {
 
 Status ReadCheckpoint(const std::string& bytes,
                       const std::function<Status(const Json& action)>& visit) {
-  const auto reader = TRY(Checked(parquet::arrow::OpenFile(
-      std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(bytes)),
-      arrow::system_memory_pool())));
+  parquet::ReaderProperties pages(arrow::system_memory_pool());
+  pages.set_page_checksum_verification(true);
+  parquet::arrow::FileReaderBuilder builder;
+  TRY(Checked(builder.Open(
+      std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(bytes)), pages)));
+  const auto reader = TRY(Checked(builder.memory_pool(arrow::system_memory_pool())->Build()));
   reader->set_batch_size(kStepRows);
   const auto batches = TRY(Checked(reader->GetRecordBatchReader()));
   while (const auto batch = TRY(Checked(batches->Next()))) {
