@@ -27,6 +27,11 @@ groups:
         for: 1m
         labels: {severity: page}
         annotations: {summary: "etcd is full, or {{ $labels.instance }} has no lease in it"}
+      - alert: FreshetRowsetsDamaged
+        expr: freshet_damaged_rowsets > 0
+        for: 10m
+        labels: {severity: page}
+        annotations: {summary: "{{ $value }} damaged rowsets of {{ $labels.instance }} are not repaired"}
       - alert: FreshetDiskFillsUp
         expr: freshet_disk_free_bytes / freshet_disk_bytes < 0.1
         for: 10m

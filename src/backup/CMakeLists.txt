@@ -2,6 +2,7 @@ freshet_module(backup PRECOMPILED arrow
   SOURCES
     check.cc
     image.cc
+    image_check.cc
     manifest.cc
     repository.cc
     restore.cc

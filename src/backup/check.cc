@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "backup/shadow_disk.h"
+#include "rowset/rowset_disk.h"
 #include "table/node.h"
 #include "table/recovery.h"
 
@@ -13,10 +14,11 @@ constexpr size_t kCheckOpenFiles = 64;
 
 class Checker {
  public:
-  Checker(const std::string& data_dir, Disk& disk, rocksdb::Env& env)
+  Checker(const std::string& data_dir, Disk& disk, rocksdb::Env& env, KnownSound known)
       : settings_{.data_dir = data_dir, .max_open_log_files = kCheckOpenFiles},
         disk_(NewShadowDisk(disk)),
         env_(env),
+        known_(std::move(known)),
         storage_(settings_, *disk_, clock_),
         buckets_(storage_) {}
 
@@ -33,6 +35,8 @@ class Checker {
     if (!status) report_.problems.push_back(fmt::format("{}: {}", what, status.error().message));
     return status.has_value();
   }
+
+  [[nodiscard]] bool IsKnown(const std::string& path) const { return known_ && known_(path); }
 
   // A cluster's node has no catalog.
   [[nodiscard]] bool Exists(StorageId id) const {
@@ -69,10 +73,19 @@ class Checker {
     return {};
   }
 
+  // Where the first segment starts that has to be read.
+  Result<Offset> FirstUnknown(StorageId id, OffsetRange log) {
+    Offset first = log.end;
+    for (const FileId& file : TRY(storage_.files.ListFiles(id))) {
+      if (!IsKnown(storage_.files.Path(file))) first = std::min(first, file.segment);
+    }
+    return std::max(first, log.begin);
+  }
+
   Status CheckLog(StorageId id, const Checkpointer::Record& record) {
     BucketLog log(storage_.files, id, settings_.segment_bytes);
     TRY(log.Recover(record.log_state, record.synced));
-    for (Offset next = log.start(); next < log.end();) {
+    for (Offset next = TRY(FirstUnknown(id, {log.start(), log.end()})); next < log.end();) {
       const Offset first = next;
       for (LogReader reader = TRY(log.OpenReader(next, Annotations::kRead)); TRY(reader.Next());
            next = reader.header().end())
@@ -102,6 +115,8 @@ class Checker {
   Status CheckKeys() {
     const auto keys = TRY(KeyStore::OpenToRead(env_, settings_.data_dir + "/keys"));
     TRY(keys->Verify());
+    // A partial check does not read the store a second time to count its rows.
+    if (known_) return {};
     for (const StorageId id : logs_ | std::views::keys)
       Note("the keys of " + NameOf(id), CheckKeysOf(*keys, id));
     return {};
@@ -118,19 +133,23 @@ class Checker {
   }
 
   Status CheckRowsets() {
-    for (const Rowset& rowset : TRY(DecodeRowsets(*disk_, settings_.data_dir, entries_))) {
+    RowsetDisk disk(*disk_);
+    for (const Rowset& rowset : TRY(DecodeRowsets(disk, settings_.data_dir, entries_))) {
       if (!Exists(rowset.meta.bucket)) continue;
-      Note("the rowsets of " + NameOf(rowset.meta.bucket), CheckRowset(rowset));
+      disk.Advise(rowset.meta.id, "a server repairs it if the rows are elsewhere");
+      if (!Note("the rowsets of " + NameOf(rowset.meta.bucket), CheckRowset(rowset)))
+        report_.with_damaged_rowsets.push_back(rowset.meta.bucket);
       ++report_.rowsets;
     }
     return {};
   }
 
   [[nodiscard]] Status CheckRowset(const Rowset& rowset) const {
-    TRY(rowset.Verify());
-    for (const auto& [rollup, rows] : rowset.meta.companions) {
-      if (rows != RowsetMeta::kUnknown)
-        TRY(rowset.files->Verify(rowset.files->CompanionPath(rollup), rows));
+    // A folder that no server of this version has opened has no checksum files yet.
+    if (!rowset.meta.checksummed) {
+      TRY(rowset.Decode(*disk_));
+    } else if (!IsKnown(rowset.files->folder() + "/" + rowset.meta.id)) {
+      TRY(rowset.Verify());
     }
     return CheckView(rowset.meta.bucket, rowset.meta.version.end, false);
   }
@@ -139,6 +158,7 @@ class Checker {
   const SystemClock clock_;
   const std::unique_ptr<Disk> disk_;
   rocksdb::Env& env_;
+  const KnownSound known_;
   Storage storage_;
   BucketMap buckets_;
   MetaStore::Entries entries_;
@@ -150,7 +170,8 @@ class Checker {
 
 }  // namespace
 
-Result<CheckReport> CheckFolder(const std::string& data_dir, Disk& disk, rocksdb::Env& env) {
+Result<CheckReport> CheckFolder(const std::string& data_dir, Disk& disk, rocksdb::Env& env,
+                                const KnownSound& known) {
   TRY(Node::CheckRestored(data_dir, disk));
   const std::vector<std::string> names = TRY(disk.List(data_dir));
   if (!std::ranges::contains(names, "meta"))
@@ -160,7 +181,7 @@ Result<CheckReport> CheckFolder(const std::string& data_dir, Disk& disk, rocksdb
       std::ranges::contains(names, "lock") ? disk.Lock(data_dir + "/lock") : nullptr;
   if (!lock && lock.error().code == Errc::kInUse)
     return Fail(Errc::kInUse, "a server has {} open; stop it first", data_dir);
-  return Checker(data_dir, disk, env).Run();
+  return Checker(data_dir, disk, env, known).Run();
 }
 
 }  // namespace freshet::backup

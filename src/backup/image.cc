@@ -46,6 +46,15 @@ Result<MetaStore::Entries> DecodeMetaFile(std::string_view bytes) {
   return entries;
 }
 
+Result<std::unique_ptr<MetaStore>> WriteMetaStore(rocksdb::Env& env, const std::string& folder,
+                                                  MetaStore::Entries entries) {
+  std::vector<MetaStore::Change> changes;
+  for (auto& [key, value] : entries) changes.emplace_back(std::move(key), std::move(value));
+  auto meta = TRY(OpenRocksMetaStore(env, folder));
+  TRY(meta->Commit(changes));
+  return meta;
+}
+
 Result<std::unique_ptr<Image>> Image::Take(Node& node, const std::string& scratch) {
   Storage& storage = node.storage();
   if (storage.settings.clustered())
@@ -100,10 +109,9 @@ Status Image::Cut(std::span<const std::string> staged) {
   for (const Rowset& rowset : TRY(DecodeRowsets(storage.disk, storage.settings.data_dir, meta_))) {
     for (const std::string& path : rowset.Paths()) {
       const Status linked = Link(path);
-      // Not every rowset has marks, and a dropped table's may be on its way out.
-      const bool needed =
-          path == rowset.files->rows_path() && node_.buckets().Identify(rowset.meta.bucket);
-      if (!linked && (needed || linked.error().code != Errc::kFileMissing))
+      // Not every rowset has marks, and a dropped table's may be on its way out. The check of the
+      // image finds a file that should be there.
+      if (!linked && linked.error().code != Errc::kFileMissing)
         return std::unexpected(linked.error());
     }
   }

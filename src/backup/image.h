@@ -48,5 +48,8 @@ class Image {
 };
 
 Result<MetaStore::Entries> DecodeMetaFile(std::string_view bytes);
+// Makes a meta store with those entries in a new folder.
+Result<std::unique_ptr<MetaStore>> WriteMetaStore(rocksdb::Env& env, const std::string& folder,
+                                                  MetaStore::Entries entries);
 
 }  // namespace freshet::backup

@@ -25,10 +25,7 @@ Status RestoreMeta(Repository& repository, const Manifest::Entry& entry, const s
   for (const Piece& piece : entry.pieces) bytes += TRY(repository.Read(piece));
   MetaStore::Entries entries = TRY(DecodeMetaFile(bytes));
   TRY(Snapshots::Disown(entries));
-  std::vector<MetaStore::Change> changes;
-  for (auto& [key, value] : entries) changes.emplace_back(std::move(key), std::move(value));
-  const auto meta = TRY(OpenRocksMetaStore(env, folder));
-  TRY(meta->Commit(changes));
+  const auto meta = TRY(WriteMetaStore(env, folder, std::move(entries)));
 
   const Settings settings;
   const SystemClock clock;

@@ -15,8 +15,8 @@ namespace {
 
 // The others decide how rows are stored, placed or merged.
 constexpr auto kAlterable = std::to_array<std::string_view>(
-    {kKeepRowsProperty, kHistoryProperty, "table.log.ttl", "table.log.local-ttl",
-     "table.log.tiered.local-segments", "table.auto-partition.enabled",
+    {kKeepRowsProperty, kHistoryProperty, kSkipUndecodableProperty, "table.log.ttl",
+     "table.log.local-ttl", "table.log.tiered.local-segments", "table.auto-partition.enabled",
      "table.auto-partition.num-retention", "table.auto-partition.num-precreate",
      kReplicationProperty, "table.statistics.columns", "table.kv.standby-replica.enabled",
      kTieringProperty, kLakeFormatProperty, kTieringIdProperty,

@@ -90,6 +90,11 @@ const std::map<Text, Parser>& Parsers() {
          options.history = TRY(ParseDuration(text));
          return {};
        }},
+      {kSkipUndecodableProperty,
+       [](Text text, TableOptions& options) -> Status {
+         options.skip_undecodable = TRY(ParseBoolean(text));
+         return {};
+       }},
       {kSequenceProperty,
        [](Text text, TableOptions& options) { return Copy(text, options.sequence_column); }},
       {"table.changelog.image",

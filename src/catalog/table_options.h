@@ -48,6 +48,7 @@ struct TableOptions : Encodings {
   std::optional<int32_t> replication_factor;  // None lets it follow the number of servers.
   bool keep_rows = false;                     // Whether a log table's rows outlive its log.
   Millis history = std::chrono::minutes(30);  // How far back a query can read.
+  bool skip_undecodable = false;  // Whether readers pass over batches that cannot be decoded.
   TieringOptions tiering;
   bool moving_keys = false;  // See kMovingKeysProperty.
 };
@@ -55,6 +56,7 @@ struct TableOptions : Encodings {
 constexpr auto kReplicationProperty = "table.replication.factor";
 constexpr auto kKeepRowsProperty = "table.rows.keep";
 constexpr auto kHistoryProperty = "table.history.ttl";
+constexpr auto kSkipUndecodableProperty = "table.log.skip-undecodable";
 constexpr auto kSequenceProperty = "table.sequence.column";
 constexpr auto kTieringProperty = "table.datalake.enabled";
 constexpr auto kTieringIdProperty = "table.datalake.id";

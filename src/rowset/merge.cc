@@ -26,7 +26,8 @@ struct Input {
     seen += static_cast<int64_t>(count);
     if (rows) NoteKey();
     if (rows || seen == rowset.meta.rows) return rows != nullptr;
-    return Fail(Errc::kDamaged, "it has {} rows, not {}", seen, rowset.meta.rows);
+    return Fail(Errc::kDamaged, "{} has {} rows, not {}", rowset.files->rows_path(), seen,
+                rowset.meta.rows);
   }
 
   void NoteKey() {
@@ -45,14 +46,6 @@ struct Input {
   int64_t seen = 0;
   std::string key;
 };
-
-Result<bool> Refill(Input& input) {
-  return input.Refill().transform_error([&](Error error) {
-    if (error.code == Errc::kDamaged)
-      error.message = input.rowset.files->rows_path() + ": " + error.message;
-    return error;
-  });
-}
 
 // Moves the input's rows up to the key `limit`, or all that it has at hand if there is none.
 Status Take(Input& input, const std::string* limit, bool filter, RowsetWriter& output) {
@@ -92,7 +85,7 @@ Status MergeRowsets(std::span<const Rowset> inputs, const MergeOptions& options,
   for (; !inputs.empty(); inputs = inputs.subspan(together)) {
     std::list<Input> open;
     for (const Rowset& rowset : inputs.first(together)) {
-      if (!TRY(Refill(open.emplace_back(rowset, options, dropped)))) open.pop_back();
+      if (!TRY(open.emplace_back(rowset, options, dropped).Refill())) open.pop_back();
     }
     while (!open.empty()) {
       const auto least = std::ranges::min_element(open, {}, &Input::key);
@@ -101,7 +94,7 @@ Status MergeRowsets(std::span<const Rowset> inputs, const MergeOptions& options,
         if (&other != &*least && (!limit || other.key < *limit)) limit = &other.key;
       }
       TRY(Take(*least, limit, filter, output));
-      if (least->row == least->count && !TRY(Refill(*least))) open.erase(least);
+      if (least->row == least->count && !TRY(least->Refill())) open.erase(least);
     }
   }
   return output.Finish(std::move(superseded));

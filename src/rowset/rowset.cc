@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "rowset/checksummed_file.h"
+
 namespace freshet {
 namespace {
 
@@ -32,17 +34,23 @@ Result<RowsetMarks> ReadMarks(Disk& disk, const std::string& path) {
   return marks;
 }
 
+// A rowset with nothing to mark has no such file.
+bool HasMarks(const RowsetMeta& meta) { return meta.deletes > 0 || meta.supersedes > 0; }
+
+std::vector<std::string> RowFilesOf(const Rowset& rowset) {
+  std::vector paths{rowset.files->rows_path()};
+  if (HasMarks(rowset.meta)) paths.push_back(rowset.files->marks_path());
+  return paths;
+}
+
+Status ReadAll(Disk& disk, const std::string& path) {
+  return ReadThrough(*TRY(disk.Open(path, OpenMode::kReadOnly)), [](std::string_view) {});
+}
+
 }  // namespace
 
 Result<std::unique_ptr<RowsetFormat::Reader>> RowsetFiles::Read(const RowShape& shape) const {
   return format_.Open(TRY(disk_.Open(rows_path(), OpenMode::kExisting)), shape.layout);
-}
-
-Status RowsetFiles::Verify(const std::string& path, int64_t rows) const {
-  const Result<int64_t> found = format_.Verify(TRY(disk_.Open(path, OpenMode::kExisting)));
-  if (!found) return Fail(found.error().code, "{}: {}", path, found.error().message);
-  if (*found == rows) return {};
-  return Fail(Errc::kDamaged, "{} has {} rows, not {}", path, *found, rows);
 }
 
 Status RowsetFiles::WriteMarks(RowsetMarks marks) {
@@ -59,7 +67,7 @@ Status RowsetFiles::WriteMarks(RowsetMarks marks) {
 
 Result<std::shared_ptr<const RowsetMarks>> Rowset::Marks() const {
   static const auto kNone = std::make_shared<const RowsetMarks>();
-  if (meta.deletes == 0 && meta.supersedes == 0) return kNone;
+  if (!HasMarks(meta)) return kNone;
   const std::scoped_lock lock(files->mutex_);
   if (!files->marks_)
     files->marks_ =
@@ -97,24 +105,69 @@ Status Rowset::Complete() {
   counted.bytes = static_cast<int64_t>(
       TRY(TRY(files->disk_.Open(files->rows_path(), OpenMode::kExisting))->Size()));
   if (meta.supersedes == RowsetMeta::kUnknown) {
-    // A rowset with nothing to mark has no such file.
-    const Result<RowsetMarks> marks = ReadMarks(files->disk_, files->marks_path());
-    counted.supersedes =
-        !marks && marks.error().code == Errc::kFileMissing ? 0 : TRY(marks).superseded.size();
+    const std::string path = files->marks_path();
+    const bool marked = std::ranges::contains(TRY(files->disk_.List(files->folder())),
+                                              path.substr(path.rfind('/') + 1));
+    counted.supersedes = marked ? TRY(ReadMarks(files->disk_, path)).superseded.size() : 0;
   }
   meta = std::move(counted);
   return {};
 }
 
 Status Rowset::Verify() const {
-  if (meta.deletes > 0 || meta.supersedes > 0) TRY(ReadMarks(files->disk_, files->marks_path()));
-  return files->Verify(files->rows_path(), meta.rows);
+  TRY(VerifyRows());
+  for (const auto& [rollup, rows] : meta.companions) {
+    if (rows != RowsetMeta::kUnknown) TRY(ReadAll(files->disk_, files->CompanionPath(rollup)));
+  }
+  return {};
+}
+
+Status Rowset::VerifyRows() const {
+  for (const std::string& path : RowFilesOf(*this)) TRY(ReadAll(files->disk_, path));
+  return {};
+}
+
+Status Rowset::Decode(Disk& plain) const {
+  const std::string path = files->rows_path();
+  const auto decode = [&]() -> Status {
+    if (HasMarks(meta)) TRY(ReadMarks(plain, files->marks_path()));
+    const auto file = TRY(plain.Open(path, OpenMode::kReadOnly));
+    const Result<int64_t> rows = files->format_.Verify(file);
+    if (!rows) return Fail(rows.error().code, "{} is damaged: {}", path, rows.error().message);
+    if (*rows == meta.rows) return {};
+    return Fail(Errc::kDamaged, "{} has {} rows, not {}", path, *rows, meta.rows);
+  };
+  return decode().transform_error([](Error error) {
+    // The rowset's record has been understood, so a version in its marks cannot truly be newer.
+    if (error.code == Errc::kFileMissing || error.code == Errc::kNewerFormat)
+      error.code = Errc::kDamaged;
+    return error;
+  });
+}
+
+Status Rowset::AddChecksums(Disk& plain) const {
+  std::vector<std::string> lacking;
+  for (const std::string& path : RowFilesOf(*this)) {
+    if (TRY(HasChecksums(plain, path))) {
+      TRY(ReadThrough(*TRY(OpenChecksummed(plain, path)), [](std::string_view) {}));
+    } else {
+      lacking.push_back(path);
+    }
+  }
+  TRY(Decode(plain));
+  for (const std::string& path : lacking) TRY(WriteChecksums(plain, path));
+  return plain.SyncDirectory(files->folder());
 }
 
 std::vector<std::string> Rowset::Paths() const {
-  std::vector paths{files->rows_path(), files->marks_path()};
-  for (const int64_t rollup : meta.companions | std::views::keys)
-    paths.push_back(files->CompanionPath(rollup));
+  std::vector<std::string> paths;
+  const auto add = [&](const std::string& path) {
+    paths.push_back(path);
+    paths.push_back(ChecksumPath(path));
+  };
+  add(files->rows_path());
+  add(files->marks_path());
+  for (const int64_t rollup : meta.companions | std::views::keys) add(files->CompanionPath(rollup));
   return paths;
 }
 

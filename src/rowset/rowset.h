@@ -28,12 +28,14 @@ struct RowMask {
 // removed while this exists. Thread-safe.
 class RowsetFiles {
  public:
-  // Each file's path starts with `stem`. The disk and the format outlive it.
+  // Each file's path starts with `stem`. The disk and the format outlive it. Reads are verified
+  // only if the disk is a RowsetDisk, or leads to one.
   RowsetFiles(Disk& disk, std::string stem, const RowsetFormat& format)
       : disk_(disk), stem_(std::move(stem)), format_(format) {}
 
   [[nodiscard]] Disk& disk() const { return disk_; }
   [[nodiscard]] const RowsetFormat& format() const { return format_; }
+  [[nodiscard]] std::string folder() const { return stem_.substr(0, stem_.rfind('/')); }
   [[nodiscard]] std::string rows_path() const {
     return fmt::format("{}.{}", stem_, format_.name());
   }
@@ -44,8 +46,6 @@ class RowsetFiles {
 
   // `shape` has the first of the file's columns, and outlives the reader.
   [[nodiscard]] Result<std::unique_ptr<RowsetFormat::Reader>> Read(const RowShape& shape) const;
-  // Reads all of the rows' file or of a companion, which should have that many.
-  [[nodiscard]] Status Verify(const std::string& path, int64_t rows) const;
   // Syncs the file, but not its name.
   Status WriteMarks(RowsetMarks marks);
 
@@ -69,9 +69,17 @@ struct Rowset {
   [[nodiscard]] Result<std::shared_ptr<const RowMask>> Mask(const OffsetSet& hidden) const;
   // Fills in the counts that the metadata lacks, from the files.
   Status Complete();
-  // Reads all of it, but for its companions.
+  // Reads every byte of its files through their disk, which compares them with their checksums.
   [[nodiscard]] Status Verify() const;
-  // Of every file that it may have.
+  // The same, without its companions.
+  [[nodiscard]] Status VerifyRows() const;
+  // Decodes its rows and marks on `plain`, the disk below the RowsetDisk. This needs no checksum
+  // files, and so finds only the damage that the formats' own checksums and structure show.
+  [[nodiscard]] Status Decode(Disk& plain) const;
+  // If Decode() finds no damage, writes the checksum files that its rows and marks lack or that are
+  // themselves damaged. It never replaces an intact one, and fails if that does not match.
+  [[nodiscard]] Status AddChecksums(Disk& plain) const;
+  // Of every file that it may have, with the checksum files.
   [[nodiscard]] std::vector<std::string> Paths() const;
 
   RowsetMeta meta;

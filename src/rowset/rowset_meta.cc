@@ -5,7 +5,7 @@
 namespace freshet {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kFormatVersion = 2;
 
 Json ToJson(OffsetRange range) { return {range.begin, range.end}; }
 OffsetRange RangeOf(const Json& json) { return {json.at(0), json.at(1)}; }
@@ -13,7 +13,7 @@ OffsetRange RangeOf(const Json& json) { return {json.at(0), json.at(1)}; }
 }  // namespace
 
 std::string Encode(const RowsetMeta& meta) {
-  Json json = {{"version", kFormatVersion},
+  Json json = {{"version", meta.checksummed ? kFormatVersion : 1},
                {"id", meta.id},
                {"owner", meta.bucket.owner},
                {"bucket", meta.bucket.bucket},
@@ -27,6 +27,7 @@ std::string Encode(const RowsetMeta& meta) {
                {"supersedes", meta.supersedes},
                {"bytes", meta.bytes},
                {"companions", meta.companions}};
+  if (meta.damaged) json["damaged"] = true;
   if (meta.stale_since) json["stale_since"] = MillisOf(*meta.stale_since);
   for (const ColumnRange& range : meta.ranges) {
     json["ranges"].push_back(range.bounds ? Json::array({range.has_nulls, *range.bounds})
@@ -46,6 +47,8 @@ Result<RowsetMeta> DecodeRowset(std::string_view stored) try {
                   .width = json.at("width"),
                   .newest = TimeOf(json.at("newest")),
                   .created = TimeOf(json.at("created")),
+                  .checksummed = json.at("version").get<int64_t>() > 1,
+                  .damaged = json.value("damaged", false),
                   .rows = json.value("rows", RowsetMeta::kUnknown),
                   .deletes = json.value("deletes", RowsetMeta::kUnknown),
                   .supersedes = json.value("supersedes", RowsetMeta::kUnknown),

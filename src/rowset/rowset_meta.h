@@ -38,13 +38,17 @@ struct RowsetMeta {
   Timestamp newest;  // Of the last batch that it covers.
   Timestamp created;
   std::optional<Timestamp> stale_since;  // When a compaction replaced it.
+  // Whether its files have checksum files. Only a record of version 1 says that they do not.
+  bool checksummed = true;
+  bool damaged = false;  // Whether damage has been found in it and is not yet repaired.
 
   int64_t rows = 0;        // With the deletes.
   int64_t deletes = 0;     // Rows that have the delete sign.
   int64_t supersedes = 0;  // Rows of earlier rowsets that it replaces or deletes.
   int64_t bytes = 0;
-  std::vector<ColumnRange> ranges;     // For each stored column, or for none.
-  std::vector<OffsetRange> set_aside;  // The first of the batches that could not be decoded.
+  std::vector<ColumnRange> ranges;  // For each stored column, or for none.
+  // The batches that could not be decoded. If they are many, the last range spans the rest.
+  std::vector<OffsetRange> set_aside;
   // The rows of each rollup's companion, or kUnknown for one that cannot be computed.
   std::map<int64_t, int64_t> companions;
 };

@@ -1,7 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include "rowset/checksummed_file.h"
 #include "rowset/compaction_policy.h"
 #include "rowset/merge.h"
+#include "rowset/rowset_disk.h"
 #include "rowset/version_graph.h"
 #include "testing/matchers.h"
 #include "testing/sim_disk.h"
@@ -90,7 +92,7 @@ class StoredRowsets : public testing::Test {
   Rowset New(int64_t begin, int64_t end) {
     Rowset rowset = Spanning(begin, end);
     rowset.meta.rows = 0;
-    rowset.files = std::make_shared<RowsetFiles>(disk, "/" + rowset.meta.id, ParquetFormat());
+    rowset.files = std::make_shared<RowsetFiles>(checked, "/d/" + rowset.meta.id, ParquetFormat());
     return rowset;
   }
 
@@ -135,6 +137,8 @@ class StoredRowsets : public testing::Test {
   }
 
   SimDisk disk;
+  const Status folder = disk.CreateDirectories("/d");
+  RowsetDisk checked{disk};
   const std::vector<Field> columns{{"key", {TypeKind::kBigInt}}};
   const RowShape shape{columns};
   const std::vector<Rowset> three{Write(0, 3, {{2, 0, -5}, {0, 0, 10}, {1, 0, 30}}, {}),
@@ -172,8 +176,9 @@ TEST_F(StoredRowsets, CountsThatTheMetadataLacksAreCompletedFromTheFiles) {
 }
 
 TEST_F(StoredRowsets, NewerFormatsAreRefused) {
-  EXPECT_TRUE(Failed(DecodeRowset(R"({"version": 2})"), Errc::kNewerFormat, "a rowset's metadata"));
+  EXPECT_TRUE(Failed(DecodeRowset(R"({"version": 3})"), Errc::kNewerFormat, "a rowset's metadata"));
   Overwrite(three[1].files->marks_path(), 0, "\2");
+  Must(WriteChecksums(disk, three[1].files->marks_path()));
   EXPECT_TRUE(Failed(three[1].Marks(), Errc::kNewerFormat, "3-5.marks"));
 }
 
@@ -181,18 +186,42 @@ TEST_F(StoredRowsets, ACompactionNeverCopiesDamage) {
   const std::string path = three[0].files->rows_path();
   std::string bytes(three[0].meta.bytes, '\0');
   Must(Must(disk.Open(path, OpenMode::kExisting))->Read(0, bytes));
-  int refused = 0;
   for (size_t i = 0; i < bytes.size(); ++i) {
     Overwrite(path, i, std::string(1, static_cast<char>(bytes[i] ^ 0x10)));
+    ASSERT_TRUE(Failed(Merge(three, true), Errc::kDamaged, path)) << i;
+    Overwrite(path, i, bytes.substr(i, 1));
+  }
+  EXPECT_TRUE(checked.IsDamaged(three[0].meta.id));
+  EXPECT_FALSE(checked.IsDamaged(three[1].meta.id));
+}
+
+TEST_F(StoredRowsets, ChecksumsAreAddedOnlyToFilesWhoseRowsAreRight) {
+  const std::string path = three[0].files->rows_path();
+  std::string bytes(three[0].meta.bytes, '\0');
+  Must(Must(disk.Open(path, OpenMode::kExisting))->Read(0, bytes));
+  int refused = 0;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    Must(disk.Remove(ChecksumPath(path)));
+    Overwrite(path, i, std::string(1, static_cast<char>(bytes[i] ^ 0x10)));
+    const Status added = three[0].AddChecksums(disk);
     if (const Result<Rowset> merged = Merge(three, true)) {
+      ASSERT_TRUE(added) << i;
       ASSERT_THAT(Read(*merged), ElementsAre(Row{2, 0, -5}, Row{6, 0, 20}, Row{1, 0, 30})) << i;
-    } else {
-      ASSERT_TRUE(Failed(merged, Errc::kDamaged, path)) << i;
+    } else if (!added) {
+      ASSERT_TRUE(Failed(added, Errc::kDamaged, path)) << i;
       ++refused;
     }
     Overwrite(path, i, bytes.substr(i, 1));
   }
   EXPECT_GT(refused, 50);
+}
+
+TEST_F(StoredRowsets, AnIntactChecksumFileIsNeverReplaced) {
+  const std::string path = three[0].files->rows_path();
+  // Decoding does not look at the first bytes.
+  Overwrite(path, 0, "Q");
+  Must(three[0].Decode(disk));
+  EXPECT_TRUE(Failed(three[0].AddChecksums(disk), Errc::kDamaged, path));
 }
 
 }  // namespace

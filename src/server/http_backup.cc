@@ -1,3 +1,4 @@
+#include "backup/image_check.h"
 #include "backup/transfer.h"
 #include "cdc/secrets.h"
 #include "server/http_routes.h"
@@ -18,7 +19,7 @@ Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange) {
   const auto borrowed = node.row_keeper().Borrow(4 * body->size() + 3 * backup::kMaxPieceBytes);
   const auto earlier = backup::Manifest::Decode(*std::exchange(body, std::nullopt), "the request");
   if (!earlier) return Fail(Errc::kMalformed, "{}", earlier.error().message);
-  const auto image = TRY(backup::Image::Take(node, ScratchFolder(node)));
+  const auto image = TRY(backup::TakeCheckedImage(node, ScratchFolder(node), *earlier));
   TRY(stream::WithholdSecrets(image->meta()));
   TRY(cdc::WithholdSecrets(image->meta()));
   TRY(image->WriteMetaFile());

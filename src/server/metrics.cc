@@ -63,6 +63,8 @@ std::string RenderMetrics(const HttpServices& services) {
       service.node.Admit(0) ? 1 : 0);
   Add(family("damaged_buckets", "Buckets that the start has taken offline."),
       service.node.Damage().size());
+  Add(family("damaged_rowsets", "Rowsets with damage that has been found and not yet repaired."),
+      service.node.rowsets().disk().Damaged().size());
   Add(family("background_failures", "Kinds of background work whose last attempt failed."),
       service.node.setbacks().All().size());
   const DiskSpace disk = storage.disk.Space(storage.settings.data_dir).value_or({});

@@ -51,6 +51,8 @@ class Diagnosis {
     const Status open = node_.Admit(0);
     if (!open) Note("writes are refused", open.error().message);
     for (const Error& damage : node_.Damage()) Note("data is damaged", damage.message);
+    for (const auto& [id, damage] : node_.rowsets().disk().Damaged())
+      Note("a rowset is damaged", damage.message);
     if (open && disk.free_bytes * 100 < disk.total_bytes * kLowDiskPercent)
       Note("the disk is filling up",
            fmt::format("{} MB are free, under {}%", disk.free_bytes >> 20, kLowDiskPercent));

@@ -104,7 +104,11 @@ class TableSource final : public Source {
     } else if (Replay::Earliest(*bucket, log.begin) <= position) {
       TRY(ReadLake(bucket));
     } else {
-      TRY(ReadRowsets(*bucket, {position, log.begin}));
+      TRY(ReadRowsets(*bucket, {position, log.begin}).transform_error([](Error error) {
+        // The query is to try again, as a damaged rowset gets repaired.
+        if (error.code == Errc::kDamaged) error.code = Errc::kIo;
+        return error;
+      }));
     }
     return PositionOf(*bucket) > position || halted_;
   }

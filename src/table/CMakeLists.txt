@@ -24,6 +24,7 @@ freshet_module(table
     row_merger.cc
     row_router.cc
     rowset_builder.cc
+    rowset_repair.cc
     rowset_source.cc
     rowset_store.cc
     setbacks.cc
@@ -35,4 +36,5 @@ freshet_module(table
   PUBLIC freshet_catalog freshet_keys freshet_log freshet_rowset)
 
 freshet_tests(table
-  SOURCES crash_test.cc node_test.cc replica_test.cc staging_test.cc stored_formats_test.cc)
+  SOURCES crash_test.cc node_test.cc replica_test.cc rowset_repair_test.cc staging_test.cc
+    stored_formats_test.cc)

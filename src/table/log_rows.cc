@@ -53,6 +53,15 @@ struct Decoded {
 
 }  // namespace
 
+Status CheckMaySkip(const TableInfo& table, const BucketId& bucket, OffsetRange batch,
+                    std::string_view why) {
+  if (table.options.skip_undecodable) return {};
+  return Fail(Errc::kDamaged,
+              "offsets {} to {} of bucket {} of table {} were appended with values that cannot be "
+              "decoded ({}); to go on without such rows, set the table's '{}' to true",
+              batch.begin, batch.end + -1, bucket.index, table.path, why, kSkipUndecodableProperty);
+}
+
 void LogRows::CopyLive(const OffsetSet& hidden, bool with_deletes, ArrowWriter& out) const {
   std::vector<uint32_t> chosen;
   const bool none_hidden = hidden.empty();
@@ -82,7 +91,12 @@ Result<bool> LogDecoder::Decode(const BatchHeader& header, std::string_view batc
   const TableFormat& format = *TRY(table_.FormatOf(header.schema_id, earlier_));
   Decoded decoded;
   if (const Status status = decoded.Decode(format, header, batch, shape_); !status) {
-    if (on_set_aside) on_set_aside({header.base, header.end()}, status.error());
+    const OffsetRange offsets{header.base, header.end()};
+    if (on_set_aside) {
+      on_set_aside(offsets, status.error());
+    } else {
+      TRY(CheckMaySkip(*table_.info, bucket_.id(), offsets, status.error().message));
+    }
     return true;
   }
   // Whatever a client has called the records of a log table, each is a row.

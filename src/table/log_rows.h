@@ -24,6 +24,10 @@ struct LogRows {
   const ArrowView& view;  // A column that the batch's schema lacks has no rows.
 };
 
+// Fails unless the table's owner has agreed that readers do without a batch that cannot be decoded.
+Status CheckMaySkip(const TableInfo& table, const BucketId& bucket, OffsetRange batch,
+                    std::string_view why);
+
 // Decodes a bucket's log. The arguments outlive it. Not thread-safe.
 class LogDecoder {
  public:
@@ -39,7 +43,8 @@ class LogDecoder {
   Result<bool> Decode(const BatchHeader& header, std::string_view batch,
                       const Annotation& annotation, const Visitor& visit);
 
-  // An append is not decompressed, so it can turn out not to be rows. Those are passed over.
+  // An append is not decompressed, so it can turn out not to be rows. Such a batch is passed over
+  // if this is set, and is otherwise dealt with by CheckMaySkip().
   std::function<void(OffsetRange, const Error&)> on_set_aside;
 
  private:

@@ -37,6 +37,8 @@ bool ServesLag(const RowsetMeta& stale, const VersionGraph& graph, const Replica
   });
 }
 
+}  // namespace
+
 Result<OffsetRange> WholeBounds(const Settings& settings, Bucket& bucket,
                                 const VersionGraph& graph) {
   const OffsetRange log = TRY(bucket.Bounds());
@@ -45,8 +47,6 @@ Result<OffsetRange> WholeBounds(const Settings& settings, Bucket& bucket,
     return Fail(Errc::kBusy, "the bucket is being cloned");
   return log;
 }
-
-}  // namespace
 
 bool NeedsClone(const Bucket& bucket, const VersionGraph& rowsets) {
   const Bucket::Progress log = bucket.progress();
@@ -93,6 +93,7 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
       if (!WholeBounds(storage_.settings, *bucket, *store_.Of(bucket->id().storage())))
         return false;
       TRY(Expire(*bucket));
+      RepairIfDue(*bucket, stop);
       if (!storage_.settings.build_rowsets) return false;
       const bool built = TRY(Build(*bucket, false));
       const bool merged = TRY(Merge(*bucket, Compaction::kIfDue, stop));
@@ -133,6 +134,7 @@ Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, const std::stop
   const Offset goal = std::min(TRY(bucket.Bounds()).end, bucket.synced());
   const std::scoped_lock lock(working_);
   TRY(Expire(bucket));
+  TRY(RepairDamaged(bucket, stop));
   while (store_.Of(bucket.id().storage())->span().end < goal && TRY(Build(bucket, true))) {
     TRY(CheckNotStopped(stop, "compaction"));
   }
@@ -193,29 +195,34 @@ Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {
   const OffsetRange log = TRY(WholeBounds(storage_.settings, bucket, *graph));
   const OffsetRange tail{std::max(covered, log.begin), std::min(log.end, bucket.synced())};
   *pin = tail.begin;
-  const bool from_index = bucket.keyed() && covered < log.begin;
-  if (!from_index && tail.begin >= tail.end) return false;
+  if (bucket.keyed() && covered < log.begin) return BuildFromKeys(bucket);
+  if (tail.begin >= tail.end) return false;
   // Expire() comes first, so that the live rowsets never have a gap.
-  if (!from_index && covered < log.begin && !graph->all().empty()) return true;
-  if (!from_index && !at_once && tail.end - tail.begin < kEagerRows &&
+  if (covered < log.begin && !graph->all().empty()) return true;
+  if (!at_once && tail.end - tail.begin < kEagerRows &&
       TRY(bucket.FindTime(storage_.clock.Now() - storage_.settings.rowset_interval)) <=
           tail.begin) {
     return false;
   }
 
-  const size_t buffer_bytes = storage_.budget.rowset_buffer();
   TRY(storage_.gate.Admit(0));
   Rowset rowset = TRY(store_.New(id));
-  if (from_index) {
-    const auto rows = TRY(capture_(bucket));
-    TRY(WholeBounds(storage_.settings, bucket, *graph));
-    TRY(WriteFromIndex(*bucket.table(), *rows, buffer_bytes, rowset));
-    if (rows->end() > bucket.synced()) return false;
-  } else {
-    TRY(WriteFromLog(bucket, tail, buffer_bytes, rowset));
-  }
+  TRY(WriteFromLog(bucket, tail, storage_.budget.rowset_buffer(), rowset));
   TRY(MakeCompanions(bucket, rowset));
-  TRY(from_index ? Replace(id, {rowset}) : store_.Change(id, {rowset}, {}));
+  TRY(store_.Change(id, {rowset}, {}));
+  return true;
+}
+
+Result<bool> RowsetBuilder::BuildFromKeys(Bucket& bucket) {
+  const StorageId id = bucket.id().storage();
+  TRY(storage_.gate.Admit(0));
+  Rowset rowset = TRY(store_.New(id));
+  const auto rows = TRY(capture_(bucket));
+  TRY(WholeBounds(storage_.settings, bucket, *store_.Of(id)));
+  TRY(WriteFromIndex(*bucket.table(), *rows, storage_.budget.rowset_buffer(), rowset));
+  if (rows->end() > bucket.synced()) return false;
+  TRY(MakeCompanions(bucket, rowset));
+  TRY(Replace(id, {rowset}));
   return true;
 }
 
@@ -229,7 +236,12 @@ Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::
       FirstKept(bucket, *graph, TRY(WholeBounds(storage_.settings, bucket, *graph)).begin);
   const CompactionPolicy policy{bucket.keyed(), first,
                                 storage_.clock.Now() - storage_.settings.base_compaction_interval};
-  const std::span<const Rowset> inputs = policy.Pick(live, wanted);
+  // A log table's damage can last, and must not keep the later rowsets from being merged.
+  const auto damaged = std::ranges::find_last_if(live, [&](const Rowset& rowset) {
+    return !bucket.keyed() && store_.disk().IsDamaged(rowset.meta.id);
+  });
+  const std::span<const Rowset> inputs =
+      policy.Pick(std::span(live).last(damaged.empty() ? live.size() : damaged.size() - 1), wanted);
   if (inputs.empty()) return false;
 
   uint64_t bytes = 0;
@@ -261,7 +273,8 @@ Result<bool> RowsetBuilder::Accompany(Bucket& bucket) {
   const auto graph = store_.Of(bucket.id().storage());
   for (const auto& rowset : graph->all()) {
     if (rowset->meta.stale_since ||
-        std::ranges::equal(rollups, rowset->meta.companions | std::views::keys))
+        std::ranges::equal(rollups, rowset->meta.companions | std::views::keys) ||
+        store_.disk().IsDamaged(rowset->meta.id))
       continue;
     Rowset changed = *rowset;
     TRY(storage_.gate.Admit(0));

@@ -20,7 +20,8 @@ class CompanionMaker {
                                int64_t rollup) = 0;
 };
 
-// Turns logs into rowsets, compacts them, and lets go of those that are past. Thread-safe.
+// Turns logs into rowsets, compacts them, repairs them, and lets go of those that are past.
+// Thread-safe.
 class RowsetBuilder {
  public:
   using Capture = std::function<Result<std::unique_ptr<RowCursor>>(Bucket&)>;
@@ -37,6 +38,9 @@ class RowsetBuilder {
   Result<bool> Run(const std::stop_token& stop = {});
   // Puts all that is synced into rowsets now, and compacts as far as `wanted` says.
   Status Compact(Bucket& bucket, Compaction wanted, const std::stop_token& stop = {});
+  // Replaces the bucket's rowsets in which damage has been found. It fails with kDamaged if nothing
+  // on this server has the rows of one.
+  Status Repair(Bucket& bucket, const std::stop_token& stop = {});
   // Adds a rowset that a clone has written. Unless it is to replace all, it must follow the live
   // ones.
   Status Adopt(Bucket& bucket, const Rowset& rowset, bool replace);
@@ -56,10 +60,22 @@ class RowsetBuilder {
   // Each of these needs `working_`. The bools say whether it had anything to do.
   Status Expire(Bucket& bucket);
   Result<bool> Build(Bucket& bucket, bool at_once);
+  // Replaces all of a keyed bucket's rowsets. False if its keys are ahead of its synced log.
+  Result<bool> BuildFromKeys(Bucket& bucket);
   Result<bool> Merge(Bucket& bucket, Compaction wanted, const std::stop_token& stop);
   Result<bool> Accompany(Bucket& bucket);
   Status Replace(StorageId bucket, const std::vector<Rowset>& put);
   Status MakeCompanions(Bucket& bucket, Rowset& rowset);
+
+  // These also need `working_`, and are in rowset_repair.cc. The bools say whether it had the rows.
+  void RepairIfDue(Bucket& bucket, const std::stop_token& stop);
+  Status RepairDamaged(Bucket& bucket, const std::stop_token& stop);
+  Status RepairOne(Bucket& bucket, const Rowset& rowset, const std::stop_token& stop);
+  Result<bool> ReplaceDamaged(Bucket& bucket, const Rowset& rowset, const std::stop_token& stop);
+  // For damage in a companion: copies the rows, and computes their companions again.
+  Result<bool> RebuildFromItself(Bucket& bucket, const Rowset& rowset);
+  // Makes the stale rowsets that it was merged from live again, and takes the rest from the log.
+  Result<bool> RebuildFromInputs(Bucket& bucket, const Rowset& rowset, const std::stop_token& stop);
 
   Storage& storage_;
   BucketMap& buckets_;
@@ -69,10 +85,14 @@ class RowsetBuilder {
 
   std::mutex working_;
   CompanionMaker* maker_ = nullptr;
+  std::map<StorageId, Timestamp> failed_repairs_;  // When each bucket's last repair failed.
 };
 
 // The first offset whose row SQL finds on this server.
 Offset FirstKept(const Bucket& bucket, const VersionGraph& rowsets, Offset log_start);
+// The bounds of the bucket's log. It fails with kBusy while a follower lacks the rows before them.
+Result<OffsetRange> WholeBounds(const Settings& settings, Bucket& bucket,
+                                const VersionGraph& graph);
 // Whether a follower must be given rows from before its log, before it can be in sync.
 bool NeedsClone(const Bucket& bucket, const VersionGraph& rowsets);
 

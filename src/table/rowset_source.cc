@@ -31,10 +31,13 @@ Status WriteFromLog(Bucket& bucket, OffsetRange offsets, size_t buffer_bytes, Ro
   RowsetWriter writer(rowset, shape, buffer_bytes);
   LogDecoder log(bucket, *table, shape);
   log.on_set_aside = [&](OffsetRange batch, const Error& why) {
-    if (meta.set_aside.size() == kMaxSetAsideListed) return;
+    if (meta.set_aside.size() == kMaxSetAsideListed) {
+      meta.set_aside.back().end = batch.end;
+      return;
+    }
     meta.set_aside.push_back(batch);
     spdlog::error(
-        "offsets {} to {} of bucket {} of table {} are set aside, and SQL does not see them: {}",
+        "offsets {} to {} of bucket {} of table {} cannot be decoded, and are set aside: {}",
         batch.begin, batch.end + -1, bucket.id().index, table->info->path, why.message);
   };
 

@@ -4,7 +4,9 @@
 
 #include <ranges>
 #include <set>
+
 #include "base/random.h"
+#include "rowset/checksummed_file.h"
 
 namespace freshet {
 namespace {
@@ -41,16 +43,21 @@ Result<std::vector<Rowset>> DecodeRowsets(Disk& disk, const std::string& data_di
 }
 
 RowsetStore::RowsetStore(Storage& storage, BucketMap& buckets)
-    : storage_(storage), buckets_(buckets), root_(RowsetRoot(storage.settings.data_dir)) {}
+    : storage_(storage),
+      buckets_(buckets),
+      root_(RowsetRoot(storage.settings.data_dir)),
+      disk_(storage.disk) {}
 
 Status RowsetStore::Load() {
   std::map<StorageId, std::vector<Rowset>> found;
-  for (Rowset& rowset : TRY(DecodeRowsets(storage_.disk, storage_.settings.data_dir,
+  for (Rowset& rowset : TRY(DecodeRowsets(disk_, storage_.settings.data_dir,
                                           TRY(storage_.meta->Scan(kRowsetPrefix))))) {
     if (!rowset.meta.complete() && buckets_.Identify(rowset.meta.bucket)) {
       TRY(rowset.Complete());
       undo_.push_back({Key(rowset), Encode(rowset.meta)});
     }
+    if (rowset.meta.damaged)
+      disk_.NoteDamage(rowset.meta.id, rowset.files->rows_path() + " has been found damaged");
     found[rowset.meta.bucket].push_back(std::move(rowset));
   }
   for (const auto& [bucket, rowsets] : found)
@@ -66,7 +73,7 @@ std::shared_ptr<const VersionGraph> RowsetStore::Of(StorageId bucket) const {
 }
 
 Result<Rowset> RowsetStore::New(StorageId bucket) {
-  Rowset rowset = Attach(storage_.disk, root_,
+  Rowset rowset = Attach(disk_, root_,
                          {.id = RandomHex(),
                           .bucket = bucket,
                           .format = std::string(ParquetFormat().name()),
@@ -114,12 +121,18 @@ Status RowsetStore::Change(StorageId bucket, const std::vector<Rowset>& put,
     retired_.emplace(rowset.meta.id, Retired{rowset.files, rowset.Paths()});
   for (const Rowset& rowset : put) {
     if (!before.contains(rowset.meta.id)) continue;
+    // A companion that has been made again has the path of the one that was retired.
+    const std::vector<std::string> kept = rowset.Paths();
+    for (auto [entry, end] = retired_.equal_range(rowset.meta.id); entry != end;)
+      entry = std::ranges::contains(kept, entry->second.paths.front()) ? retired_.erase(entry)
+                                                                       : std::next(entry);
     for (const int64_t rollup : before[rowset.meta.id]->meta.companions | std::views::keys) {
       if (rowset.meta.companions.contains(rollup)) continue;
       // The rowset lives on, so only time tells that no query reads this any more.
+      const std::string path = rowset.files->CompanionPath(rollup);
       retired_.emplace(rowset.meta.id,
                        Retired{{},
-                               {rowset.files->CompanionPath(rollup)},
+                               {path, ChecksumPath(path)},
                                storage_.clock.Now() + storage_.settings.query_timeout});
     }
   }
@@ -149,6 +162,17 @@ Status RowsetStore::RemoveStrays() {
   return {};
 }
 
+// A query that holds a replaced rowset can still stumble on it.
+void RowsetStore::ForgetDamageOfRemoved() {
+  std::map<std::string, Error> removed = disk_.Damaged();
+  if (removed.empty()) return;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& graph : graphs_ | std::views::values) {
+    for (const auto& rowset : graph->all()) removed.erase(rowset->meta.id);
+  }
+  for (const std::string& id : removed | std::views::keys) disk_.ForgetDamage(id);
+}
+
 Status RowsetStore::Sweep() {
   if (!strays_removed_ && undo_.empty()) {
     TRY(RemoveStrays());
@@ -166,6 +190,8 @@ Status RowsetStore::Sweep() {
     const std::scoped_lock erasing(mutex_);
     graphs_.erase(bucket);
   }
+
+  ForgetDamageOfRemoved();
 
   std::vector<std::string> paths;
   lock.lock();

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "rowset/rowset_disk.h"
 #include "rowset/version_graph.h"
 #include "table/bucket_map.h"
 
@@ -18,6 +19,8 @@ class RowsetStore {
 
   // Below it is a folder for each owner.
   [[nodiscard]] const std::string& root() const { return root_; }
+  // The disk that their files are on. It knows which of them are damaged.
+  RowsetDisk& disk() { return disk_; }
   // Whoever holds it can read all of its rowsets, whatever happens to them meanwhile.
   [[nodiscard]] std::shared_ptr<const VersionGraph> Of(StorageId bucket) const;
   // A rowset with a new id, and no files yet. Unless Change() is given it, its files go when it
@@ -40,10 +43,12 @@ class RowsetStore {
     return fmt::format("{}/{}", root_, owner);
   }
   Status RemoveStrays();
+  void ForgetDamageOfRemoved();
 
   Storage& storage_;
   BucketMap& buckets_;
   const std::string root_;
+  RowsetDisk disk_;
   // A commit that fails may yet be found after a restart, so the next takes it back.
   std::vector<MetaStore::Change> undo_;
   bool strays_removed_ = false;

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "table/key_locator.h"
+#include "table/log_rows.h"
 #include "table/rowset_source.h"
 
 namespace freshet {
@@ -116,6 +117,20 @@ Result<Views> ViewInCluster(Node& node, const ViewRequest& request) {
   return views;
 }
 
+// A rowset lacks the rows of the batches that could not be decoded.
+Status CheckNothingSetAside(const TableView& view) {
+  for (const auto& bucket : view.buckets) {
+    for (const Rowset& rowset : bucket->path) {
+      for (const OffsetRange batch : rowset.meta.set_aside) {
+        if (batch.end > bucket->first)
+          TRY(CheckMaySkip(*view.table->info, bucket->bucket->id(), batch,
+                           "SHOW ROWSETS lists them as set aside"));
+      }
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<const OffsetSet*> BucketView::Hidden(bool with_deletes) const {
@@ -161,6 +176,7 @@ Result<std::vector<TableView>> ViewTables(Node& node, std::span<const ViewReques
     return {};
   }));
   for (Cut& cut : cuts) TRY(FindPath(node, cut));
+  for (const TableView& view : views) TRY(CheckNothingSetAside(view));
   return views;
 }
 

@@ -3,6 +3,7 @@
 #include "base/background.h"
 #include "table/any_bucket.h"
 #include "upgrade/misplaced_keys.h"
+#include "upgrade/rowset_checksums.h"
 #include "upgrade/stored_passwords.h"
 
 namespace freshet::upgrade {
@@ -47,7 +48,8 @@ bool TryMigratingRows(Node& node, const std::stop_token& stop) {
 
 Status MigrateMetadata(Node& node) {
   TRY(MigrateCatalog(node.storage().settings, node.catalog()));
-  return HashStoredPasswords(node);
+  TRY(HashStoredPasswords(node));
+  return AddRowsetChecksums(node);
 }
 
 std::jthread MigrateRows(Node& node) {

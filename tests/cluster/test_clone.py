@@ -8,6 +8,7 @@ import pytest
 from tests.batches import key_of
 from tests.cluster.nodes import BRISK, MARKERS
 from tests.cluster.test_replication import at_leader
+from tests.sql.test_damage import answer_or_fault
 from tests.stream.topics import Query
 from tests.waiting import eventually
 
@@ -160,12 +161,16 @@ def test_markers_and_tombstones_are_cloned(empty):
 @pytest.mark.parametrize("files", ["rowsets/1/*.parquet", "log/1/0/*.log"])
 @pytest.mark.parametrize("leading", [False, True])
 def test_a_damaged_file_is_repaired_from_a_replica(empty, files, leading):
-    cluster = empty.grow(3, {"cluster.scrub.interval": "1s", "rowset.interval": "100ms"})
-    cluster.any.db.sql(
-        "CREATE TABLE t (id INT, text STRING) WITH ('table.replication.factor' = '3')"
-    )
-    write(cluster, range(5000))
-    cluster.settle()
+    cluster = empty.grow(3, BRISK | {"cluster.scrub.interval": "1s"})
+    if files.startswith("rowsets"):
+        # While a node has the log, it repairs a rowset by itself.
+        create(cluster, False, 5000)
+    else:
+        cluster.any.db.sql(
+            "CREATE TABLE t (id INT, text STRING) WITH ('table.replication.factor' = '3')"
+        )
+        write(cluster, range(5000))
+        cluster.settle()
     digest = cluster.any.db.sql(DIGEST)
     node = cluster.leader() if leading else cluster.other_than(cluster.leader())
     # A rowset that is still being written would cover the damage.
@@ -182,6 +187,27 @@ def test_a_damaged_file_is_repaired_from_a_replica(empty, files, leading):
     with cluster.tagged(*(other.id for other in cluster.nodes if other is not node)):
         eventually(lambda: cluster.leader() is node)
         assert node.db.sql(DIGEST) == digest
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_damage_that_another_nodes_query_reads_is_refused_and_repaired(empty, keyed):
+    cluster = empty.grow(3, BRISK)
+    create(cluster, keyed, 5000)
+    digest, node = cluster.any.db.sql(DIGEST), cluster.leader()
+    [path] = node.data.glob("rowsets/1/*.parquet")
+    with path.open("r+b") as file:
+        file.seek(30_000)
+        file.write(b"rot")
+    db = cluster.other_than(node).db
+    assert not answer_or_fault(db, DIGEST, digest, path)
+    eventually(lambda: answer_or_fault(db, DIGEST, digest, path))
+    eventually(lambda: not path.exists() and node.metric("freshet_damaged_rowsets") == 0)
+    cluster.settle()
+    # A keyed table's rowset is made again from the node's own keys.
+    assert [clone["server"] for clone in cluster.clones()] == ([] if keyed else [node.id])
+    with cluster.tagged(*(other.id for other in cluster.nodes if other is not node)):
+        eventually(lambda: cluster.leader() is node)
+        assert db.sql(DIGEST) == digest
 
 
 def test_a_snapshot_is_read_and_leased_through_any_node(empty, new_java):

@@ -306,20 +306,30 @@ def test_check_changes_nothing_and_reads_the_journal_of_a_killed_server(server):
 
 def test_check_names_each_file_that_is_damaged_cut_or_missing(server):
     server.stop()
-    patterns = ["log/[12]/0/*.log", "log/2/0/*.annex", "rowsets/*/*.parquet", "keys/*.sst"]
+    patterns = ["log/[12]/0/*.log", "log/2/0/*.annex", "rowsets/*/*", "keys/*.sst"]
     victims = [path for pattern in patterns for path in server.data.glob(pattern)]
     assert len(victims) >= 7
     harms = [flip, lambda path: os.truncate(path, path.stat().st_size - 9), os.unlink]
     for path, harm in itertools.product(victims, harms):
-        # DuckDB writes a rollup's pages without checksums.
-        if harm is flip and len(path.suffixes) == 2:
-            continue
         sound = path.read_bytes()
         harm(path)
         assert path.stem.lstrip("0") in freshet("check", server.data, status=1), (path, harm)
         path.write_bytes(sound)
     flip(max(server.data.glob("meta/*.log"), key=lambda path: path.stat().st_size))
     assert "the catalog" in freshet("check", server.data, status=1)
+
+
+@pytest.mark.parametrize("files", ["log/1/0/*.log", "log/2/0/*.annex", "keys/*.sst", "staged/*"])
+def test_damage_is_not_copied_into_a_backup(server, tmp_path, files):
+    rows = "".join(f"{-n}\t{os.urandom(50).hex()}\n" for n in range(1, 20_001))
+    Warehouse(server.http).load("keyed", rows, label="late", two_phase_commit="true")
+    eventually(lambda: server.metric("freshet_uncheckpointed_bytes") == 0)
+    path, place = max(server.data.glob(files), key=lambda p: p.stat().st_size), tmp_path / "backups"
+    sound = path.read_bytes()
+    flip(path)
+    assert re.search(f"of damaged data: .*{path}", back_up(server, place, status=1))
+    path.write_bytes(sound)
+    assert "Backup 1" in back_up(server, place)
 
 
 def test_a_clusters_node_is_checked_but_not_backed_up(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.batches import arrow_message, log_batch, seal
 from tests.client import Client, append, event, read
+from tests.commands import freshet
 from tests.refusals import sql_error
 from tests.tables.test_snapshots import BRISK
 from tests.waiting import eventually
@@ -196,13 +197,22 @@ def test_without_rowsets_sql_reads_the_log_and_the_key_index(tmp_path):
         assert db.sql("SELECT count(*), sum(score) FROM t") == [[39, 40]]
 
 
-def test_a_batch_that_cannot_be_decoded_is_set_aside(shared, wire, name):
+def test_a_batch_that_cannot_be_decoded_fails_queries_unless_it_is_to_be_skipped(
+    shared, wire, name
+):
     db = Warehouse(shared.http)
     table = wire.create(name.removeprefix("fluss."))
     broken = arrow_message([event(2)]).replace(b"n2", b"\xff\xff")
     for batch in (log_batch([event(1)]), seal(broken, 1), log_batch([event(3)])):
         wire.produce(table, batch)
+    # It is in the log's tail at first, and then within a rowset.
     for _ in range(2):
+        with sql_error("500", "offsets 1 to 1", "cannot be decoded", "skip-undecodable"):
+            db.sql(f"FROM {name}")
+        tail = ("tail", name, "--from-beginning", "--limit", 2, "--server", shared.http)
+        assert "cannot be decoded" in freshet(*tail, status=1)
+        db.sql(f"ALTER TABLE {name} SET ('table.log.skip-undecodable' = 'true')")
         assert db.records(f"FROM {name}") == [event(1), event(3)]
+        db.sql(f"ALTER TABLE {name} RESET ('table.log.skip-undecodable')")
         db.sql(f"ADMIN COMPACT TABLE {name}")
     assert db.records(f"SHOW ROWSETS FROM {name}")[0]["set_aside"] == "1-2"

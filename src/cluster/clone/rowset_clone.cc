@@ -1,6 +1,7 @@
 #include "cluster/clone/rowset_clone.h"
 
 #include "cluster/remote/messages.h"
+#include "rowset/checksummed_file.h"
 #include "table/rowset_source.h"
 
 namespace freshet::cluster {
@@ -47,12 +48,16 @@ Status CloneOne(Calls& calls, Bucket& bucket, const Rowset& remote, std::optiona
   Disk& disk = node.storage().disk;
   const std::string folder = CloneFolder(calls.context.settings());
   TRY(disk.CreateDirectories(folder));
-  const Rowset copy{
-      remote.meta, std::make_shared<RowsetFiles>(disk, fmt::format("{}/{}", folder, remote.meta.id),
-                                                 remote.files->format())};
+  const Rowset copy{remote.meta,
+                    std::make_shared<RowsetFiles>(node.rowsets().disk(),
+                                                  fmt::format("{}/{}", folder, remote.meta.id),
+                                                  remote.files->format())};
   const auto download = [&](const std::string& source, const std::string& target) -> Status {
-    return Download(calls, *TRY(remote.files->disk().Open(source, OpenMode::kExisting)),
-                    *TRY(disk.Open(target, OpenMode::kCreate)), pace);
+    for (const auto& [theirs, ours] :
+         {std::pair(source, target), {ChecksumPath(source), ChecksumPath(target)}})
+      TRY(Download(calls, *TRY(remote.files->disk().Open(theirs, OpenMode::kExisting)),
+                   *TRY(disk.Open(ours, OpenMode::kCreate)), pace));
+    return {};
   };
   TRY(download(remote.files->rows_path(), copy.files->rows_path()));
   if (remote.meta.deletes > 0 || remote.meta.supersedes > 0)

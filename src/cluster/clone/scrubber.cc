@@ -33,7 +33,7 @@ Status Scrubber::Verify(Bucket& bucket, const std::stop_token& stop) {
   };
   const auto graph = calls_.context.node.rowsets().Of(bucket.id().storage());
   for (const auto& rowset : graph->all()) {
-    TRY(rowset->Verify());
+    if (!rowset->Verify()) TRY(calls_.context.node.rowset_builder().Repair(bucket, stop));
     if (!pace(rowset->meta.bytes)) return {};
   }
   const auto pin = bucket.Pin();

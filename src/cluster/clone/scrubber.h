@@ -5,7 +5,8 @@
 namespace freshet::cluster {
 
 // Reads this node's logs and rowsets, each once in cluster.scrub.interval and whenever a reader has
-// stumbled. A replica with a damaged file is copied anew, if another is in sync.
+// stumbled. A replica with damage that this node cannot repair is copied anew, if another is in
+// sync.
 class Scrubber {
  public:
   // `calls` outlives it.

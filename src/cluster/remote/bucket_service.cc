@@ -118,7 +118,7 @@ Status ReadFile(Calls& calls, const pb::FileRequest& request, pb::FilePiece& res
   if (request.name().contains(".."))
     return Fail(Errc::kMalformed, "{} is no rowset", request.name());
   Node& node = calls.context.node;
-  const auto file = TRY(node.storage().disk.Open(
+  const auto file = TRY(node.rowsets().disk().Open(
       fmt::format("{}/{}", node.rowsets().root(), request.name()), OpenMode::kExisting));
   response.set_file_size(TRY(file->Size()));
   std::string& content = *response.mutable_content();

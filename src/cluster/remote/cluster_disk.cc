@@ -65,7 +65,7 @@ Rowset ClusterDisk::Attach(ServerId server, RowsetMeta meta, Bucket::Hold hold) 
 }
 
 Result<std::shared_ptr<File>> ClusterDisk::Open(const std::string& path, OpenMode mode) {
-  if (!path.starts_with(kRemotePrefix)) return own_.Open(path, mode);
+  if (!path.starts_with(kRemotePrefix)) return inner().Open(path, mode);
   const size_t slash = path.find('/');
   const int64_t server = TRY(
       ParseInteger(path.substr(kRemotePrefix.size(), slash - kRemotePrefix.size()), 0, INT32_MAX));

@@ -3,7 +3,6 @@
 #include <arrow/array/array_base.h>
 #include <arrow/array/util.h>
 #include <arrow/buffer.h>
-#include <spdlog/spdlog.h>
 
 #include <ranges>
 
@@ -207,10 +206,6 @@ Status ChangeFeed::ReadPath(Cursor& at, Chunk& chunk) const {
 Status ChangeFeed::ReadTail(Cursor& at, Chunk& chunk) const {
   BucketReader& bucket = *at.piece->view->bucket;
   LogDecoder log(bucket, table_, shape_);
-  log.on_set_aside = [&](OffsetRange batch, const Error& why) {
-    spdlog::error("offsets {} to {} of bucket {} of table {} are not tiered: {}", batch.begin,
-                  batch.end + -1, bucket.id().index, table_.info->path, why.message);
-  };
   const bool all = every_change_ || !bucket.keyed();
   at.tail.begin = TRY(log.Read(at.tail, Annotations::kSkip, [&](const LogRows& rows) {
     chunk.Add(rows.view, rows.count(), rows.header.timestamp, [&](uint32_t row) {

@@ -42,7 +42,6 @@ class Maker final : public CompanionMaker {
     const ArrowLayout layout(fields);
     const auto file =
         TRY(rowset.files->disk().Open(rowset.files->CompanionPath(rollup.id), OpenMode::kCreate));
-    TRY(file->Truncate(0));
     const auto writer = TRY(ParquetFormat().Create(file, layout));
 
     int64_t count = 0;
