@@ -49,8 +49,9 @@ class StoredFormats : public testing::Test {
     Must(FromRocks(db->Put({}, entry->key(), value), store));
   }
 
-  testing::AssertionResult Refused(const std::string& what) {
-    return Failed(sim.Open(), Errc::kNewerFormat, what + " has format version 2");
+  testing::AssertionResult Refused(const std::string& what, int64_t version = 2) {
+    return Failed(sim.Open(), Errc::kNewerFormat,
+                  fmt::format("{} has format version {}", what, version));
   }
 
   SimNode sim;
@@ -59,7 +60,7 @@ class StoredFormats : public testing::Test {
 
 TEST_F(StoredFormats, ANewerCatalogIsRefused) {
   Rewrite("meta", "catalog/version", std::to_string(Catalog::kVersion + 1));
-  EXPECT_TRUE(Refused("the catalog"));
+  EXPECT_TRUE(Refused("the catalog", Catalog::kVersion + 1));
 }
 
 TEST_F(StoredFormats, ANewerCheckpointIsRefused) {
