@@ -4,6 +4,7 @@ freshet_module(catalog
     alteration.cc
     auto_partition.cc
     catalog.cc
+    catalog_partitions.cc
     cluster_settings.cc
     departed_partitions.cc
     entries.cc
