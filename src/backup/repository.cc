@@ -9,7 +9,7 @@
 
 namespace freshet::backup {
 
-Result<Repository> Repository::Open(std::string location, Properties settings) {
+Result<Repository> Repository::Open(std::string location, const Properties& settings) {
   if (location.empty()) return Fail(Errc::kInvalidConfig, "the backups' place cannot be empty");
   if (UriParts(location).scheme.empty()) location = std::filesystem::absolute(location);
   while (location.ends_with('/')) location.pop_back();

@@ -18,7 +18,7 @@ class Repository {
   using Source = std::function<Status(const Manifest& earlier, const Sink& sink)>;
 
   // `settings` are a store's, as for a lake.
-  static Result<Repository> Open(std::string location, Properties settings);
+  static Result<Repository> Open(std::string location, const Properties& settings);
 
   [[nodiscard]] const std::string& location() const { return location_; }
   // Oldest first.

@@ -14,15 +14,27 @@ namespace freshet {
 namespace {
 
 // The others decide how rows are stored, placed or merged.
-constexpr auto kAlterable = std::to_array<std::string_view>(
-    {kKeepRowsProperty, kHistoryProperty, kSkipUndecodableProperty, "table.log.ttl",
-     "table.log.local-ttl", "table.log.tiered.local-segments", "table.auto-partition.enabled",
-     "table.auto-partition.num-retention", "table.auto-partition.num-precreate",
-     kReplicationProperty, "table.statistics.columns", "table.kv.standby-replica.enabled",
-     kTieringProperty, kLakeFormatProperty, kTieringIdProperty,
-     "table.datalake.auto-expire-snapshot", "table.datalake.freshness",
-     "table.datalake.auto-compaction", "table.datalake.historical-partition.enabled",
-     kFreezeProperty});
+constexpr auto kAlterable =
+    std::to_array<std::string_view>({kKeepRowsProperty,
+                                     kHistoryProperty,
+                                     kSkipUndecodableProperty,
+                                     "table.log.ttl",
+                                     "table.log.local-ttl",
+                                     "table.log.tiered.local-segments",
+                                     "table.auto-partition.enabled",
+                                     "table.auto-partition.num-retention",
+                                     "table.auto-partition.num-precreate",
+                                     kReplicationProperty,
+                                     "table.statistics.columns",
+                                     "table.kv.standby-replica.enabled",
+                                     kTieringProperty,
+                                     kLakeFormatProperty,
+                                     kTieringIdProperty,
+                                     "table.datalake.auto-expire-snapshot",
+                                     "table.datalake.freshness",
+                                     "table.datalake.auto-compaction",
+                                     "table.datalake.historical-partition.enabled",
+                                     kFreezeProperty});
 
 Status AddColumns(const Alteration& alteration, TableInfo& table) {
   Schema& schema = table.descriptor.schema;

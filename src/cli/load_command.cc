@@ -56,6 +56,7 @@ class LoadCommand {
     request_.for_new_table = !described;
     NewColumns columns(TRY(ParseLoadOptions(request_.headers)).rules);
     std::vector<Properties> headers;
+    headers.reserve(files_.size());
     for (const LoadFile& file : files_) headers.push_back(TRY(Blame(file, Survey(file, columns))));
     if (request_.for_new_table) TRY(Blame(files_.front(), Create(TRY(columns.Finish()))));
     for (size_t i = 0; i < files_.size(); ++i) {

@@ -108,7 +108,7 @@ class Column {
       return arrow::Status::Invalid("no cast keeps its names and values");
     arrow::compute::CastOptions options;
     options.allow_time_truncate =
-        !rules || array.type()->Equals(wanted) || !HasTimesBefore1970(*array.data());
+        rules == nullptr || array.type()->Equals(wanted) || !HasTimesBefore1970(*array.data());
     arrow::compute::ExecContext context(pool);
     ARROW_ASSIGN_OR_RAISE(const auto cast, arrow::compute::Cast(array, wanted, options, &context));
     return arrow::ExportRecordBatch(

@@ -43,8 +43,9 @@ enum class SchemaUse : uint8_t { kReading, kMeaning };
 parquet::schema::NodePtr CopyNode(const ParquetNode& node, SchemaUse use) {
   const bool reading = use == SchemaUse::kReading;
   const ParquetNode* parent = node.parent();
-  const bool entries = parent && IsMapWithOptionalKey(*parent);
-  const bool key = parent && parent->parent() && IsMapWithOptionalKey(*parent->parent()) &&
+  const bool entries = parent != nullptr && IsMapWithOptionalKey(*parent);
+  const bool key = parent != nullptr && parent->parent() != nullptr &&
+                   IsMapWithOptionalKey(*parent->parent()) &&
                    static_cast<const GroupNode*>(parent)->field(0).get() == &node;
   const auto repetition = key && !reading ? parquet::Repetition::REQUIRED : node.repetition();
   if (node.is_primitive()) {

@@ -40,6 +40,7 @@ DataType Nullable(const Table& table, size_t column) {
 Result<std::vector<LoadOptions::Derived>> AllDerived(const TableInfo& table,
                                                      const LoadOptions& options) {
   std::vector<LoadOptions::Derived> derived;
+  derived.reserve(options.path_columns.size() + options.derived.size());
   for (const auto& [name, value] : options.path_columns)
     derived.emplace_back(name, value ? QuoteText(*value) : "CAST(NULL AS VARCHAR)");
   derived.append_range(options.derived);

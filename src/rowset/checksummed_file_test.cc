@@ -49,6 +49,7 @@ class ChecksummedFile : public testing::Test {
   }
 
   SimDisk disk;
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): the same bytes in each run.
   std::mt19937 random{1};
   const std::string path = "/f";
 };

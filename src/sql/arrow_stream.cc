@@ -35,7 +35,7 @@ class AppendingStream final : public arrow::io::OutputStream {
 }  // namespace
 
 struct ArrowStream::State {
-  Status Run(const auto& work) const {
+  [[nodiscard]] Status Run(const auto& work) const {
     const arrow::Status status = work();
     if (status.ok()) return {};
     return Fail(Errc::kUnsupported, "the result cannot be written as {}: {}",

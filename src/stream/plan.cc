@@ -68,6 +68,7 @@ std::vector<size_t> IdentityOf(const BoundSelect& select, const Plan& plan,
                                const Relation& source) {
   if (!plan.retracts || plan.keeps_key) return {};
   std::vector<size_t> identity;
+  identity.reserve(source.schema.primary_key.size());
   for (const std::string& name : source.schema.primary_key)
     identity.push_back(*source.schema.Find(name));
   if (!plan.key_follows) return identity;

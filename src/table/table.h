@@ -29,7 +29,7 @@ struct Table {
   }
 
   // Splits a row of this schema or an earlier one. Columns that its schema lacks are null.
-  Status Decode(SchemaId id, std::string_view row, std::span<Value> values) const {
+  [[nodiscard]] Status Decode(SchemaId id, std::string_view row, std::span<Value> values) const {
     const std::span<const Field> columns = TRY(ColumnsOf(id));
     std::ranges::fill(values.subspan(columns.size()), Value{});
     return DecodeRow(format.kv_format, columns, row, values);

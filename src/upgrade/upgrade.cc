@@ -53,7 +53,7 @@ Status MigrateMetadata(Node& node) {
 }
 
 std::jthread MigrateRows(Node& node) {
-  if (!node.peers() && TryMigratingRows(node, {})) return {};
+  if (node.peers() == nullptr && TryMigratingRows(node, {})) return {};
   return std::jthread([&node](const std::stop_token& stop) {
     constexpr Millis kRetryInterval{500};
     while (!stop.stop_requested() && !TryMigratingRows(node, stop)) Sleep(kRetryInterval, stop);

@@ -47,7 +47,7 @@ class RecoveryStep {
     const Json last =
         Json::parse(record == present_.end() ? "" : *record->second.value, nullptr, false);
     if (!last.is_object() ||
-        !std::all_of(last.begin(), last.end(), [](const Json& each) { return each.is_number(); }))
+        !std::ranges::all_of(last, [](const Json& each) { return each.is_number(); }))
       return Fail(Errc::kDamaged, "etcd's key {} is damaged", own_.recovered_key());
     if (History{own_.generation, last.get<History::Stamps>()}.Includes(own_.stamps)) return {};
     return Fail(

@@ -46,7 +46,7 @@ class HdfsStore final : public RemoteStore {
  public:
   HdfsStore(std::vector<std::string> name_nodes, std::string user, std::stop_token stop,
             StoreAccess access)
-      : RemoteStore(std::move(stop), std::move(access)),
+      : RemoteStore(std::move(stop), access),
         name_nodes_(std::move(name_nodes)),
         user_(std::move(user)) {}
 
@@ -209,7 +209,7 @@ Result<std::shared_ptr<FileStore>> NewHdfsStore(const UriParts& root, const Prop
     url = web.scheme + "://" + web.authority;
   }
   return std::make_shared<HdfsStore>(std::move(urls), FindSetting(settings, {"username"}),
-                                     std::move(stop), std::move(access));
+                                     std::move(stop), access);
 }
 
 }  // namespace freshet

@@ -14,8 +14,7 @@ class RemoteStore : public FileStore {
     int64_t size;
   };
 
-  RemoteStore(std::stop_token stop, StoreAccess access)
-      : stop_(std::move(stop)), access_(std::move(access)) {}
+  RemoteStore(std::stop_token stop, StoreAccess access) : stop_(std::move(stop)), access_(access) {}
 
   Result<std::optional<std::string>> Find(const std::string& uri) final { return Get(uri, {}); }
   Result<std::shared_ptr<arrow::io::RandomAccessFile>> Open(const std::string& uri,

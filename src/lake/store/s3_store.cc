@@ -234,7 +234,7 @@ class S3Store final : public RemoteStore {
 
 Result<std::shared_ptr<FileStore>> NewS3Store(const Properties& settings, std::stop_token stop,
                                               StoreAccess access) {
-  auto store = std::make_shared<S3Store>(std::move(stop), std::move(access));
+  auto store = std::make_shared<S3Store>(std::move(stop), access);
   TRY(store->Configure(settings));
   return store;
 }

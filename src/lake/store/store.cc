@@ -28,8 +28,8 @@ Result<std::shared_ptr<FileStore>> FileStore::For(const std::string& uri,
     return Fail(Errc::kInvalidConfig, "a path cannot hold a login");
   if (scheme.empty() || (scheme == "file" && parts.authority.empty())) return NewLocalStore();
   if (scheme == "s3" || scheme == "s3a" || scheme == "s3n" || scheme == "oss")
-    return NewS3Store(settings, std::move(stop), std::move(access));
-  if (scheme == "hdfs") return NewHdfsStore(parts, settings, std::move(stop), std::move(access));
+    return NewS3Store(settings, std::move(stop), access);
+  if (scheme == "hdfs") return NewHdfsStore(parts, settings, std::move(stop), access);
   return Fail(Errc::kInvalidConfig,
               "{} is no local path, and does not start with file:///, s3://, oss:// or hdfs://",
               uri);

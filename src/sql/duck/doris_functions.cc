@@ -223,7 +223,8 @@ void AdaptDorisCall(duckdb::unique_ptr<duckdb::ParsedExpression>& place) {
       std::ranges::contains(kCountedOtherwise, call.function_name))
     call.function_name.insert(0, "doris_");
   const auto* pattern = dynamic_cast<duckdb::ConstantExpression*>(call.children.back().get());
-  if (call.function_name == "str_to_date" && pattern && !PatternHasTime(pattern->value.ToString()))
+  if (call.function_name == "str_to_date" && pattern != nullptr &&
+      !PatternHasTime(pattern->value.ToString()))
     place = duckdb::make_uniq<duckdb::CastExpression>(LogicalType::DATE, std::move(place));
 }
 

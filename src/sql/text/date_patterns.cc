@@ -179,7 +179,7 @@ class PatternReader {
       return std::nullopt;
     const int64_t hour = twelve_hours_ ? hour_ % 12 + (afternoon_ ? 12 : 0) : hour_;
     return ClockNanos{day->time_since_epoch().count()} * kDayNanos +
-           (hour * 3600 + int64_t{minute_} * 60 + second_) * 1'000'000'000 + nanos_;
+           ClockNanos{hour * 3600 + int64_t{minute_} * 60 + second_} * 1'000'000'000 + nanos_;
   }
 
  private:
@@ -323,7 +323,8 @@ Result<ClockNanos> ParseByPattern(std::string_view text, std::string_view patter
 bool PatternHasTime(std::string_view pattern) {
   pattern = WithSpecifiers(pattern).value_or("");
   for (size_t i = 0; i + 1 < pattern.size(); ++i) {
-    if (pattern[i] == '%' && std::string_view("HkhIliSsfnprT").contains(pattern[++i])) return true;
+    if (pattern[i] != '%') continue;
+    if (std::string_view("HkhIliSsfnprT").contains(pattern[++i])) return true;
   }
   return false;
 }

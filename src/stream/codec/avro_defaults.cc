@@ -41,9 +41,9 @@ class DefaultEncoder {
 
   bool WriteUnion(const AvroType& type, const Json& value, int depth) {
     const size_t start = out.size();
-    for (const auto& [index, branch] : std::views::enumerate(type.children)) {
+    for (int64_t index = 0; index < std::ssize(type.children); ++index) {
       PutAvroLong(out, index);
-      if (Write(*branch, value, depth)) return true;
+      if (Write(*type.children[index], value, depth)) return true;
       out.resize(start);
     }
     return false;
