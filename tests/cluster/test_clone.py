@@ -114,7 +114,7 @@ def test_a_clone_is_throttled_and_resumes_after_a_crash(empty, keyed):
     assert time.monotonic() - began > size * 0.7 / (2 << 20) - 0.5
     assert 2 not in cluster.buckets()[0]["in_sync"]
     node.kill()
-    keys = ROWS // 2 * 85 if keyed else 0
+    keys = ROWS // 2 * (82 + len(key_of(0))) if keyed else 0
     assert rejoin(cluster, node)["bytes"] < size * 0.4 + keys
     eventually(lambda: not (node.data / "clone").exists())
 
