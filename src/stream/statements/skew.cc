@@ -3,6 +3,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "catalog/lake_choice.h"
 #include "format/key_codec.h"
 #include "stream/flow.h"
 #include "stream/kafka/stores.h"
@@ -89,8 +90,10 @@ Status Predict(const Context& context, const Relation& source, const Properties&
   } else {
     const auto table = std::make_shared<TableDescriptor>(Schema{tally.key_fields});
     table->bucket_key.assign_range(tally.key_fields | std::views::transform(&Field::name));
+    // It has the hash that a new table gets.
+    TRY(ChooseLakeFormat(context.node().storage().settings, *table));
     const KeyCodec codec =
-        TRY(KeyCodec::ForBucketKey(*table, TRY(TableOf(context.node(), source))->options));
+        TRY(KeyCodec::ForBucketKey(*table, TRY(ParseEncodings(table->properties))));
     tally.predict = [table, codec,
                      count](std::span<const Value> key) -> Result<std::optional<StorageId>> {
       if (std::ranges::any_of(key, &Value::null)) return std::nullopt;
