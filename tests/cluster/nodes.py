@@ -117,6 +117,11 @@ class Cluster:
 
         eventually(holds)
 
+    def await_members(self, count):
+        """A node that has joined is ready before the others have heard of it."""
+        running = [node for node in self.nodes if node.running]
+        eventually(lambda: all(n.metric("freshet_cluster_members") == count for n in running))
+
     def settle(self):
         """Waits until all replicas are in sync, and the first of each leads."""
         self.until(

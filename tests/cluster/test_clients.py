@@ -130,6 +130,7 @@ def test_flusss_own_calls_tag_rebalance_and_cancel(cluster, new_java):
         java.rebalance(["REPLICA_DISTRIBUTION"])
 
     new = cluster.new().start()
+    cluster.await_members(4)
     with new.inbound.frozen():
         stuck = java.rebalance(["REPLICA_DISTRIBUTION"])
         eventually(lambda: java.getClusterHealth()["status"] == "YELLOW")
