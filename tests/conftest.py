@@ -35,8 +35,16 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    if config.getoption("--slow"):
+        return
+    quick, sampled = [], set()
+    for item in items:
+        if item.get_closest_marker("slow") or item.function in sampled:
+            continue
+        quick.append(item)
+        if item.get_closest_marker("slow_after_first"):
+            sampled.add(item.function)
+    items[:] = quick
 
 
 @pytest.fixture(scope="session")

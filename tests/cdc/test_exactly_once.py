@@ -45,6 +45,7 @@ def transaction(generator, own, keyed):
     "seed", [0, *(pytest.param(i, marks=pytest.mark.slow) for i in range(1, 4))]
 )
 @pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.slow_after_first
 def test_each_table_ends_equal_to_its_source(new_mirror, database, strategy, seed):
     m = new_mirror(database, {})
     keyed = strategy != "ROUND_ROBIN"

@@ -34,6 +34,7 @@ def choose(strategy, spelling="partitioning__strategy"):
 @pytest.mark.parametrize("batch", [False, True])
 @pytest.mark.parametrize("sink", ["fluss", "kafka", "values"])
 @pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.slow_after_first
 def test_a_strategy_spreads_the_changes_and_keeps_its_order(pg, request, strategy, sink, batch):
     """The table t has no key and k has one. Each row's n is greater than any before."""
     tables = {"t": ""} if strategy == "ROUND_ROBIN" else {"t": "", "k": "PRIMARY KEY"}

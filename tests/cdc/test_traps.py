@@ -251,6 +251,7 @@ def test_a_lost_slot_stops_the_pipeline(pg, loss):
 
 @pytest.mark.release_only
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 def test_a_transaction_larger_than_memory_passes_whole(new_mirror, database):
     m = new_mirror(database, {"server.memory": "256mb", "rowset.enabled": "false"})
     m.sql("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)")

@@ -96,6 +96,7 @@ def check_each_key_has_one_row(records, keys):
 
 
 @pytest.mark.parametrize("case", KEYS)
+@pytest.mark.slow_after_first
 async def test_keys_land_in_the_same_buckets(new_java, native, either, name, case):
     kind, keys = KEYS[case]
     java = new_java.connect(either)

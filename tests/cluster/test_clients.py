@@ -66,6 +66,7 @@ def kill_one(cluster):
 
 
 @pytest.mark.parametrize("change", [restart_each, kill_one])
+@pytest.mark.slow_after_first
 def test_java_sees_no_error(cluster, any_java, change):
     with busy(make_tables(any_java, cluster)):
         change(cluster)

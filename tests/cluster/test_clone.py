@@ -101,6 +101,7 @@ def test_it_takes_a_full_copy_once_the_path_is_gone(empty, keyed):
 
 
 @pytest.mark.parametrize("keyed", [False, True])
+@pytest.mark.slow_after_first
 def test_a_clone_is_throttled_and_resumes_after_a_crash(empty, keyed):
     cluster = empty.grow(3, BRISK | {"cluster.clone.bytes-per-sec": "2mb"})
     create(cluster, keyed, ROWS // 2 if keyed else ROWS)

@@ -28,6 +28,7 @@ def tiered_by(node):
     return {line.split('"')[1] for line in lines if line.startswith("freshet_tiering_lag_rows")}
 
 
+@pytest.mark.slow
 def test_each_table_is_tiered_by_one_node_and_by_another_when_that_fails(empty, tmp_path):
     cluster = empty.grow(3, SPREAD | BRISK | local_lakes(tmp_path))
     brief = {"table.log.ttl": "1s"}

@@ -4,6 +4,7 @@ import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.FutureTask;
 import org.apache.fluss.client.*;
 import org.apache.fluss.client.admin.*;
 import org.apache.fluss.client.lookup.*;
@@ -32,7 +33,9 @@ final class ClientAgent extends Agent {
   }
 
   void connect(JsonNode request) throws Exception {
-    if (connection != null) connection.close();
+    // Closing takes two seconds, which the next test need not wait for.
+    Connection last = connection;
+    if (last != null) new Thread(new FutureTask<Void>(() -> { last.close(); return null; })).start();
     connection = null;
     kept.clear();
     Configuration settings = new Configuration();

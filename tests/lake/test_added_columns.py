@@ -27,6 +27,7 @@ def half_added(rig, model, stored=True):
     rig.gate.open()
 
 
+@pytest.mark.slow_after_first
 def test_queries_and_tiering_do_not_fail_meanwhile(rig):
     rig.start_behind_gate()
     model = Model(rig.db, rig.format, keyed=True, properties=EAGER)

@@ -19,6 +19,7 @@ def settle(model):
 
 
 @pytest.mark.parametrize("keyed", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow_after_first
 def test_a_kill_after_each_write_of_a_round(rig, keyed):
     model = Model(rig.start().db, rig.format, keyed=keyed, properties=EAGER)
     with rig.worker():
@@ -55,6 +56,7 @@ def test_a_kill_after_each_write_of_a_round(rig, keyed):
 
 
 @pytest.mark.parametrize("retention", ["30min", "200ms"])
+@pytest.mark.slow_after_first
 def test_a_worker_that_wakes_after_another_took_over_adds_nothing(rig, retention):
     """With the short retention, the snapshot whose place it wanted has expired meanwhile."""
     model = Model(
@@ -215,6 +217,7 @@ def test_a_worker_needs_a_login_and_the_clusters_rights(rig):
 
 
 @pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
+@pytest.mark.slow_after_first
 def test_large_buckets_that_are_written_side_by_side_arrive_once(rig, key):
     db, rows = rig.start(**{"lake.tiering.lease": "1min"}).db, 330_000
     chosen = options(ON | ON_DEMAND | {"table.datalake.format": rig.format, "bucket.num": 3})

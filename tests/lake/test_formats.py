@@ -124,6 +124,7 @@ def test_partitions_of_each_type_and_of_an_odd_name(db, readers, lakes, lake_for
 @pytest.mark.release_only
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("lake_format", ["iceberg", "delta", "hudi"])
+@pytest.mark.slow_after_first
 async def test_spark_reads(lake_server, db, lakes, lake_format):
     keyed = Model(db, lake_format, "keyed", keyed=True, partitioned=True)
     keyed.run(10)

@@ -107,6 +107,7 @@ def test_tiering_finds_the_active_name_node(tmp_path):
 
 @pytest.mark.release_only
 @pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.slow_after_first
 def test_hive_has_each_formats_table(tmp_path, readers, version):
     with services.hive(tmp_path, version) as uri:
         settings = {

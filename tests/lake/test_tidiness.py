@@ -18,6 +18,7 @@ from tools.warehouse import Warehouse
 @pytest.mark.parametrize(
     "rounds", [60, pytest.param(1000, marks=[pytest.mark.slow, pytest.mark.timeout(900)])]
 )
+@pytest.mark.slow_after_first
 def test_files_and_snapshots_stay_few(tmp_path, readers, lake_format, keyed, rounds):
     with Server(tmp_path, local_lakes(tmp_path) | {"lake.snapshot.retention": "500ms"}) as server:
         model = Model(Warehouse(server.http), lake_format, keyed=keyed)

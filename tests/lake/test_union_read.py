@@ -31,6 +31,7 @@ def shown(model):
 
 
 @pytest.mark.parametrize("keyed", [False, True])
+@pytest.mark.slow_after_first
 def test_batch_and_streaming_reads_join_the_lake_and_the_log(agent, server, keyed):
     model = Model(Warehouse(server.http), "paimon", keyed=keyed, partitioned=True, by="region")
     model.run(5)

@@ -259,6 +259,7 @@ async def test_partitions_are_made_for_the_rows_or_restricted_by_the_header(db, 
 
 @pytest.mark.release_only
 @pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
+@pytest.mark.slow
 def test_a_load_far_larger_than_memory_is_all_or_nothing(tmp_path, key):
     def body(end):
         for block in range(400):

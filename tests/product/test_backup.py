@@ -60,6 +60,7 @@ def server(tmp_path):
 
 
 @pytest.mark.parametrize("durability", ["sync", "os"])
+@pytest.mark.slow
 def test_each_backup_under_load_has_all_that_was_acknowledged_and_whole_transactions(
     tmp_path, durability
 ):

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.release_only
 
 
 @pytest.mark.timeout(1500)
+@pytest.mark.slow
 def test_every_figure_is_measured(tmp_path):
     command = [sys.executable, "-m", "bench", "--quick", f"--folder={tmp_path}"]
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)

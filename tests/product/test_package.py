@@ -128,6 +128,7 @@ def test_a_shell_completes_commands_options_and_files(home, shell, set_up):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_fetchcontent_builds_the_client_alone(clone, shared):
     project = clone.with_name("my app")
     project.mkdir()

@@ -162,6 +162,7 @@ def test_without_an_authorizer_there_are_no_acls(java):
         java.listAcls("ANY")
 
 
+@pytest.mark.slow_after_first
 def test_settings_change_at_once_outlive_a_crash_and_hide_secrets(any_java, server):
     def described():
         entries = any_java.connect(server.address, "admin").describeClusterConfigs()

@@ -143,6 +143,7 @@ def test_a_failure_after_the_first_rows_is_not_taken_for_the_end(db):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_queries_stay_within_the_memory_budget(tmp_path):
     with Server(tmp_path, {"server.memory": "384mb"}) as server:
         db = Warehouse(server.http)

@@ -79,6 +79,7 @@ def test_a_whole_keyed_table_is_read_after_its_early_changelog_has_expired(flink
     flink.call("cancel")
 
 
+@pytest.mark.slow
 def test_a_sum_is_exact_after_a_restart_from_a_checkpoint(flink, server, native, tmp_path):
     flink.sql("CREATE TABLE events (id INT, n INT)")
     flink.sql(
@@ -121,6 +122,7 @@ def test_a_sum_is_exact_after_a_restart_from_a_checkpoint(flink, server, native,
         assert native.find("fluss.totals", 1) == [[1, total]]
 
 
+@pytest.mark.slow
 def test_it_reads_and_writes_three_nodes_through_a_failover(agent, native, tmp_path):
     settings = BRISK | {"default.replication.factor": 3, "default.bucket.number": 3}
     with Etcd(tmp_path / "etcd") as etcd, Cluster(tmp_path, etcd, settings) as cluster:

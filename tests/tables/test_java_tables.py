@@ -69,6 +69,7 @@ def test_a_projection_gives_nulls_for_columns_newer_than_a_batch(java, native, s
 
 
 @pytest.mark.parametrize(("kv", "log"), KEYED_FORMATS)
+@pytest.mark.slow_after_first
 def test_keyed_rows_of_every_schema_outlive_a_crash(any_java, native, tmp_path, kv, log):
     formats = {"table.kv.format": kv, "table.log.format": log}
     with Server(tmp_path) as server:

@@ -13,6 +13,7 @@ from tools.server import Server, memory_of
 from tools.warehouse import Warehouse
 
 
+@pytest.mark.slow
 def test_a_request_to_100_of_10000_buckets_pays_for_one_sync(tmp_path):
     with Server(tmp_path, {"max.bucket.num": 10_000}) as server, Wire(server.address) as wire:
         threads = len(os.listdir(f"/proc/{server.process.pid}/task"))
@@ -37,6 +38,7 @@ def test_more_buckets_than_open_files_can_be_written(tmp_path):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_a_keyed_table_far_larger_than_memory_stays_within_it(tmp_path):
     def row(key):
         return event(key, random.Random(key).randbytes(2000).hex())
@@ -56,6 +58,7 @@ def test_a_keyed_table_far_larger_than_memory_stays_within_it(tmp_path):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_the_memory_of_a_dropped_table_serves_the_next(tmp_path):
     settings = {"server.memory": "512mb", "log.durability": "os", "rowset.enabled": "false"}
     side = Freshet(tmp_path, settings | {"netty.server.num-network-threads": 4})
@@ -75,6 +78,7 @@ def test_the_memory_of_a_dropped_table_serves_the_next(tmp_path):
 
 
 @pytest.mark.release_only
+@pytest.mark.slow
 def test_gaps_between_rows_in_use_count_against_the_budget(tmp_path):
     def write(keys, size):
         for first in range(0, len(keys), 250):

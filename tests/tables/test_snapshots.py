@@ -60,6 +60,7 @@ def test_the_java_client_opens_a_snapshot_and_a_lease_keeps_it(any_java, tmp_pat
 
 
 @pytest.mark.parametrize("lost", ["keys", "snapshots"])
+@pytest.mark.slow_after_first
 def test_rows_outlive_their_changelog_and_either_store(java1, tmp_path, lost):
     with Server(tmp_path, BRISK) as server:
         java1.connect(server.address)
