@@ -24,6 +24,12 @@ class StateBuilder final : public Writer {
         rekeyer_(plan, state, sink, progress.counts) {}
 
   Status Run() {
+    // An earlier build may have been cut short. Its rows are deleted by commits, which are fenced:
+    // a former owner of the query could drop the table under the present one.
+    TRY(state_.VisitCommitted([&](std::string_view entry) {
+      state_.Put(std::string(entry), "");
+      return state_.full() ? Commit() : Status();
+    }));
     if (!progress_.positions.empty()) TRY(Replay());
     if (progress_.counts.read > 0) {
       if (TRY(MayHaveUntracedKeys())) TRY(SuspectAllKeysOfSink());

@@ -45,10 +45,8 @@ Result<std::unique_ptr<StateTable>> StateTable::Open(Node& node, const QueryDefi
     if (const std::string_view version = TRY(state->Get(kCompleteKey)); !version.empty()) {
       TRY(ReadValue("a stream query's state", kStateVersion, version, [](ByteReader&) {}));
       state->complete_ = true;
-      return state;
     }
-    TRY(catalog.DropHiddenTables([&](const std::string& name) { return name == job; }));
-    node.NoteDrop();
+    return state;
   }
   TRY(state->Attach(TRY(catalog.CreateHiddenTable(job, DescribeState(node, query)))));
   return state;

@@ -12,8 +12,7 @@ namespace freshet::stream {
 // committed with the query's progress, and reads see them. Not thread-safe.
 class StateTable {
  public:
-  // Opens the query's table, or makes an empty one if there is none that is complete. The caller
-  // has claimed the query and recovered its sink.
+  // Opens the query's table, or makes it. The caller has claimed the query and recovered its sink.
   static Result<std::unique_ptr<StateTable>> Open(Node& node, const QueryDefinition& query);
 
   // Whether it has been built up to the query's position. From then on the two move together.
