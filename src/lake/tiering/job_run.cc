@@ -26,8 +26,11 @@ Result<Head> JobRun::Start() {
   const bool altered = job_.kind == JobKind::kRound && head.progress &&
                        !head.progress->owner.empty() && head.progress->schema < table().schema_id();
   if (altered || entry_->table->outdated()) {
-    TRY(entry_->table->Establish());
+    const Result<bool> established = entry_->table->Establish();
+    // If the table has gained a column since the job was made, this fails with kConflict, and the
+    // job is made again.
     head = TRY(entry_->Load());
+    TRY(established);
   }
   const LakeTable& lake = *entry_->table;
   keeps_changelog_ = lake.keeps_changelog();
