@@ -101,6 +101,11 @@ class Catalog {
                         const std::function<Status()>& drain);
   // Fails with kBusy while the partition is closed in that way. It is cheap.
   Status CheckOpen(PartitionId id) const;
+  // For a write that has just been committed. It fails if the partition is gone, or has been closed
+  // for kDrainTime, so that its expiry may have missed the write.
+  Status CheckKept(PartitionId id) const;
+  // How long `drain` waits at least.
+  static constexpr Millis kDrainTime{250};
 
   DepartedPartitions DepartedOf(TableId table) const;
   // The id of the newest drop whose rows tiering has yet to remove from the table's lake table.

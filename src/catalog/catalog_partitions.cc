@@ -205,6 +205,17 @@ Status Catalog::CheckOpen(PartitionId id) const {
   return Fail(Errc::kBusy, "the partition with id {} is expiring", id);
 }
 
+Status Catalog::CheckKept(PartitionId id) const {
+  const std::shared_lock lock(mutex_);
+  if (!partitions_.contains(id))
+    return Fail(Errc::kPartitionMissing, "the partition with id {} has just been removed", id);
+  const auto closed = closed_.find(id);
+  if (closed == closed_.end()) return {};
+  const Millis age = clock_.Now() - closed->second;
+  if (age < kDrainTime || age > kLongestClosure) return {};
+  return Fail(Errc::kBusy, "the partition with id {} is expiring, and may not keep the write", id);
+}
+
 Status Catalog::ExpirePartition(const TableInfo& table, const PartitionInfo& partition,
                                 std::optional<int64_t> tiered_rows) {
   return Update([&](Changes& changes) -> Status {

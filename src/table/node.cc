@@ -227,9 +227,8 @@ void Node::RollPartitions(const TablePath& path) {
     return needed ? std::nullopt : std::optional(longest);
   };
   const auto drain = [&] {
-    // A write that has found its partition open is in the log by then, or has its turn to commit.
-    constexpr Millis kWriteTime(250);
-    Sleep(kWriteTime, {});
+    // A write that has found its partition open is in the log by then, or is not acknowledged.
+    Sleep(Catalog::kDrainTime, {});
     return transactions().Between({(*table)->id}, [] { return Status(); });
   };
   setbacks_.Report(work, catalog().RollPartitions(**table, release, drain), (*table)->id);

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "format/kv_batch.h"
+#include "table/receipt.h"
 #include "testing/batches.h"
 #include "testing/matchers.h"
 #include "testing/sim_node.h"
@@ -33,6 +34,29 @@ TEST(Node, ShowsNoRowBeforeItIsDurable) {
   EXPECT_THAT(RowOf(*bucket, "k"), testing::EndsWith("new"));
   EXPECT_EQ(Must(bucket->Bounds()).end, Offset{3});
   EXPECT_EQ(wakes, 1);
+}
+
+TEST(Node, AcknowledgesNoWriteWhosePartitionHasGoneMeanwhile) {
+  SimNode sim;
+  Must(sim.Open());
+  TableDescriptor table = KeyedTable();
+  table.schema.columns.push_back({"day", {.kind = TypeKind::kString, .nullable = false}});
+  table.schema.primary_key.emplace_back("day");
+  table.partition_key = {"day"};
+  const TableId id = sim.Create("t", table);
+  Catalog& catalog = sim.node->catalog();
+  const TablePath path = Must(catalog.GetTable(id))->path;
+  Must(catalog.CreatePartition(path, {{"day", "mon"}}, IfExists::kFail));
+  const auto bucket = sim.Find({id, Must(catalog.GetPartition(path, "mon")).id});
+
+  Receipt receipt(sim.node->storage(), sim.node->committer(), Receipt::Acks::kLeader);
+  Must(receipt.Write(
+      bucket, [](Bucket& to) { return to.Put(MakeKvBatch(std::array{KvRecord{"k", ""}})); }));
+  Must(catalog.DropPartition(path, {{"day", "mon"}}, IfMissing::kFail));
+  Status outcome;
+  std::move(receipt).Then([&](std::span<const Status> told) { outcome = told.front(); });
+  std::ignore = sim.Commit(bucket);
+  EXPECT_TRUE(Failed(outcome, Errc::kPartitionMissing, "just been removed"));
 }
 
 TEST(Node, AcknowledgesNothingAfterAFailedSync) {

@@ -22,6 +22,18 @@ void Receipt::Then(Callback done) && {
     Callback done;
     std::atomic<size_t> left;
   };
+  const auto partition_of = [](const Written& one) { return one.bucket->id().partition; };
+  if (std::ranges::any_of(written_, &std::optional<PartitionId>::has_value, partition_of)) {
+    done = [&catalog = catalog_, done = std::move(done),
+            partitions = written_ | std::views::transform(partition_of) |
+                         std::ranges::to<std::vector>()](std::span<const Status> stored) mutable {
+      std::vector<Status> outcomes(std::from_range, stored);
+      for (auto&& [outcome, partition] : std::views::zip(outcomes, partitions)) {
+        if (outcome && partition) outcome = catalog.CheckKept(*partition);
+      }
+      done(outcomes);
+    };
+  }
   committer_.AfterCommit(std::move(buckets_), [written = std::move(written_),
                                                done = std::move(done), clustered = clustered_,
                                                min_in_sync =

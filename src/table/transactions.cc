@@ -54,12 +54,14 @@ Result<std::vector<BucketId>> Transactions::Locate(std::span<const Target> targe
   const auto is_open = [&](const BucketId& id) {
     return !id.partition || storage_.catalog->CheckOpen(*id.partition).has_value();
   };
-  for (;; Sleep(kExpiryPause, {})) {
+  for (Millis left = std::chrono::minutes(1); left > Millis(); left -= kExpiryPause) {
     Result<std::vector<BucketId>> buckets = LocateOnce(targets);
     if (buckets ? std::ranges::all_of(*buckets, is_open)
                 : buckets.error().code != Errc::kPartitionMissing)
       return buckets;
+    Sleep(kExpiryPause, {});
   }
+  return Fail(Errc::kBusy, "a partition keeps expiring or being dropped");
 }
 
 Result<std::vector<BucketId>> Transactions::LocateOnce(std::span<const Target> targets) {
