@@ -37,6 +37,7 @@ Result<RowRouter> RowRouter::Make(std::shared_ptr<const Table> table, std::vecto
   if (info.keyed()) {
     TRY(RowMerger::Make(info, {columns, merge}));
     router.stored_key_ = TRY(KeyCodec::ForStoredKey(info.descriptor, info.options));
+    router.stores_bucket_key_ = StoredKeyNames(info.descriptor) == info.descriptor.bucket_key;
   }
   router.bucket_key_ = TRY(KeyCodec::ForBucketKey(info.descriptor, info.options));
   for (const std::string& name : info.descriptor.partition_key)
@@ -108,8 +109,10 @@ Status RowRouter::EncodeKeyed(std::span<const Value> row, bool remove) {
   if (remove && table_->info->options.delete_behavior == DeleteBehavior::kDisable &&
       target_.merge == MergeMode::kEngine)
     return Fail(Errc::kDeletesDisabled, "deletes are disabled by table.delete.behavior");
-  key_.clear();
-  TRY(stored_key_.Encode(row, key_));
+  if (!stores_bucket_key_) {
+    key_.clear();
+    TRY(stored_key_.Encode(row, key_));
+  }
   if (key_.size() > kMaxKeySize)
     return Fail(Errc::kTooLarge, "its key has {} bytes; the limit is {}", key_.size(), kMaxKeySize);
   // What the merge would refuse must be refused before the commit.

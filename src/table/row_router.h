@@ -61,6 +61,7 @@ class RowRouter {
   Timestamp now_;
   KeyCodec bucket_key_;
   KeyCodec stored_key_;
+  bool stores_bucket_key_ = false;  // Whether the two codecs give the same bytes.
   std::vector<size_t> partition_key_;
   std::vector<size_t> written_;
   std::vector<size_t> identifying_;  // What a delete has.
