@@ -4,6 +4,7 @@ freshet_module(backup PRECOMPILED arrow
     image.cc
     image_check.cc
     manifest.cc
+    prune_notice.cc
     repository.cc
     restore.cc
     shadow_disk.cc

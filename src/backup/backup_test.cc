@@ -1,7 +1,11 @@
+#include <filesystem>
 #include <random>
 
+#include "backup/repository.h"
 #include "backup/shadow_disk.h"
 #include "backup/transfer.h"
+#include "base/bytes.h"
+#include "base/random.h"
 #include "testing/matchers.h"
 #include "testing/sim_disk.h"
 
@@ -53,6 +57,26 @@ TEST(Receiver, TakesNoStreamThatLacksItsManifest) {
     ASSERT_TRUE(receiver.Add({&byte, 1}));
   EXPECT_THAT(pieces, ElementsAre("ash"));
   EXPECT_TRUE(Failed(receiver.Finish(), Errc::kIo, "broke off"));
+}
+
+TEST(Repository, KeepsNoBackupWhosePiecesAnotherHasPruned) {
+  const std::string place = testing::TempDir() + "backups-" + RandomHex();
+  Repository repository = Must(Repository::Open(place, {}));
+  const auto frame = [](char kind, std::string_view bytes) {
+    std::string head(1, kind);
+    Put<uint32_t>(head, bytes.size());
+    return head.append(bytes);
+  };
+  for (const bool pruned : {true, false}) {
+    const auto added = repository.Add([&](const Manifest&, const Sink& sink) -> Status {
+      TRY(sink(frame('P', "ash") + frame('P', "birch")));
+      if (pruned) TRY(TRY(Repository::Open(place, {})).Prune(1));
+      return sink(frame('M', Sample("log/x").Encode()));
+    });
+    if (pruned) EXPECT_TRUE(Failed(added, Errc::kConflict, "--keep of another backup"));
+    EXPECT_EQ(Must(repository.Numbers()).size(), pruned ? 0 : 1);
+  }
+  std::filesystem::remove_all(place);
 }
 
 TEST(ShadowDisk, ActsAsAFileAndLeavesTheRealOneAlone) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <ranges>
 
+#include "backup/prune_notice.h"
 #include "base/units.h"
 
 namespace freshet::backup {
@@ -89,25 +90,44 @@ Result<Repository::Added> Repository::Add(const Source& source) {
   });
   TRY(source(*earlier, [&](std::string_view bytes) { return receiver.Add(bytes); }));
   added.manifest = TRY(receiver.Finish());
-  for (const auto& [path, entry] : added.manifest.files) {
-    if (!std::ranges::all_of(entry.pieces, is_present))
-      return Fail(Errc::kChecksumMismatch, "{} has changed on its way from the server", path);
-  }
-  if (TRY(store_->PutIfAbsent(PathOf(added.number), added.manifest.Encode()))) return added;
-  return Fail(Errc::kConflict, "another backup has been written to {} meanwhile", location_);
+  const auto is_whole = [&](const auto& file) {
+    return std::ranges::all_of(file.second.pieces, is_present);
+  };
+  if (const auto broken = std::ranges::find_if_not(added.manifest.files, is_whole);
+      broken != added.manifest.files.end())
+    return Fail(Errc::kChecksumMismatch, "{} has changed on its way from the server",
+                broken->first);
+  if (!TRY(store_->PutIfAbsent(PathOf(added.number), added.manifest.Encode())))
+    return Fail(Errc::kConflict, "another backup has been written to {} meanwhile", location_);
+
+  TRY(PruneNotice::AwaitNone(*store_, location_));
+  present = TRY(ListPieces());
+  if (std::ranges::all_of(added.manifest.files, is_whole)) return added;
+  TRY(store_->Remove(PathOf(added.number)));
+  return Fail(Errc::kConflict, "--keep of another backup has removed files of this one from {}",
+              location_);
 }
 
 Status Repository::Prune(size_t kept) {
+  PruneNotice notice(*store_, location_);
+  TRY(notice.Renew());
   std::map<std::string, uint64_t> unneeded = TRY(ListPieces());
   const std::vector<int64_t> numbers = TRY(Numbers());
   const size_t old = numbers.size() - std::min(kept, numbers.size());
   for (const int64_t number : std::span(numbers).subspan(old)) {
+    TRY(notice.Renew());
     for (const auto& [path, entry] : TRY(Read(number)).files) {
       for (const Piece& piece : entry.pieces) unneeded.erase(piece.hash);
     }
   }
-  for (const int64_t number : std::span(numbers).first(old)) TRY(store_->Remove(PathOf(number)));
-  for (const std::string& hash : unneeded | std::views::keys) TRY(store_->Remove(PathOf(hash)));
+  for (const int64_t number : std::span(numbers).first(old)) {
+    TRY(notice.Renew());
+    TRY(store_->Remove(PathOf(number)));
+  }
+  for (const std::string& hash : unneeded | std::views::keys) {
+    TRY(notice.Renew());
+    TRY(store_->Remove(PathOf(hash)));
+  }
   for (const std::string& folder : {location_ + "/backups", location_ + "/pieces"}) {
     for (const FileStore::Entry& entry : TRY(store_->List(folder, FileStore::Depth::kTree, ""))) {
       if (entry.name.contains(kOwnMark) && entry.name.ends_with(".tmp"))
