@@ -123,15 +123,15 @@ Status RunSqlCommand(const ServerOptions& server, const SqlOptions& options) {
   const bool shell = !given && isatty(STDIN_FILENO) != 0;
   if (options.format == "parquet" && (shell || isatty(STDOUT_FILENO) != 0))
     return Fail(Errc::kMalformed, "--format parquet writes a file; give a query, and > FILE");
-  if (shell) {
-    CatchInterrupts();
-    return RunShell(client, options.format);
-  }
+  // Ctrl-C must still end the wait for a script on standard input.
+  const bool scripted = !shell && (!given || !options.file.empty());
+  const std::string script = scripted ? TRY(ReadScript(given ? options.file : "-")) : "";
+  CatchInterrupts();
+  if (shell) return RunShell(client, options.format);
   for (const std::string& command : options.commands)
     TRY(RunScript(client, command, options.format,
                   options.file.empty() && &command == &options.commands.back()));
-  if (given && options.file.empty()) return {};
-  return RunScript(client, TRY(ReadScript(given ? options.file : "-")), options.format);
+  return scripted ? RunScript(client, script, options.format) : Status();
 }
 
 Status RunTailCommand(const ServerOptions& server, const TailOptions& options) {

@@ -1,6 +1,7 @@
 """A client that cancels its SQL is told what has really happened."""
 
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.commands import Terminal
@@ -64,6 +65,19 @@ def test_the_shell_tells_what_ctrl_c_has_done_and_keeps_its_session(tmp_path):
             told = shell.exchange("", "freshet> ")
             kept = db.sql("SHOW TABLES") == [["t"]]
             assert ("was cancelled" if kept else "has run to its end") in told
+
+
+def test_ctrl_c_cancels_a_command_and_says_so(tmp_path):
+    with Server(tmp_path) as server:
+        db = Warehouse(server.http)
+        db.sql("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
+        command = [BINARY, "sql", "--server", server.http, "-c", ENDLESS, "-c", "DROP TABLE t"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            eventually(lambda: "DELETE" in str(db.sql("SHOW QUERIES")))
+            process.send_signal(signal.SIGINT)
+            assert "the statement was cancelled" in process.communicate()[1]
+        assert process.returncode == 1
+        assert db.sql("FROM t") == [[1]]
 
 
 def has_unread_request(server):
