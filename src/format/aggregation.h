@@ -17,6 +17,11 @@ class Aggregator {
   // The value that follows `held`, which is null at first. It may borrow from either, or from
   // `space`.
   Result<Value> Combine(const Value& held, const Value& next, std::string& space) const;
+  // Whether Combine() can fail on values that are each valid.
+  [[nodiscard]] bool can_overflow() const {
+    return function_ <= Function::kProduct && column_->type.kind == TypeKind::kDecimal;
+  }
+  [[nodiscard]] bool adds() const { return function_ == Function::kSum; }
 
  private:
   enum class Function : uint8_t {

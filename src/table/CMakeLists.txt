@@ -1,6 +1,7 @@
 freshet_module(table
   SOURCES
     any_bucket.cc
+    auto_increments.cc
     bucket.cc
     bucket_map.cc
     bucket_replica.cc
@@ -16,6 +17,7 @@ freshet_module(table
     log_rows.cc
     log_scan.cc
     markers.cc
+    merge_check.cc
     missing_rows.cc
     node.cc
     receipt.cc
@@ -37,4 +39,4 @@ freshet_module(table
 
 freshet_tests(table
   SOURCES crash_test.cc node_test.cc replica_test.cc rowset_repair_test.cc staging_test.cc
-    stored_formats_test.cc)
+    stored_formats_test.cc transactions_test.cc)

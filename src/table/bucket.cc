@@ -116,8 +116,7 @@ Result<OffsetRange> Bucket::Put(KvBatchReader batch, const WriteMode& mode) {
   Lock lock = TRY(LockKeyed());
   if (const auto repeated = TRY(log_.writers().Check(batch.from))) return *repeated;
   if (!fence_.expired())
-    return Fail(Errc::kBusy, "an UPDATE or DELETE of table {} is being committed",
-                table()->info->path);
+    return Fail(Errc::kBusy, "a transaction on table {} is being committed", table()->info->path);
   Result<OffsetRange> offsets = WriteKeys(batch, mode, {.time = storage_.clock.Now()});
   FinishWrite(std::move(lock));
   return offsets;
@@ -149,18 +148,20 @@ Bucket::Hold Bucket::Fence() {
   return fence;
 }
 
-Result<bool> Bucket::HasRowsBefore(std::span<const std::string_view> keys, Offset offset) {
-  while (!keys.empty()) {
+Status Bucket::VisitLatest(std::span<const std::string_view> keys,
+                           const std::function<Status(size_t, const KeyEntry*)>& visit) {
+  for (size_t next = 0; next < keys.size();) {
     const Lock lock = TRY(LockKeyed());
-    const size_t ready =
-        TRY(keys_.rows->Load(keys.first(std::min(keys.size(), KeyIndex::kLoadSize))));
-    for (const std::string_view key : keys.first(ready)) {
-      const KeyEntry* entry = keys_.rows->Latest(key);
-      if (!entry || entry->offset() >= offset) return false;
-    }
-    keys = keys.subspan(ready);
+    const auto some = keys.subspan(next, std::min(keys.size() - next, KeyIndex::kLoadSize));
+    for (const std::string_view key : some.first(TRY(keys_.rows->Load(some))))
+      TRY(visit(next++, keys_.rows->Latest(key)));
   }
-  return true;
+  return {};
+}
+
+Status Bucket::ReserveAutoIncrements(int64_t count) {
+  const Lock lock = TRY(LockKeyed());
+  return auto_increments_.Reserve(*storage_.catalog, *table()->info, count);
 }
 
 Result<OffsetRange> Bucket::WriteKeys(KvBatchReader& batch, const WriteMode& mode,
@@ -169,8 +170,9 @@ Result<OffsetRange> Bucket::WriteKeys(KvBatchReader& batch, const WriteMode& mod
   const size_t max_bytes =
       origin.transaction == 0 ? storage_.budget.largest_item() : kMaxCommittedChangelog;
   const auto put = [&]() -> Result<OffsetRange> {
-    ChangelogWriter changelog(*current, TRY(RowMerger::Make(*current->info, mode)), keys_,
-                              log_.end(), max_bytes, [&] { return NextAutoIncrement(); });
+    ChangelogWriter changelog(
+        *current, TRY(RowMerger::Make(*current->info, mode)), keys_, log_.end(), max_bytes,
+        [&] { return auto_increments_.Take(*storage_.catalog, *current->info); });
     TRY(changelog.Write(batch, mode.deletes));
     changelog.annotation().transaction = origin.transaction;
     changelog.annotation().part = origin.part;
@@ -196,15 +198,6 @@ Result<OffsetRange> Bucket::Write(const BatchHeader& header, std::string_view ba
 void Bucket::Count(int64_t rows, uint64_t bytes) {
   if (!IsInternal(id_)) storage_.counters.rows += rows;
   storage_.counters.uncheckpointed_bytes += bytes * (keyed_ ? kChangelogReplayCost : 1);
-}
-
-Result<int64_t> Bucket::NextAutoIncrement() {
-  if (next_auto_increment_ == auto_increment_end_) {
-    const int64_t count = table()->info->options.auto_increment_cache_size;
-    next_auto_increment_ = TRY(storage_.catalog->ReserveAutoIncrement(id_.table, count));
-    auto_increment_end_ = next_auto_increment_ + count;
-  }
-  return next_auto_increment_++;
 }
 
 void Bucket::FinishWrite(Lock lock) {

@@ -10,6 +10,7 @@
 
 #include "keys/key_index.h"
 #include "log/bucket_log.h"
+#include "table/auto_increments.h"
 #include "table/bucket_reader.h"
 #include "table/changelog.h"
 #include "table/replica.h"
@@ -94,8 +95,12 @@ class Bucket final : public BucketReader {
   Status Apply(std::string_view batch, const WriteMode& mode, const Origin& origin);
   // Has Put() fail with kBusy.
   Hold Fence();
-  // Whether each key has a row, committed or not, that was written before `offset`.
-  Result<bool> HasRowsBefore(std::span<const std::string_view> keys, Offset offset);
+  // Visits each key's position and its newest row, committed or not, or null if it has none.
+  // `visit` is called under the bucket's lock.
+  Status VisitLatest(std::span<const std::string_view> keys,
+                     const std::function<Status(size_t, const KeyEntry*)>& visit);
+  // As AutoIncrements::Reserve().
+  Status ReserveAutoIncrements(int64_t count);
 
   Result<OffsetRange> Bounds() const override;
   [[nodiscard]] Offset synced() const;
@@ -205,7 +210,6 @@ class Bucket final : public BucketReader {
   void FinishWrite(Lock lock);
   void CommitTo(const LogMark& mark, Lock lock);
   void WakeWatchers(Lock lock);
-  Result<int64_t> NextAutoIncrement();
 
   Storage& storage_;
   const std::shared_ptr<CurrentTable> table_;
@@ -220,8 +224,7 @@ class Bucket final : public BucketReader {
   std::weak_ptr<const void> fence_;
   std::vector<std::weak_ptr<const std::atomic<Offset>>> pins_;
   std::vector<std::weak_ptr<Watcher>> watchers_;
-  int64_t next_auto_increment_ = 0;
-  int64_t auto_increment_end_ = 0;
+  AutoIncrements auto_increments_;
 };
 
 // Where the key store has a bucket's tombstones.

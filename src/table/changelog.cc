@@ -1,7 +1,6 @@
 #include "table/changelog.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "format/row.h"
 
@@ -68,15 +67,8 @@ Status ChangelogWriter::Upsert(const KvRecord& record, SchemaId schema) {
   }
   if (!merger_.plain() && !TRY(merger_.Merge(old ? std::span(old_) : std::span<Value>(), new_)))
     return {};
-  if (const auto column = merger_.auto_increment_column(); column && !old) {
-    const int64_t id = TRY(next_id_());
-    const Field& field = format_.columns()[*column];
-    if (field.type.kind == TypeKind::kInt && id > std::numeric_limits<int32_t>::max()) {
-      return Fail(Errc::kMalformed, "the auto-increment column '{}' has run out of INT values",
-                  field.name);
-    }
-    new_[*column] = Value::Number(id);
-  }
+  if (const auto column = merger_.auto_increment_column(); column && !old)
+    new_[*column] = Value::Number(TRY(next_id_()));
   TRY(CheckValues(format_.kv_format, format_.columns(), new_));
   const bool as_sent = merger_.plain() && schema == format_.schema_id;
   return Replace(record.key, old, as_sent ? record.row : Encode(new_, merged_));

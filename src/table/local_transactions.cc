@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "catalog/stored_value.h"
+#include "table/merge_check.h"
 
 namespace freshet {
 namespace {
@@ -17,12 +18,25 @@ std::set<TableId> TablesOf(const Staging& staging) {
   return tables;
 }
 
-Status CheckAllUnchanged(const CommitRecord& record,
-                         const std::function<Offset(const BucketId&)>& read_before) {
+bool NeedsMergeCheck(const CommitRecord& record) {
+  const auto needs = [](const Target& target, const CommitRecord::Destination& to) {
+    return MergeCheck::IsNeeded(*to.bucket->table()->info, target.merge);
+  };
+  return std::ranges::any_of(
+      std::views::zip_transform(needs, record.staging.targets(), record.destinations),
+      std::identity());
+}
+
+// Checks the parts against the stored rows. `read_before` may be null.
+Status CheckParts(Storage& storage, const CommitRecord& record,
+                  const std::function<Offset(const BucketId&)>& read_before) {
+  MergeCheck merges(storage);
   return record.staging.Read([&](const Staging::Staged& part) -> Status {
     Bucket& bucket = *record.destinations[part.target].bucket;
     if (IsInternal(bucket.id())) return {};
-    return CheckUnchanged(bucket, part.batch, read_before(bucket.id()));
+    if (read_before) TRY(CheckUnchanged(bucket, part.batch, read_before(bucket.id())));
+    const Target& target = record.staging.targets()[part.target];
+    return merges.Add(bucket, part.batch, {target.columns, target.merge, part.deletes});
   });
 }
 
@@ -78,14 +92,14 @@ Status LocalTransactions::Commit(Transaction& transaction) {
   const std::shared_lock committing(committing_);
   entering.unlock();
   const std::set<TableId> tables = TablesOf(record.staging);
-  if (transaction.read_before) {
+  if (transaction.read_before || NeedsMergeCheck(record)) {
     turns_.Take(tables, nullptr, [&](auto) {
       std::unique_lock lock(mutex_);
       fenced_.insert_range(tables);
       ++fence_count_;
       lock.unlock();
       for (const auto& bucket : record.Buckets()) record.fences.push_back(bucket->Fence());
-      record.outcome = CheckAllUnchanged(record, transaction.read_before);
+      record.outcome = CheckParts(storage_, record, transaction.read_before);
       if (record.outcome) CommitTogether(tables, std::array{&record});
       record.fences.clear();
       lock.lock();

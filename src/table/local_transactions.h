@@ -28,7 +28,7 @@ class LocalTransactions final : public Transactions {
   [[nodiscard]] Result<std::optional<std::string>> FindMarker(std::string_view key) override;
   Unsettled Settle() override;
 
-  // Whether upserts to the table should wait, for an UPDATE that is being committed.
+  // Whether upserts to the table should wait, for a commit that rests on its stored rows.
   [[nodiscard]] bool Fenced(TableId table) const;
   [[nodiscard]] bool AnyFenced() const { return fence_count_ > 0; }
   // Calls `work` while none is being committed, with the files of those that are prepared.

@@ -115,9 +115,9 @@ Status RowRouter::EncodeKeyed(std::span<const Value> row, bool remove) {
   }
   if (key_.size() > kMaxKeySize)
     return Fail(Errc::kTooLarge, "its key has {} bytes; the limit is {}", key_.size(), kMaxKeySize);
-  // What the merge would refuse must be refused before the commit.
+  // A value that no merge would take makes a bad row. MergeCheck finds the overflows.
   for (const auto& [i, aggregator] : aggregators_) {
-    if (!remove) TRY(aggregator.Combine(row[i], row[i], row_));
+    if (!remove) TRY(aggregator.Combine({}, row[i], row_));
   }
   row_.clear();
   if (remove && bare_deletes) return {};

@@ -107,9 +107,12 @@ Status CheckUnchanged(Bucket& bucket, std::string_view batch, Offset read_before
   std::vector<std::string_view> keys;
   for (KvBatchReader reader = TRY(KvBatchReader::Open(batch)); !reader.done();)
     keys.push_back(reader.Next().key);
-  if (TRY(bucket.HasRowsBefore(keys, read_before))) return {};
-  return Fail(Errc::kConflict, "other writers keep changing the same rows of table {}",
-              bucket.table()->info->path);
+  const std::shared_ptr<const Table> table = bucket.table();
+  return bucket.VisitLatest(keys, [&](size_t, const KeyEntry* row) -> Status {
+    if (row != nullptr && row->offset() < read_before) return {};
+    return Fail(Errc::kConflict, "other writers keep changing the same rows of table {}",
+                table->info->path);
+  });
 }
 
 }  // namespace freshet

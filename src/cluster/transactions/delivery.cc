@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "cluster/remote/messages.h"
+#include "table/merge_check.h"
 
 namespace freshet::cluster {
 namespace {
@@ -31,6 +32,14 @@ Status Delivery::Survey(pb::Record& record, bool forced) {
   return {};
 }
 
+bool Delivery::NeedsFence(const pb::Target& target) const {
+  if (target.has_read_before()) return true;
+  const BucketId bucket = IdOf(target.bucket());
+  if (IsInternal(bucket)) return false;
+  const auto table = calls_.context.node.catalog().GetTable(bucket.table);
+  return table && MergeCheck::IsNeeded(**table, static_cast<MergeMode>(target.merge()));
+}
+
 Status Delivery::Fence(const pb::Record& record) { return Send(std::array{&record}, true); }
 
 Status Delivery::Apply(std::span<const pb::Record* const> records) { return Send(records, false); }
@@ -40,7 +49,7 @@ Status Delivery::Send(std::span<const pb::Record* const> records, bool fencing) 
   for (const pb::Record* record : records) {
     TRY(log_.VisitParts(*record, [&](const pb::Part& part) -> Status {
       const pb::Target& target = record->targets(part.target());
-      if (fencing && !target.has_read_before()) return {};
+      if (fencing && !NeedsFence(target)) return {};
       const BucketId bucket = IdOf(target.bucket());
       pb::Pieces::Piece& piece = waiting_[bucket].emplace_back();
       piece.set_transaction(record->id());

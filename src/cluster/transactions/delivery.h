@@ -14,8 +14,10 @@ class Delivery {
 
   // Fails unless each target can take its parts now, and notes their floors.
   Status Survey(pb::Record& record, bool forced);
-  // Fails with kConflict if a row has changed since it was read. Clients cannot change one while
-  // this exists.
+  // Whether the target's parts must be checked against the stored rows.
+  [[nodiscard]] bool NeedsFence(const pb::Target& target) const;
+  // Fails with kConflict if a row has changed since it was read, or as MergeCheck does. Clients
+  // cannot change a row while this exists.
   Status Fence(const pb::Record& record);
   // Returns once they are committed in their buckets. A part that a log has already is passed over.
   Status Apply(std::span<const pb::Record* const> records);

@@ -4,6 +4,7 @@
 
 #include "cluster/remote/messages.h"
 #include "cluster/transactions/delivery.h"
+#include "table/merge_check.h"
 
 namespace freshet::cluster {
 namespace {
@@ -103,12 +104,24 @@ class Applier {
 
 Status FenceRows(Calls& calls, const pb::Pieces& request, pb::Applied& /*response*/,
                  Calls::Held& held) {
-  using Fences = std::set<Bucket::Hold>;
-  if (!held) held = std::make_shared<Fences>();
+  struct Fenced {
+    explicit Fenced(Storage& storage) : merges(storage) {}
+
+    std::set<Bucket::Hold> fences;
+    MergeCheck merges;
+  };
+  if (!held) held = std::make_shared<Fenced>(calls.context.node.storage());
+  Fenced& fenced = *static_cast<Fenced*>(held.get());
   for (const Piece& piece : request.pieces()) {
-    const auto bucket = TRY(calls.FindLed(IdOf(piece.target().bucket())));
-    std::static_pointer_cast<Fences>(held)->insert(bucket->Fence());
-    TRY(CheckUnchanged(*bucket, piece.part().batch(), Offset{piece.target().read_before()}));
+    const pb::Target& target = piece.target();
+    const auto bucket = TRY(calls.FindLed(IdOf(target.bucket())));
+    fenced.fences.insert(bucket->Fence());
+    if (target.has_read_before())
+      TRY(CheckUnchanged(*bucket, piece.part().batch(), Offset{target.read_before()}));
+    const std::vector<int32_t> columns(std::from_range, target.columns());
+    TRY(fenced.merges.Add(
+        *bucket, piece.part().batch(),
+        {columns, static_cast<MergeMode>(target.merge()), piece.part().deletes()}));
   }
   return {};
 }

@@ -1,0 +1,99 @@
+#include <random>
+
+#include "table/merge_check.h"
+#include "table/row_router.h"
+#include "testing/batches.h"
+#include "testing/matchers.h"
+#include "testing/sim_node.h"
+
+namespace freshet {
+namespace {
+
+// A key with an amount, or with none for its delete.
+using Amounts = std::vector<std::pair<int64_t, std::optional<int64_t>>>;
+
+// One bucket of sums that must stay below 100.
+class Sums : public testing::Test {
+ protected:
+  Sums() {
+    Must(sim_.Open());
+    TableDescriptor table;
+    table.schema.columns = {{"id", {.kind = TypeKind::kBigInt, .nullable = false}},
+                            {"total", {.kind = TypeKind::kDecimal, .precision = 2}}};
+    table.schema.columns.back().aggregate = {.function = "sum"};
+    table.schema.primary_key = {"id"};
+    table.bucket_count = 1;
+    table.properties = {{"table.merge-engine", "aggregation"}, {"table.delete.behavior", "allow"}};
+    bucket_ = sim_.Find({sim_.Create("t", table)});
+  }
+
+  // A part for each.
+  std::vector<Part> PartsOf(const Amounts& amounts) {
+    RowRouter router = Must(RowRouter::Make(bucket_->table(), {}, MergeMode::kEngine, {}));
+    std::vector<Part> parts;
+    for (const auto& [key, amount] : amounts) {
+      Must(router.Add(std::array{Value::Number(key), Value::Number(amount.value_or(0))}, !amount));
+      parts.append_range(router.Take());
+    }
+    return parts;
+  }
+
+  Status Commit(const Amounts& amounts) {
+    const auto transaction = Must(sim_.node->transactions().Begin());
+    for (const Part& part : PartsOf(amounts)) Must(transaction->Add(part));
+    return sim_.node->transactions().Commit(*transaction);
+  }
+
+  Status CheckWithin(uint64_t bytes, const Amounts& amounts) {
+    MergeCheck check(sim_.node->storage().rows.all, bytes);
+    for (const Part& part : PartsOf(amounts))
+      TRY(check.Add(*bucket_, part.batch, {.deletes = part.deletes}));
+    return {};
+  }
+
+  SimNode sim_;
+  std::shared_ptr<Bucket> bucket_;
+};
+
+TEST_F(Sums, ATransactionIsRefusedWholeJustIfOneWouldOverflow) {
+  std::mt19937 random(1);
+  const auto below = [&](int64_t end) { return static_cast<int64_t>(random() % end); };
+  std::map<int64_t, int64_t> model;
+  int refusals = 0;
+  for (int turn = 0; turn < 300; ++turn) {
+    Amounts amounts(1 + below(5));
+    auto next = model;
+    bool fits = true;
+    for (auto& [key, amount] : amounts) {
+      key = below(6);
+      if (below(8) > 0) amount = below(161) - 80;
+      next[key] = amount ? next[key] + *amount : 0;
+      fits = fits && std::abs(next[key]) < 100;
+    }
+    // With room for one key, the bound may refuse more, but never less.
+    if (!fits) ASSERT_FALSE(CheckWithin(300, amounts)) << turn;
+    const Offset end = Must(bucket_->Bounds()).end;
+    const Status committed = Commit(amounts);
+    if (fits) {
+      ASSERT_TRUE(committed) << turn;
+      model = next;
+    } else {
+      ASSERT_TRUE(Failed(committed, Errc::kMalformed, "column 'total': the sum does not fit"));
+      ASSERT_EQ(Must(bucket_->Bounds()).end, end) << turn;
+      ++refusals;
+    }
+  }
+  EXPECT_GT(refusals, 30);
+  EXPECT_LT(refusals, 270);
+}
+
+TEST_F(Sums, KeysBeyondTheMemoryPassWhileTheyAreFarFromTheLimit) {
+  Amounts amounts;
+  for (int64_t key = 0; key < 1000; ++key) amounts.emplace_back(key, 2);
+  EXPECT_TRUE(CheckWithin(8000, amounts));
+  amounts.emplace_back(999, 98);
+  EXPECT_TRUE(Failed(CheckWithin(8000, amounts), Errc::kTooLarge, "split it"));
+}
+
+}  // namespace
+}  // namespace freshet
