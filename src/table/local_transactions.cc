@@ -80,6 +80,14 @@ Status LocalTransactions::Commit(Transaction& transaction) {
   TRY(transaction.prepared_ ? storage_.gate.CheckOpen()
                             : storage_.gate.Admit(transaction.staging_.bytes()));
   if (transaction.prepared_) transaction.markers.push_back({PreparedKey(transaction.id_)});
+  std::set<TableId> marker_hashes;
+  for (const std::vector<Marker>* markers : {&transaction.markers, &transaction.expected}) {
+    for (const Marker& marker : *markers) marker_hashes.insert(HashOfMarker(marker.key));
+  }
+  const Bucket::Hold markers_held = marker_locks_.Hold(std::move(marker_hashes));
+  if (!transaction.expected.empty()) TRY(CheckFinished());
+  for (const Marker& expected : transaction.expected)
+    TRY(CheckExpected(expected, TRY(FindMarker(expected.key))));
   if (!transaction.markers.empty())
     TRY(transaction.staging_.Add(MakeMarkerPart(transaction.markers)));
   if (transaction.staging_.targets().empty()) return {};
@@ -170,9 +178,10 @@ void LocalTransactions::Forget(const CommitRecord& record) {
   unfinished_.erase(record.id);
 }
 
-Status LocalTransactions::ForceMarkers(std::vector<Marker> markers) {
+Status LocalTransactions::ForceMarkers(std::vector<Marker> markers, std::vector<Marker> expected) {
   const auto transaction = TRY(Begin());
   transaction->markers = std::move(markers);
+  transaction->expected = std::move(expected);
   transaction->prepared_ = true;
   return Commit(*transaction);
 }
@@ -185,7 +194,7 @@ Status LocalTransactions::Prepare(Transaction& transaction, Timestamp expiry) {
   transaction.staging_.Encode(stored);
   transaction.markers.emplace_back(PreparedKey(transaction.id_), std::move(stored), expiry);
   transaction.keep_file_ = true;
-  return ForceMarkers(std::exchange(transaction.markers, {}));
+  return ForceMarkers(std::exchange(transaction.markers, {}), transaction.expected);
 }
 
 Result<std::unique_ptr<Transaction>> LocalTransactions::Resume(int64_t id) {
@@ -205,7 +214,7 @@ Result<std::unique_ptr<Transaction>> LocalTransactions::Resume(int64_t id) {
 
 Status LocalTransactions::Abort(Transaction& transaction) {
   transaction.markers.push_back({PreparedKey(transaction.id_)});
-  TRY(ForceMarkers(std::exchange(transaction.markers, {})));
+  TRY(ForceMarkers(std::exchange(transaction.markers, {}), transaction.expected));
   transaction.keep_file_ = false;
   return {};
 }
@@ -288,9 +297,8 @@ Status LocalTransactions::Finish() {
 }
 
 Status LocalTransactions::Sweep(const std::stop_token& stop) {
-  TRY(FindExpiredMarkers(
-      marker_bucket(), storage_.clock.Now(), stop,
-      [&](std::span<const Marker> expired) { return ForceMarkers({std::from_range, expired}); }));
+  TRY(RemoveExpiredMarkers(marker_bucket(), storage_.clock.Now(), stop,
+                           std::bind_front(&LocalTransactions::ForceMarkers, this)));
   for (const std::string& name : TRY(storage_.disk.List(folder_))) {
     const int64_t id = std::strtoll(name.c_str(), nullptr, 10);
     // The file of one that is in use or prepared stays.

@@ -43,7 +43,7 @@ class LocalTransactions final : public Transactions {
   Result<std::vector<CommitRecord::Destination>> Resolve(const Staging& staging);
   Status CheckNotStalled(const std::set<TableId>& tables) const;
   // Letting go frees space, so a full disk does not stop it.
-  Status ForceMarkers(std::vector<Marker> markers);
+  Status ForceMarkers(std::vector<Marker> markers, std::vector<Marker> expected);
   // These run in the tables' turn.
   void CommitTogether(const std::set<TableId>& tables, std::span<CommitRecord* const> records);
   Status WriteRecords(std::span<CommitRecord* const> records);
@@ -55,6 +55,7 @@ class LocalTransactions final : public Transactions {
   std::function<void()> make_room_;
   std::mutex entering_;  // Held to wait for the next, so that commits cannot starve Pause().
   std::shared_mutex committing_;
+  Turns<CommitRecord> marker_locks_;  // Taken before any other lock.
   Turns<CommitRecord> turns_;
   Unsettled unsettled_;
   std::atomic<int> fence_count_ = 0;

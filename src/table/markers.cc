@@ -76,18 +76,33 @@ Result<std::optional<std::string>> LookUpMarker(BucketReader& markers, std::stri
   return value;
 }
 
-Status FindExpiredMarkers(Bucket& markers, Timestamp now, const std::stop_token& stop,
-                          const std::function<Status(std::span<const Marker>)>& remove) {
+TableId HashOfMarker(std::string_view key) { return TableId{-1 - int64_t{Crc32c(key)}}; }
+
+Status CheckExpected(const Marker& expected, const std::optional<std::string>& found) {
+  if (found == expected.value) return {};
+  if (!expected.value) return Fail(Errc::kInUse, "another writer has set {}", expected.key);
+  return Fail(Errc::kConflict, "another node has taken over {}", expected.key);
+}
+
+Status RemoveExpiredMarkers(Bucket& markers, Timestamp now, const std::stop_token& stop,
+                            const MarkerRemover& remove) {
   const auto rows = TRY(markers.Capture());
   for (bool more = true; more && !stop.stop_requested();) {
-    std::vector<Marker> expired;
+    std::vector<Marker> removals;
+    std::vector<Marker> expected;
     more = TRY(rows->Visit([&](const KeyStore::Row& row) {
-      if (expired.size() == kRemovedAtOnce || stop.stop_requested()) return false;
-      if (const auto marker = DecodeMarker(row.value); marker && marker->expiry <= now)
-        expired.push_back({std::string(row.key)});
+      if (removals.size() == kRemovedAtOnce || stop.stop_requested()) return false;
+      if (const auto marker = DecodeMarker(row.value); marker && marker->expiry <= now) {
+        removals.push_back({std::string(row.key)});
+        expected.push_back({std::string(row.key), marker->value});
+      }
       return true;
     }));
-    if (!expired.empty()) TRY(remove(expired));
+    if (removals.empty()) continue;
+    // After a conflict, the next sweep removes the others.
+    if (const Status removed = remove(std::move(removals), std::move(expected));
+        !removed && removed.error().code != Errc::kConflict)
+      return removed;
   }
   return {};
 }

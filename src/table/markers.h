@@ -30,8 +30,16 @@ Part MakeMarkerPart(std::span<const Marker> markers);
 // Of a value of the key index.
 Result<Marker> DecodeMarker(std::string_view stored);
 Result<std::optional<std::string>> LookUpMarker(BucketReader& markers, std::string_view key);
-// Gives `remove` the markers that have expired, some at a time and without their values.
-Status FindExpiredMarkers(class Bucket& markers, Timestamp now, const std::stop_token& stop,
-                          const std::function<Status(std::span<const Marker>)>& remove);
+// The name under which a marker is locked. It is negative, so no table has it.
+TableId HashOfMarker(std::string_view key);
+// Fails with kInUse if a marker that should be missing is there, and otherwise with kConflict.
+Status CheckExpected(const Marker& expected, const std::optional<std::string>& found);
+
+// Commits the removals, provided that the markers are still as expected.
+using MarkerRemover =
+    std::function<Status(std::vector<Marker> removals, std::vector<Marker> expected)>;
+// Removes those that have expired, some at a time. One that has been set again meanwhile stays.
+Status RemoveExpiredMarkers(class Bucket& markers, Timestamp now, const std::stop_token& stop,
+                            const MarkerRemover& remove);
 
 }  // namespace freshet

@@ -26,7 +26,7 @@ class Transaction {
   [[nodiscard]] const Staging& staging() const { return staging_; }
 
   std::vector<Marker> markers;
-  // Markers that other nodes must not have changed. The commit fails with kInUse for one that
+  // Markers that others must not have changed. The commit fails with kInUse for one that
   // should be missing, and with kConflict for any other.
   std::vector<Marker> expected;
   // If set, the commit fails with kConflict unless each key that it writes has a row from before

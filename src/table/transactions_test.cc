@@ -95,5 +95,33 @@ TEST_F(Sums, KeysBeyondTheMemoryPassWhileTheyAreFarFromTheLimit) {
   EXPECT_TRUE(Failed(CheckWithin(8000, amounts), Errc::kTooLarge, "split it"));
 }
 
+TEST(Markers, ACommitFailsUnlessTheyAreAsExpected) {
+  SimNode sim;
+  Must(sim.Open());
+  Transactions& transactions = sim.node->transactions();
+  Must(transactions.CommitMarkers({{"label", "first"}}, {{"label"}}));
+  EXPECT_TRUE(Failed(transactions.CommitMarkers({{"label", "second"}}, {{"label"}}), Errc::kInUse));
+  EXPECT_TRUE(
+      Failed(transactions.CommitMarkers({{"label"}}, {{"label", "other"}}), Errc::kConflict));
+  const auto prepared = Must(transactions.Begin());
+  prepared->expected = {{"label"}};
+  EXPECT_TRUE(Failed(transactions.Prepare(*prepared, Timestamp::max()), Errc::kInUse));
+  EXPECT_EQ(Must(transactions.FindMarker("label")), "first");
+}
+
+TEST(Markers, OneThatIsSetAgainDuringASweepStays) {
+  SimNode sim;
+  Must(sim.Open());
+  Transactions& transactions = sim.node->transactions();
+  Must(transactions.CommitMarkers({{"label", "old", sim.clock.Now()}}));
+  Must(RemoveExpiredMarkers(*Must(sim.node->buckets().FindAny(kMarkerBucket)), sim.clock.Now(), {},
+                            [&](std::vector<Marker> removals, std::vector<Marker> expected) {
+                              Must(transactions.CommitMarkers({{"label", "fresh"}}));
+                              return transactions.CommitMarkers(std::move(removals),
+                                                                std::move(expected));
+                            }));
+  EXPECT_EQ(Must(transactions.FindMarker("label")), "fresh");
+}
+
 }  // namespace
 }  // namespace freshet

@@ -165,9 +165,8 @@ Status ClusterTransactions::RefreshHorizon() {
 Status ClusterTransactions::Sweep(const std::stop_token& stop) {
   const auto markers = calls_.FindLed(kMarkerBucket);
   if (!markers) return {};
-  return FindExpiredMarkers(
-      **markers, storage_.clock.Now(), stop,
-      [&](std::span<const Marker> expired) { return CommitMarkers({std::from_range, expired}); });
+  return RemoveExpiredMarkers(**markers, storage_.clock.Now(), stop,
+                              std::bind_front(&Transactions::CommitMarkers, this));
 }
 
 }  // namespace freshet::cluster

@@ -11,8 +11,6 @@ Result<pb::Record> ParseRecord(std::string_view stored) {
   return record;
 }
 
-TableId HashOfMarker(std::string_view key) { return TableId{-1 - int64_t{Crc32c(key)}}; }
-
 Status CommitLog::Check(int32_t min_in_sync) const {
   if (Lasts(TRY(led_.bucket->CheckServing(min_in_sync)))) return {};
   return Fail(Errc::kNotLeader, "the commit log has been taken over");

@@ -48,7 +48,5 @@ class CommitLog {
 };
 
 Result<pb::Record> ParseRecord(std::string_view stored);
-// How a record names a marker.
-TableId HashOfMarker(std::string_view key);
 
 }  // namespace freshet::cluster

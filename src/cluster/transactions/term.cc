@@ -134,11 +134,9 @@ Result<bool> Term::IsCommitted(int64_t transaction, Offset since) {
 
 Status Term::CheckExpected(const pb::Commitment& request) {
   for (const pb::Commitment::Expected& expected : request.expected()) {
-    const std::optional<std::string> found = TRY(LookUp(expected.key(), kTermPatience));
-    if (found && !expected.has_value())
-      return Fail(Errc::kInUse, "another node has set {}", expected.key());
-    if (expected.has_value() && found != expected.value())
-      return Fail(Errc::kConflict, "another node has taken over {}", expected.key());
+    const Marker marker{expected.key(),
+                        expected.has_value() ? std::optional(expected.value()) : std::nullopt};
+    TRY(freshet::CheckExpected(marker, TRY(LookUp(marker.key, kTermPatience))));
   }
   return {};
 }
