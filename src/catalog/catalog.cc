@@ -161,8 +161,8 @@ Status Catalog::PassLakeGate(TableInfo& table) {
   return lake_gate_->Admit(table);
 }
 
-Status Catalog::ListExpiredPartitions(const TablePath& path) {
-  const auto table = TRY(GetTable(path));
+Status Catalog::ListExpiredPartitions(TableId id) {
+  const auto table = TRY(GetTable(id));
   if (!lake_gate_ || table->options.tiering.id.empty()) return {};
   return lake_gate_->ListExpiredPartitions(table);
 }
@@ -183,28 +183,64 @@ std::string Catalog::DescribeToClients(const TableInfo& table) const {
   return ToJson(shown);
 }
 
-Status Catalog::CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists) {
+Result<TableInfo> Catalog::Define(const TablePath& path, TableDescriptor descriptor) const {
   TRY(CheckName("database name", path.database, Errc::kInvalidDatabase));
   TRY(CheckName("table name", path.table, Errc::kInvalidTable));
   TRY(ChooseLakeFormat(settings_, descriptor));
   const TableOptions options = TRY(CompleteTable(descriptor, settings_));
   TRY(CheckReplicas(options));
   const Timestamp now = clock_.Now();
-  TableInfo table{TableId{}, path, std::move(descriptor), options, {}, now, now};
-  const auto is_new = [&]() -> Result<bool> {
-    if (!TRY(FindDatabase(path.database))->tables.contains(path.table)) return true;
-    if (if_exists == IfExists::kIgnore) return false;
-    return Fail(Errc::kTableExists, "table {} already exists", path);
-  };
+  return TableInfo{TableId{}, path, std::move(descriptor), options, {}, now, now};
+}
+
+Status Catalog::CheckNameIsFree(const TablePath& path) const {
+  if (!TRY(FindDatabase(path.database))->tables.contains(path.table)) return {};
+  return Fail(Errc::kTableExists, "table {} already exists", path);
+}
+
+Status Catalog::Register(TableInfo table) {
+  const bool draft = table.id != TableId{};
   const std::scoped_lock defining(defining_);
-  if (const std::shared_lock lock(mutex_); !TRY(is_new())) return {};
+  {
+    const std::shared_lock lock(mutex_);
+    TRY(CheckNameIsFree(table.path));
+  }
   TRY(PassLakeGate(table));
   return Update([&](Changes& changes) -> Status {
-    if (!TRY(is_new())) return {};
-    table.id = TableId{next_id_};
-    changes = {{Key(kTables, table.id), Encode(table)}, {kNextIdKey, fmt::to_string(next_id_ + 1)}};
+    TRY(CheckNameIsFree(table.path));
+    if (draft) {
+      TRY(FindTable(table.id));
+    } else {
+      table.id = TableId{next_id_};
+      changes.emplace_back(kNextIdKey, fmt::to_string(next_id_ + 1));
+    }
+    changes.emplace_back(Key(kTables, table.id), Encode(table));
     return {};
   });
+}
+
+Status Catalog::CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists) {
+  const Status created = Register(TRY(Define(path, std::move(descriptor))));
+  const bool exists = !created && created.error().code == Errc::kTableExists;
+  return exists && if_exists == IfExists::kIgnore ? Status() : created;
+}
+
+Result<std::shared_ptr<const TableInfo>> Catalog::CreateDraft(const TablePath& path,
+                                                              TableDescriptor descriptor,
+                                                              const std::string& hidden_name) {
+  TableInfo table = TRY(Define(path, std::move(descriptor)));
+  {
+    const std::shared_lock lock(mutex_);
+    TRY(CheckNameIsFree(path));
+  }
+  return CreateHiddenTable(hidden_name, std::move(table.descriptor));
+}
+
+Status Catalog::Publish(TableId draft, const TablePath& path) {
+  TableInfo table = *TRY(GetTable(draft));
+  table.path = path;
+  table.modified = clock_.Now();
+  return Register(std::move(table));
 }
 
 Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
@@ -401,15 +437,16 @@ Catalog::Database& Catalog::DatabaseOf(const TableInfo& table) {
 }
 
 void Catalog::Add(TableInfo table) {
-  const TableId id = table.id;
-  Database& database = DatabaseOf(table);
-  const bool added = database.tables.try_emplace(table.path.table, id).second;
-  tables_[id].info = std::make_shared<const TableInfo>(std::move(table));
-  if (added) {
-    ++database.info.table_count;
-  } else {
+  std::shared_ptr<const TableInfo>& info = tables_[table.id].info;
+  if (info) {
+    // Its name may change.
+    DatabaseOf(*info).tables.erase(info->path.table);
+    --DatabaseOf(*info).info.table_count;
     ++alterations_;
   }
+  DatabaseOf(table).tables[table.path.table] = table.id;
+  ++DatabaseOf(table).info.table_count;
+  info = std::make_shared<const TableInfo>(std::move(table));
 }
 
 void Catalog::Remove(TableId id) {

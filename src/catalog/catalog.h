@@ -59,6 +59,11 @@ class Catalog {
   // Call it while no table is being made or altered. Without one, none can be tiered.
   void SetLakeGate(LakeGate* gate) { lake_gate_ = gate; }
   Status CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists);
+  // Makes a hidden table that Publish() can turn into the table `path`, once it has been filled.
+  Result<std::shared_ptr<const TableInfo>> CreateDraft(const TablePath& path,
+                                                       TableDescriptor descriptor,
+                                                       const std::string& hidden_name);
+  Status Publish(TableId draft, const TablePath& path);
   Status AlterTable(const TablePath& path, const Alteration& alteration, IfMissing if_missing);
   // By this node.
   [[nodiscard]] bool IsBeingAltered(TableId id) const { return altering_ == id; }
@@ -83,9 +88,11 @@ class Catalog {
   Status DropHiddenTables(const std::function<bool(const std::string& name)>& unused);
 
   Status CreatePartition(const TablePath& path, const PartitionSpec& spec, IfExists if_exists);
+  Status CreatePartition(TableId id, const PartitionSpec& spec, IfExists if_exists);
   // A tiered table's partition can be dropped after it has expired, too.
   Status DropPartition(const TablePath& path, const PartitionSpec& spec, IfMissing if_missing);
   Result<PartitionInfo> GetPartition(const TablePath& path, const std::string& name) const;
+  Result<PartitionInfo> GetPartition(TableId id, const std::string& name) const;
   Result<PartitionInfo> GetPartition(PartitionId id) const;
   // The partitions that have every value of `partial`, by name.
   Result<std::vector<PartitionInfo>> ListPartitions(const TableInfo& table,
@@ -155,19 +162,24 @@ class Catalog {
   Status Update(const std::function<Status(Changes&)>& plan,
                 SharedStore::Reach reach = SharedStore::Reach::kAllNodes);
   Status Absorb(std::span<const MetaStore::Change> changes);
+  // A new table with its defaults filled in, and no id yet.
+  Result<TableInfo> Define(const TablePath& path, TableDescriptor descriptor) const;
+  // Stores a table under its name. It gets an id, unless it is a draft that has one.
+  Status Register(TableInfo table);
   Status PassLakeGate(TableInfo& table);
   // Opens a closed partition again, or removes it if `tiered_rows` says that it may go.
   Status ExpirePartition(const TableInfo& table, const PartitionInfo& partition,
                          std::optional<int64_t> tiered_rows);
   // Call it before a table's partitions change.
-  Status ListExpiredPartitions(const TablePath& path);
+  Status ListExpiredPartitions(TableId id);
   Status CheckReplicas(const TableOptions& options) const;
 
   // These need `mutex_`.
   Result<const Database*> FindDatabase(const std::string& name) const;
   Result<const Table*> FindTable(const TablePath& path) const;
   Result<const Table*> FindTable(TableId id) const;
-  Result<const Table*> FindPartitioned(const TablePath& path) const;
+  Status CheckNameIsFree(const TablePath& path) const;
+  Result<const Table*> FindPartitioned(TableId id) const;
   size_t CountPartitions(const Table& table) const;
   Status CheckNewPartition(const Table& table, const PartitionInfo& partition) const;
   static void ListRemovals(const Table& table, Changes& changes);

@@ -83,9 +83,9 @@ bool IsOverdue(const TableInfo& table, const PartitionInfo& partition, std::stri
 
 }  // namespace
 
-Result<const Catalog::Table*> Catalog::FindPartitioned(const TablePath& path) const {
-  const Table* table = TRY(FindTable(path));
-  if (!table->info->partitioned()) return NotPartitioned(path);
+Result<const Catalog::Table*> Catalog::FindPartitioned(TableId id) const {
+  const Table* table = TRY(FindTable(id));
+  if (!table->info->partitioned()) return NotPartitioned(table->info->path);
   return table;
 }
 
@@ -128,14 +128,18 @@ Status Catalog::CheckNewPartition(const Table& table, const PartitionInfo& parti
 
 Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec,
                                 IfExists if_exists) {
-  TRY(ListExpiredPartitions(path));
+  return CreatePartition(TRY(GetTable(path))->id, spec, if_exists);
+}
+
+Status Catalog::CreatePartition(TableId id, const PartitionSpec& spec, IfExists if_exists) {
+  TRY(ListExpiredPartitions(id));
   return Update([&](Changes& changes) -> Status {
-    const Table* table = TRY(FindPartitioned(path));
+    const Table* table = TRY(FindPartitioned(id));
     PartitionInfo partition = TRY(Describe(*table->info, spec));
     if (table->partitions.contains(partition.name)) {
       if (if_exists == IfExists::kIgnore) return {};
       return Fail(Errc::kPartitionExists, "partition '{}' of table {} already exists",
-                  partition.name, path);
+                  partition.name, table->info->path);
     }
     TRY(CheckFloatSpellings(*table->info, partition));
     TRY(CheckNewPartition(*table, partition));
@@ -148,9 +152,10 @@ Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec
 
 Status Catalog::DropPartition(const TablePath& path, const PartitionSpec& spec,
                               IfMissing if_missing) {
-  TRY(ListExpiredPartitions(path));
+  const TableId id = TRY(GetTable(path))->id;
+  TRY(ListExpiredPartitions(id));
   return Update([&](Changes& changes) -> Status {
-    const Table& table = *TRY(FindPartitioned(path));
+    const Table& table = *TRY(FindPartitioned(id));
     PartitionInfo partition = TRY(Describe(*table.info, spec));
     if (const auto live = table.partitions.find(partition.name); live != table.partitions.end()) {
       changes = {{Key(kPartitions, live->second)}, {Key(kClosedPartitions, live->second)}};
@@ -166,10 +171,14 @@ Status Catalog::DropPartition(const TablePath& path, const PartitionSpec& spec,
 }
 
 Result<PartitionInfo> Catalog::GetPartition(const TablePath& path, const std::string& name) const {
+  return GetPartition(TRY(GetTable(path))->id, name);
+}
+
+Result<PartitionInfo> Catalog::GetPartition(TableId id, const std::string& name) const {
   const std::shared_lock lock(mutex_);
-  const Table* table = TRY(FindTable(path));
+  const Table* table = TRY(FindTable(id));
   const auto found = table->partitions.find(name);
-  if (found == table->partitions.end()) return NoSuchPartition(path, name);
+  if (found == table->partitions.end()) return NoSuchPartition(table->info->path, name);
   return partitions_.at(found->second);
 }
 
@@ -236,7 +245,7 @@ Status Catalog::ExpirePartition(const TableInfo& table, const PartitionInfo& par
 Status Catalog::RollPartitions(const TableInfo& table,
                                const std::function<std::optional<int64_t>(PartitionId)>& release,
                                const std::function<Status()>& drain) {
-  TRY(ListExpiredPartitions(table.path));
+  TRY(ListExpiredPartitions(table.id));
   const AutoPartition& by_time = table.options.auto_partition;
   const std::string oldest = by_time.Oldest(clock_.Now());
   const auto awaits_rows = [&](PartitionId id) {
@@ -267,8 +276,8 @@ Status Catalog::RollPartitions(const TableInfo& table,
     TRY(ExpirePartition(table, partition, goes ? release(partition.id) : std::nullopt));
   }
   for (const std::string& value : by_time.Upcoming(clock_.Now())) {
-    if (GetPartition(table.path, value)) continue;
-    TRY(CreatePartition(table.path, {{table.descriptor.partition_key.front(), value}},
+    if (GetPartition(table.id, value)) continue;
+    TRY(CreatePartition(table.id, {{table.descriptor.partition_key.front(), value}},
                         IfExists::kIgnore));
   }
   return {};

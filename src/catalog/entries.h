@@ -15,8 +15,8 @@
 // What the catalog holds, and how each entry is stored.
 namespace freshet {
 
-// Hidden tables hold the state of the server's own jobs. They have this in place of a database, and
-// no user can name, list, read or write them.
+// Hidden tables hold the state of the server's own jobs, or are drafts that CREATE TABLE AS is
+// filling. They have this in place of a database, and no user can name, list, read or write them.
 constexpr std::string_view kHiddenDatabase = "__state";
 
 struct TablePath {

@@ -3,6 +3,7 @@ freshet_module(sql PRECOMPILED duckdb
     administration.cc
     arrow_stream.cc
     definitions.cc
+    drafts.cc
     duck/allocator.cc
     duck/companion_maker.cc
     duck/doris_functions.cc

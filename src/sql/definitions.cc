@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/predicate.hpp>
 
+#include "sql/drafts.h"
 #include "sql/duck/entry.h"
 #include "sql/statements.h"
 #include "sql/table_syntax.h"
@@ -95,21 +96,15 @@ Status CreateTable(Statement& statement) {
   }
   TRY(ApplyOptions(std::move(options), table));
   // The reader gives the fields their ids, and knows the limits of a schema.
-  const Status created =
-      catalog.CreateTable(path, TRY(ParseTableDescriptor(ToJson(table))), IfExists::kFail);
-  if (!created)
-    return created.error().code == Errc::kTableExists && if_exists == IfExists::kIgnore ? Status()
-                                                                                        : created;
-  statement.node.RollPartitions(path);
-  if (query.empty()) return {};
-
-  const Status filled = RunByDuck(
-      statement,
-      fmt::format("INSERT INTO {}.{} {}", QuoteName(path.database), QuoteName(path.table), query));
-  if (!filled && filled.error().code != Errc::kUnfinished &&
-      catalog.DropTable(path, IfMissing::kIgnore))
-    statement.node.NoteDrop();
-  return filled;
+  table = TRY(ParseTableDescriptor(ToJson(table)));
+  if (query.empty()) {
+    TRY(catalog.CreateTable(path, std::move(table), if_exists));
+    statement.node.RollPartitions(path);
+    return {};
+  }
+  const Status created = CreateTableAs(statement, path, std::move(table), query);
+  const bool exists = !created && created.error().code == Errc::kTableExists;
+  return exists && if_exists == IfExists::kIgnore ? Status() : created;
 }
 
 Status DropTable(Statement& statement) {

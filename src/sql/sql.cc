@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include "format/row.h"
+#include "sql/drafts.h"
 #include "sql/duck/entry.h"
 #include "sql/statements.h"
 
@@ -54,6 +55,8 @@ Result<std::unique_ptr<Sql>> Sql::Open(Node& node, Lake& lake) {
   std::unique_ptr<Sql> sql(new Sql(node, lake));
   TRY(sql->rollups_.Load());
   TRY(node.storage().disk.Remove(ScratchFolder(node)));
+  // A full disk must not stop a start.
+  std::ignore = DropAbandonedDrafts(node);
   node.rowset_builder().SetCompanionMaker(sql->companion_maker_.get());
   RegisterDefinitions(*sql);
   RegisterListings(*sql);

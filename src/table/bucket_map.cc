@@ -26,7 +26,8 @@ Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
                 storage_.settings.server_id);
   }
   Entry entry = TRY(FindOrMake(id));
-  if (entry.hidden)
+  // A draft is hidden only until it is published.
+  if (entry.hidden && entry.bucket->table()->info->hidden())
     return Fail(Errc::kTableMissing, "the table with id {} does not exist", id.table);
   if (clustered) TRY(entry.bucket->CheckServing());
   if (routed_by && routed_by != entry.bucket_count) {

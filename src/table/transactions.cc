@@ -69,8 +69,7 @@ Result<std::vector<BucketId>> Transactions::LocateOnce(std::span<const Target> t
   std::map<TableId, std::set<std::string>> missing;
   for (const Target& target : targets) {
     if (target.merge != MergeMode::kVerbatim) TRY(AwaitKeysInPlace(catalog, target.table));
-    if (!target.partition.empty() &&
-        !catalog.GetPartition(TRY(catalog.GetTable(target.table))->path, target.partition))
+    if (!target.partition.empty() && !catalog.GetPartition(target.table, target.partition))
       missing[target.table].insert(target.partition);
   }
   for (const auto& [id, names] : missing) {
@@ -89,7 +88,7 @@ Result<std::vector<BucketId>> Transactions::LocateOnce(std::span<const Target> t
       for (const auto& [column, value] :
            std::views::zip(table->descriptor.partition_key, std::views::split(name, '$')))
         spec.emplace_back(column, std::string_view(value));
-      TRY(catalog.CreatePartition(table->path, spec, IfExists::kIgnore));
+      TRY(catalog.CreatePartition(id, spec, IfExists::kIgnore));
     }
   }
 
@@ -97,8 +96,7 @@ Result<std::vector<BucketId>> Transactions::LocateOnce(std::span<const Target> t
   for (const Target& target : targets) {
     BucketId& id = buckets.emplace_back(target.table, std::nullopt, target.bucket);
     if (!target.partition.empty())
-      id.partition =
-          TRY(catalog.GetPartition(TRY(catalog.GetTable(target.table))->path, target.partition)).id;
+      id.partition = TRY(catalog.GetPartition(target.table, target.partition)).id;
   }
   return buckets;
 }

@@ -46,6 +46,10 @@ class Engine {
 
 // A query, EXPLAIN, INSERT, UPDATE or DELETE.
 Status RunByDuck(Statement& statement, std::string_view text);
+// Writes the query's rows to a table in one transaction, and returns their number. It checks no
+// right to that table.
+Result<int64_t> InsertQuery(Statement& statement, std::shared_ptr<const TableInfo> table,
+                            std::string_view query);
 // The columns that a table needs to hold the query's rows.
 Result<std::vector<Field>> DescribeQuery(Statement& statement, std::string_view text);
 // Gives `visit` each of the query's rows, cast to those types.

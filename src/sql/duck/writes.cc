@@ -133,14 +133,14 @@ Status Commit(Statement& statement, Transaction& transaction) {
   return statement.node.transactions().Commit(transaction);
 }
 
-Result<int64_t> Insert(Statement& statement, duckdb::InsertStatement& insert) {
+Result<int64_t> Insert(Statement& statement, duckdb::InsertStatement& insert,
+                       const std::shared_ptr<const Table>& table) {
   const bool replaces = !insert.on_conflict_info ||
                         insert.on_conflict_info->action_type == duckdb::OnConflictAction::REPLACE;
   if (!insert.returning_list.empty() || !replaces || !insert.select_statement)
     return Fail(Errc::kUnsupported,
                 "INSERT takes VALUES or a query, and no RETURNING or ON CONFLICT; a row replaces "
                 "the one with its key");
-  const auto table = TRY(FindTarget(statement, insert.catalog, insert.schema, insert.table));
   std::vector<int32_t> positions = TRY(RowStager::Find(*table->info, insert.columns));
   if (positions.empty() && insert.column_order == duckdb::InsertColumnOrder::INSERT_BY_POSITION)
     positions = WritableColumns(table->info->descriptor.schema);
@@ -295,9 +295,21 @@ Result<int64_t> Delete(Statement& statement, duckdb::DeleteStatement& removal) {
 
 }  // namespace
 
+Result<int64_t> InsertQuery(Statement& statement, std::shared_ptr<const TableInfo> table,
+                            std::string_view query) {
+  return Guard([&]() -> Result<int64_t> {
+    const auto parsed = ParseStatement(ToDuckSql(fmt::format("INSERT INTO target {}", query)));
+    return Insert(statement, parsed->Cast<duckdb::InsertStatement>(),
+                  std::make_shared<const Table>(std::move(table)));
+  });
+}
+
 Result<int64_t> RunWrite(Statement& statement, duckdb::SQLStatement& parsed) {
-  if (parsed.type == duckdb::StatementType::INSERT_STATEMENT)
-    return Insert(statement, parsed.Cast<duckdb::InsertStatement>());
+  if (parsed.type == duckdb::StatementType::INSERT_STATEMENT) {
+    auto& insert = parsed.Cast<duckdb::InsertStatement>();
+    return Insert(statement, insert,
+                  TRY(FindTarget(statement, insert.catalog, insert.schema, insert.table)));
+  }
   if (parsed.type == duckdb::StatementType::UPDATE_STATEMENT)
     return Update(statement, parsed.Cast<duckdb::UpdateStatement>());
   return Delete(statement, parsed.Cast<duckdb::DeleteStatement>());

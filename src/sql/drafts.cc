@@ -1,0 +1,49 @@
+#include "sql/drafts.h"
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include "base/random.h"
+#include "sql/duck/entry.h"
+
+namespace freshet {
+namespace {
+
+// The id of the server that fills it follows, and then a random part.
+constexpr std::string_view kDraftPrefix = "draft/";
+
+}  // namespace
+
+Status CreateTableAs(Statement& statement, const TablePath& path, TableDescriptor descriptor,
+                     std::string_view query) {
+  Node& node = statement.node;
+  TRY(statement.Check(Operation::kWrite, Resource::Table(path)));
+  const std::string name =
+      fmt::format("{}{}/{}", kDraftPrefix, node.storage().settings.server_id, RandomHex());
+  const auto draft = TRY(node.catalog().CreateDraft(path, std::move(descriptor), name));
+  Result<int64_t> rows = InsertQuery(statement, draft, query).and_then([&](int64_t count) {
+    return node.catalog().Publish(draft->id, path).transform([&] { return count; });
+  });
+  if (rows) {
+    node.RollPartitions(path);
+    return statement.Reply({{Listing::Number("rows")}, {{*rows}}});
+  }
+  // If this fails, the next start drops it.
+  if (node.catalog().DropHiddenTables([&](const std::string& other) { return other == name; }))
+    node.NoteDrop();
+  Error& error = rows.error();
+  if (error.code == Errc::kUnfinished)
+    return Fail(Errc::kIo, "table {} was not made, as its buckets have not taken all rows", path);
+  boost::replace_all(error.message, format_as(draft->path), format_as(path));
+  return std::unexpected(error);
+}
+
+Status DropAbandonedDrafts(Node& node) {
+  return node.catalog().DropHiddenTables([&](const std::string& name) {
+    if (!name.starts_with(kDraftPrefix)) return false;
+    const auto server = static_cast<int32_t>(std::strtol(&name[kDraftPrefix.size()], nullptr, 10));
+    return server == node.storage().settings.server_id || node.peers() == nullptr ||
+           !node.peers()->IsMember(server);
+  });
+}
+
+}  // namespace freshet
