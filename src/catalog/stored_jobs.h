@@ -42,9 +42,23 @@ class StoredJobs {
   [[nodiscard]] std::string KeyOf(std::string_view name) const {
     return fmt::format("{}{}", prefix_, name);
   }
-  // None removes it.
-  Status Put(std::string_view name, std::optional<std::string> definition) {
-    return store_.Commit({{KeyOf(name), std::move(definition)}});
+  // Says whether a stored definition is the one that the caller has read.
+  using WasRead = std::function<bool(const std::string& definition)>;
+  // None removes it. Fails with kConflict if another node has changed it since it was read. A null
+  // `was_read` expects none to be stored.
+  Status Put(const std::string& name, const std::optional<std::string>& definition,
+             const WasRead& was_read) {
+    return store_.Update([&](SharedStore::Changes& changes) -> Status {
+      const auto all = All();
+      const auto stored = all->find(name);
+      const bool unchanged = stored == all->end()
+                                 ? was_read == nullptr
+                                 : was_read != nullptr && was_read(stored->second.definition);
+      if (!unchanged)
+        return Fail(Errc::kConflict, "{:?} has just been changed through another node", name);
+      changes = {{KeyOf(name), definition}};
+      return {};
+    });
   }
 
  private:

@@ -129,7 +129,7 @@ Result<Pipelines::Handle> Pipelines::Submit(Definition definition, Printer attac
   auto pipeline = std::make_shared<Pipeline>(sql_, definition, std::move(spec));
   for (const std::string& notice : pipeline->spec().notices) pipeline->Notice(notice);
   for (const Finding& finding : findings) pipeline->Notice(finding.problem + ". " + finding.mend);
-  TRY(roster_.Replace(pipeline, std::move(attached)));
+  TRY(roster_.Replace(old, pipeline, std::move(attached)));
   return pipeline;
 }
 
@@ -170,7 +170,7 @@ Status Pipelines::Drop(const Identity& who, const std::string& name, bool force)
     if (!released)
       spdlog::warn("the slot {} is left in its database", spec.source.Text("slot.name"));
   }
-  TRY(roster_.Remove(name));
+  TRY(roster_.Remove(pipeline->definition()));
   return RemoveProgress(pipeline->definition());
 }
 

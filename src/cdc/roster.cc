@@ -21,6 +21,15 @@ bool IsSameButForWish(Definition a, const Definition& b) {
   return a.Encode() == b.Encode();
 }
 
+// Null if there was none.
+StoredJobs::WasRead Expecting(const Definition* read) {
+  if (read == nullptr) return nullptr;
+  return [read](const std::string& stored) {
+    const Result<Definition> definition = Definition::Decode(stored);
+    return definition && IsSameButForWish(*definition, *read);
+  };
+}
+
 }  // namespace
 
 Roster::~Roster() {
@@ -58,7 +67,7 @@ void Roster::Start() {
 void Roster::Launch(Pipeline& pipeline, Printer print) {
   pipeline.Start(std::move(print), [this, finished = pipeline.definition()]() mutable {
     finished.wish = Definition::Wish::kFinished;
-    return stored_.Put(finished.name, finished.Encode());
+    return stored_.Put(finished.name, finished.Encode(), Expecting(&finished));
   });
 }
 
@@ -127,8 +136,9 @@ std::map<std::string, Roster::Handle> Roster::All() {
   return all;
 }
 
-Status Roster::Put(const std::string& name, std::optional<std::string> definition) {
-  TRY(stored_.Put(name, std::move(definition)));
+Status Roster::Put(const Definition& read, const std::optional<std::string>& next) {
+  const std::string& name = read.name;
+  TRY(stored_.Put(name, next, Expecting(&read)));
   // Its node answers once it has made the change.
   if (Peers* peers = sql_.node().peers())
     std::ignore = peers->Ask(peers->OwnerOf(stored_.KeyOf(name)), kRosterService, "", {});
@@ -138,16 +148,17 @@ Status Roster::Put(const std::string& name, std::optional<std::string> definitio
 
 Status Roster::Store(Definition definition, Definition::Wish wish) {
   definition.wish = wish;
-  return Put(definition.name, definition.Encode());
+  return Put(definition, definition.Encode());
 }
 
-Status Roster::Remove(const std::string& name) { return Put(name, std::nullopt); }
+Status Roster::Remove(const Definition& definition) { return Put(definition, std::nullopt); }
 
-Status Roster::Replace(const Handle& pipeline, Printer attached) {
+Status Roster::Replace(const Handle& old, const Handle& pipeline, Printer attached) {
   const std::string& name = pipeline->definition().name;
   {
     const std::scoped_lock lock(mutex_);
-    TRY(stored_.Put(name, pipeline->definition().Encode()));
+    TRY(stored_.Put(name, pipeline->definition().Encode(),
+                    Expecting(old ? &old->definition() : nullptr)));
     if (entries_.contains(name)) entries_.at(name).pipeline->Stop();
     entries_[name] = {pipeline};
     TRY(Reconcile());

@@ -25,10 +25,11 @@ class Roster {
   std::vector<Handle> Own();
 
   // These return once the pipeline has been stopped, and started again if that is the wish.
+  // They fail with kConflict if another node has replaced or dropped it since it was read.
   Status Store(Definition definition, Definition::Wish wish);
-  // In the place of any of its name. With a printer, it runs here until it is stopped.
-  Status Replace(const Handle& pipeline, Printer attached);
-  Status Remove(const std::string& name);
+  // `old` is null for a new name. With a printer, the pipeline runs here until it is stopped.
+  Status Replace(const Handle& old, const Handle& pipeline, Printer attached);
+  Status Remove(const Definition& definition);
   // For one that has a printer.
   void Detach(const Handle& pipeline);
 
@@ -41,7 +42,7 @@ class Roster {
     bool attached = false;
   };
 
-  Status Put(const std::string& name, std::optional<std::string> definition);
+  Status Put(const Definition& read, const std::optional<std::string>& next);
   // These need `mutex_`.
   Status Reconcile();
   void Launch(Pipeline& pipeline, Printer print);

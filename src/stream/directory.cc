@@ -100,21 +100,45 @@ std::vector<Relation> Directory::Relations() const {
   return all;
 }
 
-Status Directory::Put(const Peer& peer) {
-  return node_.storage().shared->Commit({{KeyOf(peer.kind, peer.name), Encode(peer)}});
+Status Directory::Add(const Peer& peer) {
+  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+    if (FindPeer(peer.kind, peer.name))
+      return Fail(Errc::kTableExists, "the {} {} exists already", peer.kind, peer.name);
+    changes = {{KeyOf(peer.kind, peer.name), Encode(peer)}};
+    return {};
+  });
+}
+
+Status Directory::Replace(const Peer& read, const Peer& peer) {
+  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+    if (Encode(TRY(FindPeer(read.kind, read.name))) != Encode(read))
+      return Fail(Errc::kConflict, "the {} {} has just been changed through another node",
+                  read.kind, read.name);
+    changes = {{KeyOf(peer.kind, peer.name), Encode(peer)}};
+    return {};
+  });
 }
 
 Status Directory::Remove(const Peer& peer) {
   return node_.storage().shared->Commit({{KeyOf(peer.kind, peer.name)}});
 }
 
-Status Directory::Put(const Relation& relation, std::vector<MetaStore::Change> with) {
+Status Directory::Add(const Relation& relation, std::vector<MetaStore::Change> with) {
   with.emplace_back(KeyOf(relation.path), Encode(relation));
-  return node_.storage().shared->Commit(with);
+  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+    if (const std::optional<Relation> other = FindRelation(relation.path))
+      return Fail(Errc::kTableExists, "the {} {} exists already", other->kind(), other->path);
+    changes = with;
+    return {};
+  });
 }
 
 Status Directory::Remove(const Relation& relation) {
-  return node_.storage().shared->Commit({{KeyOf(relation.path)}});
+  return node_.storage().shared->Update([&](SharedStore::Changes& changes) {
+    const std::optional<Relation> stored = FindRelation(relation.path);
+    if (!stored || stored->SameEntity(relation)) changes = {{KeyOf(relation.path)}};
+    return Status();
+  });
 }
 
 }  // namespace freshet::stream

@@ -23,10 +23,14 @@ class Directory {
   [[nodiscard]] std::vector<Peer> Peers(Peer::Kind kind) const;
   [[nodiscard]] std::vector<Relation> Relations() const;
 
-  Status Put(const Peer& peer);
+  // Both Add() fail with kTableExists if the name is taken, perhaps just now through another node.
+  Status Add(const Peer& peer);
+  // Fails with kConflict if the peer is no longer as it was read.
+  Status Replace(const Peer& read, const Peer& peer);
   Status Remove(const Peer& peer);
   // `with` is stored in the same commit.
-  Status Put(const Relation& relation, std::vector<MetaStore::Change> with = {});
+  Status Add(const Relation& relation, std::vector<MetaStore::Change> with = {});
+  // It leaves another relation that has got the name meanwhile.
   Status Remove(const Relation& relation);
 
  private:

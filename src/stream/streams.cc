@@ -14,6 +14,13 @@ constexpr Millis kSupervisionPause{100};
 constexpr size_t kMaxQueries = 10'000;
 constexpr uint64_t kBytesEachQuery = 8 << 20;
 
+StoredJobs::WasRead ExpectingQuery(const QueryDefinition& read) {
+  return [&read](const std::string& stored) {
+    QueryDefinition definition;
+    return Decode(stored, definition) && Encode(definition) == Encode(read);
+  };
+}
+
 }  // namespace
 
 Streams::Streams(Sql& sql)
@@ -211,13 +218,13 @@ Status Streams::CheckRoom(bool adding) {
 
 Status Streams::Add(const QueryDefinition& definition) {
   TRY(definition.made_sink
-          ? directory_.Put(definition.sink, {{stored_.KeyOf(definition.id), Encode(definition)}})
-          : stored_.Put(definition.id, Encode(definition)));
+          ? directory_.Add(definition.sink, {{stored_.KeyOf(definition.id), Encode(definition)}})
+          : stored_.Put(definition.id, Encode(definition), nullptr));
   return Reconcile();
 }
 
-Status Streams::Change(const QueryDefinition& definition) {
-  TRY(stored_.Put(definition.id, Encode(definition)));
+Status Streams::Change(const QueryDefinition& read, const QueryDefinition& definition) {
+  TRY(stored_.Put(definition.id, Encode(definition), ExpectingQuery(read)));
   TRY(Reconcile());
   // Its node answers once it has made the change.
   if (Peers* peers = sql_.node().peers(); peers && !Owns(definition.id))
@@ -225,9 +232,8 @@ Status Streams::Change(const QueryDefinition& definition) {
   return {};
 }
 
-Status Streams::Remove(const std::shared_ptr<RunningQuery>& query) {
-  const QueryDefinition definition = query->definition();
-  TRY(stored_.Put(definition.id, std::nullopt));
+Status Streams::Remove(const QueryDefinition& definition) {
+  TRY(stored_.Put(definition.id, std::nullopt, ExpectingQuery(definition)));
   TRY(Reconcile());
   TRY(ProgressMarker(sql_.node().transactions(), definition.id, {}).Remove());
   TRY(sql_.node().storage().crashes->Forget(JobOf(definition.id)));

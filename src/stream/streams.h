@@ -36,10 +36,11 @@ class Streams {
   Status CheckRoom(bool adding);
   // Stores the query, with the sink if it has made one, and starts it.
   Status Add(const QueryDefinition& definition);
-  // Stops it, and starts it again unless it is now terminated.
-  Status Change(const QueryDefinition& definition);
-  // It is terminated.
-  Status Remove(const std::shared_ptr<RunningQuery>& query);
+  // Stops the query, and starts it again unless it is now terminated. This and the next fail with
+  // kConflict if another node has changed the query since it was read.
+  Status Change(const QueryDefinition& read, const QueryDefinition& definition);
+  // For a query that is terminated.
+  Status Remove(const QueryDefinition& definition);
 
  private:
   struct Entry {

@@ -68,7 +68,8 @@ Status CreatePeer(Streams& streams, Kind kind, Statement& statement) {
     return optional ? Status()
                     : Fail(Errc::kTableExists, "the {} {} exists already", kind, peer.name);
   TRY(Check(streams.ContextOf(statement), peer));
-  return streams.directory().Put(peer);
+  const Status added = streams.directory().Add(peer);
+  return optional && !added && added.error().code == Errc::kTableExists ? Status() : added;
 }
 
 Status Update(Streams& streams, Kind kind, Statement& statement) {
@@ -77,7 +78,8 @@ Status Update(Streams& streams, Kind kind, Statement& statement) {
   TRY(statement.parser.End());
   TRY(statement.Check(Operation::kAlter, Resource::Cluster()));
   const std::scoped_lock lock(streams.defining());
-  Peer peer = TRY(streams.directory().FindPeer(kind, name));
+  const Peer read = TRY(streams.directory().FindPeer(kind, name));
+  Peer peer = read;
   // Or else a stored password could be sent to any address.
   for (const char* secret :
        {"kafka.sasl.password", "confluent.password", "confluent_cloud.secret"}) {
@@ -87,7 +89,7 @@ Status Update(Streams& streams, Kind kind, Statement& statement) {
   changes.merge(peer.options);
   peer.options = std::move(changes);
   TRY(Check(streams.ContextOf(statement), peer));
-  return streams.directory().Put(peer);
+  return streams.directory().Replace(read, peer);
 }
 
 Status CheckUnused(Streams& streams, const Peer& peer) {

@@ -65,9 +65,10 @@ Status Terminate(Streams& streams, Statement& statement) {
   const std::scoped_lock lock(streams.defining());
   const auto query = TRY(ParseOwnQuery(streams, statement));
   TRY(statement.parser.End());
-  QueryDefinition definition = query->definition();
+  const QueryDefinition read = query->definition();
+  QueryDefinition definition = read;
   definition.terminated = true;
-  return streams.Change(definition);
+  return streams.Change(read, definition);
 }
 
 Status Restart(Streams& streams, Statement& statement) {
@@ -75,7 +76,8 @@ Status Restart(Streams& streams, Statement& statement) {
   const auto query = TRY(ParseOwnQuery(streams, statement));
   Properties given = TRY(ParseWith(statement.parser));
   TRY(statement.parser.End());
-  QueryDefinition definition = query->definition();
+  const QueryDefinition read = query->definition();
+  QueryDefinition definition = read;
   TRY(CheckKnown(given, std::to_array<std::string_view>(
                             {kHandlingOption, kErrorTopicOption, kErrorStoreOption, kLossOption,
                              kLastTransactionOption, "kafka.compression.type",
@@ -95,16 +97,17 @@ Status Restart(Streams& streams, Statement& statement) {
   TRY(CompleteFaultOptions(streams, statement, definition));
   TRY(MakeErrorTopic(streams.ContextOf(statement), definition));
   TRY(statement.node.storage().crashes->Forget(JobOf(definition.id)));
-  return streams.Change(definition);
+  return streams.Change(read, definition);
 }
 
 Status DropQuery(Streams& streams, Statement& statement) {
   const std::scoped_lock lock(streams.defining());
   const auto query = TRY(ParseOwnQuery(streams, statement));
   TRY(statement.parser.End());
-  if (!query->definition().terminated)
+  const QueryDefinition definition = query->definition();
+  if (!definition.terminated)
     return Fail(Errc::kConflict, "a query is dropped only after TERMINATE QUERY");
-  return streams.Remove(query);
+  return streams.Remove(definition);
 }
 
 }  // namespace

@@ -131,9 +131,10 @@ Status CreateRelation(Streams& streams, Wanted wanted, Statement& statement) {
                 "a changelog has a PRIMARY KEY, and a stream has none; CREATE CHANGELOG and CREATE "
                 "STREAM make them");
   TRY(made.MakeEntity());
-  return streams.directory().Put(made.relation).transform_error([&](const Error& error) {
-    return made.Undo(), error;
-  });
+  const Status added = streams.directory().Add(made.relation);
+  if (added) return {};
+  made.Undo();
+  return optional && added.error().code == Errc::kTableExists ? Status() : added;
 }
 
 Result<Relation> ParseDeclared(Streams& streams, Statement& statement, Wanted wanted,
