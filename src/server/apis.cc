@@ -27,11 +27,18 @@ Status Inline(const Call& call, std::string_view body) {
   return {};
 }
 
-// For calls that wait for a sync.
-template <auto kHandler>
+// For calls that may wait for a lake, another node or a scan.
+template <auto kHandler, auto kRun = &Session::RunBlocking>
 Status Blocking(const Call& call, std::string_view body) {
-  call.AnswerBlocking([call, body = std::string(body)] { return Invoke(kHandler, call, body); });
+  call.AnswerBlocking([call, body = std::string(body)] { return Invoke(kHandler, call, body); },
+                      kRun);
   return {};
+}
+
+// For calls that wait only for the meta store.
+template <auto kHandler>
+Status OnMetadata(const Call& call, std::string_view body) {
+  return Blocking<kHandler, &Session::RunOnMetadata>(call, body);
 }
 
 Status ListOffsets(const Call& call, std::string_view body) {
@@ -50,18 +57,18 @@ constexpr auto kApis = std::to_array<Api>({
     {kPrefixLookup, "prefix_lookup", 1, calls::PrefixLookup},
     {kLimitScan, "limit_scan", 0, Inline<calls::LimitScan>},
     {kListOffsets, "list_offsets", 0, ListOffsets},
-    {kInitWriter, "init_writer", 0, Blocking<calls::InitWriter>},
+    {kInitWriter, "init_writer", 0, OnMetadata<calls::InitWriter>},
     {kApiVersions, "api_versions", 0, Inline<calls::ApiVersions>},
     {kAuthenticate, "authenticate", 0, calls::Authenticate},
     {kGetSecurityToken, "get_filesystem_security_token", 0, Inline<calls::GetSecurityToken>},
     {kGetMetadata, "get_metadata", 0, Inline<calls::GetMetadata>},
-    {kCreateDatabase, "create_database", 0, Blocking<calls::CreateDatabase>},
-    {kDropDatabase, "drop_database", 0, Blocking<calls::DropDatabase>},
+    {kCreateDatabase, "create_database", 0, OnMetadata<calls::CreateDatabase>},
+    {kDropDatabase, "drop_database", 0, OnMetadata<calls::DropDatabase>},
     {kListDatabases, "list_databases", 0, Inline<calls::ListDatabases>},
     {kDatabaseExists, "database_exists", 0, Inline<calls::DatabaseExists>},
     {kGetDatabaseInfo, "get_database_info", 0, Inline<calls::GetDatabaseInfo>},
     {kCreateTable, "create_table", 0, Blocking<calls::CreateTable>},
-    {kDropTable, "drop_table", 0, Blocking<calls::DropTable>},
+    {kDropTable, "drop_table", 0, OnMetadata<calls::DropTable>},
     {kListTables, "list_tables", 0, Inline<calls::ListTables>},
     {kTableExists, "table_exists", 0, Inline<calls::TableExists>},
     {kGetTableInfo, "get_table_info", 0, Inline<calls::GetTableInfo>},
@@ -77,14 +84,14 @@ constexpr auto kApis = std::to_array<Api>({
     {kListSnapshots, "list_kv_snapshots", 0, Blocking<calls::ListSnapshots>},
     {kListRemoteLogs, "list_remote_log_manifests", 0, Inline<calls::ListRemoteLogs>},
     {kAcquireLease, "acquire_kv_snapshot_lease", 0, Blocking<calls::AcquireLease>},
-    {kReleaseLease, "release_kv_snapshot_lease", 0, Blocking<calls::ReleaseLease>},
-    {kDropLease, "drop_kv_snapshot_lease", 0, Blocking<calls::DropLease>},
-    {kRegisterProducer, "register_producer_offsets", 0, Blocking<calls::RegisterProducer>},
-    {kGetProducer, "get_producer_offsets", 0, Blocking<calls::GetProducer>},
-    {kDeleteProducer, "delete_producer_offsets", 0, Blocking<calls::DeleteProducer>},
-    {kAlterDatabase, "alter_database", 0, Blocking<calls::AlterDatabase>},
+    {kReleaseLease, "release_kv_snapshot_lease", 0, OnMetadata<calls::ReleaseLease>},
+    {kDropLease, "drop_kv_snapshot_lease", 0, OnMetadata<calls::DropLease>},
+    {kRegisterProducer, "register_producer_offsets", 0, OnMetadata<calls::RegisterProducer>},
+    {kGetProducer, "get_producer_offsets", 0, OnMetadata<calls::GetProducer>},
+    {kDeleteProducer, "delete_producer_offsets", 0, OnMetadata<calls::DeleteProducer>},
+    {kAlterDatabase, "alter_database", 0, OnMetadata<calls::AlterDatabase>},
     {kAlterTable, "alter_table", 0, Blocking<calls::AlterTable>},
-    {kAlterSettings, "alter_cluster_configs", 0, Blocking<calls::AlterSettings>},
+    {kAlterSettings, "alter_cluster_configs", 0, OnMetadata<calls::AlterSettings>},
     {kDescribeSettings, "describe_cluster_configs", 0, Inline<calls::DescribeSettings>},
     {kHealth, "get_cluster_health", 0, Inline<calls::Health>},
     {kAddServerTag, "add_server_tag", 0, Blocking<calls::AddServerTag>},
@@ -92,9 +99,9 @@ constexpr auto kApis = std::to_array<Api>({
     {kRebalance, "rebalance", 0, Blocking<calls::StartRebalance>},
     {kRebalanceProgress, "list_rebalance_progress", 0, Inline<calls::RebalanceProgress>},
     {kCancelRebalance, "cancel_rebalance", 0, Blocking<calls::CancelRebalance>},
-    {kCreateAcls, "create_acls", 0, Blocking<calls::CreateAcls>},
+    {kCreateAcls, "create_acls", 0, OnMetadata<calls::CreateAcls>},
     {kListAcls, "list_acls", 0, Inline<calls::ListAcls>},
-    {kDropAcls, "drop_acls", 0, Blocking<calls::DropAcls>},
+    {kDropAcls, "drop_acls", 0, OnMetadata<calls::DropAcls>},
     {kTieringHeartbeat, "lake_tiering_heartbeat", 0, Inline<calls::TieringHeartbeat>},
     {kTierCall, "tier_call", 0, Blocking<calls::TierCall>},
     {kTierRenew, "tier_renew", 0, Inline<calls::TierRenew>},

@@ -64,8 +64,10 @@ class Session {
   // Defers `task` after `delay`. Until then the connection keeps it, unless it is cancelled.
   virtual int64_t StartTimer(Millis delay, Task task) = 0;
   virtual void CancelTimer(int64_t timer) = 0;
-  // Runs `task` on the thread that is kept for calls that wait for the disk.
+  // Runs `task` on one of the threads that are kept for calls that may wait long.
   virtual void RunBlocking(Task task) = 0;
+  // The same for one that waits only for the meta store, so that a slow lake does not hold it up.
+  virtual void RunOnMetadata(Task task) = 0;
   // The same on the thread that hashes passwords, so that guesses hold up no other work.
   virtual void RunHashing(Task task) = 0;
   virtual void Send(int32_t request_id, Reply reply) = 0;
@@ -84,9 +86,10 @@ struct Call {
     if (reply.failed()) CountError();
     session->Send(header.id, std::move(reply));
   }
-  // Answers with what `work` gives on the thread for calls that wait.
-  void AnswerBlocking(std::move_only_function<Result<Reply>()> work) const {
-    session->RunBlocking([call = *this, work = std::move(work)]() mutable {
+  // Answers with what `work` gives on a thread for calls that wait.
+  void AnswerBlocking(std::move_only_function<Result<Reply>()> work,
+                      decltype(&Session::RunBlocking) run = &Session::RunBlocking) const {
+    std::invoke(run, *session, [call = *this, work = std::move(work)]() mutable {
       Result<Reply> reply = work();
       call.session->Post(
           [call, reply = reply ? *std::move(reply) : Reply(reply.error())]() mutable {

@@ -97,6 +97,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
 
   // The catalog's changes take effect in order with the requests around them.
   void RunBlocking(Task task) override { RunOn(threads_.blocking, std::move(task)); }
+  void RunOnMetadata(Task task) override { RunOn(threads_.metadata, std::move(task)); }
   void RunHashing(Task task) override { RunOn(threads_.hashing, std::move(task)); }
 
   void Send(int32_t request_id, Reply reply) override {

@@ -9,7 +9,9 @@ namespace freshet {
 
 // The threads for work that would hold up a network thread.
 struct SlowWorkThreads {
-  boost::asio::thread_pool blocking{1};  // For calls that wait for the disk.
+  // For calls that may wait long: for a lake, another node or a scan. A connection has at most one.
+  boost::asio::thread_pool blocking{8};
+  boost::asio::thread_pool metadata{1};  // For calls that wait only for the meta store.
   boost::asio::thread_pool hashing{1};   // For passwords.
 };
 

@@ -61,6 +61,7 @@ void RpcServer::StopTakingRequests() {
   if (threads_->running.empty()) return;
   for (asio::io_context& context : threads_->contexts) asio::post(context, asio::use_future).get();
   threads_->slow.hashing.join();
+  threads_->slow.metadata.join();
   threads_->slow.blocking.join();
 }
 
