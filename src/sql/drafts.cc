@@ -38,12 +38,14 @@ Status CreateTableAs(Statement& statement, const TablePath& path, TableDescripto
 }
 
 Status DropAbandonedDrafts(Node& node) {
-  return node.catalog().DropHiddenTables([&](const std::string& name) {
+  TRY(node.catalog().DropHiddenTables([&](const std::string& name) {
     if (!name.starts_with(kDraftPrefix)) return false;
     const auto server = static_cast<int32_t>(std::strtol(&name[kDraftPrefix.size()], nullptr, 10));
     return server == node.storage().settings.server_id || node.peers() == nullptr ||
            !node.peers()->IsMember(server);
-  });
+  }));
+  node.NoteDrop();
+  return {};
 }
 
 }  // namespace freshet

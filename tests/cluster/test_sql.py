@@ -10,8 +10,10 @@ import pytest
 
 from tests.cluster.nodes import COMMITS, MARKERS
 from tests.load.test_load_label import ended, job
+from tests.load.test_refusals import check_auto_increments, check_overflows
 from tests.refusals import sql_error
 from tests.waiting import eventually
+from tools.warehouse import SqlError
 
 ALONE = "WITH ('table.replication.factor' = '1')"
 
@@ -88,6 +90,36 @@ def test_updates_through_several_nodes_lose_nothing(cluster):
         total = sum(pool.map(work, cluster.nodes))
     assert total > 15
     assert cluster.any.db.sql("SELECT DISTINCT n FROM t") == [[total]]
+
+
+def test_a_write_that_a_merge_would_refuse_stores_nothing(cluster):
+    check_overflows(cluster[0].db, cluster[1].db, 100_000)
+    check_auto_increments(cluster[1].db, cluster[2].db)
+
+
+def test_of_definitions_with_one_name_that_reach_the_nodes_together_one_is_made(cluster):
+    together = threading.Barrier(3)
+    for node in cluster.nodes:
+        node.db.sql(f"CREATE TABLE of{node.id} (n INT) AS SELECT {node.id}")
+
+    def succeeds(node, statement):
+        together.wait()
+        try:
+            node.db.sql(statement.format(node.id))
+        except SqlError as error:
+            assert "ALREADY_EXISTS" in str(error)
+            return False
+        return True
+
+    with ThreadPoolExecutor() as pool:
+        for turn in range(5):
+            for name, statement in {
+                f"s{turn}": f"CREATE STREAM s{turn} (n INT) WITH ('topic' = 'of{{}}')",
+                f"t{turn}": f"CREATE TABLE t{turn} AS FROM of{{}}",
+            }.items():
+                made = list(pool.map(succeeds, cluster.nodes, [statement] * 3))
+                assert made.count(True) == 1
+                assert cluster.any.db.sql(f"FROM {name}") == [[made.index(True)]]
 
 
 def test_a_label_is_applied_once_though_two_nodes_are_given_it_together(cluster):

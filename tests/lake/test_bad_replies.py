@@ -2,13 +2,17 @@
 
 import json
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.lake.mock import Mock
 from tests.lake.model import Model
+from tests.lake.slow import slow_lake
 from tests.load.test_load_label import ended
 from tests.refusals import sql_error
+from tests.waiting import eventually
+from tests.wire import Wire
 from tools.server import Server, memory_of
 from tools.warehouse import Warehouse
 
@@ -103,6 +107,24 @@ def test_a_redirect_does_not_take_a_load_elsewhere(server, store, target):
         with Mock(lambda request: lists(request) or request.answer(307, "", location)) as mock:
             assert load(server, store, mock)
         assert elsewhere.requests == []
+
+
+def test_a_catalog_that_hangs_holds_up_no_other_clients_writer(tmp_path):
+    def create_tiered():
+        with Wire(server.address) as wire:
+            wire.create(properties={"table.datalake.enabled": "true"})
+
+    with (
+        ThreadPoolExecutor(20) as pool,
+        slow_lake() as (settings, asked),
+        Server(tmp_path, settings) as server,
+    ):
+        creations = [pool.submit(create_tiered) for _ in range(20)]
+        eventually(asked)
+        with Wire(server.address) as wire:
+            assert wire.new_writer() != wire.new_writer()
+        assert not any(creation.done() for creation in creations)
+        server.kill()
 
 
 def test_a_rest_catalogs_reply_has_a_limit(tmp_path):

@@ -4,39 +4,39 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.client import Client, read
+from tests.client import append, read
+from tests.lake.slow import slow_lake
 from tests.refusals import sql_error
 from tests.waiting import eventually
 from tools.server import Server
 from tools.warehouse import Warehouse
 
-ENDLESS = "CREATE TABLE t AS SELECT max(range) AS n FROM range(1000000000000000)"
+TIERED = "CREATE TABLE t WITH ('table.datalake.enabled' = 'true') AS FROM range(1000)"
 
 
-def test_none_shows_while_it_runs_or_after_a_kill(tmp_path):
-    with ThreadPoolExecutor() as pool, Server(tmp_path) as server:
-        db = Warehouse(server.http)
-        running = pool.submit(db.sql, ENDLESS)
-        eventually(lambda: "max(range)" in str(db.sql("SHOW QUERIES")))
-        for _ in range(50):
-            assert db.sql("SHOW TABLES") == []
+def test_a_kill_before_its_end_leaves_no_table_and_no_files(tmp_path):
+    def has_rows_on_disk():
+        return any(folder.name != "0" for folder in (server.data / "log").iterdir())
+
+    # The lake is asked after the rows are committed, and before the table gets its name.
+    with (
+        ThreadPoolExecutor() as pool,
+        slow_lake() as (settings, asked),
+        Server(tmp_path, settings) as server,
+    ):
+        running = pool.submit(Warehouse(server.http).sql, TIERED)
+        eventually(asked)
+        assert has_rows_on_disk()
+        assert Warehouse(server.http).sql("SHOW TABLES") == []
         server.kill()
         assert running.exception()
         server.start()
-        db = Warehouse(server.http)
-        assert db.sql("SHOW TABLES") == []
-        assert db.sql("CREATE TABLE t AS SELECT 1 AS n") == [[1]]
-
-
-def test_a_draft_that_a_kill_has_left_leaves_the_disk(tmp_path):
-    """A slow lake holds the statement up between its commit and its table."""
-    settings = {"datalake.format": "paimon", "datalake.paimon.warehouse": tmp_path / "lake"}
-    with Server(tmp_path, settings) as server:
-        pass
+        eventually(lambda: not has_rows_on_disk())
+        assert Warehouse(server.http).sql("CREATE TABLE t AS SELECT 1 AS n") == [[1]]
 
 
 @pytest.mark.parametrize("layout", ["", "PARTITIONED BY (part)"])
-async def test_clients_read_and_write_it_afterwards(tmp_path, layout):
+def test_it_survives_a_kill_after_its_end(tmp_path, layout):
     with Server(tmp_path) as server:
         db = Warehouse(server.http)
         db.sql(f"CREATE TABLE t (n BIGINT, part STRING) {layout} AS SELECT 1, 'a'")
@@ -46,7 +46,14 @@ async def test_clients_read_and_write_it_afterwards(tmp_path, layout):
         assert Warehouse(server.http).sql("FROM t ORDER BY n") == [[1, "a"], [2, "b"]]
 
 
+async def test_clients_read_and_write_it(db, peer):
+    db.sql("CREATE TABLE t WITH ('bucket.num' = '1') AS SELECT 1 AS n")
+    table = await peer.table()
+    await append(table, [{"n": 2}])
+    assert await read(table, 2) == [{"n": 1}, {"n": 2}]
+
+
 def test_an_error_names_the_table_and_leaves_none(db):
-    with sql_error(r"2 columns of table \w+\.t are written"):
-        db.sql("CREATE TABLE t (a INT, b INT) AS SELECT * FROM (SELECT 1)")
+    with sql_error(f"2 columns of table {db.database}.t are written"):
+        db.sql("CREATE TABLE t (a INT, b INT) AS SELECT 1")
     assert db.sql("SHOW TABLES") == []
