@@ -14,7 +14,7 @@ std::string Definition::Encode() const {
   for (const std::string* text : {&name, &id, &owner.user, &owner.host, &file})
     PutSized(stored, *text);
   PutVarint(stored, owner.trusted ? 1 : 0);
-  Put<Wish>(stored, wish);
+  Put<DesiredState>(stored, desired_state);
   for (const auto& [variable, value] : variables) {
     PutSized(stored, variable);
     PutSized(stored, value);
@@ -28,7 +28,7 @@ Result<Definition> Definition::Decode(std::string_view stored) {
     for (std::string* text : {&it.name, &it.id, &it.owner.user, &it.owner.host, &it.file})
       *text = in.Sized();
     it.owner.trusted = in.Varint() != 0;
-    it.wish = in.Get<Wish>();
+    it.desired_state = in.Get<DesiredState>();
     while (!in.rest().empty()) {
       const std::string variable(in.Sized());
       it.variables[variable] = in.Sized();

@@ -11,7 +11,7 @@ constexpr auto kDefinitionKeyPrefix = "pipeline/";
 // A pipeline as the server keeps it. The file and its variables may hold secrets.
 struct Definition {
   // What it does when the server starts.
-  enum class Wish : uint8_t { kRun, kStopped, kFinished };
+  enum class DesiredState : uint8_t { kRun, kStopped, kFinished };
 
   static Result<Definition> Decode(std::string_view stored);
   [[nodiscard]] std::string Encode() const;
@@ -24,7 +24,7 @@ struct Definition {
   Identity owner;
   std::string file;
   Properties variables;
-  Wish wish = Wish::kRun;
+  DesiredState desired_state = DesiredState::kRun;
 };
 
 }  // namespace freshet::cdc

@@ -22,7 +22,8 @@ Pipeline::Pipeline(Sql& sql, Definition definition, Spec spec)
       spec_(std::move(spec)),
       monitor_(definition_.name) {
   monitor_.Update([&](Report& report) {
-    if (definition_.wish == Definition::Wish::kFinished) report.state = State::kFinished;
+    if (definition_.desired_state == Definition::DesiredState::kFinished)
+      report.state = State::kFinished;
     report.writers.resize(spec_.parallelism);
   });
 }

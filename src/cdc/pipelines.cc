@@ -10,7 +10,7 @@
 namespace freshet::cdc {
 namespace {
 
-using Wish = Definition::Wish;
+using DesiredState = Definition::DesiredState;
 
 constexpr size_t kMaxPipelines = 1000;
 constexpr uint64_t kBytesEachPipeline = 16 << 20;
@@ -122,7 +122,7 @@ Result<Pipelines::Handle> Pipelines::Submit(Definition definition, Printer attac
 
   definition.id =
       old ? old->definition().id : fmt::to_string(TRY(sql_.node().catalog().NewWriterId()));
-  definition.wish = attached ? Wish::kStopped : Wish::kRun;
+  definition.desired_state = attached ? DesiredState::kStopped : DesiredState::kRun;
   TRY(sql_.node().storage().crashes->Forget(definition.job()));
   // A batch that is done is run anew.
   if (old && old->report().state == State::kFinished) TRY(RemoveProgress(definition));
@@ -138,7 +138,7 @@ Result<Pipelines::Handle> Pipelines::Stop(const Identity& who, const std::string
   const std::scoped_lock lock(changing_);
   Handle pipeline = TRY(Find(name));
   if (pipeline->report().state != State::kFinished)
-    TRY(roster_.Store(pipeline->definition(), Wish::kStopped));
+    TRY(roster_.Store(pipeline->definition(), DesiredState::kStopped));
   return pipeline;
 }
 
@@ -150,7 +150,7 @@ Result<Pipelines::Handle> Pipelines::Resume(const Identity& who, const std::stri
     return pipeline;
   TRY(CheckRoom(name, pipeline->spec()));
   TRY(sql_.node().storage().crashes->Forget(pipeline->definition().job()));
-  TRY(roster_.Store(pipeline->definition(), Wish::kRun));
+  TRY(roster_.Store(pipeline->definition(), DesiredState::kRun));
   return pipeline;
 }
 

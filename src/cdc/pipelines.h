@@ -20,7 +20,7 @@ class Pipelines {
   Result<std::vector<Handle>> List(const Identity& who);
 
   // Stores and starts it, unless its source fails a check. One of that name that is not running
-  // gets the new file and goes on from where it was. Its id and wish are not looked at.
+  // gets the new file and goes on from where it was. Its id and desired state are not looked at.
   //
   // With a printer, it does not resume with the server, and the caller ends it with Detach().
   Result<Handle> Submit(Definition definition, Printer attached = nullptr);

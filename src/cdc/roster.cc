@@ -16,8 +16,8 @@ Status PrintToOutput(std::string_view lines) {
   return {};
 }
 
-bool IsSameButForWish(Definition a, const Definition& b) {
-  a.wish = b.wish;
+bool IsSameButForState(Definition a, const Definition& b) {
+  a.desired_state = b.desired_state;
   return a.Encode() == b.Encode();
 }
 
@@ -26,7 +26,7 @@ StoredJobs::WasRead Expecting(const Definition* read) {
   if (read == nullptr) return nullptr;
   return [read](const std::string& stored) {
     const Result<Definition> definition = Definition::Decode(stored);
-    return definition && IsSameButForWish(*definition, *read);
+    return definition && IsSameButForState(*definition, *read);
   };
 }
 
@@ -50,7 +50,7 @@ void Roster::Start() {
   const auto reconcile = [this] {
     const std::scoped_lock lock(mutex_);
     started_ = true;
-    sql_.node().setbacks().Report("running pipelines", Reconcile());
+    sql_.node().background_errors().Report("running pipelines", Reconcile());
   };
   reconcile();
   if (!sql_.node().peers()) return;
@@ -66,7 +66,7 @@ void Roster::Start() {
 
 void Roster::Launch(Pipeline& pipeline, Printer print) {
   pipeline.Start(std::move(print), [this, finished = pipeline.definition()]() mutable {
-    finished.wish = Definition::Wish::kFinished;
+    finished.desired_state = Definition::DesiredState::kFinished;
     return stored_.Put(finished.name, finished.Encode(), Expecting(&finished));
   });
 }
@@ -86,10 +86,10 @@ Status Roster::Reconcile() {
       continue;
     const Definition definition = TRY(Definition::Decode(newest.definition));
     if (pipeline) pipeline->Stop();
-    if (!pipeline || !IsSameButForWish(pipeline->definition(), definition))
+    if (!pipeline || !IsSameButForState(pipeline->definition(), definition))
       pipeline = std::make_shared<Pipeline>(sql_, definition, TRY(definition.Parse()));
     entries_[name] = {pipeline, newest.generation, here};
-    if (here && definition.wish == Definition::Wish::kRun) {
+    if (here && definition.desired_state == Definition::DesiredState::kRun) {
       entries_[name].launched = true;
       Launch(*pipeline, PrintToOutput);
       continue;
@@ -97,8 +97,9 @@ Status Roster::Reconcile() {
     // What it shows may be what another node once said.
     Report report = pipeline->report();
     if (report.active() || report.state == State::kFinished) report.state = State::kStopped;
-    if (definition.wish == Definition::Wish::kRun) report.state = State::kStarting;
-    if (definition.wish == Definition::Wish::kFinished) report.state = State::kFinished;
+    if (definition.desired_state == Definition::DesiredState::kRun) report.state = State::kStarting;
+    if (definition.desired_state == Definition::DesiredState::kFinished)
+      report.state = State::kFinished;
     pipeline->Adopt(std::move(report));
   }
   return {};
@@ -146,8 +147,8 @@ Status Roster::Put(const Definition& read, const std::optional<std::string>& nex
   return {};
 }
 
-Status Roster::Store(Definition definition, Definition::Wish wish) {
-  definition.wish = wish;
+Status Roster::Store(Definition definition, Definition::DesiredState desired_state) {
+  definition.desired_state = desired_state;
   return Put(definition, definition.Encode());
 }
 

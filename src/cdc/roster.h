@@ -24,9 +24,9 @@ class Roster {
   // Those that this node has.
   std::vector<Handle> Own();
 
-  // These return once the pipeline has been stopped, and started again if that is the wish.
-  // They fail with kConflict if another node has replaced or dropped it since it was read.
-  Status Store(Definition definition, Definition::Wish wish);
+  // These return once the pipeline has been stopped, and started again if that is the desired
+  // state. They fail with kConflict if another node has replaced or dropped it since it was read.
+  Status Store(Definition definition, Definition::DesiredState desired_state);
   // `old` is null for a new name. With a printer, the pipeline runs here until it is stopped.
   Status Replace(const Handle& old, const Handle& pipeline, Printer attached);
   Status Remove(const Definition& definition);

@@ -25,7 +25,7 @@ freshet_module(cluster PRECOMPILED protobuf
     peer/link.cc
     peer/peer.proto
     peer/peer_server.cc
-    peer/reign.cc
+    peer/leader_state.cc
     planning.cc
     remote/bucket_service.cc
     remote/cluster_disk.cc
@@ -33,7 +33,7 @@ freshet_module(cluster PRECOMPILED protobuf
     remote/remote_bucket.cc
     remote/remote_tables.cc
     replica_targets.cc
-    steward.cc
+    replica_manager.cc
     transactions/cluster_transactions.cc
     transactions/commit.proto
     transactions/commit_log.cc

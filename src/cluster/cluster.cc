@@ -14,7 +14,7 @@
 #include "cluster/peer/peer_server.h"
 #include "cluster/remote/bucket_service.h"
 #include "cluster/remote/remote_tables.h"
-#include "cluster/steward.h"
+#include "cluster/replica_manager.h"
 #include "cluster/transactions/cluster_transactions.h"
 #include "cluster/transactions/registrar.h"
 #include "peer/peer.pb.h"
@@ -79,13 +79,13 @@ struct Cluster::Parts {
     Node& node = context.node;
     const Settings& settings = context.settings();
     Repeat(kBriskPause, [this, &node](Stop) {
-      node.setbacks().Report("finishing transactions", registrar.Tend());
+      node.background_errors().Report("finishing transactions", registrar.Tend());
     });
     // Until that succeeds, no more expires.
     Repeat(std::min(kSlowPause, settings.retention_check_interval),
            [this](Stop) { std::ignore = transactions.RefreshHorizon(); });
     Repeat(settings.label_retention / Node::kSweepsForLabel, [this, &node](Stop stop) {
-      node.setbacks().Report("removing expired labels", transactions.Sweep(stop));
+      node.background_errors().Report("removing expired labels", transactions.Sweep(stop));
     });
     Repeat(settings.auto_partition_interval, [this, &node](Stop) {
       for (const auto& table : node.catalog().AllTables()) {
@@ -95,7 +95,7 @@ struct Cluster::Parts {
     Repeat(kSlowPause, [this, &node](Stop) {
       // The membership reports an etcd that does not answer.
       etcd_full = context.mirror.etcd().IsFull().value_or(etcd_full.load());
-      node.setbacks().Report("saving the copy of etcd", context.mirror.saved().Flush());
+      node.background_errors().Report("saving the copy of etcd", context.mirror.saved().Flush());
     });
     Repeat(kBriskPause * 2, [this](Stop stop) { cloner.Run(stop); });
     Repeat(kSlowPause, [this](Stop stop) { LowerPriority(), scrubber.Run(stop); });
@@ -117,7 +117,7 @@ struct Cluster::Parts {
   Scrubber scrubber{calls};
 
   // These are there while it is a member.
-  std::unique_ptr<Steward> steward;
+  std::unique_ptr<ReplicaManager> replica_manager;
   std::optional<PeerServer> server;
   std::vector<std::jthread> threads;
 };
@@ -151,9 +151,9 @@ Status Cluster::Join(std::span<const Address> bound) {
   // The migrations have run by now, so no password that they replace reaches this disk.
   TRY(mirror_->StartSaving());
   parts_->membership.Start(DescribeSelf(settings_, bound));
-  parts_->steward = TRY(Steward::Start(parts_->context));
+  parts_->replica_manager = TRY(ReplicaManager::Start(parts_->context));
   parts_->server.emplace(parts_->calls,
-                         [this](int64_t revision) { parts_->steward->Settle(revision); });
+                         [this](int64_t revision) { parts_->replica_manager->Settle(revision); });
   store_->SetSpreader([this] { Spread(); });
   AwaitCondition(kLongestJoining, [&] { return CheckMember().has_value(); });
   TRY(CheckMember());
@@ -182,13 +182,13 @@ void Cluster::HandOver() {
 }
 
 void Cluster::Leave() {
-  if (!parts_->steward) return;
+  if (!parts_->replica_manager) return;
   for (std::jthread& thread : parts_->threads) thread.request_stop();
   parts_->calls.Stop();
   parts_->threads.clear();
   parts_->server.reset();
   store_->SetSpreader(nullptr);
-  parts_->steward.reset();
+  parts_->replica_manager.reset();
   parts_->membership.End();
 }
 
@@ -234,7 +234,7 @@ void Cluster::Spread() {
     if (id != settings_.server_id)
       answers.push_back(std::async(std::launch::async, ask, id, member));
   }
-  parts_->steward->Settle(request.revision());
+  parts_->replica_manager->Settle(request.revision());
 }
 
 }  // namespace freshet::cluster

@@ -32,10 +32,11 @@ class Lake final : private LakeGate {
     return tables_.Open(table).transform([](const auto&) {});
   }
   // Why the table is not being tiered, if it is not.
-  [[nodiscard]] std::optional<Setback> SetbackOf(const Scheduler::TableStatus& status) const {
+  [[nodiscard]] std::optional<BackgroundError> LastErrorOf(
+      const Scheduler::TableStatus& status) const {
     const Status configured = CheckConfigured(status.table);
-    return configured ? status.setback
-                      : Setback{configured.error().message, node_.storage().clock.Now()};
+    return configured ? status.last_error
+                      : BackgroundError{configured.error().message, node_.storage().clock.Now()};
   }
 
  private:

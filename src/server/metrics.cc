@@ -66,7 +66,7 @@ std::string RenderMetrics(const HttpServices& services) {
   Add(family("damaged_rowsets", "Rowsets with damage that has been found and not yet repaired."),
       service.node.rowsets().disk().Damaged().size());
   Add(family("background_failures", "Kinds of background work whose last attempt failed."),
-      service.node.setbacks().All().size());
+      service.node.background_errors().All().size());
   const DiskSpace disk = storage.disk.Space(storage.settings.data_dir).value_or({});
   Add(family("disk_free_bytes", "Room on the data folder's filesystem."), disk.free_bytes);
   Add(family("disk_bytes", "The size of that filesystem."), disk.total_bytes);
@@ -110,7 +110,7 @@ std::string RenderMetrics(const HttpServices& services) {
         table);
     Add(rounds, status.rounds, table);
     Add(failures, status.failures, table);
-    Add(failing, status.setback ? 1 : 0, table);
+    Add(failing, status.last_error ? 1 : 0, table);
   }
 
   auto& behind = family("stream_lag_records", "Offsets that a stream query has yet to commit.");

@@ -56,8 +56,8 @@ class Diagnosis {
     if (open && disk.free_bytes * 100 < disk.total_bytes * kLowDiskPercent)
       Note("the disk is filling up",
            fmt::format("{} MB are free, under {}%", disk.free_bytes >> 20, kLowDiskPercent));
-    for (const auto& [work, setback] : node_.setbacks().All())
-      Note(work + " is failing", setback.error);
+    for (const auto& [work, last_error] : node_.background_errors().All())
+      Note(work + " is failing", last_error.message);
   }
 
   bool LookAtCluster(const cluster::Cluster& own) {
@@ -88,9 +88,9 @@ class Diagnosis {
     Lake& lake = services_.service.lake;
     const std::vector<Scheduler::TableStatus> all = lake.tiering().Statuses();
     for (const Scheduler::TableStatus& status : all) {
-      if (const std::optional<Setback> setback = lake.SetbackOf(status))
+      if (const std::optional<BackgroundError> last_error = lake.LastErrorOf(status))
         Note(fmt::format("tiering {} is failing, {} rows behind", status.table->path, status.lag),
-             setback->error);
+             last_error->message);
     }
     return all.size();
   }
@@ -104,7 +104,7 @@ class Diagnosis {
       if (report.state != State::kRunning)
         Note(fmt::format("query {} into {} is {}", report.definition.id,
                          report.definition.sink.path, report.state),
-             report.error.value_or({}).error);
+             report.error.value_or({}).message);
     }
     return count;
   }

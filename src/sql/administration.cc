@@ -68,9 +68,9 @@ Status ShowBackground(Statement& statement) {
   Listing listing{{"work", Listing::Number("lag"), "error", "failed"}};
   std::map<std::string, std::vector<Listing::Cell>> rows{
       {Node::kRowsetWork, {Node::kRowsetWork, statement.node.rowset_builder().lag(), {}, {}}}};
-  for (const auto& [work, setback] : statement.node.setbacks().All()) {
+  for (const auto& [work, last_error] : statement.node.background_errors().All()) {
     const Listing::Cell lag = rows.contains(work) ? rows[work][1] : Listing::Cell();
-    rows[work] = {work, lag, setback.error, Listing::Time(setback.time)};
+    rows[work] = {work, lag, last_error.message, Listing::Time(last_error.time)};
   }
   for (auto& [work, row] : rows) listing.rows.push_back(std::move(row));
   return statement.Reply(listing);

@@ -16,18 +16,19 @@ Status ShowTiering(Statement& statement) {
     if ((chosen && chosen->id != table.id) ||
         !statement.Check(Operation::kDescribe, Resource::Table(table.path)))
       continue;
-    const std::optional<Setback> setback = statement.sql.lake().SetbackOf(status);
+    const std::optional<BackgroundError> last_error = statement.sql.lake().LastErrorOf(status);
     const char* state = status.lag > 0 ? "waiting" : "current";
     if (status.running) state = "tiering";
-    if (setback) state = "failing";
+    if (last_error) state = "failing";
     const Listing::Cell none;
     const bool tiered = status.record.snapshot >= 0;
-    listing.rows.push_back(
-        {table.path.database, table.path.table, table.options.tiering.format, state,
-         status.record.progress.offsets(), status.lag, tiered ? status.record.snapshot : none,
-         tiered ? Listing::Time(status.record.time) : none,
-         status.next_round.transform(Listing::Time).value_or(none), setback ? setback->error : none,
-         setback ? Listing::Time(setback->time) : none});
+    listing.rows.push_back({table.path.database, table.path.table, table.options.tiering.format,
+                            state, status.record.progress.offsets(), status.lag,
+                            tiered ? status.record.snapshot : none,
+                            tiered ? Listing::Time(status.record.time) : none,
+                            status.next_round.transform(Listing::Time).value_or(none),
+                            last_error ? last_error->message : none,
+                            last_error ? Listing::Time(last_error->time) : none});
   }
   return statement.Reply(listing);
 }

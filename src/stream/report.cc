@@ -13,7 +13,7 @@ std::string EncodeReports(std::span<const RunningQuery::Report> reports) {
             {"skipped", skipped},    {"rate", report.rate}, {"server", report.server}};
     if (report.lag) json["lag"] = *report.lag;
     if (report.error)
-      json["error"] = Json::array({report.error->error, MillisOf(report.error->time)});
+      json["error"] = Json::array({report.error->message, MillisOf(report.error->time)});
     if (report.next_attempt) json["next_attempt"] = MillisOf(*report.next_attempt);
   }
   return Dump(all);

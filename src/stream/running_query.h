@@ -20,7 +20,7 @@ class RunningQuery {
     Counts counts;
     std::optional<int64_t> lag;  // In offsets. None until a topic has been heard from.
     int64_t rate = 0;            // Records read a second, lately.
-    std::optional<Setback> error;
+    std::optional<BackgroundError> error;
     std::optional<Timestamp> next_attempt;
     int32_t server = 0;  // That has it.
   };

@@ -130,7 +130,7 @@ void Streams::Supervise(const std::stop_token& stop) {
   Node& node = sql_.node();
   for (auto next = std::chrono::steady_clock::now(); !stop.stop_requested();
        Sleep(kSupervisionPause, stop)) {
-    node.setbacks().Report("running stream queries", Reconcile());
+    node.background_errors().Report("running stream queries", Reconcile());
     if (std::chrono::steady_clock::now() < next) continue;
     // This node's logs expire no further than the others' queries have read. If that fails, they
     // wait.
@@ -171,8 +171,8 @@ std::vector<RunningQuery::Report> Streams::Reports(
     reports.push_back({.definition = definition,
                        .state = definition.terminated ? RunningQuery::State::kTerminated
                                                       : RunningQuery::State::kRetrying,
-                       .error = Setback{"the node that has it does not answer",
-                                        sql_.node().storage().clock.Now()},
+                       .error = BackgroundError{"the node that has it does not answer",
+                                                sql_.node().storage().clock.Now()},
                        .server = sql_.node().peers()->OwnerOf(stored_.KeyOf(definition.id))});
   }
   if (others.empty()) return reports;

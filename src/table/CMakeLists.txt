@@ -2,6 +2,7 @@ freshet_module(table
   SOURCES
     any_bucket.cc
     auto_increments.cc
+    background_errors.cc
     bucket.cc
     bucket_map.cc
     bucket_replica.cc
@@ -29,7 +30,6 @@ freshet_module(table
     rowset_repair.cc
     rowset_source.cc
     rowset_store.cc
-    setbacks.cc
     snapshots.cc
     staging.cc
     table_view.cc

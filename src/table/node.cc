@@ -109,7 +109,7 @@ void Node::TakeSnapshotsUntil(const std::stop_token& stop) {
   for (Timestamp last; !stop.stop_requested();) {
     if (snapshots_wanted_.exchange(false) ||
         HasPassed(storage_.live.Get()->snapshot_interval, last, storage_.clock.Now())) {
-      setbacks_.Report("taking snapshots", snapshots_->Refresh(stop));
+      background_errors_.Report("taking snapshots", snapshots_->Refresh(stop));
       last = storage_.clock.Now();
     }
     Sleep(kTick, stop);
@@ -123,8 +123,8 @@ void Node::TendUntil(const std::stop_token& stop) {
   for (Timestamp last_sweep; !stop.stop_requested();) {
     EraseReplicas();
     const Result<bool> worked = rowset_builder_.Run(stop);
-    setbacks_.Report(kRowsetWork, worked.transform([](bool) {}));
-    setbacks_.Report("work on rowsets or rollups", rowset_builder_.CheckCrashes());
+    background_errors_.Report(kRowsetWork, worked.transform([](bool) {}));
+    background_errors_.Report("work on rowsets or rollups", rowset_builder_.CheckCrashes());
     if (!worked.value_or(true) && rowset_builder_.lag() == 0) {
       borrowed.reset();
     } else if (!borrowed) {
@@ -132,7 +132,7 @@ void Node::TendUntil(const std::stop_token& stop) {
     }
     if (!peers_ && HasPassed(storage_.settings.label_retention / kSweepsForLabel, last_sweep,
                              storage_.clock.Now())) {
-      setbacks_.Report("removing expired labels", transactions_.Sweep(stop));
+      background_errors_.Report("removing expired labels", transactions_.Sweep(stop));
       last_sweep = storage_.clock.Now();
     }
     timespec cpu{};
@@ -192,7 +192,7 @@ void Node::EraseReplicas() {
     return checkpointer_.Erase(replicas);
   };
   const Status erased = erase();
-  setbacks_.Report("erasing replicas", erased);
+  background_errors_.Report("erasing replicas", erased);
   if (!erased) return;
   lock.lock();
   for (const std::shared_ptr<Bucket>& replica : replicas) to_erase_.erase(replica->id().storage());
@@ -202,7 +202,7 @@ void Node::RollPartitions(const TablePath& path) {
   const auto table = catalog().GetTable(path);
   const std::string work = fmt::format("updating the partitions of {}", path);
   if (!table || !(*table)->options.auto_partition.enabled) {
-    setbacks_.Report(work, {});
+    background_errors_.Report(work, {});
     return;
   }
   const TieringOptions& tiering = (*table)->options.tiering;
@@ -231,7 +231,7 @@ void Node::RollPartitions(const TablePath& path) {
     Sleep(Catalog::kDrainTime, {});
     return transactions().Between({(*table)->id}, [] { return Status(); });
   };
-  setbacks_.Report(work, catalog().RollPartitions(**table, release, drain), (*table)->id);
+  background_errors_.Report(work, catalog().RollPartitions(**table, release, drain), (*table)->id);
   NoteDrop();
 }
 
@@ -268,7 +268,8 @@ void Node::Expire() {
       needed = std::min(needed, snapshots_->Needed(bucket->id().storage(), leased));
     bucket->Expire(now, needed);
   }
-  setbacks_.Report("removing producers' expired offsets", producer_offsets_->RemoveExpired());
+  background_errors_.Report("removing producers' expired offsets",
+                            producer_offsets_->RemoveExpired());
 }
 
 Status Node::CheckHealth() {
@@ -305,9 +306,9 @@ void Node::Maintain() {
   if (drops_pending_.exchange(false)) {
     const Status removed = checkpointer_.RemoveDropped();
     if (!removed) drops_pending_ = true;
-    setbacks_.Report("removing dropped tables", removed);
+    background_errors_.Report("removing dropped tables", removed);
   }
-  if (!peers_) setbacks_.Report("finishing transactions", transactions_.Finish());
+  if (!peers_) background_errors_.Report("finishing transactions", transactions_.Finish());
   if (HasPassed(settings.retention_check_interval, last_expiry_, now)) {
     Expire();
     last_expiry_ = now;
@@ -326,7 +327,7 @@ void Node::Maintain() {
   const Status stored = checkpointer_.Run();
   checkpoint_wanted_ = checkpoints_failing_ = !stored;
   last_checkpoint_ = storage_.clock.Now();
-  setbacks_.Report("the checkpoint", stored);
+  background_errors_.Report("the checkpoint", stored);
 }
 
 }  // namespace freshet

@@ -8,6 +8,7 @@
 
 #include "catalog/access_control.h"
 #include "catalog/cluster_settings.h"
+#include "table/background_errors.h"
 #include "table/bucket_map.h"
 #include "table/checkpointer.h"
 #include "table/cluster_tables.h"
@@ -17,7 +18,6 @@
 #include "table/peers.h"
 #include "table/row_keeper.h"
 #include "table/rowset_builder.h"
-#include "table/setbacks.h"
 #include "table/snapshots.h"
 
 namespace freshet {
@@ -81,7 +81,7 @@ class Node {
   LocalTransactions& local_transactions() { return transactions_; }
   RowsetStore& rowsets() { return rowsets_; }
   RowsetBuilder& rowset_builder() { return rowset_builder_; }
-  Setbacks& setbacks() { return setbacks_; }
+  BackgroundErrors& background_errors() { return background_errors_; }
   Storage& storage() { return storage_; }
   [[nodiscard]] const Storage& storage() const { return storage_; }
 
@@ -116,7 +116,7 @@ class Node {
  private:
   Node(const Settings& settings, Disk& disk, const Clock& clock)
       : storage_(settings, disk, clock),
-        setbacks_(storage_),
+        background_errors_(storage_),
         buckets_(storage_),
         committer_(storage_),
         checkpointer_(storage_, buckets_, committer_),
@@ -134,7 +134,7 @@ class Node {
   void TakeSnapshotsUntil(const std::stop_token& stop);
 
   Storage storage_;
-  Setbacks setbacks_;
+  BackgroundErrors background_errors_;
   BucketMap buckets_;
   Committer committer_;
   Checkpointer checkpointer_;

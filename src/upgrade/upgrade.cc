@@ -38,7 +38,7 @@ bool TryMigratingRows(Node& node, const std::stop_token& stop) {
     const std::string work = fmt::format("upgrading {}", table->path);
     const bool own = node.Owns(work) && IsLed(node, table->id);
     const Status moved = own ? MoveMisplacedKeys(node, table->id, stop) : Status();
-    node.setbacks().Report(work, moved, table->id);
+    node.background_errors().Report(work, moved, table->id);
     done = done && own && moved;
   }
   return done;

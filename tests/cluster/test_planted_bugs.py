@@ -11,7 +11,7 @@ from tools.server import BUILD, ROOT
 
 BUGS = {
     "a commit waits for no follower": (
-        "cluster/peer/reign.cc",
+        "cluster/peer/leader_state.cc",
         ("if (follower.counts) replicated =", "if (false) replicated ="),
         faults.killed_ahead,
         "lost",

@@ -111,7 +111,7 @@ TEST(SpecTest, EveryRouteThatMatchesAppliesOnce) {
 
 TEST(SpecTest, ANewerDefinitionIsRefusedByName) {
   const Definition given{"name", "7",          {"ann", "host", true},
-                         "file", {{"A", "b"}}, Definition::Wish::kStopped};
+                         "file", {{"A", "b"}}, Definition::DesiredState::kStopped};
   std::string stored = given.Encode();
   EXPECT_EQ(Must(Definition::Decode(stored)).Encode(), stored);
   stored[0] = 2;

@@ -154,9 +154,9 @@ Status CloneKeys(Calls& calls, ServerId leader, Bucket& bucket, const Pace& pace
   pb::KeysRequest request;
   Fill(*request.mutable_bucket(), bucket.id());
   request.set_present(TRY(receiver.Begin()).Encode());
-  for (Calls::Talk talk(calls, leader);; request.clear_present()) {
+  for (Calls::PeerSession peer_session(calls, leader);; request.clear_present()) {
     request.set_max_bytes(calls.context.throttle.step());
-    const auto answer = talk.Ask<pb::KeysAnswer>("clone keys", request);
+    const auto answer = peer_session.Ask<pb::KeysAnswer>("clone keys", request);
     if (!answer) return TRY(receiver.Flush()), std::unexpected(answer.error());
     TRY(receiver.Add(*answer));
     if (const Status paced = pace(request.ByteSizeLong() + answer->ByteSizeLong()); !paced)

@@ -84,9 +84,9 @@ Status CloneRowsets(Calls& calls, ClusterDisk& disk, ServerId leader, Bucket& bu
                     const Pace& pace, const AwaitLog& await_log) {
   const OffsetRange lacking{calls.context.node.rowsets().Of(bucket.id().storage())->span().end,
                             bucket.progress().start};
-  Calls::Talk talk(calls, leader);
+  Calls::PeerSession peer_session(calls, leader);
   const auto chosen =
-      TRY(talk.Ask<pb::Views::View>("clone rowsets", RequestFor(bucket.id(), lacking)));
+      TRY(peer_session.Ask<pb::Views::View>("clone rowsets", RequestFor(bucket.id(), lacking)));
   std::optional<Offset> from;
   for (const std::string& meta : chosen.path()) {
     const Rowset remote = disk.Attach(leader, TRY(DecodeRowset(meta)), nullptr);

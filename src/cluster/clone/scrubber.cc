@@ -76,11 +76,11 @@ void Scrubber::Run(const std::stop_token& stop) {
         fmt::format("checking bucket {} of table {}", id.bucket, bucket->table()->info->path);
     if (damaged && HasSoundReplica(*bucket)) {
       spdlog::error("{} has found damage, so it is copied anew: {}", work, sound.error().message);
-      node.setbacks().Report(work, {});
+      node.background_errors().Report(work, {});
       bucket->Condemn({Errc::kDamaged, sound.error().message});
       continue;
     }
-    node.setbacks().Report(
+    node.background_errors().Report(
         work, damaged ? sound : Status(),
         IsInternal(bucket->id()) ? std::nullopt : std::optional(bucket->id().table));
     bucket->suspect = damaged;

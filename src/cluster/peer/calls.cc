@@ -32,7 +32,7 @@ uint64_t Affinity(std::string_view job, ServerId server) {
 
 }  // namespace
 
-Calls::Talk::~Talk() {
+Calls::PeerSession::~PeerSession() {
   if (!channel_ || broken_) return;
   pb::Request request;
   request.set_let_go(true);
@@ -42,8 +42,8 @@ Calls::Talk::~Talk() {
     idle.emplace_back(session_, std::move(channel_));
 }
 
-Result<std::string> Calls::Talk::AskBytes(std::string_view method, std::string request,
-                                          const GoOn& go_on) {
+Result<std::string> Calls::PeerSession::AskBytes(std::string_view method, std::string request,
+                                                 const GoOn& go_on) {
   const Context& context = calls_.context;
   if (server_ == context.self()) return calls_.Answer(std::string(method), request, held_);
   const auto session_now = [&] {
@@ -152,7 +152,7 @@ Result<std::string> Calls::Answer(const std::string& name, std::string_view requ
 
 Result<std::string> Calls::Ask(int32_t server, std::string_view service, std::string_view request,
                                const std::stop_token& stop) {
-  return Talk(*this, server).AskBytes(service, std::string(request), [&]() -> Status {
+  return PeerSession(*this, server).AskBytes(service, std::string(request), [&]() -> Status {
     TRY(CheckNotStopped(stop, "request"));
     return {};
   });
@@ -169,7 +169,7 @@ std::map<int32_t, std::string> Calls::AskOthers(std::string_view service,
   for (const ServerId id : layout->members | std::views::keys) {
     if (id == context.self()) continue;
     asked[id] = std::async(std::launch::async, [&, id] {
-      return Talk(*this, id).AskBytes(service, std::string(request), go_on);
+      return PeerSession(*this, id).AskBytes(service, std::string(request), go_on);
     });
   }
   std::map<int32_t, std::string> answers;

@@ -14,7 +14,7 @@ namespace freshet::cluster {
 // role. The request may then have been carried out or not.
 class Calls final : public Peers {
  public:
-  // What a method keeps for the next request of the same talk.
+  // What a method keeps for the next request of the same peer session.
   using Held = std::shared_ptr<void>;
   using Method =
       std::function<Result<std::string>(std::string_view, Held&, const std::stop_token&)>;
@@ -27,12 +27,12 @@ class Calls final : public Peers {
 
   // Requests to one node, one after the other. What they hold there goes with it, or once this
   // node's session ends. Not thread-safe.
-  class Talk {
+  class PeerSession {
    public:
-    Talk(Calls& calls, ServerId server) : calls_(calls), server_(server) {}
-    Talk(const Talk&) = delete;
-    Talk& operator=(const Talk&) = delete;
-    ~Talk();
+    PeerSession(Calls& calls, ServerId server) : calls_(calls), server_(server) {}
+    PeerSession(const PeerSession&) = delete;
+    PeerSession& operator=(const PeerSession&) = delete;
+    ~PeerSession();
 
     Result<std::string> AskBytes(std::string_view method, std::string request, const GoOn& go_on);
     template <typename Response>
@@ -90,8 +90,8 @@ class Calls final : public Peers {
     Response response;
     TRY(Persist(
         [&]() -> Status {
-          response = TRY(
-              Talk(*this, TRY(LeaderOf(bucket))).Ask<Response>(method, request, patience.go_on));
+          response = TRY(PeerSession(*this, TRY(LeaderOf(bucket)))
+                             .Ask<Response>(method, request, patience.go_on));
           return {};
         },
         patience));
@@ -121,7 +121,7 @@ class Calls final : public Peers {
   }
 
   const Context& context;
-  // The talks of other nodes that are being answered, or hold something.
+  // The peer sessions of other nodes that are being answered, or hold something.
   std::atomic<int> engaged = 0;
 
  private:

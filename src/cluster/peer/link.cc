@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/background.h"
-#include "cluster/peer/reign.h"
+#include "cluster/peer/leader_state.h"
 #include "peer/peer.pb.h"
 
 namespace freshet::cluster {
@@ -15,7 +15,7 @@ constexpr uint64_t kMaxShippedBytes = 16 << 20;
 constexpr uint64_t kMaxPartBytes = 4 << 20;
 constexpr Millis kReconnectPause{100};
 
-void Describe(const Reign::Order& order, pb::Request::Part& part) {
+void Describe(const LeaderState::Order& order, pb::Request::Part& part) {
   part.set_committed(std::to_underlying(order.committed));
   part.set_batches_epoch(order.shipment.epoch);
   part.set_batches_size(order.shipment.batches.size());
@@ -35,24 +35,25 @@ void Describe(const Reign::Order& order, pb::Request::Part& part) {
 
 }  // namespace
 
-void Link::Notify(const std::weak_ptr<Reign>& reign) {
+void Link::Notify(const std::weak_ptr<LeaderState>& leader_state) {
   const std::scoped_lock lock(mutex_);
-  if (!queued_.insert(reign).second) return;
-  queue_.push_back(reign);
+  if (!queued_.insert(leader_state).second) return;
+  queue_.push_back(leader_state);
   notified_.notify_one();
 }
 
 void Link::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (notified_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
-    std::vector<std::shared_ptr<Reign>> reigns;
-    for (; !queue_.empty() && reigns.size() < kMaxParts; queue_.pop_front()) {
+    std::vector<std::shared_ptr<LeaderState>> leader_states;
+    for (; !queue_.empty() && leader_states.size() < kMaxParts; queue_.pop_front()) {
       queued_.erase(queue_.front());
-      if (auto reign = queue_.front().lock()) reigns.push_back(std::move(reign));
+      if (auto leader_state = queue_.front().lock())
+        leader_states.push_back(std::move(leader_state));
     }
     lock.unlock();
-    Exchange(reigns, stop);
-    reigns.clear();
+    Exchange(leader_states, stop);
+    leader_states.clear();
     lock.lock();
   }
 }
@@ -65,29 +66,30 @@ Status Link::Connect(const Member& member, const std::stop_token& stop) {
   return {};
 }
 
-void Link::Exchange(std::span<const std::shared_ptr<Reign>> reigns, const std::stop_token& stop) {
+void Link::Exchange(std::span<const std::shared_ptr<LeaderState>> leader_states,
+                    const std::stop_token& stop) {
   const auto layout = context_.layout.Get();
   const Member* member = layout->FindMember(to_);
   if (!member) return;
-  std::vector<std::pair<Reign*, Reign::Order>> orders;
+  std::vector<std::pair<LeaderState*, LeaderState::Order>> orders;
   pb::Response response;
   const auto exchange = [&]() -> Status {
     TRY(Connect(*member, stop));
     pb::Request request;
     std::vector<LogSlice> slices;
-    const uint64_t share = std::min(kMaxShippedBytes / reigns.size(), kMaxPartBytes);
-    for (const std::shared_ptr<Reign>& reign : reigns) {
-      std::optional<Reign::Order> order = reign->Next(to_, session_, share);
+    const uint64_t share = std::min(kMaxShippedBytes / leader_states.size(), kMaxPartBytes);
+    for (const std::shared_ptr<LeaderState>& leader_state : leader_states) {
+      std::optional<LeaderState::Order> order = leader_state->Next(to_, session_, share);
       if (!order) continue;
       pb::Request::Part& part = *request.add_parts();
-      part.set_owner(reign->bucket().id().storage().owner);
-      part.set_bucket(reign->bucket().id().index);
-      part.set_epoch(reign->epoch());
+      part.set_owner(leader_state->bucket().id().storage().owner);
+      part.set_bucket(leader_state->bucket().id().index);
+      part.set_epoch(leader_state->epoch());
       Describe(*order, part);
       for (const LogSlice& slice : {order->shipment.batches, order->shipment.annex}) {
         if (slice.size() > 0) slices.push_back(slice);
       }
-      orders.emplace_back(reign.get(), *std::move(order));
+      orders.emplace_back(leader_state.get(), *std::move(order));
     }
     if (orders.empty()) return {};
     // Only now, so that it covers the schemas of those batches.
@@ -97,15 +99,15 @@ void Link::Exchange(std::span<const std::shared_ptr<Reign>> reigns, const std::s
     if (std::ssize(orders) == response.parts_size()) return {};
     return Fail(Errc::kBusy, "it is behind etcd");
   };
-  if (reigns.empty()) return;
+  if (leader_states.empty()) return;
   const Status status = exchange();
   if (std::exchange(failing_, !status) != failing_ && failing_ && !stop.stop_requested())
     spdlog::warn("cannot replicate to server {} at {}: {}", to_, member->peer,
                  status.error().message);
   if (!status) {
     channel_.reset();
-    for (const auto& reign : orders | std::views::keys)
-      reign->Missed(to_, status.error().message, false);
+    for (const auto& leader_state : orders | std::views::keys)
+      leader_state->Missed(to_, status.error().message, false);
     Sleep(kReconnectPause, stop);
     return;
   }

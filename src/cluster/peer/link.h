@@ -7,7 +7,7 @@
 
 namespace freshet::cluster {
 
-class Reign;
+class LeaderState;
 
 // The thread that sends one other node what it lacks of the buckets that this one leads. What is
 // written while a request is under way goes with the next. Thread-safe.
@@ -17,11 +17,12 @@ class Link {
       : context_(context), to_(to), thread_(std::bind_front(&Link::Run, this)) {}
 
   // It does not block.
-  void Notify(const std::weak_ptr<Reign>& reign);
+  void Notify(const std::weak_ptr<LeaderState>& leader_state);
 
  private:
   void Run(const std::stop_token& stop);
-  void Exchange(std::span<const std::shared_ptr<Reign>> reigns, const std::stop_token& stop);
+  void Exchange(std::span<const std::shared_ptr<LeaderState>> leader_states,
+                const std::stop_token& stop);
   Status Connect(const Member& member, const std::stop_token& stop);
 
   const Context& context_;
@@ -29,8 +30,8 @@ class Link {
 
   std::mutex mutex_;
   std::condition_variable_any notified_;
-  std::deque<std::weak_ptr<Reign>> queue_;
-  std::set<std::weak_ptr<Reign>, std::owner_less<>> queued_;
+  std::deque<std::weak_ptr<LeaderState>> queue_;
+  std::set<std::weak_ptr<LeaderState>, std::owner_less<>> queued_;
 
   // Only the thread uses these.
   std::unique_ptr<Channel> channel_;

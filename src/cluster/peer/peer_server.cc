@@ -10,7 +10,7 @@ namespace {
 constexpr int kMaxUnproven = 64;
 constexpr size_t kMaxKeptBuffer = 8 << 20;
 
-// One connection's calls, and what its present talk holds.
+// One connection's calls, and what its present peer session holds.
 class Conversation {
  public:
   Conversation(Calls& calls, Channel& channel) : calls_(calls), channel_(channel) {}

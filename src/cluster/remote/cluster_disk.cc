@@ -43,7 +43,8 @@ class RemoteFile final : public File {
     request.set_name(name_);
     request.set_position(position);
     request.set_count(count);
-    Result<pb::FilePiece> piece = Calls::Talk(calls_, server_).Ask<pb::FilePiece>("file", request);
+    Result<pb::FilePiece> piece =
+        Calls::PeerSession(calls_, server_).Ask<pb::FilePiece>("file", request);
     if (!piece && piece.error().code == Errc::kNotLeader) piece.error().code = Errc::kBusy;
     return piece;
   }

@@ -97,7 +97,8 @@ class RemoteBucket final : public BucketReader {
 
   // That server may be keeping the log for a view, though it no longer leads.
   Result<pb::Values> Ask(std::string_view method, const pb::BucketRequest& request) {
-    Result<pb::Values> answer = Calls::Talk(calls_, server_).Ask<pb::Values>(method, request);
+    Result<pb::Values> answer =
+        Calls::PeerSession(calls_, server_).Ask<pb::Values>(method, request);
     if (answer || answer.error().code != Errc::kNotLeader) return answer;
     return calls_.AskLeader<pb::Values>(id_, method, request, {});
   }

@@ -39,7 +39,7 @@ Result<std::vector<std::shared_ptr<BucketReader>>> RemoteTables::Find(
           return {};
         }
         const auto bounds =
-            TRY(Calls::Talk(calls_, server).Ask<pb::Ranges>("bounds", RequestFor(ids)));
+            TRY(Calls::PeerSession(calls_, server).Ask<pb::Ranges>("bounds", RequestFor(ids)));
         for (const auto& [id, range] : std::views::zip(ids, bounds.ranges()))
           found.push_back(TRY(NewRemoteBucket(calls_, server, id, OffsetsOf(range))));
         return {};
@@ -58,16 +58,16 @@ Result<std::vector<std::shared_ptr<BucketView>>> RemoteTables::View(
         }
         pb::BucketsRequest request = RequestFor(ids);
         if (at) request.set_at(at->time_since_epoch().count());
-        const auto talk = std::make_shared<Calls::Talk>(calls_, server);
-        const auto answer = TRY(talk->Ask<pb::Views>("view", request));
+        const auto peer_session = std::make_shared<Calls::PeerSession>(calls_, server);
+        const auto answer = TRY(peer_session->Ask<pb::Views>("view", request));
         for (const auto& [id, told] : std::views::zip(ids, answer.views())) {
           BucketView& view = *views.emplace_back(std::make_shared<BucketView>());
           view.bucket = TRY(NewRemoteBucket(calls_, server, id, OffsetsOf(told.log())));
           view.first = Offset{told.first()};
           view.tail = OffsetsOf(told.tail());
-          view.pin = talk;
+          view.pin = peer_session;
           for (const std::string& meta : told.path())
-            view.path.push_back(disk_.Attach(server, TRY(DecodeRowset(meta)), talk));
+            view.path.push_back(disk_.Attach(server, TRY(DecodeRowset(meta)), peer_session));
         }
         return {};
       });
@@ -76,8 +76,8 @@ Result<std::vector<std::shared_ptr<BucketView>>> RemoteTables::View(
 Status RemoteTables::VisitKeys(const BucketId& bucket, const KeyVisitor& visit) {
   // After a failover it starts again, so a key may be visited twice.
   return calls_.Persist([&]() -> Status {
-    for (Calls::Talk talk(calls_, TRY(calls_.LeaderOf(bucket)));;) {
-      const auto keys = TRY(talk.Ask<pb::Values>("keys", RequestFor(bucket)));
+    for (Calls::PeerSession peer_session(calls_, TRY(calls_.LeaderOf(bucket)));;) {
+      const auto keys = TRY(peer_session.Ask<pb::Values>("keys", RequestFor(bucket)));
       if (keys.values().empty()) return {};
       for (const std::string& key : keys.values()) TRY(visit(key));
     }

@@ -134,10 +134,10 @@ Status ClusterTransactions::Between(std::vector<TableId> tables,
   return calls_.Persist([&]() -> Status {
     // Others would queue behind a turn that is spent on waiting for a leader.
     for (const TableId table : tables) TRY(calls_.CheckLed(table));
-    Calls::Talk talk(calls_, TRY(calls_.LeaderOf(kCommitBucket)));
-    TRY(talk.Ask<pb::Nothing>("take turn", request));
+    Calls::PeerSession peer_session(calls_, TRY(calls_.LeaderOf(kCommitBucket)));
+    TRY(peer_session.Ask<pb::Nothing>("take turn", request));
     TRY(cut());
-    TRY(talk.Ask<pb::Nothing>("end turn", pb::Nothing()));
+    TRY(peer_session.Ask<pb::Nothing>("end turn", pb::Nothing()));
     return {};
   });
 }

@@ -20,7 +20,7 @@ Status Delivery::Survey(pb::Record& record, bool forced) {
     request.set_writing(true);
     if (!forced) request.set_room(record.staged().size() * ids.size() / ends.size());
     const auto bounds =
-        TRY(Calls::Talk(calls_, server).Ask<pb::Ranges>("bounds", request, patience_.go_on));
+        TRY(Calls::PeerSession(calls_, server).Ask<pb::Ranges>("bounds", request, patience_.go_on));
     for (const auto& [id, range] : std::views::zip(ids, bounds.ranges())) ends.at(id) = range.end();
     return {};
   };
@@ -75,13 +75,14 @@ Status Delivery::Flush(bool fencing) {
     for (const BucketId& id : ids)
       request.mutable_pieces()->Add(sent.at(id).begin(), sent.at(id).end());
     std::unique_lock lock(mutex_);
-    std::unique_ptr<Calls::Talk> talk = fencing ? std::move(fences_[server]) : nullptr;
+    std::unique_ptr<Calls::PeerSession> peer_session =
+        fencing ? std::move(fences_[server]) : nullptr;
     lock.unlock();
-    if (!talk) talk = std::make_unique<Calls::Talk>(calls_, server);
+    if (!peer_session) peer_session = std::make_unique<Calls::PeerSession>(calls_, server);
     const auto applied =
-        TRY(talk->Ask<pb::Applied>(fencing ? "fence" : "apply", request, patience_.go_on));
+        TRY(peer_session->Ask<pb::Applied>(fencing ? "fence" : "apply", request, patience_.go_on));
     lock.lock();
-    if (fencing) fences_[server] = std::move(talk);
+    if (fencing) fences_[server] = std::move(peer_session);
     for (const auto& [piece, floor] : std::views::zip(request.pieces(), applied.floors()))
       floors_[{piece.transaction(), IdOf(piece.target().bucket())}] = floor;
     lost.insert(applied.lost().begin(), applied.lost().end());

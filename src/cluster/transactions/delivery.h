@@ -39,7 +39,7 @@ class Delivery {
 
   std::mutex mutex_;  // For these and `lost`, during a flush.
   std::map<std::pair<int64_t, BucketId>, int64_t> floors_;
-  std::map<ServerId, std::unique_ptr<Calls::Talk>> fences_;
+  std::map<ServerId, std::unique_ptr<Calls::PeerSession>> fences_;
 };
 
 // Answers those calls, while what it returns exists.

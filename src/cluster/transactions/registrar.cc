@@ -11,7 +11,7 @@ namespace {
 constexpr Millis kSettlingInterval{500};
 constexpr Millis kQuietFailure{10'000};
 
-// What a talk holds: a transaction that is open, or a turn.
+// What a peer session holds: a transaction that is open, or a turn.
 struct Engagement {
   std::shared_ptr<Term> term;
   Bucket::Hold hold;

@@ -5,12 +5,12 @@ namespace {
 
 constexpr size_t kChunkBytes = 4 << 20;
 
-Status Upload(Calls::Talk& talk, const Staging& parts, pb::Staged& staged) {
+Status Upload(Calls::PeerSession& peer_session, const Staging& parts, pb::Staged& staged) {
   pb::Chunk chunk;
   size_t bytes = 0;
   const auto flush = [&]() -> Status {
     if (chunk.parts().empty()) return {};
-    const auto offsets = TRY(talk.Ask<pb::Range>("stage", chunk));
+    const auto offsets = TRY(peer_session.Ask<pb::Range>("stage", chunk));
     staged.mutable_offsets()->set_end(offsets.end());
     chunk.Clear();
     bytes = 0;
@@ -39,16 +39,16 @@ Status Submit(Calls& calls, int64_t transaction, const Staging* upload,
   pb::Opening opening;
   opening.set_transaction(transaction);
   const Status outcome = calls.Persist([&]() -> Status {
-    Calls::Talk talk(calls, TRY(calls.LeaderOf(kCommitBucket)));
-    const auto opened = TRY(talk.Ask<pb::Opened>("open", opening));
+    Calls::PeerSession peer_session(calls, TRY(calls.LeaderOf(kCommitBucket)));
+    const auto opened = TRY(peer_session.Ask<pb::Opened>("open", opening));
     opening.clear_since();
     if (opened.committed()) return {};
     pb::Staged staged;
     staged.set_transaction(transaction);
     staged.mutable_offsets()->set_begin(opened.end());
     staged.mutable_offsets()->set_end(opened.end());
-    if (upload) TRY(Upload(talk, *upload, staged));
-    const auto committed = talk.Ask<pb::Nothing>("commit", make(staged));
+    if (upload) TRY(Upload(peer_session, *upload, staged));
+    const auto committed = peer_session.Ask<pb::Nothing>("commit", make(staged));
     if (!committed && committed.error().code == Errc::kNotLeader)
       opening.set_since(staged.offsets().end());
     return committed.transform([](const pb::Nothing&) {});

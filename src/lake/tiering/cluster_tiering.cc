@@ -21,8 +21,9 @@ std::string EncodeStatuses(std::span<const Scheduler::TableStatus> statuses) {
             {"running", status.running},
             {"rounds", status.rounds},
             {"failures", status.failures}};
-    if (status.setback)
-      json["setback"] = Json::array({status.setback->error, MillisOf(status.setback->time)});
+    if (status.last_error)
+      json["last_error"] =
+          Json::array({status.last_error->message, MillisOf(status.last_error->time)});
     if (status.next_round) json["next_round"] = MillisOf(*status.next_round);
   }
   return Dump(all);
@@ -31,8 +32,8 @@ std::string EncodeStatuses(std::span<const Scheduler::TableStatus> statuses) {
 void DecodeStatus(const Json& json, Scheduler::TableStatus& status) {
   status = {status.table,       status.record,     json.at("lag"),
             json.at("running"), json.at("rounds"), json.at("failures")};
-  if (json.contains("setback"))
-    status.setback = {json["setback"].at(0), TimeOf(json["setback"].at(1))};
+  if (json.contains("last_error"))
+    status.last_error = {json["last_error"].at(0), TimeOf(json["last_error"].at(1))};
   if (json.contains("next_round")) status.next_round = TimeOf(json["next_round"]);
 }
 
@@ -80,7 +81,7 @@ std::vector<Scheduler::TableStatus> ClusterTiering::Statuses() {
     if (const auto found = told.find(fmt::to_string(table->id)); found != told.end()) {
       DecodeStatus(*found, status);
     } else {
-      status.setback = {"the node that tiers it does not answer", node_.storage().clock.Now()};
+      status.last_error = {"the node that tiers it does not answer", node_.storage().clock.Now()};
     }
   }
   return all;

@@ -76,10 +76,10 @@ Scheduler::State& Scheduler::StateOf(const TableInfo& table) {
     found->second[JobKind::kUpkeep].wanted = !record.progress.owner.empty();
   }
   for (Duty& duty : found->second.duties) {
-    if (!duty.setback || duty.last_failure->error.code != Errc::kConflict ||
+    if (!duty.last_error || duty.last_failure->error.code != Errc::kConflict ||
         !IsNewer(table, *duty.last_failure->table))
       continue;
-    duty.setback.reset();
+    duty.last_error.reset();
     duty.failures_in_a_row = 0;
     duty.not_before = {};
   }
@@ -242,9 +242,9 @@ void Scheduler::NoteFailure(const Lease& lease, const Error& error) {
       steady_clock::now() + std::min(kFirstRetry * (1 << std::min(earlier, 10)), longest);
   duty.last_failure = {error, lease.started, lease.job.table};
   ++state.failures;
-  if (!duty.setback || duty.setback->error != error.message)
+  if (!duty.last_error || duty.last_error->message != error.message)
     spdlog::warn("tiering table {} failed and will be tried again: {}", table.path, error.message);
-  duty.setback = {error.message, node_.storage().clock.Now()};
+  duty.last_error = {error.message, node_.storage().clock.Now()};
 }
 
 Status Scheduler::Finish(const std::string& job, const Result<Outcome>& outcome) {
@@ -267,7 +267,7 @@ Status Scheduler::Finish(const std::string& job, const Result<Outcome>& outcome)
     return {};
   }
   duty.failures_in_a_row = 0;
-  duty.setback.reset();
+  duty.last_error.reset();
   if (lease->job.kind == JobKind::kRound) {
     state.round_time = std::chrono::ceil<Millis>(steady_clock::now() - lease->started);
     ++state.rounds;
@@ -350,11 +350,11 @@ std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
     status.running = state[JobKind::kRound].lease != nullptr;
     status.rounds = state.rounds;
     status.failures = state.failures;
-    status.setback =
-        state[JobKind::kRound].setback.or_else([&] { return state[JobKind::kUpkeep].setback; });
+    status.last_error = state[JobKind::kRound].last_error.or_else(
+        [&] { return state[JobKind::kUpkeep].last_error; });
     if (const Status runs = CheckCrashes(node_, *table); !runs)
-      status.setback = {runs.error().message, node_.storage().clock.Now()};
-    if (!led) status.setback = {"a bucket has no leader", node_.storage().clock.Now()};
+      status.last_error = {runs.error().message, node_.storage().clock.Now()};
+    if (!led) status.last_error = {"a bucket has no leader", node_.storage().clock.Now()};
     if (status.lag > 0 && !status.running)
       status.next_round =
           node_.storage().clock.Now() +

@@ -21,7 +21,7 @@ class Scheduler final : public Coordinator {
     bool running = false;
     int64_t rounds = 0;
     int64_t failures = 0;
-    std::optional<Setback> setback;
+    std::optional<BackgroundError> last_error;
     std::optional<Timestamp> next_round;
   };
 
@@ -66,7 +66,7 @@ class Scheduler final : public Coordinator {
     std::optional<Time> offered;  // Since when it has been left for a remote worker.
     bool wanted = false;          // Whether it is due whatever the time.
     int failures_in_a_row = 0;
-    std::optional<Setback> setback;
+    std::optional<BackgroundError> last_error;
     std::optional<Failure> last_failure;
   };
   struct State {

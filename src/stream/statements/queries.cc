@@ -33,7 +33,7 @@ Status Show(Streams& streams, Statement& statement,
     listing.rows.push_back({query.id, fmt::to_string(state),
                             of_source(format_as(query.source.path)), format_as(query.sink.path),
                             lag ? *lag : none, rate, counts.read, counts.written, counts.skipped,
-                            error ? of_source(error->error) : none,
+                            error ? of_source(error->message) : none,
                             error ? Listing::Time(error->time) : none,
                             next_attempt.transform(Listing::Time).value_or(none), query.owner.user,
                             of_source(query.text), server});

@@ -9,25 +9,25 @@
 
 namespace freshet {
 
-struct Setback {
-  std::string error;
+struct BackgroundError {
+  std::string message;
   Timestamp time;
 };
 
 // The background work that has failed, and not succeeded since. Thread-safe.
-class Setbacks {
+class BackgroundErrors {
  public:
   // `storage` outlives it.
-  explicit Setbacks(const Storage& storage) : storage_(storage) {}
+  explicit BackgroundErrors(const Storage& storage) : storage_(storage) {}
 
   // Notes how work has gone. A failure of the work for one table ends with that table.
   void Report(const std::string& work, const Status& status, std::optional<TableId> table = {});
   // By the name of the work.
-  std::map<std::string, Setback> All();
+  std::map<std::string, BackgroundError> All();
 
  private:
   struct Entry {
-    Setback setback;
+    BackgroundError last_error;
     std::optional<TableId> table;
   };
 

@@ -1,10 +1,11 @@
-#include "table/setbacks.h"
+#include "table/background_errors.h"
 
 #include <spdlog/spdlog.h>
 
 namespace freshet {
 
-void Setbacks::Report(const std::string& work, const Status& status, std::optional<TableId> table) {
+void BackgroundErrors::Report(const std::string& work, const Status& status,
+                              std::optional<TableId> table) {
   const std::scoped_lock lock(mutex_);
   if (status) {
     entries_.erase(work);
@@ -12,17 +13,17 @@ void Setbacks::Report(const std::string& work, const Status& status, std::option
   }
   const std::string& error = status.error().message;
   const Entry entry{{error, storage_.clock.Now()}, table};
-  if (std::exchange(entries_[work], entry).setback.error != error)
+  if (std::exchange(entries_[work], entry).last_error.message != error)
     spdlog::warn("{} failed and will be tried again: {}", work, error);
 }
 
-std::map<std::string, Setback> Setbacks::All() {
+std::map<std::string, BackgroundError> BackgroundErrors::All() {
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [&](const auto& each) {
     return each.second.table && !storage_.catalog->GetTable(*each.second.table);
   });
-  std::map<std::string, Setback> all;
-  for (const auto& [work, entry] : entries_) all[work] = entry.setback;
+  std::map<std::string, BackgroundError> all;
+  for (const auto& [work, entry] : entries_) all[work] = entry.last_error;
   return all;
 }
 

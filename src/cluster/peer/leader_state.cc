@@ -1,4 +1,4 @@
-#include "cluster/peer/reign.h"
+#include "cluster/peer/leader_state.h"
 
 #include <spdlog/spdlog.h>
 
@@ -21,26 +21,29 @@ constexpr Millis kLastingPause{1000};
 
 }  // namespace
 
-std::shared_ptr<Reign> Reign::Begin(const Context& context, std::shared_ptr<Bucket> bucket,
-                                    int32_t epoch, std::shared_ptr<const Lease> lease,
-                                    std::function<void()> wake) {
-  std::shared_ptr<Reign> reign(new Reign(context, std::move(bucket), epoch, std::move(wake)));
+std::shared_ptr<LeaderState> LeaderState::Begin(const Context& context,
+                                                std::shared_ptr<Bucket> bucket, int32_t epoch,
+                                                std::shared_ptr<const Lease> lease,
+                                                std::function<void()> wake) {
+  std::shared_ptr<LeaderState> leader_state(
+      new LeaderState(context, std::move(bucket), epoch, std::move(wake)));
   // End() takes the bucket's lock, under which this is called.
-  reign->bucket_->Lead(epoch, std::move(lease), [raw = reign.get()] { raw->NotifyLinks(); });
-  return reign;
+  leader_state->bucket_->Lead(epoch, std::move(lease),
+                              [raw = leader_state.get()] { raw->NotifyLinks(); });
+  return leader_state;
 }
 
-void Reign::NotifyLinks() {
+void LeaderState::NotifyLinks() {
   const std::scoped_lock lock(notifying_);
   for (Link* link : links_) link->Notify(weak_from_this());
 }
 
-bool Reign::IsFit() const {
+bool LeaderState::IsFit() const {
   const Bucket::Progress own = bucket_->progress();
   return !own.unfit && !own.lacks_keys && context_.node.storage().gate.CheckOpen();
 }
 
-void Reign::Adopt(const Placement& placement, const Links& links) {
+void LeaderState::Adopt(const Placement& placement, const Links& links) {
   // Whatever was proposed for an earlier revision can no longer be stored.
   if (std::exchange(revision_, placement.revision) == placement.revision) return;
   in_sync_ = static_cast<int32_t>(placement.in_sync.size());
@@ -62,7 +65,7 @@ void Reign::Adopt(const Placement& placement, const Links& links) {
   links_.assign_range(followers_ | std::views::values | std::views::transform(&Follower::link));
 }
 
-void Reign::Publish() {
+void LeaderState::Publish() {
   Offset replicated{INT64_MAX};
   for (const Follower& follower : followers_ | std::views::values) {
     if (follower.counts) replicated = std::min(replicated, follower.end);
@@ -70,7 +73,7 @@ void Reign::Publish() {
   bucket_->SetReplicated(epoch_, replicated, in_sync_, majority_);
 }
 
-Servers Reign::ChooseInSync(const Layout& layout, const Placement& placement) {
+Servers LeaderState::ChooseInSync(const Layout& layout, const Placement& placement) {
   const auto now = steady_clock::now();
   Servers chosen = placement.in_sync;
   for (auto& [id, follower] : followers_) {
@@ -93,7 +96,7 @@ Servers Reign::ChooseInSync(const Layout& layout, const Placement& placement) {
   return chosen;
 }
 
-ServerId Reign::ChooseLeader(const Layout& layout, const Placement& next) const {
+ServerId LeaderState::ChooseLeader(const Layout& layout, const Placement& next) const {
   const ServerId self = context_.self();
   const Member* member = layout.FindMember(self);
   const bool fit = IsFit();
@@ -110,8 +113,8 @@ ServerId Reign::ChooseLeader(const Layout& layout, const Placement& next) const 
   return std::ranges::min(candidates, {}, [&](ServerId id) { return !layout.IsAvailable(id); });
 }
 
-std::optional<Etcd::Transaction> Reign::Tend(const Layout& layout, const Placement& placement,
-                                             const Links& links) {
+std::optional<Etcd::Transaction> LeaderState::Tend(const Layout& layout, const Placement& placement,
+                                                   const Links& links) {
   const std::scoped_lock lock(mutex_);
   Adopt(placement, links);
   Publish();
@@ -168,7 +171,8 @@ std::optional<Etcd::Transaction> Reign::Tend(const Layout& layout, const Placeme
   return change;
 }
 
-std::optional<Reign::Order> Reign::Next(ServerId to, int64_t session, uint64_t max_bytes) {
+std::optional<LeaderState::Order> LeaderState::Next(ServerId to, int64_t session,
+                                                    uint64_t max_bytes) {
   const std::scoped_lock lock(mutex_);
   const auto found = followers_.find(to);
   if (found == followers_.end() || steady_clock::now() < found->second.next_try)
@@ -207,7 +211,7 @@ std::optional<Reign::Order> Reign::Next(ServerId to, int64_t session, uint64_t m
   return order;
 }
 
-void Reign::Heard(ServerId from, const Order& order, Offset end, bool incomplete) {
+void LeaderState::Heard(ServerId from, const Order& order, Offset end, bool incomplete) {
   const std::scoped_lock lock(mutex_);
   const auto found = followers_.find(from);
   if (found == followers_.end()) return;
@@ -224,7 +228,7 @@ void Reign::Heard(ServerId from, const Order& order, Offset end, bool incomplete
   if (!progress.leading || resigned_ || order.probe) wake_();
 }
 
-void Reign::Missed(ServerId from, const std::string& why, bool lasting) {
+void LeaderState::Missed(ServerId from, const std::string& why, bool lasting) {
   const std::scoped_lock lock(mutex_);
   const auto found = followers_.find(from);
   if (found == followers_.end()) return;

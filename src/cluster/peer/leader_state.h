@@ -4,12 +4,12 @@
 
 namespace freshet::cluster {
 
-// This node's leading of one bucket for one epoch: how far each follower is, which of them a commit
-// waits for, and what etcd should say of that. Thread-safe.
+// What this node keeps as the leader of one bucket for one epoch: how far each follower is, which
+// of them a commit waits for, and what etcd should say of that. Thread-safe.
 //
 // A commit waits for all that etcd may have as in sync. So a follower counts from before it is
 // proposed, and until etcd is known to have dropped it.
-class Reign : public std::enable_shared_from_this<Reign> {
+class LeaderState : public std::enable_shared_from_this<LeaderState> {
  public:
   // What to send to a follower.
   struct Order {
@@ -24,9 +24,9 @@ class Reign : public std::enable_shared_from_this<Reign> {
 
   // The bucket refers to it until End(), and then follows again. `wake` asks for a call of Tend(),
   // and must not block.
-  static std::shared_ptr<Reign> Begin(const Context& context, std::shared_ptr<Bucket> bucket,
-                                      int32_t epoch, std::shared_ptr<const Lease> lease,
-                                      std::function<void()> wake);
+  static std::shared_ptr<LeaderState> Begin(const Context& context, std::shared_ptr<Bucket> bucket,
+                                            int32_t epoch, std::shared_ptr<const Lease> lease,
+                                            std::function<void()> wake);
   void End() { bucket_->Follow(epoch_); }
 
   [[nodiscard]] Bucket& bucket() const { return *bucket_; }
@@ -56,8 +56,8 @@ class Reign : public std::enable_shared_from_this<Reign> {
     Lease::Time next_try;
   };
 
-  Reign(const Context& context, std::shared_ptr<Bucket> bucket, int32_t epoch,
-        std::function<void()> wake)
+  LeaderState(const Context& context, std::shared_ptr<Bucket> bucket, int32_t epoch,
+              std::function<void()> wake)
       : context_(context), bucket_(std::move(bucket)), epoch_(epoch), wake_(std::move(wake)) {}
 
   void NotifyLinks();

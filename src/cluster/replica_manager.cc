@@ -1,4 +1,4 @@
-#include "cluster/steward.h"
+#include "cluster/replica_manager.h"
 
 #include <ranges>
 
@@ -7,38 +7,39 @@
 namespace freshet::cluster {
 namespace {
 
-constexpr Millis kStewardTick{100};
+constexpr Millis kReplicaManagerTick{100};
 constexpr Millis kWarmingSlice{20};
 constexpr Millis kLongestSettling{1000};
 
 }  // namespace
 
-Result<std::unique_ptr<Steward>> Steward::Start(const Context& context) {
-  std::unique_ptr<Steward> steward(new Steward(context));
-  steward->following_ =
-      TRY(context.mirror.Follow("", [raw = steward.get()](auto) { return raw->Wake(), Status(); }));
-  steward->thread_ = std::jthread(std::bind_front(&Steward::Run, steward.get()));
-  return steward;
+Result<std::unique_ptr<ReplicaManager>> ReplicaManager::Start(const Context& context) {
+  std::unique_ptr<ReplicaManager> replica_manager(new ReplicaManager(context));
+  replica_manager->following_ = TRY(context.mirror.Follow(
+      "", [raw = replica_manager.get()](auto) { return raw->Wake(), Status(); }));
+  replica_manager->thread_ =
+      std::jthread(std::bind_front(&ReplicaManager::Run, replica_manager.get()));
+  return replica_manager;
 }
 
-Steward::~Steward() {
+ReplicaManager::~ReplicaManager() {
   thread_ = {};
-  for (const auto& reign : reigns_ | std::views::values) reign->End();
+  for (const auto& leader_state : leader_states_ | std::views::values) leader_state->End();
 }
 
-void Steward::Wake() {
+void ReplicaManager::Wake() {
   const std::scoped_lock lock(mutex_);
   woken_ = true;
   changed_.notify_all();
 }
 
-void Steward::Settle(int64_t revision) {
+void ReplicaManager::Settle(int64_t revision) {
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, kLongestSettling, [&] { return settled_ >= revision; });
 }
 
-void Steward::Run(const std::stop_token& stop) {
-  const Reign::Links links = [&](ServerId id) -> Link& {
+void ReplicaManager::Run(const std::stop_token& stop) {
+  const LeaderState::Links links = [&](ServerId id) -> Link& {
     return links_.try_emplace(id, context_, id).first->second;
   };
   // The catalog's last change, and the layout, for which the coordinator had nothing left to do.
@@ -52,8 +53,8 @@ void Steward::Run(const std::stop_token& stop) {
     AssignRoles(*layout, session);
 
     std::vector<Etcd::Transaction> changes;
-    for (const auto& [id, reign] : reigns_) {
-      if (auto change = reign->Tend(*layout, *layout->FindPlacement(id), links))
+    for (const auto& [id, leader_state] : leader_states_) {
+      if (auto change = leader_state->Tend(*layout, *layout->FindPlacement(id), links))
         changes.push_back(*std::move(change));
     }
     const bool busy = WarmUp();
@@ -73,40 +74,41 @@ void Steward::Run(const std::stop_token& stop) {
       }
       // What fails is proposed again.
       const Result<bool> leading = context_.mirror.Commit(changes);
-      context_.node.setbacks().Report(
+      context_.node.background_errors().Report(
           "storing leaders and replicas in etcd",
           (coordinating ? leading : coordinating).transform([](bool) {}));
     }
     std::unique_lock lock(mutex_);
     if (!busy)
-      changed_.wait_for(lock, stop, kStewardTick, [&] { return std::exchange(woken_, false); });
+      changed_.wait_for(lock, stop, kReplicaManagerTick,
+                        [&] { return std::exchange(woken_, false); });
   }
 }
 
-void Steward::AssignRoles(const Layout& layout, const Membership::Session& session) {
+void ReplicaManager::AssignRoles(const Layout& layout, const Membership::Session& session) {
   const auto is_ours = [&](const Placement& placement) {
     return placement.leader == context_.self() && placement.session == session.id &&
            session.id != 0;
   };
-  std::erase_if(reigns_, [&](const auto& entry) {
+  std::erase_if(leader_states_, [&](const auto& entry) {
     const Placement* placement = layout.FindPlacement(entry.first);
     if (placement && is_ours(*placement) && placement->epoch == entry.second->epoch()) return false;
     entry.second->End();
     return true;
   });
   for (const auto& [id, placement] : layout.placements) {
-    if (!is_ours(*placement) || reigns_.contains(id)) continue;
+    if (!is_ours(*placement) || leader_states_.contains(id)) continue;
     if (const auto bucket = context_.node.buckets().FindAny(placement->bucket))
-      reigns_[id] =
-          Reign::Begin(context_, *bucket, placement->epoch, session.lease, [this] { Wake(); });
+      leader_states_[id] = LeaderState::Begin(context_, *bucket, placement->epoch, session.lease,
+                                              [this] { Wake(); });
   }
 }
 
-bool Steward::WarmUp() {
+bool ReplicaManager::WarmUp() {
   const auto end = std::chrono::steady_clock::now() + kWarmingSlice;
-  return std::ranges::any_of(reigns_ | std::views::values, [&](const auto& reign) {
-    if (!reign->bucket().keyed() || reign->bucket().progress().leading) return false;
-    while (!reign->bucket().CatchUpKeys()) {
+  return std::ranges::any_of(leader_states_ | std::views::values, [&](const auto& leader_state) {
+    if (!leader_state->bucket().keyed() || leader_state->bucket().progress().leading) return false;
+    while (!leader_state->bucket().CatchUpKeys()) {
       context_.node.row_keeper().MakeRoom();
       if (std::chrono::steady_clock::now() >= end) return true;
     }
@@ -114,7 +116,7 @@ bool Steward::WarmUp() {
   });
 }
 
-void Steward::TendReplicas(const Layout& layout, std::vector<Etcd::Transaction>& changes) {
+void ReplicaManager::TendReplicas(const Layout& layout, std::vector<Etcd::Transaction>& changes) {
   const auto is_stray = [&](const Layout& in, const Bucket& bucket) {
     const Placement* placement = in.FindPlacement(bucket.id().storage());
     return placement && !std::ranges::contains(placement->replicas, context_.self());

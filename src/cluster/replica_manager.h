@@ -1,21 +1,21 @@
 #pragma once
 
-#include "cluster/peer/reign.h"
+#include "cluster/peer/leader_state.h"
 
 namespace freshet::cluster {
 
 // The thread that has this node's buckets lead or follow as etcd says, and tells etcd what its
 // leaders and, if it is that, the coordinator want. Thread-safe.
-class Steward {
+class ReplicaManager {
  public:
-  static Result<std::unique_ptr<Steward>> Start(const Context& context);
-  ~Steward();
+  static Result<std::unique_ptr<ReplicaManager>> Start(const Context& context);
+  ~ReplicaManager();
 
   // Waits a while for the buckets to have the roles of that revision.
   void Settle(int64_t revision);
 
  private:
-  explicit Steward(const Context& context) : context_(context) {}
+  explicit ReplicaManager(const Context& context) : context_(context) {}
 
   void Wake();
   void Run(const std::stop_token& stop);
@@ -33,7 +33,7 @@ class Steward {
   int64_t settled_ = 0;
 
   // Only the thread uses these.
-  std::map<StorageId, std::shared_ptr<Reign>> reigns_;
+  std::map<StorageId, std::shared_ptr<LeaderState>> leader_states_;
   std::map<ServerId, Link> links_;
 
   Mirror::Following following_;
