@@ -87,14 +87,14 @@ void Committer::CommitWaiting() {
   auto callbacks = std::exchange(callbacks_, {});
   lock.unlock();
 
-  std::ranges::sort(buckets);
-  buckets.erase(std::ranges::unique(buckets).begin(), buckets.end());
-  const Status status = Sync(buckets);
+  const Status status = Sync(std::move(buckets));
   for (Callback& done : callbacks) done(status);
 }
 
-Status Committer::Sync(std::span<const std::shared_ptr<Bucket>> buckets) {
+Status Committer::Sync(std::vector<std::shared_ptr<Bucket>> buckets) {
   TRY(storage_.gate.CheckOpen());
+  std::ranges::sort(buckets);
+  buckets.erase(std::ranges::unique(buckets).begin(), buckets.end());
   std::vector<LogChanges> changes;
   changes.reserve(buckets.size());
   std::vector<BucketChanges> journaled;

@@ -28,6 +28,12 @@ class Committer {
   // says, together with what is waiting.
   Status CommitNow(std::vector<std::shared_ptr<Bucket>> buckets);
 
+  // The same outside the groups, which therefore do not wait for a large write. Pause() does not
+  // stop it, so it is not for a replica.
+  Status CommitAside(std::vector<std::shared_ptr<Bucket>> buckets) {
+    return Sync(std::move(buckets));
+  }
+
   // While it is held, no group is under way.
   std::unique_lock<std::mutex> Pause() { return std::unique_lock(committing_); }
 
@@ -40,7 +46,8 @@ class Committer {
   void Enqueue(std::vector<std::shared_ptr<Bucket>> buckets, Callback done);
   // It needs `committing_`.
   void CommitWaiting();
-  Status Sync(std::span<const std::shared_ptr<Bucket>> buckets);
+  // Each call covers all that is unsynced, so several may overlap.
+  Status Sync(std::vector<std::shared_ptr<Bucket>> buckets);
 
   Storage& storage_;
   std::mutex committing_;  // Taken before `mutex_`.

@@ -165,11 +165,17 @@ Status LocalTransactions::WriteRecords(std::span<CommitRecord* const> records) {
 
 Status LocalTransactions::Apply(std::span<CommitRecord* const> records) {
   std::vector<std::shared_ptr<Bucket>> buckets;
+  bool large = false;
+  const auto commit = [&] {
+    return (large ? committer_.CommitAside(buckets) : committer_.CommitNow(buckets))
+        .transform(make_room_);
+  };
   for (CommitRecord* record : records) {
     buckets.append_range(record->Buckets());
-    TRY(record->Apply([&] { return committer_.CommitNow(buckets).transform(make_room_); }));
+    large = large || record->staging.has_file();
+    TRY(record->Apply(commit));
   }
-  return committer_.CommitNow(std::move(buckets)).transform(make_room_);
+  return commit();
 }
 
 void LocalTransactions::Forget(const CommitRecord& record) {
