@@ -28,13 +28,16 @@ Result<Settings> Configure(const SettingTexts& texts) {
   return std::move(loaded.settings);
 }
 
-// The meta store has the passwords of stores and pipelines. The rest of the data folder keeps its
-// permissions, because Flink may read the snapshots as another user.
+// The meta store and the copy of etcd have the passwords of stores and pipelines. The rest of the
+// data folder keeps its permissions, because Flink may read the snapshots as another user.
 void ProtectSecrets(const Settings& settings) {
-  const std::string folder = settings.data_dir + "/meta";
-  std::error_code error;
-  std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
-  if (error) spdlog::warn("other users may be able to read {}: {}", folder, error.message());
+  std::vector folders{settings.data_dir + "/meta"};
+  if (settings.clustered()) folders.push_back(settings.data_dir + "/etcd");
+  for (const std::string& folder : folders) {
+    std::error_code error;
+    std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
+    if (error) spdlog::warn("other users may be able to read {}: {}", folder, error.message());
+  }
 }
 
 void Announce(const RunningServer& server) {

@@ -154,3 +154,7 @@ def test_the_servers_factor_changes_no_table_that_exists(empty):
     node.db.sql("ALTER TABLE t ADD COLUMN more INT; CREATE TABLE later (id INT)")
     until_each_has(empty, 3, but="fluss.later")
     assert ("fluss.later", 1) in replica_counts(empty)
+
+
+def test_other_users_cannot_read_a_nodes_copy_of_etcd(empty):
+    assert (empty.grow(1)[0].data / "etcd").stat().st_mode & 0o077 == 0
