@@ -22,8 +22,6 @@ Result<Server> FindServer(const Layout& layout, ServerId id) {
 Result<Etcd::Transaction> PlanRebalance(const Layout& layout, const Catalog& catalog,
                                         const std::string& id, const std::set<Goal>& goals) {
   const Rebalance* last = layout.rebalance.get();
-  if (last && last->state == Rebalance::State::kRunning)
-    return Fail(Errc::kRebalanceRefused, "the rebalance {} is still running", last->id);
   return Replace(Rebalance{id, Rebalance::State::kRunning,
                            TRY(Planner(layout).Balance(goals, FindReplicaTargets(layout, catalog))),
                            last ? last->revision : 0});
@@ -73,6 +71,8 @@ Status Administration::RemoveTag(const Servers& servers, std::optional<Tag> tag)
 Result<std::string> Administration::StartRebalance(const std::set<Goal>& goals) {
   std::string id = NewUuid();
   TRY(Change([&](const Layout& layout) -> Result<EtcdChanges> {
+    if (const auto& last = layout.rebalance; last && last->state == Rebalance::State::kRunning)
+      return Fail(Errc::kRebalanceRefused, "the rebalance {} is still running", last->id);
     return EtcdChanges{TRY(PlanRebalance(layout, catalog_, id, goals))};
   }));
   return id;
@@ -83,6 +83,7 @@ Status Administration::Drain(ServerId id, const std::set<Goal>& goals) {
     TRY(FindServer(layout, id));
     layout.servers.at(id).tag = Tag::kPermanentOffline;
     Etcd::Transaction both = Replace(id, layout.servers.at(id));
+    // It takes over the moves of a rebalance that is running, which may be waiting for this server.
     both.Add(TRY(PlanRebalance(layout, catalog_, NewUuid(), goals)));
     return EtcdChanges{both};
   });

@@ -158,3 +158,15 @@ def test_the_servers_factor_changes_no_table_that_exists(empty):
 
 def test_other_users_cannot_read_a_nodes_copy_of_etcd(empty):
     assert (empty.grow(1)[0].data / "etcd").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.slow
+def test_two_servers_that_are_gone_for_good_can_be_drained(cluster):
+    table = cluster.create(properties={})
+    append(cluster, table, 1)
+    cluster[1].stop()
+    cluster[2].stop()
+    cluster[0].db.call("POST", "/v1/cluster/servers/1/drain")
+    cluster.command("drain", 2)
+    append(cluster, table, 2)
+    assert ids(cluster, table) == [1, 2]
