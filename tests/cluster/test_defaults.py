@@ -170,3 +170,13 @@ def test_two_servers_that_are_gone_for_good_can_be_drained(cluster):
     cluster.command("drain", 2)
     append(cluster, table, 2)
     assert ids(cluster, table) == [1, 2]
+
+
+@pytest.mark.slow
+def test_a_load_that_loses_its_majority_is_not_reported_as_committed(empty):
+    cluster = empty.grow(2)
+    cluster.any.db.sql("CREATE TABLE t (id INT)")
+    until_each_has(cluster, 2)
+    survivor = cluster.leader(COMMITS)
+    cluster.other_than(survivor).kill()
+    assert survivor.db.try_load("t", "1")["Status"] == "Fail"

@@ -27,10 +27,11 @@ Status OpenTransaction(const std::shared_ptr<Term>& term, int32_t min_in_sync,
                        const pb::Opening& request, pb::Opened& response, Calls::Held& held) {
   // While that fails, the earlier attempt may yet write its record.
   Result<Bucket::Hold> open = term->Open(request.transaction());
+  // A record that only a minority has may yet be lost, so it is not reported as committed.
+  TRY(term->log().Check(min_in_sync));
   response.set_committed(request.has_since() &&
                          TRY(term->IsCommitted(request.transaction(), Offset{request.since()})));
   if (response.committed()) return {};
-  TRY(term->log().Check(min_in_sync));
   held = std::make_shared<Engagement>(term, TRY(std::move(open)), request.transaction());
   response.set_end(std::to_underlying(term->log().progress().committed));
   return {};
