@@ -41,8 +41,9 @@ Status Apply(const ClusterSettings::Change& change, const Properties& initial,
     return Fail(Errc::kInvalidConfig, "setting '{}': {}", change.name, added.error().message);
   }
   // A list with only a comma removes every user, while an empty value is refused.
-  const bool emptied = users.empty() && change.kind == Kind::kSet;
-  changed[change.name] = emptied ? change.value : FormatCredentials(users);
+  std::string& stored = changed[change.name] = FormatCredentials(users);
+  if (users.empty() && change.kind == Kind::kSet) stored = change.value;
+  if (users.empty() && change.kind == Kind::kAppend) stored = ",";
   return {};
 }
 

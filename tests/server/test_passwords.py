@@ -60,6 +60,13 @@ def logs_in(server, login):
         return reply.status == 200
 
 
+def test_a_list_that_has_been_emptied_takes_the_change_that_an_upgrade_makes(tmp_path):
+    with Server(tmp_path) as server:
+        change_logins(server.address, SET, ",")
+        change_logins(server.address, APPEND, "")
+        assert Warehouse(server.http).value("SELECT 1") == 1
+
+
 def test_the_data_folder_and_backups_have_only_verifiers(tmp_path):
     with Server(tmp_path / "first", GUARDED) as server:
         change_logins(server.listeners["FLUSS"], APPEND, "carol:carol-secret")
