@@ -108,9 +108,10 @@ class Catalog {
                         const std::function<Status()>& drain);
   // Fails with kBusy while the partition is closed in that way. It is cheap.
   Status CheckOpen(PartitionId id) const;
-  // For a write that has just been committed. It fails if the partition is gone, or has been closed
-  // for kDrainTime, so that its expiry may have missed the write.
-  Status CheckKept(PartitionId id) const;
+  // Fails if the partition is gone, or has been closed for `grace`. Its expiry has seen a client's
+  // write that was committed within kDrainTime, and a transaction that had its turn while it was
+  // open.
+  Status CheckKept(PartitionId id, Millis grace) const;
   // How long `drain` waits at least.
   static constexpr Millis kDrainTime{250};
 

@@ -214,14 +214,14 @@ Status Catalog::CheckOpen(PartitionId id) const {
   return Fail(Errc::kBusy, "the partition with id {} is expiring", id);
 }
 
-Status Catalog::CheckKept(PartitionId id) const {
+Status Catalog::CheckKept(PartitionId id, Millis grace) const {
   const std::shared_lock lock(mutex_);
   if (!partitions_.contains(id))
     return Fail(Errc::kPartitionMissing, "the partition with id {} has just been removed", id);
   const auto closed = closed_.find(id);
   if (closed == closed_.end()) return {};
   const Millis age = clock_.Now() - closed->second;
-  if (age < kDrainTime || age > kLongestClosure) return {};
+  if (age < grace || age > kLongestClosure) return {};
   return Fail(Errc::kBusy, "the partition with id {} is expiring, and may not keep the write", id);
 }
 

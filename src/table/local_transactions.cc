@@ -75,7 +75,7 @@ Result<std::vector<CommitRecord::Destination>> LocalTransactions::Resolve(const 
   return destinations;
 }
 
-Status LocalTransactions::Commit(Transaction& transaction) {
+Status LocalTransactions::TryToCommit(Transaction& transaction) {
   // What has been prepared was promised room.
   TRY(transaction.prepared_ ? storage_.gate.CheckOpen()
                             : storage_.gate.Admit(transaction.staging_.bytes()));
@@ -88,7 +88,7 @@ Status LocalTransactions::Commit(Transaction& transaction) {
   if (!transaction.expected.empty()) TRY(CheckFinished());
   for (const Marker& expected : transaction.expected)
     TRY(CheckExpected(expected, TRY(FindMarker(expected.key))));
-  if (!transaction.markers.empty())
+  if (!transaction.markers.empty() && !std::exchange(transaction.markers_staged_, true))
     TRY(transaction.staging_.Add(MakeMarkerPart(transaction.markers)));
   if (transaction.staging_.targets().empty()) return {};
   TRY(transaction.staging_.Sync());
@@ -126,7 +126,15 @@ Status LocalTransactions::Commit(Transaction& transaction) {
 }
 
 void LocalTransactions::CommitTogether(const std::set<TableId>& tables,
-                                       std::span<CommitRecord* const> records) {
+                                       std::span<CommitRecord* const> waiting) {
+  std::vector<CommitRecord*> records;
+  for (CommitRecord* record : waiting) {
+    for (const CommitRecord::Destination& to : record->destinations) {
+      if (record->outcome) record->outcome = CheckStillOpen(*storage_.catalog, to.id);
+    }
+    if (record->outcome) records.push_back(record);
+  }
+  if (records.empty()) return;
   const Status written = CheckNotStalled(tables).and_then([&] { return WriteRecords(records); });
   const Status applied = written.and_then([&] { return Apply(records); });
   for (CommitRecord* record : records) {

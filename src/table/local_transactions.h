@@ -19,7 +19,6 @@ class LocalTransactions final : public Transactions {
   // Call it once the buckets have been recovered.
   Status Recover();
 
-  Status Commit(Transaction& transaction) override;
   Status Prepare(Transaction& transaction, Timestamp expiry) override;
   Result<std::unique_ptr<Transaction>> Resume(int64_t id) override;
   Status Abort(Transaction& transaction) override;
@@ -39,13 +38,14 @@ class LocalTransactions final : public Transactions {
   Status Sweep(const std::stop_token& stop = {});
 
  private:
+  Status TryToCommit(Transaction& transaction) override;
   [[nodiscard]] Bucket& marker_bucket() const { return **buckets_.FindAny(kMarkerBucket); }
   Result<std::vector<CommitRecord::Destination>> Resolve(const Staging& staging);
   Status CheckNotStalled(const std::set<TableId>& tables) const;
   // Letting go frees space, so a full disk does not stop it.
   Status ForceMarkers(std::vector<Marker> markers, std::vector<Marker> expected);
   // These run in the tables' turn.
-  void CommitTogether(const std::set<TableId>& tables, std::span<CommitRecord* const> records);
+  void CommitTogether(const std::set<TableId>& tables, std::span<CommitRecord* const> waiting);
   Status WriteRecords(std::span<CommitRecord* const> records);
   Status Apply(std::span<CommitRecord* const> records);
   void Forget(const CommitRecord& record);

@@ -29,7 +29,7 @@ void Receipt::Then(Callback done) && {
                          std::ranges::to<std::vector>()](std::span<const Status> stored) mutable {
       std::vector<Status> outcomes(std::from_range, stored);
       for (auto&& [outcome, partition] : std::views::zip(outcomes, partitions)) {
-        if (outcome && partition) outcome = catalog.CheckKept(*partition);
+        if (outcome && partition) outcome = catalog.CheckKept(*partition, Catalog::kDrainTime);
       }
       done(outcomes);
     };

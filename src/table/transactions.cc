@@ -32,6 +32,16 @@ Result<std::unique_ptr<Transaction>> Transactions::Begin() {
   return std::make_unique<Transaction>(*this, id);
 }
 
+Status Transactions::Commit(Transaction& transaction) {
+  constexpr int kCommitTries = 5;
+  const std::vector<Marker> markers = transaction.markers;
+  for (int tries = 1;; ++tries, transaction.markers = markers) {
+    Status committed = TryToCommit(transaction);
+    if (committed || committed.error().code != Errc::kPartitionMissing) return committed;
+    if (tries == kCommitTries) return Fail(Errc::kBusy, "{}", committed.error().message);
+  }
+}
+
 Status Transactions::CommitMarkers(std::vector<Marker> markers, std::vector<Marker> expected) {
   const auto transaction = TRY(Begin());
   transaction->markers = std::move(markers);
@@ -99,6 +109,12 @@ Result<std::vector<BucketId>> Transactions::LocateOnce(std::span<const Target> t
       id.partition = TRY(catalog.GetPartition(target.table, target.partition)).id;
   }
   return buckets;
+}
+
+Status CheckStillOpen(const Catalog& catalog, const BucketId& bucket) {
+  if (!bucket.partition || catalog.CheckKept(*bucket.partition, {})) return {};
+  return Fail(Errc::kPartitionMissing, "the partition with id {} has just expired or been dropped",
+              *bucket.partition);
 }
 
 Status CheckUnchanged(Bucket& bucket, std::string_view batch, Offset read_before) {

@@ -41,6 +41,7 @@ class Transaction {
   Staging staging_;
   bool prepared_ = false;
   bool keep_file_ = false;
+  bool markers_staged_ = false;
 };
 
 // Commits transactions. Thread-safe.
@@ -60,7 +61,7 @@ class Transactions {
 
   Result<std::unique_ptr<Transaction>> Begin();
   // Creates the partitions that are missing. Returns once readers see the rows.
-  virtual Status Commit(Transaction& transaction) = 0;
+  Status Commit(Transaction& transaction);
   // In a transaction of their own.
   Status CommitMarkers(std::vector<Marker> markers, std::vector<Marker> expected = {});
   // Makes the transaction durable without committing it, and sets its markers now. Until `expiry`
@@ -99,6 +100,8 @@ class Transactions {
   [[nodiscard]] static std::string PreparedKey(int64_t id) {
     return fmt::format("{}{}", kPreparedPrefix, id);
   }
+  // One attempt. It is repeated if it fails with kPartitionMissing, and has then committed nothing.
+  virtual Status TryToCommit(Transaction& transaction) = 0;
   // The bucket of each target. It creates the partitions that are missing, and waits for those that
   // are expiring.
   Result<std::vector<BucketId>> Locate(std::span<const Target> targets);
@@ -112,6 +115,9 @@ class Transactions {
   Result<std::vector<BucketId>> LocateOnce(std::span<const Target> targets);
 };
 
+// For a transaction that has its turn. Fails with kPartitionMissing if the bucket's partition has
+// gone or begun to expire since it was located.
+Status CheckStillOpen(const Catalog& catalog, const BucketId& bucket);
 // Fails with kConflict unless each key of the batch has a row from before that offset.
 Status CheckUnchanged(class Bucket& bucket, std::string_view batch, Offset read_before);
 

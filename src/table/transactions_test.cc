@@ -1,4 +1,6 @@
+#include <future>
 #include <random>
+#include <thread>
 
 #include "table/merge_check.h"
 #include "table/row_router.h"
@@ -93,6 +95,37 @@ TEST_F(Sums, KeysBeyondTheMemoryPassWhileTheyAreFarFromTheLimit) {
   EXPECT_TRUE(CheckWithin(8000, amounts));
   amounts.emplace_back(999, 98);
   EXPECT_TRUE(Failed(CheckWithin(8000, amounts), Errc::kTooLarge, "split it"));
+}
+
+TEST(Transactions, OneWhosePartitionGoesBeforeItsTurnMakesThePartitionAgain) {
+  SimNode sim;
+  Must(sim.Open());
+  TableDescriptor table;
+  table.schema.columns = {{"day", {.kind = TypeKind::kString}}};
+  table.partition_key = {"day"};
+  table.bucket_count = 1;
+  Catalog& catalog = sim.node->catalog();
+  const auto info = Must(catalog.GetTable(sim.Create("t", table)));
+  RowRouter router =
+      Must(RowRouter::Make(std::make_shared<Table>(info), {}, MergeMode::kEngine, {}));
+  Must(router.Add(std::array{Value::Bytes("mon")}));
+  const auto transaction = Must(sim.node->transactions().Begin());
+  Must(transaction->Add(router.Take().front()));
+
+  std::future<Status> committed;
+  Must(sim.node->transactions().Between({info->id}, [&] {
+    committed = std::async(std::launch::async,
+                           [&] { return sim.node->transactions().Commit(*transaction); });
+    const auto is_located = [&] {
+      const Result<PartitionInfo> made = catalog.GetPartition(info->id, "mon");
+      return made && !sim.node->buckets().Of(std::to_underlying(made->id)).empty();
+    };
+    while (!is_located()) std::this_thread::yield();
+    return catalog.DropPartition(info->path, {{"day", "mon"}}, IfMissing::kFail);
+  }));
+  ASSERT_TRUE(committed.get());
+  EXPECT_EQ(Must(sim.Find({info->id, Must(catalog.GetPartition(info->id, "mon")).id})->CountRows()),
+            1);
 }
 
 TEST(Markers, ACommitFailsUnlessTheyAreAsExpected) {

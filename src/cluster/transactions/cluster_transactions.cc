@@ -67,7 +67,7 @@ Status ClusterTransactions::Recover() {
   return {};
 }
 
-Status ClusterTransactions::Commit(Transaction& transaction) {
+Status ClusterTransactions::TryToCommit(Transaction& transaction) {
   const bool prepared = !transaction.expected.empty() &&
                         transaction.expected.front().key == PreparedKey(transaction.id());
   const Staging& staging = transaction.staging();

@@ -13,7 +13,6 @@ class ClusterTransactions final : public Transactions {
   // Removes what was being staged when the node stopped.
   Status Recover();
 
-  Status Commit(Transaction& transaction) override;
   Status Prepare(Transaction& transaction, Timestamp expiry) override;
   // Several nodes may resume one. The commit or abort of all but the first fails with kConflict.
   Result<std::unique_ptr<Transaction>> Resume(int64_t id) override;
@@ -30,6 +29,8 @@ class ClusterTransactions final : public Transactions {
   Status Sweep(const std::stop_token& stop);
 
  private:
+  Status TryToCommit(Transaction& transaction) override;
+
   Calls& calls_;
   Unsettled unsettled_;  // It needs `mutex_`.
 };

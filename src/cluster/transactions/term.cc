@@ -160,8 +160,16 @@ Status Term::Commit(pb::Commitment request) {
     const Status ready = AwaitUnstalled(deadline, tables).and_then([&] {
       return fenced ? delivery.Fence(job.record) : Status();
     });
-    for (Job* each : jobs) each->outcome = ready;
-    if (ready) CommitTogether(jobs, delivery);
+    std::vector<Job*> open;
+    for (Job* each : jobs) {
+      each->outcome = ready;
+      for (const pb::Target& target : each->record.targets()) {
+        if (each->outcome)
+          each->outcome = CheckStillOpen(calls_.context.node.catalog(), IdOf(target.bucket()));
+      }
+      if (each->outcome) open.push_back(each);
+    }
+    if (!open.empty()) CommitTogether(open, delivery);
   });
   return job.outcome;
 }
