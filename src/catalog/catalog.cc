@@ -407,6 +407,11 @@ Result<int64_t> Catalog::ReserveAutoIncrement(TableId table, int64_t count) {
   return first;
 }
 
+Result<int64_t> Catalog::NextAutoIncrement(TableId table) const {
+  const std::shared_lock lock(mutex_);
+  return TRY(FindTable(table))->next_auto_increment;
+}
+
 Result<const Catalog::Table*> Catalog::FindTable(TableId id) const {
   if (const auto found = tables_.find(id); found != tables_.end()) return &found->second;
   return Fail(Errc::kTableMissing, "the table with id {} does not exist", id);

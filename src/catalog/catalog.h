@@ -140,6 +140,8 @@ class Catalog {
   Result<int64_t> NewWriterId();
   // Returns the first of `count` consecutive auto-increment values, which start at 1.
   Result<int64_t> ReserveAutoIncrement(TableId table, int64_t count);
+  // What that would return now.
+  Result<int64_t> NextAutoIncrement(TableId table) const;
 
  private:
   using Changes = SharedStore::Changes;

@@ -6,7 +6,8 @@
 
 namespace freshet {
 
-// The auto-increment values that one bucket has reserved in the catalog. Not thread-safe.
+// The auto-increment values that one bucket has reserved in the catalog. Its table has such a
+// column. Not thread-safe.
 class AutoIncrements {
  public:
   // Makes sure that the next `count` calls of Take() succeed. Fails with kMalformed if the

@@ -18,9 +18,10 @@ std::set<TableId> TablesOf(const Staging& staging) {
   return tables;
 }
 
-bool NeedsMergeCheck(const CommitRecord& record) {
-  const auto needs = [](const Target& target, const CommitRecord::Destination& to) {
-    return MergeCheck::IsNeeded(*to.bucket->table()->info, target.merge);
+bool NeedsMergeCheck(const Storage& storage, const CommitRecord& record) {
+  const auto needs = [&](const Target& target, const CommitRecord::Destination& to) {
+    return MergeCheck::IsNeeded(storage, *to.bucket->table()->info, target.merge,
+                                record.staging.bytes(), record.destinations.size());
   };
   return std::ranges::any_of(
       std::views::zip_transform(needs, record.staging.targets(), record.destinations),
@@ -100,7 +101,7 @@ Status LocalTransactions::TryToCommit(Transaction& transaction) {
   const std::shared_lock committing(committing_);
   entering.unlock();
   const std::set<TableId> tables = TablesOf(record.staging);
-  if (transaction.read_before || NeedsMergeCheck(record)) {
+  if (transaction.read_before || NeedsMergeCheck(storage_, record)) {
     turns_.Take(tables, nullptr, [&](auto) {
       std::unique_lock lock(mutex_);
       fenced_.insert_range(tables);

@@ -14,15 +14,19 @@ namespace freshet {
 // The caller keeps other writers from the buckets, from the first call until the parts are applied.
 class MergeCheck {
  public:
-  // Whether such writes to the table can fail in one of those ways.
-  static bool IsNeeded(const TableInfo& table, MergeMode merge);
+  // Whether a transaction of that many bytes, to that many buckets, can fail so in the table.
+  static bool IsNeeded(const Storage& storage, const TableInfo& table, MergeMode merge,
+                       uint64_t bytes, size_t buckets);
 
-  // It takes up to `max_bytes` of the pool. Keys beyond that are checked by an upper bound.
-  MergeCheck(MemoryPool& pool, uint64_t max_bytes) : charge_(pool), max_bytes_(max_bytes) {}
-  explicit MergeCheck(Storage& storage) : MergeCheck(storage.rows.all, storage.budget.loads()) {}
+  // It takes up to `max_bytes` of the rows' memory. Keys beyond that are checked by an upper bound.
+  // `storage` outlives it.
+  MergeCheck(Storage& storage, uint64_t max_bytes)
+      : storage_(storage), charge_(storage.rows.all), max_bytes_(max_bytes) {}
+  explicit MergeCheck(Storage& storage) : MergeCheck(storage, storage.budget.loads()) {}
 
-  // Takes each bucket's parts in their order, and reserves the auto-increment values that they
-  // need. Fails with kMalformed for a write that would fail, or with kTooLarge if it cannot tell.
+  // Takes each bucket's parts in their order, and reserves their auto-increment values if few are
+  // left. The bucket outlives it. Fails with kMalformed for a write that would fail, or with
+  // kTooLarge if it cannot tell.
   Status Add(Bucket& bucket, std::string_view batch, const WriteMode& mode);
 
  private:
@@ -31,18 +35,25 @@ class MergeCheck {
     // By key, a row with only the columns that can overflow. It is empty after a delete.
     boost::unordered_flat_map<std::string, std::string> rows;
     int64_t new_rows = 0;
+    bool has_unnoted_deletes = false;  // Of keys that are not among the rows.
+  };
+  // For keys that are not in memory, as shares of a column's range. Keys have one in common by
+  // their hashes, which can only make it higher.
+  struct Bound {
+    double start = 0;   // The largest value that any of them starts from.
+    double growth = 0;  // What all their writes add to that.
   };
   class PartCheck;
 
-  // Adds to the bound of a key that is not in memory, as a share of its column's range. Returns
-  // whether the key's sums still certainly fit.
-  bool RaiseBound(std::string_view key, double share);
+  Bound& BoundOf(std::string_view key);
+  Status ReserveIfFew(const TableInfo& table);
 
+  Storage& storage_;
   MemoryCharge charge_;
   const uint64_t max_bytes_;
-  std::map<BucketId, Outcome> outcomes_;
-  // Keys share these by their hashes, which can only make a bound higher.
-  std::vector<double> bounds_;
+  std::map<Bucket*, Outcome> outcomes_;
+  int64_t new_rows_ = 0;  // Of all of those.
+  std::vector<Bound> bounds_;
 };
 
 }  // namespace freshet

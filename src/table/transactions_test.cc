@@ -47,7 +47,7 @@ class Sums : public testing::Test {
   }
 
   Status CheckWithin(uint64_t bytes, const Amounts& amounts) {
-    MergeCheck check(sim_.node->storage().rows.all, bytes);
+    MergeCheck check(sim_.node->storage(), bytes);
     for (const Part& part : PartsOf(amounts))
       TRY(check.Add(*bucket_, part.batch, {.deletes = part.deletes}));
     return {};
@@ -92,8 +92,11 @@ TEST_F(Sums, ATransactionIsRefusedWholeJustIfOneWouldOverflow) {
 TEST_F(Sums, KeysBeyondTheMemoryPassWhileTheyAreFarFromTheLimit) {
   Amounts amounts;
   for (int64_t key = 0; key < 1000; ++key) amounts.emplace_back(key, 2);
+  // The stored value of a key counts once, however often the key comes.
+  Must(Commit({{999, 40}}));
+  amounts.append_range(Amounts(20, {999, 1}));
   EXPECT_TRUE(CheckWithin(8000, amounts));
-  amounts.emplace_back(999, 98);
+  amounts.emplace_back(999, 38);
   EXPECT_TRUE(Failed(CheckWithin(8000, amounts), Errc::kTooLarge, "split it"));
 }
 

@@ -32,12 +32,17 @@ Status Delivery::Survey(pb::Record& record, bool forced) {
   return {};
 }
 
-bool Delivery::NeedsFence(const pb::Target& target) const {
-  if (target.has_read_before()) return true;
-  const BucketId bucket = IdOf(target.bucket());
-  if (IsInternal(bucket)) return false;
-  const auto table = calls_.context.node.catalog().GetTable(bucket.table);
-  return table && MergeCheck::IsNeeded(**table, static_cast<MergeMode>(target.merge()));
+bool Delivery::NeedsFence(const pb::Record& record) const {
+  Node& node = calls_.context.node;
+  const uint64_t bytes = record.staged().size() + record.ByteSizeLong();
+  return std::ranges::any_of(record.targets(), [&](const pb::Target& target) {
+    if (target.has_read_before()) return true;
+    if (IsInternal(IdOf(target.bucket()))) return false;
+    const auto table = node.catalog().GetTable(IdOf(target.bucket()).table);
+    return table &&
+           MergeCheck::IsNeeded(node.storage(), **table, static_cast<MergeMode>(target.merge()),
+                                bytes, record.targets_size());
+  });
 }
 
 Status Delivery::Fence(const pb::Record& record) { return Send(std::array{&record}, true); }
@@ -49,8 +54,8 @@ Status Delivery::Send(std::span<const pb::Record* const> records, bool fencing) 
   for (const pb::Record* record : records) {
     TRY(log_.VisitParts(*record, [&](const pb::Part& part) -> Status {
       const pb::Target& target = record->targets(part.target());
-      if (fencing && !NeedsFence(target)) return {};
       const BucketId bucket = IdOf(target.bucket());
+      if (fencing && IsInternal(bucket)) return {};
       pb::Pieces::Piece& piece = waiting_[bucket].emplace_back();
       piece.set_transaction(record->id());
       piece.set_time(record->time());

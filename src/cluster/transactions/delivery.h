@@ -14,8 +14,8 @@ class Delivery {
 
   // Fails unless each target can take its parts now, and notes their floors.
   Status Survey(pb::Record& record, bool forced);
-  // Whether the target's parts must be checked against the stored rows.
-  [[nodiscard]] bool NeedsFence(const pb::Target& target) const;
+  // Whether its parts must be checked against the stored rows.
+  [[nodiscard]] bool NeedsFence(const pb::Record& record) const;
   // Fails with kConflict if a row has changed since it was read, or as MergeCheck does. Clients
   // cannot change a row while this exists.
   Status Fence(const pb::Record& record);

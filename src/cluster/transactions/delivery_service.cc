@@ -107,7 +107,7 @@ Status FenceRows(Calls& calls, const pb::Pieces& request, pb::Applied& /*respons
   struct Fenced {
     explicit Fenced(Storage& storage) : merges(storage) {}
 
-    std::set<Bucket::Hold> fences;
+    std::map<std::shared_ptr<Bucket>, Bucket::Hold> fences;
     MergeCheck merges;
   };
   if (!held) held = std::make_shared<Fenced>(calls.context.node.storage());
@@ -115,7 +115,7 @@ Status FenceRows(Calls& calls, const pb::Pieces& request, pb::Applied& /*respons
   for (const Piece& piece : request.pieces()) {
     const pb::Target& target = piece.target();
     const auto bucket = TRY(calls.FindLed(IdOf(target.bucket())));
-    fenced.fences.insert(bucket->Fence());
+    fenced.fences[bucket] = bucket->Fence();
     if (target.has_read_before())
       TRY(CheckUnchanged(*bucket, piece.part().batch(), Offset{target.read_before()}));
     const std::vector<int32_t> columns(std::from_range, target.columns());

@@ -152,8 +152,7 @@ Status Term::Commit(pb::Commitment request) {
   TRY(delivery.Survey(job.record, request.forced()));
 
   const std::set<TableId> tables = TablesOf(job.record);
-  const bool fenced =
-      std::ranges::any_of(job.record.targets(), std::bind_front(&Delivery::NeedsFence, &delivery));
+  const bool fenced = delivery.NeedsFence(job.record);
   const bool alone = fenced || job.record.has_staged();
   tables_.Take(tables, alone ? nullptr : &job, [&](std::span<Job* const> shared) {
     const std::vector<Job*> jobs = alone ? std::vector{&job} : std::vector(std::from_range, shared);
