@@ -296,6 +296,15 @@ Status Catalog::DropTable(const TablePath& path, IfMissing if_missing) {
   });
 }
 
+Status Catalog::DropTable(TableId id, const std::function<Status()>& may_go) {
+  return store_.Update([&](Changes& changes) -> Status {
+    if (may_go) TRY(may_go());
+    const std::shared_lock lock(mutex_);
+    if (const auto table = FindTable(id)) ListRemovals(**table, changes);
+    return {};
+  });
+}
+
 Result<std::shared_ptr<const TableInfo>> Catalog::GetTable(const TablePath& path) const {
   const std::shared_lock lock(mutex_);
   return TRY(FindTable(path))->info;

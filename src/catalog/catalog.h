@@ -68,6 +68,9 @@ class Catalog {
   // By this node.
   [[nodiscard]] bool IsBeingAltered(TableId id) const { return altering_ == id; }
   Status DropTable(const TablePath& path, IfMissing if_missing);
+  // Does nothing if it is gone. `may_go` is asked with no other change of the shared store between
+  // its answer and the drop.
+  Status DropTable(TableId id, const std::function<Status()>& may_go = nullptr);
   Result<std::shared_ptr<const TableInfo>> GetTable(const TablePath& path) const;
   Result<std::shared_ptr<const TableInfo>> GetTable(TableId id) const;
   Result<std::vector<std::string>> ListTables(const std::string& database) const;

@@ -87,9 +87,7 @@ Status CreateTable(Statement& statement) {
   const std::string_view query = parser.Accept("AS") ? parser.Rest() : "";
   TRY(parser.End());
   TRY(statement.Check(Operation::kCreate, Resource::Database(path.database)));
-  if (const OutsideTables* outside = statement.sql.outside();
-      outside != nullptr && outside->Has(path) && !catalog.GetTable(path))
-    return Fail(Errc::kTableExists, "{} is the name of a stream", path);
+  TRY(CheckNoStreamIsNamed(statement, path));
   if (table.schema.columns.empty()) {
     if (query.empty()) return parser.Expected("columns in brackets, or AS and a query");
     table.schema.columns = TRY(DescribeQuery(statement, query));
@@ -103,7 +101,8 @@ Status CreateTable(Statement& statement) {
     return {};
   }
   const Status created = CreateTableAs(statement, path, std::move(table), query);
-  const bool exists = !created && created.error().code == Errc::kTableExists;
+  const bool exists =
+      !created && created.error().code == Errc::kTableExists && catalog.GetTable(path);
   return exists && if_exists == IfExists::kIgnore ? Status() : created;
 }
 

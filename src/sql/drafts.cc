@@ -13,6 +13,13 @@ constexpr std::string_view kDraftPrefix = "draft/";
 
 }  // namespace
 
+Status CheckNoStreamIsNamed(Statement& statement, const TablePath& path) {
+  const OutsideTables* outside = statement.sql.outside();
+  if (outside == nullptr || !outside->Has(path) || statement.node.catalog().GetTable(path))
+    return {};
+  return Fail(Errc::kTableExists, "{} is the name of a stream", path);
+}
+
 Status CreateTableAs(Statement& statement, const TablePath& path, TableDescriptor descriptor,
                      std::string_view query) {
   Node& node = statement.node;
@@ -20,9 +27,13 @@ Status CreateTableAs(Statement& statement, const TablePath& path, TableDescripto
   const std::string name =
       fmt::format("{}{}/{}", kDraftPrefix, node.storage().settings.server_id, RandomHex());
   const auto draft = TRY(node.catalog().CreateDraft(path, std::move(descriptor), name));
-  Result<int64_t> rows = InsertQuery(statement, draft, query).and_then([&](int64_t count) {
-    return node.catalog().Publish(draft->id, path).transform([&] { return count; });
-  });
+  const auto fill = [&]() -> Result<int64_t> {
+    const int64_t count = TRY(InsertQuery(statement, draft, query));
+    TRY(CheckNoStreamIsNamed(statement, path));
+    TRY(node.catalog().Publish(draft->id, path));
+    return count;
+  };
+  Result<int64_t> rows = fill();
   if (rows) {
     node.RollPartitions(path);
     return statement.Reply({{Listing::Number("rows")}, {{*rows}}});

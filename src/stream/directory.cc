@@ -84,6 +84,12 @@ std::optional<Relation> Directory::FindRelation(const TablePath& path) const {
   return relation ? Current(*std::move(relation)) : std::nullopt;
 }
 
+Status Directory::CheckNameIsFree(const TablePath& path) const {
+  const std::optional<Relation> other = FindRelation(path);
+  if (!other) return {};
+  return Fail(Errc::kTableExists, "the {} {} exists already", other->kind(), other->path);
+}
+
 std::vector<Peer> Directory::Peers(Peer::Kind kind) const {
   const std::scoped_lock lock(mutex_);
   return {std::from_range, peers_ | std::views::values | std::views::filter([&](const Peer& peer) {
@@ -126,8 +132,10 @@ Status Directory::Remove(const Peer& peer) {
 Status Directory::Add(const Relation& relation, std::vector<MetaStore::Change> with) {
   with.emplace_back(KeyOf(relation.path), Encode(relation));
   return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
-    if (const std::optional<Relation> other = FindRelation(relation.path))
-      return Fail(Errc::kTableExists, "the {} {} exists already", other->kind(), other->path);
+    TRY(CheckNameIsFree(relation.path));
+    if (!Current(relation))
+      return Fail(Errc::kConflict, "the table or database of {} has just been dropped",
+                  relation.path);
     changes = with;
     return {};
   });

@@ -20,6 +20,9 @@ class Directory {
   // A relation is gone once its table or its database is.
   [[nodiscard]] std::optional<Relation> FindRelation(const TablePath& path) const;
 
+  // Fails with kTableExists if a relation has it.
+  [[nodiscard]] Status CheckNameIsFree(const TablePath& path) const;
+
   [[nodiscard]] std::vector<Peer> Peers(Peer::Kind kind) const;
   [[nodiscard]] std::vector<Relation> Relations() const;
 

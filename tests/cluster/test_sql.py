@@ -107,7 +107,7 @@ def test_of_definitions_with_one_name_that_reach_the_nodes_together_one_is_made(
         try:
             node.db.sql(statement.format(node.id))
         except SqlError as error:
-            assert "ALREADY_EXISTS" in str(error)
+            assert error.args[0].startswith("409")
             return False
         return True
 
@@ -120,6 +120,11 @@ def test_of_definitions_with_one_name_that_reach_the_nodes_together_one_is_made(
                 made = list(pool.map(succeeds, cluster.nodes, [statement] * 3))
                 assert made.count(True) == 1
                 assert cluster.any.db.sql(f"FROM {name}") == [[made.index(True)]]
+            # Each of these makes a table for its stream.
+            statement = f"CREATE STREAM own{turn} (n{{}} INT)"
+            made = list(pool.map(succeeds, cluster.nodes, [statement] * 3))
+            assert made.count(True) == 1
+            assert cluster.any.db.sql(f"SELECT n{made.index(True)} FROM own{turn}") == []
 
 
 def test_a_label_is_applied_once_though_two_nodes_are_given_it_together(cluster):

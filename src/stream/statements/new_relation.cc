@@ -132,8 +132,9 @@ Status NewRelation::Complete() {
     const bool left_behind =
         TextOf((*table)->descriptor.custom_properties, kMadeFor) == relation.path.table &&
         TRY(ExtentsOfTable(node, Relation::Of(**table))).empty();
-    TRY(left_behind ? node.catalog().DropTable((*table)->path, IfMissing::kIgnore)
-                    : AdoptTable(**table));
+    // Another node may be making the same relation just now.
+    const auto is_unused = [&] { return streams_.directory().CheckNameIsFree(relation.path); };
+    TRY(left_behind ? node.catalog().DropTable((*table)->id, is_unused) : AdoptTable(**table));
     if (left_behind) node.NoteDrop();
   }
   if (schema.columns.empty() && relation.in_topic() && relation.value_format == Format::kAvro) {
@@ -219,8 +220,12 @@ Status NewRelation::MakeTable() {
 }
 
 void NewRelation::Undo() {
-  if (relation.made_table && statement_.node.catalog().DropTable(
-                                 {relation.path.database, relation.topic}, IfMissing::kIgnore))
+  // If another node has replaced the table at once, this is the id of that node's.
+  const auto is_unused = [&]() -> Status {
+    const std::optional<Relation> other = streams_.directory().FindRelation(relation.path);
+    return other && other->table == relation.table ? Fail(Errc::kInUse, "it is in use") : Status();
+  };
+  if (relation.made_table && statement_.node.catalog().DropTable(relation.table, is_unused))
     statement_.node.NoteDrop();
 }
 

@@ -165,8 +165,7 @@ Status DropRelation(Streams& streams, Wanted wanted, Statement& statement) {
       }));
   if (relation->made_table) {
     TRY(CheckRight(statement.node, statement.session.who, Operation::kDrop, *relation));
-    TRY(statement.node.catalog().DropTable(TRY(TableOf(statement.node, *relation))->path,
-                                           IfMissing::kIgnore));
+    TRY(statement.node.catalog().DropTable(relation->table));
     statement.node.NoteDrop();
   }
   return streams.directory().Remove(*relation);
