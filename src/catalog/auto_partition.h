@@ -29,6 +29,10 @@ struct AutoPartition {
   [[nodiscard]] bool HasExpired(std::string_view value, std::string_view oldest) const {
     return value < oldest && IsTime(value);
   }
+  // Whether it sorts before the period of `now`.
+  [[nodiscard]] bool HasEnded(std::string_view value, Timestamp now) const {
+    return value < ValueAt(now, 0);
+  }
   // Fails with kInvalidPartition unless a new partition may have this value.
   [[nodiscard]] Status CheckValue(std::string_view value, Timestamp now, bool may_be_late) const;
 

@@ -257,7 +257,9 @@ Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
       TRY(CheckReplicas(table.options));
     const TieringOptions& was = before->options.tiering;
     const bool widens_lake = was.enabled && lake_gate_ != nullptr && !alteration.columns.empty();
-    if (widens_lake) TRY(lake_gate_->CheckNewColumns(table));
+    // While tiering is off, queries still read the lake table with these columns.
+    if (!was.id.empty() && lake_gate_ != nullptr && !alteration.columns.empty())
+      TRY(lake_gate_->CheckNewColumns(table));
     if (!was.enabled || was.id != table.options.tiering.id) TRY(PassLakeGate(table));
     table.modified = clock_.Now();
     TRY(Update([&](Changes& changes) -> Status {

@@ -173,6 +173,9 @@ class Catalog {
   // Stores a table under its name. It gets an id, unless it is a draft that has one.
   Status Register(TableInfo table);
   Status PassLakeGate(TableInfo& table);
+  Status ExpirePartitions(const TableInfo& table,
+                          const std::function<std::optional<int64_t>(PartitionId)>& release,
+                          const std::function<Status()>& drain);
   // Opens a closed partition again, or removes it if `tiered_rows` says that it may go.
   Status ExpirePartition(const TableInfo& table, const PartitionInfo& partition,
                          std::optional<int64_t> tiered_rows);

@@ -91,7 +91,7 @@ Result<const Catalog::Table*> Catalog::FindPartitioned(TableId id) const {
 
 size_t Catalog::CountPartitions(const Table& table) const {
   const TableInfo& info = *table.info;
-  if (!info.keyed() || !info.takes_late_rows()) return table.partitions.size();
+  if (!info.keeps_expired_partitions()) return table.partitions.size();
   // Such a table keeps its expired partitions, which must not stand in the way of new ones.
   const std::string oldest = info.options.auto_partition.Oldest(clock_.Now());
   return std::ranges::count_if(table.partitions | std::views::values, [&](PartitionId id) {
@@ -132,7 +132,14 @@ Status Catalog::CreatePartition(const TablePath& path, const PartitionSpec& spec
 }
 
 Status Catalog::CreatePartition(TableId id, const PartitionSpec& spec, IfExists if_exists) {
-  TRY(ListExpiredPartitions(id));
+  // A partition whose time has not ended was never expired, and must not wait for the lake.
+  const auto info = TRY(GetTable(id));
+  const AutoPartition& by_time = info->options.auto_partition;
+  const bool current =
+      by_time.enabled &&
+      !by_time.HasEnded(TRY(Describe(*info, spec)).values[by_time.Position(info->descriptor)],
+                        clock_.Now());
+  if (!current) TRY(ListExpiredPartitions(id));
   return Update([&](Changes& changes) -> Status {
     const Table* table = TRY(FindPartitioned(id));
     PartitionInfo partition = TRY(Describe(*table->info, spec));
@@ -245,6 +252,18 @@ Status Catalog::ExpirePartition(const TableInfo& table, const PartitionInfo& par
 Status Catalog::RollPartitions(const TableInfo& table,
                                const std::function<std::optional<int64_t>(PartitionId)>& release,
                                const std::function<Status()>& drain) {
+  const Status expired = ExpirePartitions(table, release, drain);
+  for (const std::string& value : table.options.auto_partition.Upcoming(clock_.Now())) {
+    if (GetPartition(table.id, value)) continue;
+    TRY(CreatePartition(table.id, {{table.descriptor.partition_key.front(), value}},
+                        IfExists::kIgnore));
+  }
+  return expired;
+}
+
+Status Catalog::ExpirePartitions(const TableInfo& table,
+                                 const std::function<std::optional<int64_t>(PartitionId)>& release,
+                                 const std::function<Status()>& drain) {
   TRY(ListExpiredPartitions(table.id));
   const AutoPartition& by_time = table.options.auto_partition;
   const std::string oldest = by_time.Oldest(clock_.Now());
@@ -274,11 +293,6 @@ Status Catalog::RollPartitions(const TableInfo& table,
   for (const PartitionInfo& partition : expiring) {
     const bool goes = drained && IsOverdue(table, partition, oldest);
     TRY(ExpirePartition(table, partition, goes ? release(partition.id) : std::nullopt));
-  }
-  for (const std::string& value : by_time.Upcoming(clock_.Now())) {
-    if (GetPartition(table.id, value)) continue;
-    TRY(CreatePartition(table.id, {{table.descriptor.partition_key.front(), value}},
-                        IfExists::kIgnore));
   }
   return {};
 }

@@ -57,6 +57,10 @@ struct TableInfo {
   [[nodiscard]] bool takes_late_rows() const {
     return options.tiering.enabled && !(keyed() && options.tiering.freeze);
   }
+  // Whether such a partition stays once the lake has rows of it, even while tiering is off.
+  [[nodiscard]] bool keeps_expired_partitions() const {
+    return keyed() && !options.tiering.id.empty() && !options.tiering.freeze;
+  }
   [[nodiscard]] bool hidden() const { return path.database == kHiddenDatabase; }
   [[nodiscard]] bool partitioned() const { return !descriptor.partition_key.empty(); }
 };

@@ -61,7 +61,10 @@ void Lake::Stop() {
 }
 
 Status Lake::CheckNewColumns(const TableInfo& table) {
-  const std::unique_ptr<LakeTable> lake = TRY(tables_.Open(std::make_shared<TableInfo>(table)));
+  auto opened = tables_.Open(std::make_shared<TableInfo>(table));
+  if (!table.options.tiering.enabled && (opened || opened.error().code != Errc::kInvalidTable))
+    return {};
+  const std::unique_ptr<LakeTable> lake = TRY(std::move(opened));
   const Result<Head> head = Guarded([&] { return lake->Load(); });
   // A store that does not answer gets the columns later.
   if (head || head.error().code == Errc::kIo) return {};

@@ -94,7 +94,8 @@ Result<RowRouter::Buckets*> RowRouter::FindPartition(std::span<const Value> row)
     const std::string text = PartitionText(columns[i].type, row[i]);
     Status status = CheckName("partition value", text, Errc::kInvalidPartition);
     if (status && by_time.enabled && i == partition_key_[by_time.Position(info.descriptor)])
-      status = by_time.CheckValue(text, now_, info.takes_late_rows());
+      status =
+          by_time.CheckValue(text, now_, info.takes_late_rows() || info.keeps_expired_partitions());
     if (!status)
       return Fail(status.error().code, "column '{}': {}", columns[i].name, status.error().message);
   }

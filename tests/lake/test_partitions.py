@@ -283,3 +283,27 @@ def test_a_drop_while_tiering_is_off_holds_at_once_and_reaches_the_lake_later(
     assert ids(db) == ids(db, "t$lake") == [2]
     db.sql("ALTER TABLE t SET ('table.datalake.enabled' = 'true')")
     check(2)
+
+
+def test_a_stream_query_leaves_out_an_expired_partition_only_when_told_to(db):
+    create(db, "iceberg")
+    insert(db, 2001, 1)
+    insert(db, NOW, 2)
+    expire(db)
+    eventually(lambda: partitions(db) == [NOW])
+    copy = "CREATE STREAM copy AS SELECT * FROM t"
+    with sql_error("partition '2001'", "has expired", "IGNORE"):
+        db.sql(copy)
+    db.sql(f"{copy} WITH ('source.data.loss.handling' = 'IGNORE')")
+    eventually(lambda: ids(db, "copy") == [2])
+
+
+def test_with_tiering_off_kept_partitions_take_changes_and_new_columns_must_fit(db):
+    create(db, "iceberg", keyed=True)
+    insert(db, 2001, 1, 2)
+    expire(db)
+    db.sql("ALTER TABLE t SET ('table.datalake.enabled' = 'false')")
+    assert db.value("DELETE FROM t WHERE id = 1") == 1
+    with sql_error("'at' cannot be tiered to iceberg"):
+        db.sql('ALTER TABLE t ADD COLUMN "at" TIMESTAMP(9)')
+    assert ids(db) == [2]

@@ -158,8 +158,11 @@ Result<std::vector<LakePiece>> LakeScanner::Released(const TableView& view,
   for (const auto& bucket : view.buckets) {
     auto& [id, starts] = viewed[bucket->partition];
     id = bucket->bucket->id().partition.value_or(PartitionId{});
-    if (const Offset start = std::min(bucket->first, bucket->bucket->tiered()); start > Offset{})
-      starts[bucket->bucket->id().index] = start;
+    Offset start = std::min(bucket->first, bucket->bucket->tiered());
+    // The lake has all of a partition that has expired since the view, and no longer says so.
+    if (start < bucket->first && table->partitioned() && !node_.catalog().GetPartition(id))
+      start = bucket->first;
+    if (start > Offset{}) starts[bucket->bucket->id().index] = start;
   }
 
   std::map<PartitionValues, Limits> wanted;

@@ -111,8 +111,18 @@ Status NewQuery::Prepare(Streams& streams, Statement& statement) {
       TRY(ChoiceOf(query.options, "starting.position", {"earliest", "latest"})) == 1;
   const Extents extents = TRY(ExtentsOf(context, query.source));
   if (latest) query.start = extents.ends();
-  if (query.options.contains(kResumeOption))
+  if (query.options.contains(kResumeOption)) {
     query.start = TRY(ResumedPositions(streams, statement, query));
+  } else if (!latest && !query.source.in_topic() && !TRY(SkipsLostRecords(query.options))) {
+    for (const auto departed = statement.node.catalog().DepartedOf(query.source.table);
+         const auto& [name, expired] : departed.expired) {
+      if (expired.offsets.end == Offset{}) continue;
+      return Fail(Errc::kUnsupported,
+                  "partition '{}' of {} has expired, and a query cannot read its rows from the "
+                  "lake; to start without them, set '{}' to IGNORE",
+                  name, query.source.path, kLossOption);
+    }
+  }
   return {};
 }
 
