@@ -63,3 +63,16 @@ def test_a_new_table_gets_both_columns(run, db, tmp_path, form):
     assert db.sql('SELECT e, "E" FROM t WHERE t.E = 1') == [["trade", 1]]
     run("load", "t", "-", given=run("sql", "--format=jsonl", "-c", "FROM t"))
     assert db.sql("FROM t") == [["trade", 1]] * 2
+
+
+def test_a_query_never_takes_one_of_the_two_for_another_column(run, db):
+    run("load", "t", "-", "--create", "--key=id", given="id,e,E\n1,trade,7\n2,quote,8\n")
+    db.sql('CREATE TABLE u ("E" BIGINT); INSERT INTO u VALUES (7)')
+    with sql_error('"E" is ambiguous', "the table's name"):
+        db.sql('DELETE FROM t WHERE "E" IN (SELECT "E" FROM u)')
+    with sql_error('"E" is ambiguous'):
+        db.sql('SELECT -id AS "E" FROM t ORDER BY "E"')
+    assert db.sql('SELECT "E" FROM (FROM t) ORDER BY 1') == [[7], [8]]
+    assert db.value('DELETE FROM t WHERE t."E" IN (SELECT u."E" FROM u)') == 1
+    db.sql('CREATE CHANGELOG copy AS SELECT id, e AS kind, "E" AS number FROM t WHERE "E" > 7')
+    eventually(lambda: db.sql("FROM copy") == [[2, "quote", 8]])

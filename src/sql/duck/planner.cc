@@ -97,6 +97,7 @@ Status Planner::Add(duckdb::QueryNode& node) {
     TRY(Add(*common->query->node));
     for (auto& key : common->key_targets) TRY(Add(key.get()));
     common_tables_.push_back(name);
+    column_aliases_.insert_range(common->aliases);
   }
   std::vector<ParsedExpression*> expressions;
   const auto note = [&](unique_ptr<ParsedExpression>& expression) {
@@ -129,6 +130,7 @@ Status Planner::Add(duckdb::QueryNode& node) {
 Status Planner::Add(ParsedExpression* expression) {
   using enum duckdb::ExpressionClass;
   if (!expression) return {};
+  if (expression->HasAlias()) column_aliases_.insert(expression->GetAlias());
   if (expression->GetExpressionClass() == SUBQUERY) {
     TRY(Add(*expression->Cast<duckdb::SubqueryExpression>().subquery->node));
   } else if (expression->GetExpressionClass() == COLUMN_REF) {
@@ -147,6 +149,7 @@ Status Planner::Add(ParsedExpression* expression) {
 
 Status Planner::Add(unique_ptr<duckdb::TableRef>& ref, duckdb::SelectNode* select) {
   using enum duckdb::TableReferenceType;
+  column_aliases_.insert_range(ref->column_name_alias);
   switch (ref->type) {
     case EMPTY_FROM:
       return {};
@@ -208,6 +211,7 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
       if (ref.at_clause || &ref == target)
         return Fail(Errc::kUnsupported,
                     "{} is a topic, which can only be added to, and read as it is now", path);
+      NoteColumns(ref, rows->columns);
       const auto info = std::make_shared<TableInfo>(TableInfo{.path = path});
       info->descriptor.schema.columns = std::move(rows->columns);
       Source source = SourceOf(std::make_shared<Table>(info), Shown::kPlain);
@@ -232,6 +236,7 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
     return Add(place);
   }
   ViewRequest request{TRY(table)};
+  NoteColumns(ref, request.table->descriptor.schema.columns);
   if (ref.at_clause) {
     if (!boost::iequals(ref.at_clause->Unit(), "TIMESTAMP"))
       return Fail(Errc::kUnsupported, "the past is read by AT (TIMESTAMP => ...)");
@@ -257,27 +262,66 @@ Result<Timestamp> Planner::EvaluateTime(unique_ptr<ParsedExpression> expression)
       std::chrono::floor<Millis>(std::chrono::microseconds(time.GetValueUnsafe<int64_t>())));
 }
 
+void Planner::NoteColumns(const duckdb::BaseTableRef& ref, std::span<const Field> columns) {
+  NamedColumns& named = named_columns_.emplace_back(ref.alias.empty() ? ref.table_name : ref.alias);
+  for (const auto& [column, spelling] : std::views::zip(columns, DuckNames(columns)))
+    named.spellings.emplace(column.name, spelling);
+}
+
+Result<std::string> Planner::SpellColumn(const std::string& qualifier,
+                                         const std::string& name) const {
+  const auto is_qualifier = [&](const NamedColumns& table) {
+    return boost::iequals(table.alias, qualifier);
+  };
+  const bool of_table = std::ranges::any_of(named_columns_, is_qualifier);
+  // Without scopes to go by, the name must mean the same in all that it could refer to.
+  std::set<std::string> spellings;
+  if (!of_table && column_aliases_.contains(name)) spellings.insert(name);
+  for (const NamedColumns& table : named_columns_) {
+    if (of_table && !is_qualifier(table)) continue;
+    if (table.spellings.contains(name)) {
+      spellings.insert(table.spellings.at(name));
+    } else if (Among(table.spellings | std::views::keys, name)) {
+      spellings.insert(name);
+    }
+  }
+  if (spellings.size() <= 1) return spellings.empty() ? name : *spellings.begin();
+  return Fail(Errc::kMalformed,
+              "{:?} is ambiguous, as a table has another column whose name differs only in its "
+              "letter case; write the table's name before it",
+              name);
+}
+
 // DuckDB knows no `database.table.column`, and numbers columns that differ only in letter case.
-void Planner::RespellColumns() {
-  Properties numbered;
-  for (const Use& use : uses_) {
-    const std::vector<Field>& fields = use.request.table->descriptor.schema.columns;
-    for (const auto& [field, name] : std::views::zip(fields, DuckNames(fields))) {
-      if (field.name != name) numbered.emplace(field.name, name);
+Status Planner::RespellColumns() {
+  std::set<std::string> numbered;
+  for (const NamedColumns& table : named_columns_) {
+    for (const auto& [name, spelling] : table.spellings) {
+      if (name != spelling) numbered.insert(name);
     }
   }
   for (duckdb::vector<std::string>* names : column_references_) {
-    if (numbered.contains(names->back())) names->back() = numbered.at(names->back());
-    if (names->size() < 3) continue;
     const auto names_table = [&](const Use& use) {
       return Among(std::array{format_as(use.request.table->path)}, (*names)[0] + "." + (*names)[1]);
     };
-    if (std::ranges::any_of(uses_, names_table)) names->erase(names->begin());
+    if (names->size() >= 3 && std::ranges::any_of(uses_, names_table)) names->erase(names->begin());
+    // A column may be followed by its members, and follow its table.
+    for (size_t i = 0; i < names->size(); ++i) {
+      std::string& name = (*names)[i];
+      const auto is_alias = [&](const NamedColumns& table) {
+        return boost::iequals(table.alias, name);
+      };
+      if (!numbered.contains(name) ||
+          (i == 0 && names->size() > 1 && std::ranges::any_of(named_columns_, is_alias)))
+        continue;
+      name = TRY(SpellColumn(i == 0 ? "" : (*names)[i - 1], name));
+    }
   }
+  return {};
 }
 
 Status Planner::Finish() {
-  RespellColumns();
+  TRY(RespellColumns());
   TRY(query_.Admit());
   const std::vector<ViewRequest> requests(std::from_range,
                                           uses_ | std::views::transform(&Use::request));

@@ -2,6 +2,7 @@
 
 #include <duckdb/parser/query_node/select_node.hpp>
 #include <duckdb/parser/statement/select_statement.hpp>
+#include <duckdb/parser/tableref/basetableref.hpp>
 
 #include "sql/duck/query.h"
 
@@ -50,16 +51,28 @@ class Planner {
     bool lake_only = false;
   };
 
+  // A table or a topic that the query reads.
+  struct NamedColumns {
+    std::string alias;
+    Properties spellings;  // Of each column, by its own name.
+  };
+
+  void NoteColumns(const duckdb::BaseTableRef& ref, std::span<const Field> columns);
   Status Add(duckdb::unique_ptr<duckdb::TableRef>& ref, duckdb::SelectNode* select = nullptr);
   Status Add(duckdb::ParsedExpression* expression);
   Status AddTable(duckdb::unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode* select);
-  void RespellColumns();
+  Status RespellColumns();
+  // The name by which DuckDB knows a column that the query has named so, through that qualifier.
+  [[nodiscard]] Result<std::string> SpellColumn(const std::string& qualifier,
+                                                const std::string& name) const;
   Result<Timestamp> EvaluateTime(duckdb::unique_ptr<duckdb::ParsedExpression> expression);
 
   Statement& statement_;
   Query& query_;
   std::vector<std::string> common_tables_;  // Those in scope.
   std::vector<Use> uses_;
+  std::vector<NamedColumns> named_columns_;
+  duckdb::case_insensitive_set_t column_aliases_;
   std::vector<duckdb::vector<std::string>*> column_references_;
 };
 

@@ -51,7 +51,16 @@ class Binder final : public SelectBinder {
   }
 
  private:
+  // By the query's name for it. The exact name of a source's column wins.
   [[nodiscard]] std::optional<size_t> Find(const std::string& name) const {
+    const auto columns = std::span(inputs_).first(visible_);
+    const auto exact = std::ranges::find(columns, name, &Field::name);
+    return exact == columns.end() ? FindSpelled(name)
+                                  : std::optional<size_t>(exact - columns.begin());
+  }
+
+  // By DuckDB's name for it.
+  [[nodiscard]] std::optional<size_t> FindSpelled(const std::string& name) const {
     const auto found = std::ranges::find_if(
         names_, [&](const auto& known) { return boost::iequals(known, name); });
     return found == names_.end() ? std::nullopt : std::optional<size_t>(found - names_.begin());
@@ -68,10 +77,11 @@ class Binder final : public SelectBinder {
         (!star.relation_name.empty() && !boost::iequals(star.relation_name, alias_)))
       return Fail(Errc::kMalformed, "{} is not supported; there are *, EXCLUDE and REPLACE",
                   star.ToString());
-    for (const std::string& name : std::span(names_).first(visible_)) {
+    for (const auto& [name, input] : std::views::zip(std::span(names_).first(visible_), inputs_)) {
       if (star.exclude_list.erase(duckdb::QualifiedColumnName(name)) > 0) continue;
       auto replaced = star.replace_list.extract(name);
-      all.push_back(replaced ? std::move(replaced.mapped()) : make_uniq<ColumnRefExpression>(name));
+      all.push_back(replaced ? std::move(replaced.mapped())
+                             : make_uniq<ColumnRefExpression>(input.name));
       all.back()->SetAlias(name);
     }
     if (star.exclude_list.empty() && star.replace_list.empty()) return all;
@@ -116,7 +126,7 @@ class Binder final : public SelectBinder {
     bound.sql = parsed->ToString();
     if (parsed->GetExpressionClass() == Class::COLUMN_REF &&
         !parsed->Cast<ColumnRefExpression>().IsQualified())
-      bound.copy = Find(parsed->Cast<ColumnRefExpression>().GetColumnName());
+      bound.copy = FindSpelled(parsed->Cast<ColumnRefExpression>().GetColumnName());
     if (bound.copy) {
       bound.field = inputs_[*bound.copy];
     } else {
