@@ -55,12 +55,16 @@ class LoadCommand {
     // Every file is surveyed before the first is loaded.
     request_.for_new_table = !described;
     NewColumns columns(TRY(ParseLoadOptions(request_.headers)).rules);
-    std::vector<Properties> headers;
-    headers.reserve(files_.size());
-    for (const LoadFile& file : files_) headers.push_back(TRY(Blame(file, Survey(file, columns))));
+    SharedSpellings spellings;
+    std::vector<FileSurvey> surveys;
+    surveys.reserve(files_.size());
+    for (const LoadFile& file : files_)
+      spellings.Add(surveys.emplace_back(TRY(Blame(file, Survey(file, columns)))));
+    for (auto&& [file, survey] : std::views::zip(files_, surveys))
+      TRY(Blame(file, spellings.Settle(survey)));
     if (request_.for_new_table) TRY(Blame(files_.front(), Create(TRY(columns.Finish()))));
     for (size_t i = 0; i < files_.size(); ++i) {
-      const Status loaded = Load(files_[i], std::move(headers[i]));
+      const Status loaded = Load(files_[i], std::move(surveys[i].headers));
       // Its types may be what was wrong, and the next attempt chooses them again.
       if (!loaded && request_.for_new_table && i == 0 && refused_)
         std::ignore = client_.Rows("DROP TABLE " + table());
@@ -76,8 +80,7 @@ class LoadCommand {
     return Fail(result.error().code, "{}: {}", file.name, InOwnWords(result.error().message));
   }
 
-  // Returns the headers of the file's load.
-  Result<Properties> Survey(const LoadFile& file, NewColumns& columns) {
+  Result<FileSurvey> Survey(const LoadFile& file, NewColumns& columns) {
     FileSurvey survey = TRY(SurveyFile(file.path, file.name, request_));
     if (file.in_folder && !survey.columns.empty() &&
         std::exchange(folder_format_, survey.format).value_or(survey.format) != survey.format)
@@ -89,7 +92,7 @@ class LoadCommand {
       TRY(columns.Add(survey));
       request_.columns = columns.names();
     }
-    return std::move(survey.headers);
+    return survey;
   }
 
   [[nodiscard]] std::string table() const { return QuoteTable(format_as(path_)); }

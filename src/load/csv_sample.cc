@@ -68,7 +68,9 @@ void ChooseSeparator(std::string_view sample, CsvDialect dialect, size_t columns
     dialect.separator = separator;
     const std::vector<SampleRecord> records = SplitSample(dialect, sample);
     const auto [width, count] = UsualWidth(records);
-    const std::tuple score{width > 1 && count * 2 >= records.size(), count, width == columns};
+    // A wrong separator may find more records, in the lines of quoted text.
+    const size_t per_mille = records.empty() ? 0 : count * 1000 / records.size();
+    const std::tuple score{width > 1 && per_mille >= 500, per_mille, width == columns};
     if (std::get<0>(score) && score > best) std::tie(best, chosen) = std::pair(score, separator);
   }
   dialect.separator = chosen;

@@ -35,6 +35,13 @@ struct Spelling {
   bool spells_nulls = false;  // As \N, so that its empty fields are empty texts.
 };
 
+constexpr std::array kSpellingHeaders{"decimal_separator", "date_order", "empty_field_as_null"};
+
+// Empty for other formats than CSV.
+std::string SeparatorOf(const FileSurvey& file) {
+  return file.format == InputFormat::kCsv ? file.headers.at("column_separator") : "";
+}
+
 class Surveyor final : JsonVisitor {
  public:
   explicit Surveyor(const SurveyRequest& request) : request_(request), survey_{request.headers} {}
@@ -180,7 +187,7 @@ class Surveyor final : JsonVisitor {
       }
       line += splitter.line();
     }
-    headers.try_emplace("empty_field_as_null", fmt::to_string(!spelling.spells_nulls));
+    if (spelling.spells_nulls) headers.try_emplace("empty_field_as_null", "false");
     if (spelling.quoted_as_a_result && header && header->line == 0 && options.csv.separator == ",")
       headers.try_emplace("csv_dialect", "freshet");
     const std::string label = LooseName(last_row_start);
@@ -249,11 +256,7 @@ class Surveyor final : JsonVisitor {
         telling.push_back(survey_.texts[i]);
     }
     TextRules rules = TRY(ParseLoadOptions(headers)).rules;
-    // Semicolons are the habit where a point marks thousands.
-    if (!ColumnSurvey::Settle(telling, rules) && headers["column_separator"] == ";")
-      return Fail(Errc::kMalformed,
-                  "in numbers such as 1.234 the mark may be for decimals or for thousands; give "
-                  "decimal_separator as , or .");
+    survey_.ambiguous_numbers = !ColumnSurvey::Settle(telling, rules);
     if (rules.decimal_separator != 0 && headers["format"] != "json")
       headers["decimal_separator"] = rules.decimal_separator;
     if (rules.date_order != DateOrder::kUnknown)
@@ -282,6 +285,30 @@ class Surveyor final : JsonVisitor {
 Result<FileSurvey> SurveyFile(const std::string& path, const std::string& name,
                               const SurveyRequest& request) {
   return Surveyor(request).Run(path, name);
+}
+
+void SharedSpellings::Add(const FileSurvey& file) {
+  for (const char* name : kSpellingHeaders) {
+    if (file.headers.contains(name))
+      values_[{SeparatorOf(file), name}].insert(file.headers.at(name));
+  }
+}
+
+Status SharedSpellings::Settle(FileSurvey& file) const {
+  if (file.texts.empty()) return {};
+  const std::string separator = SeparatorOf(file);
+  for (const char* name : kSpellingHeaders) {
+    const auto given = values_.find({separator, name});
+    if (given != values_.end() && given->second.size() == 1)
+      file.headers.try_emplace(name, *given->second.begin());
+  }
+  if (file.format == InputFormat::kCsv) file.headers.try_emplace("empty_field_as_null", "true");
+  // Semicolons are the habit where a point marks thousands.
+  const bool in_doubt = separator == ";" || values_.contains({separator, "decimal_separator"});
+  if (!file.ambiguous_numbers || !in_doubt || file.headers.contains("decimal_separator")) return {};
+  return Fail(Errc::kMalformed,
+              "in numbers such as 1.234 the mark may be for decimals or for thousands; give "
+              "decimal_separator as , or .");
 }
 
 }  // namespace freshet

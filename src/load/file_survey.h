@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,8 @@ struct FileSurvey {
   std::vector<ColumnSurvey> texts;       // For each column of CSV or JSON.
   std::vector<PathColumn> path_columns;  // Those that the file itself lacks.
   std::vector<std::string> remarks;
+  // Whether it has numbers such as 1.234, and none that shows what their mark is for.
+  bool ambiguous_numbers = false;
 };
 
 struct SurveyRequest {
@@ -33,5 +37,18 @@ struct SurveyRequest {
 // What stays ambiguous is left for the load to refuse. The folders of `name` may name columns.
 Result<FileSurvey> SurveyFile(const std::string& path, const std::string& name,
                               const SurveyRequest& request);
+
+// How the files of one command spell numbers, dates and nulls. What one file leaves open is settled
+// by the others with its separator.
+class SharedSpellings {
+ public:
+  void Add(const FileSurvey& file);
+  // Completes the file's headers. Fails if its numbers stay ambiguous.
+  Status Settle(FileSurvey& file) const;
+
+ private:
+  // The values that files have given, by their separator and the header.
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> values_;
+};
 
 }  // namespace freshet

@@ -116,3 +116,12 @@ def test_text_that_is_not_in_the_given_encoding_is_refused(run, tmp_path, conten
     (tmp_path / "file").write_bytes(content)
     refusal = run("load", "t", "file", "--create", "--encoding=SHIFT_JIS", status=1)
     assert "not SHIFT_JIS at byte 6" in refusal
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+def test_one_file_settles_the_numbers_dates_and_nulls_of_the_others(run, db, tmp_path, separator):
+    rows = {"a.csv": ["2.500", "02/01/2026", ""], "b.csv": ["1.234,50", "13/01/2026", "\\N"]}
+    header = separator.join(["amount", "day", "note"])
+    write(tmp_path / "in", {name: f"{header}\n{separator.join(rows[name])}\n" for name in rows})
+    run("load", "t", "in", "--create")
+    assert db.sql("FROM t ORDER BY day") == [[2500, "2026-01-02", ""], [1234.5, "2026-01-13", None]]

@@ -103,3 +103,17 @@ def test_parquet_of_no_rows_and_of_several_row_groups(export):
     large = pq.ParquetFile(export("FROM range(3000000) AS numbers(n)", "parquet"))
     assert large.num_row_groups > 1
     assert large.read().column("n") == pa.chunked_array([pa.arange(0, 3_000_000)])
+
+
+def test_text_of_many_lines_comes_back_from_csv(run, db, export):
+    trace = "Exception\n\tat a\n\tat b\n\tat c"
+    run("load", "t", export(f"SELECT 1 AS id, '{trace}' AS trace"), "--create")
+    assert db.sql("FROM t") == [[1, trace]]
+
+
+def test_bytes_come_back_and_postgresqls_spelling_of_them_is_left_as_it_is(run, db, export):
+    db.sql("CREATE TABLE t (id INT, data BYTES)")
+    run("load", "t", export("SELECT 1 AS id, unhex('013032') AS data"))
+    run("load", "t", "-", given="id,data\n2,\\x0102\n3,\\xdeadbeef\n")
+    stored = db.arrow("SELECT data FROM t ORDER BY id")["data"].to_pylist()
+    assert stored == [b"\x0102", b"\\x0102", b"\\xdeadbeef"]

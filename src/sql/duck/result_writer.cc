@@ -166,6 +166,8 @@ class CsvWriter final : public ResultWriter {
           std::string json;
           AppendJsonValue(chunk.GetValue(i, row), json);
           AppendText(json);
+        } else if (text && columns_.types[i].id() == Id::BLOB && IsPostgresBytes(*text)) {
+          AppendText(fmt::format("{}\\x{:02X}{}", text->substr(0, 4), (*text)[4], text->substr(5)));
         } else if (text) {
           const bool bare = i < columns_.labels || columns_.types[i].IsNumeric();
           bare ? AppendNumber(*text, out_) : AppendText(*text);

@@ -44,6 +44,11 @@ bool IsQuotedByFreshet(std::string_view content, bool alone) {
   return NeedsQuotes(content, alone) || WithoutGuard(content) != content;
 }
 
+bool IsPostgresBytes(std::string_view text) {
+  return text.size() > 4 && text.size() % 2 == 0 && text.starts_with("\\x") &&
+         text.find_first_not_of("0123456789abcdef", 2) == std::string_view::npos;
+}
+
 std::string_view WithoutGuard(std::string_view content) {
   if (!content.starts_with('\'')) return content;
   if (content.starts_with(kJoinedGuard)) return content.substr(kJoinedGuard.size());

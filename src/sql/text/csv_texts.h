@@ -17,4 +17,7 @@ bool IsQuotedByFreshet(std::string_view content, bool alone);
 // The text that a quoted field with this content stands for.
 std::string_view WithoutGuard(std::string_view content);
 
+// Whether it is several bytes as PostgreSQL writes them: \x and then only hexadecimal digits.
+bool IsPostgresBytes(std::string_view text);
+
 }  // namespace freshet

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "format/decimal.h"
+#include "sql/text/csv_texts.h"
 
 namespace freshet {
 namespace {
@@ -142,6 +143,7 @@ bool IsPlainByte(uint8_t byte) {
 
 // Text that no result would have stands for its own bytes.
 std::string_view UnescapeBytes(std::string_view text, std::string& space) {
+  if (IsPostgresBytes(text)) return text;
   space.clear();
   for (size_t i = 0; i < text.size(); ++i) {
     auto byte = static_cast<uint8_t>(text[i]);
@@ -149,7 +151,8 @@ std::string_view UnescapeBytes(std::string_view text, std::string& space) {
     const bool escaped =
         escape.size() == 4 && escape.starts_with("\\x") &&
         std::from_chars(escape.begin() + 2, escape.end(), byte, 16).ptr == escape.end();
-    if (escaped == IsPlainByte(byte)) return text;
+    // A result escapes its second byte too where it would otherwise look like PostgreSQL's.
+    if (escaped == IsPlainByte(byte) && !(escaped && i == 4)) return text;
     space += static_cast<char>(byte);
     if (escaped) i += 3;
   }
