@@ -134,22 +134,36 @@ Status Rekeyer::Write(const Record& origin, const Key& key) {
   } else {
     row = TRY(DecodeValues(columns_, TRY(state_.Get(kValuesEntry + key.newest))));
   }
-  TRY(writer_.Add({.origin = origin, .row = row, .key = key_values, .remove = key.newest.empty()}));
-  ++counts_.written;
-  return {};
+  const bool remove = key.newest.empty();
+  const Status added =
+      writer_.Add({.origin = origin, .row = row, .key = key_values, .remove = remove});
+  // The row has gone with its partition.
+  if (!added && remove && added.error().code == Errc::kInvalidPartition) return {};
+  if (added) ++counts_.written;
+  return added;
 }
 
 Status Rekeyer::Leave(const Record& origin, const std::string& row, std::string_view kept_key) {
-  const Member member = TRY(GetMember(row));
+  Member member = TRY(GetMember(row));
   if (member.key.empty() || member.key == kept_key) return {};
+  std::vector<std::string> leaving{row};
   if (member.newer.empty()) {
     Key key = TRY(GetKey(member.key));
-    key.newest = member.older;
-    TRY(Write(origin, key));
+    for (;; member.older = TRY(GetMember(member.older)).older) {
+      key.newest = member.older;
+      const Status written = Write(origin, key);
+      if (written) break;
+      if (key.newest.empty() || !IsRecordFault(written.error())) return written;
+      // The sink cannot take this one: it is from before the query, or its partition has expired.
+      leaving.push_back(member.older);
+    }
     PutKey(member.key, key);
+    counts_.skipped += std::ssize(leaving) - 1;
   }
-  state_.Put(kMemberEntry + row, "");
-  state_.Put(kValuesEntry + row, "");
+  for (const std::string& gone : leaving) {
+    state_.Put(kMemberEntry + gone, "");
+    state_.Put(kValuesEntry + gone, "");
+  }
   return Unlink(member);
 }
 

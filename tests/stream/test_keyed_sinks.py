@@ -291,3 +291,16 @@ def test_a_sum_follows_a_query_that_retracts_by_itself(tables):
     db.sql("DELETE FROM t WHERE id = 2")
     query.until(lag=0)
     assert db.sql("FROM total") == [[1, 10]]
+
+
+def test_an_earlier_row_that_the_sink_cannot_take_does_not_keep_a_deleted_one_there(db):
+    db.sql("CREATE TABLE guests (id INT PRIMARY KEY, seat INT, name STRING)")
+    db.sql("CREATE TABLE seats (id INT, seat INT PRIMARY KEY, name STRING NOT NULL)")
+    db.sql("INSERT INTO guests VALUES (1, 7, NULL)")
+    latest = "WITH ('starting.position' = 'latest')"
+    query = Query(db, f"INSERT INTO seats SELECT * FROM guests {latest}")
+    db.sql("INSERT INTO guests VALUES (2, 7, 'late')")
+    eventually(lambda: db.sql("FROM seats") == [[2, 7, "late"]])
+    db.sql("DELETE FROM guests WHERE id = 2")
+    query.until(state="RUNNING", skipped=1)
+    assert db.sql("FROM seats") == []

@@ -61,9 +61,13 @@ Result<std::optional<std::string>> Registry::Call(const std::string& path,
                                                   const std::string& body) {
   Result<HttpReply> reply;
   std::optional<HttpReply> not_found;
+  any_down_ = false;
   for (const std::string& url : urls_) {
     reply = SendHttp({body.empty() ? "GET" : "POST", url + path, headers_, {body}}, stop_);
-    if (!reply || reply->status >= 500) continue;
+    if (!reply || reply->status >= 500) {
+      any_down_ = true;
+      continue;
+    }
     if (reply->status != 404) break;
     // Another replica may have it already.
     not_found = *reply;
@@ -116,6 +120,9 @@ Result<AvroSchemaPtr> Registry::Find(int32_t id) {
     reply = TRY(Call(path));
     if (!reply) next_wait_ = now + kSchemaWaitInterval;
   }
+  if (!reply && id >= 0 && any_down_)
+    return Fail(Errc::kBusy, "a server of the registry {} is down, and the others lack schema {}",
+                name_, id);
   if (!reply) return Fail(Errc::kMalformed, "the registry {} has no schema {}", name_, id);
   if (known_.size() == kMaxKnown) known_.clear();
   return known_[id] = SchemaIn(*reply, fmt::format("schema {}", id));

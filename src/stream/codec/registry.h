@@ -41,6 +41,7 @@ class Registry {
   const bool patient_;
   std::vector<std::string> urls_;
   std::vector<std::string> headers_;
+  bool any_down_ = false;  // Whether a server has failed to answer the last call.
   std::map<int32_t, Result<AvroSchemaPtr>> known_;
   std::chrono::steady_clock::time_point next_wait_;  // For an id that the registry lacks.
 };
