@@ -137,10 +137,10 @@ Status Rekeyer::Write(const Record& origin, const Key& key) {
   const bool remove = key.newest.empty();
   const Status added =
       writer_.Add({.origin = origin, .row = row, .key = key_values, .remove = remove});
-  // The row has gone with its partition.
-  if (!added && remove && added.error().code == Errc::kInvalidPartition) return {};
-  if (added) ++counts_.written;
-  return added;
+  // A partition that has expired takes no deletes, which must not hold up the row's new key.
+  if (!added && (!remove || added.error().code != Errc::kInvalidPartition)) return added;
+  ++(added ? counts_.written : counts_.skipped);
+  return {};
 }
 
 Status Rekeyer::Leave(const Record& origin, const std::string& row, std::string_view kept_key) {

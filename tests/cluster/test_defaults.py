@@ -8,6 +8,7 @@ import pytest
 
 from tests.batches import kv_batch, log_batch
 from tests.client import event
+from tests.cluster.nodes import COMMITS
 from tests.cluster.test_replication import TOO_FEW_REPLICAS, append, at_leader, followers, ids
 from tests.commands import freshet
 from tests.refusals import sql_error, wire_error

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.load.test_stream_load import COMMAS, columnar
-from tests.refusals import load_error
+from tests.refusals import load_error, sql_error
+from tests.waiting import eventually
 
 FORMS = {
     "json": json.dumps,
