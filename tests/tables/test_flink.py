@@ -149,6 +149,8 @@ def test_the_manuals_way_to_move_a_table_from_fluss(flink, server, real_fluss):
     for name, address in {"fluss": real_fluss, "freshet": server.address}.items():
         options = f"'type' = 'fluss', 'bootstrap.servers' = '{address}'"
         flink.sql(f"CREATE CATALOG {name} WITH ({options})")
+    # The versions of Flink share one Fluss.
+    flink.sql("DROP TABLE IF EXISTS fluss.fluss.users")
     flink.sql(f"CREATE TABLE fluss.fluss.users {KEYED} WITH ('bucket.num' = '2')")
     flink.sql("INSERT INTO fluss.fluss.users VALUES (1, 'ash'), (2, 'birch')")
     [example] = blocks("docs/moving.md", "sql")
