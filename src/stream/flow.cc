@@ -1,5 +1,6 @@
 #include "stream/flow.h"
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <ranges>
 
 #include "format/row.h"
@@ -48,7 +49,14 @@ Status Flow::Compile(Sql& sql) {
   key_values_.resize(key_.size());
   if (compiled.empty()) return {};
 
-  fed_.assign_range(read.empty() ? std::set<size_t>{0} : read);
+  // The expressions know columns whose names differ only in letter case by their order.
+  for (const auto& [input, field] : std::views::enumerate(plan_.inputs.fields)) {
+    const auto is_alike = [&](size_t other) {
+      return boost::iequals(field.name, plan_.inputs.fields[other].name);
+    };
+    if (std::ranges::any_of(read, is_alike)) fed_.push_back(input);
+  }
+  if (fed_.empty()) fed_.push_back(0);
   std::vector<Field> inputs;
   for (const size_t input : fed_)
     inputs.emplace_back(plan_.inputs.fields[input]).type.nullable = true;
