@@ -96,7 +96,8 @@ class MergeCheck::PartCheck {
   }
 
  private:
-  Status Decode(SchemaId schema, std::string_view row, std::span<Value> values) const {
+  [[nodiscard]] Status Decode(SchemaId schema, std::string_view row,
+                              std::span<Value> values) const {
     TRY(table_->Decode(schema, row, values));
     for (size_t i = 0; i < values.size(); ++i) {
       if (!checked_[i]) values[i] = {};

@@ -58,11 +58,12 @@ class Sums : public testing::Test {
 };
 
 TEST_F(Sums, ATransactionIsRefusedWholeJustIfOneWouldOverflow) {
-  std::mt19937 random(1);
-  const auto below = [&](int64_t end) { return static_cast<int64_t>(random() % end); };
   std::map<int64_t, int64_t> model;
   int refusals = 0;
-  for (int turn = 0; turn < 300; ++turn) {
+  // Each turn goes on from the rows of the one before.
+  for (uint64_t turn = 0; turn < 300; ++turn) {
+    std::mt19937 random(turn);
+    const auto below = [&](int64_t end) { return static_cast<int64_t>(random() % end); };
     Amounts amounts(1 + below(5));
     auto next = model;
     bool fits = true;
