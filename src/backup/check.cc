@@ -3,8 +3,8 @@
 #include <ranges>
 
 #include "backup/shadow_disk.h"
+#include "node/node.h"
 #include "rowset/rowset_disk.h"
-#include "table/node.h"
 #include "table/recovery.h"
 
 namespace freshet::backup {

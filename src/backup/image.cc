@@ -68,7 +68,7 @@ Result<std::unique_ptr<Image>> Image::Take(Node& node, const std::string& scratc
   if (chmod(image->folder_.c_str(), S_IRWXU) != 0)
     return Fail(Errc::kIo, "cannot protect {}: {}", image->folder_,
                 std::generic_category().message(errno));
-  TRY(node.local_transactions().Pause([&](std::span<const std::string> staged) {
+  TRY(node.transactions().Pause([&](std::span<const std::string> staged) {
     return node.checkpointer().Pause([&]() -> Status {
       TRY(storage.keys->Link(image->folder_ + "/keys"));
       const auto paused = node.committer().Pause();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "table/node.h"
+#include "node/node.h"
 
 namespace freshet::backup {
 

@@ -96,7 +96,6 @@ std::optional<std::string> EncodeIfThere(std::map<TableName, T>& all, const Tabl
 }  // namespace
 
 Result<Progress> Progress::Load(Transactions& transactions, const std::string& id) {
-  TRY(transactions.CheckFinished());
   const auto load = [&](const std::string& key, auto&... values) -> Result<bool> {
     const std::optional<std::string> stored = TRY(transactions.FindMarker(key));
     if (stored)

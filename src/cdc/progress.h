@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cdc/source.h"
-#include "table/transactions.h"
+#include "transaction/transactions.h"
 
 namespace freshet::cdc {
 

@@ -53,8 +53,7 @@ void Roster::Start() {
     sql_.node().background_errors().Report("running pipelines", Reconcile());
   };
   reconcile();
-  if (!sql_.node().peers()) return;
-  serving_ = sql_.node().peers()->Serve(kRosterService, [this](auto, const auto&) {
+  serving_ = sql_.node().peers().Serve(kRosterService, [this](auto, const auto&) {
     std::map<std::string, Report> reports;
     for (const Handle& pipeline : Own()) reports[pipeline->definition().name] = pipeline->report();
     return EncodeReports(reports);
@@ -78,7 +77,7 @@ Status Roster::Reconcile() {
     return !stored->contains(entry.first);
   });
   for (const auto& [name, newest] : *stored) {
-    const bool here = started_ && sql_.node().Owns(stored_.KeyOf(name));
+    const bool here = started_ && sql_.node().peers().Owns(stored_.KeyOf(name));
     const auto found = entries_.find(name);
     Handle pipeline = found == entries_.end() ? nullptr : found->second.pipeline;
     if (pipeline && found->second.generation == newest.generation &&
@@ -118,12 +117,11 @@ std::vector<Roster::Handle> Roster::Own() {
 
 std::map<std::string, Roster::Handle> Roster::All() {
   std::map<std::string, Report> told;
-  if (Peers* peers = sql_.node().peers()) {
-    for (const std::string& answer : peers->AskOthers(kRosterService, "") | std::views::values) {
-      // One with a printer runs where it was asked for, which need not be the node that has it.
-      for (auto& [name, report] : DecodeReports(answer)) {
-        if (!told.contains(name) || report.active()) told[name] = std::move(report);
-      }
+  for (const std::string& answer :
+       sql_.node().peers().AskOthers(kRosterService, "") | std::views::values) {
+    // One with a printer runs where it was asked for, which need not be the node that has it.
+    for (auto& [name, report] : DecodeReports(answer)) {
+      if (!told.contains(name) || report.active()) told[name] = std::move(report);
     }
   }
   const std::scoped_lock lock(mutex_);
@@ -141,8 +139,8 @@ Status Roster::Put(const Definition& read, const std::optional<std::string>& nex
   const std::string& name = read.name;
   TRY(stored_.Put(name, next, Expecting(&read)));
   // Its node answers once it has made the change.
-  if (Peers* peers = sql_.node().peers())
-    std::ignore = peers->Ask(peers->OwnerOf(stored_.KeyOf(name)), kRosterService, "", {});
+  Peers& peers = sql_.node().peers();
+  std::ignore = peers.Ask(peers.OwnerOf(stored_.KeyOf(name)), kRosterService, "", {});
   All();
   return {};
 }

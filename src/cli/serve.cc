@@ -12,6 +12,8 @@
 #include "cdc/pipelines.h"
 #include "cli/allocator.h"
 #include "cluster/cluster.h"
+#include "cluster/enrolment.h"
+#include "cluster/peer/tcp.h"
 #include "lake/lake.h"
 #include "server/http_server.h"
 #include "server/rpc_server.h"
@@ -38,6 +40,16 @@ void ProtectSecrets(const Settings& settings) {
     std::filesystem::permissions(folder, std::filesystem::perms::owner_all, error);
     if (error) spdlog::warn("other users may be able to read {}: {}", folder, error.message());
   }
+}
+
+// A single node that is to found a cluster may have crashed, and have transactions to finish.
+Status StopAlone(Settings settings, rocksdb::Env& env, const Clock& clock) {
+  settings.etcd = {};
+  const auto node = TRY(Node::Open(settings, SystemDisk(), env, clock));
+  TRY(upgrade::MigrateTransactions(*node));
+  TRY(node->Recover());
+  TRY(node->transactions().CheckFinished());
+  return node->Stop();
 }
 
 void Announce(const RunningServer& server) {
@@ -91,13 +103,23 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
     constexpr timespec kNoWait{};
     return sigtimedwait(&stop_signals, nullptr, &kNoWait) > 0;
   };
-  const auto cluster =
-      settings.clustered()
-          ? TRY(cluster::Cluster::Open(settings, SystemDisk(), env, clock, interrupted))
-          : nullptr;
-  const auto single = cluster ? nullptr : TRY(Node::Open(settings, SystemDisk(), env, clock));
-  Node* const node = cluster ? &cluster->node() : single.get();
+  std::unique_ptr<cluster::Cluster> cluster;
+  if (settings.clustered()) {
+    if (!TRY(cluster::IsEnrolled(settings, SystemDisk(), env)))
+      TRY(StopAlone(settings, env, clock));
+    cluster = TRY(cluster::Cluster::Open(
+        settings,
+        {SystemDisk(), env, clock, cluster::TcpTransport(), TRY(cluster::Etcd::Open(settings))},
+        interrupted));
+  }
+  const auto node = TRY(cluster ? Node::Open(settings, SystemDisk(), env, clock,
+                                             &cluster->topology(), cluster->shared_store())
+                                : Node::Open(settings, SystemDisk(), env, clock));
+  const auto attached =
+      cluster ? cluster->Attach(*node, node->peers(), node->tables().disk()) : nullptr;
   ProtectSecrets(settings);
+  TRY(upgrade::MigrateTransactions(*node));
+  TRY(node->Recover());
   TRY(upgrade::MigrateMetadata(*node));
   // A full disk must not stop a start.
   if (const Status watched =

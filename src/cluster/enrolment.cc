@@ -9,7 +9,7 @@
 #include "catalog/stored_value.h"
 #include "cluster/etcd/history.h"
 #include "cluster/etcd/store.h"
-#include "table/node.h"
+#include "table/local_store.h"
 
 namespace freshet::cluster {
 namespace {
@@ -23,7 +23,7 @@ struct Enrolment {
     Put<ServerId>(value, server);
     PutSized(value, disk);
     PutSized(value, founder);
-    return {Node::kClusterKey, value};
+    return {LocalStore::kClusterKey, value};
   }
 
   ServerId server = 0;
@@ -43,13 +43,7 @@ class Enroller {
         layout_(layout) {}
 
   Result<std::string> Run() {
-    if (!TRY(OpenFolder())) {
-      meta_.reset();
-      lock_.reset();
-      TRY(RecoverAlone());
-      TRY(OpenFolder());
-      own_ = {settings_.server_id, RandomHex(64)};
-    }
+    if (!TRY(OpenFolder())) own_ = {settings_.server_id, RandomHex(64)};
     if (own_.server != settings_.server_id)
       return Fail(Errc::kInvalidConfig, "{} is the data of server {}, but tablet-server.id is {}",
                   settings_.data_dir, own_.server, settings_.server_id);
@@ -68,33 +62,15 @@ class Enroller {
  private:
   // Returns whether it is enrolled.
   Result<bool> OpenFolder() {
-    lock_ = TRY(Node::LockFolder(settings_, disk_));
+    lock_ = TRY(LocalStore::LockFolder(settings_, disk_));
     meta_ = TRY(OpenRocksMetaStore(env_, settings_.data_dir + "/meta"));
-    const auto found = TRY(meta_->Scan(Node::kClusterKey));
+    const auto found = TRY(meta_->Scan(LocalStore::kClusterKey));
     if (found.empty()) return false;
     TRY(ReadValue("the folder's place in its cluster", kEnrolmentVersion, found.front().second,
                   [&](ByteReader& in) {
                     own_ = {in.Get<ServerId>(), std::string(in.Sized()), std::string(in.Sized())};
                   }));
     return true;
-  }
-
-  // A single node that has crashed may have transactions to finish.
-  Status RecoverAlone() {
-    Settings alone = settings_;
-    alone.etcd = {};
-    const auto node = TRY(Node::Open(alone, disk_, env_, clock_));
-    TRY(node->transactions().CheckFinished());
-    const auto markers = TRY(node->buckets().FindAny(kMarkerBucket));
-    bool prepared = false;
-    TRY(markers->Scan(Transactions::kPreparedPrefix,
-                      [&](auto, auto) { return prepared = true, false; }));
-    if (prepared)
-      return Fail(
-          Errc::kUnsupported,
-          "{} has two-phase loads that are open; commit or abort them before it joins a cluster",
-          settings_.data_dir);
-    return node->Stop();
   }
 
   // Empty if there is no cluster.
@@ -140,7 +116,7 @@ class Enroller {
     own_.founder = TRY(ReadFounding()).value("founder", "");
     if (own_.founder != own_.disk &&
         (catalog->WasIssued(1) || !TRY(disk_.List(settings_.data_dir + "/log")).empty())) {
-      TRY(meta_->Commit({{Node::kClusterKey}}));
+      TRY(meta_->Commit({{LocalStore::kClusterKey}}));
       return Fail(
           Errc::kInvalidConfig,
           "{} has tables of its own, so it can only be the first node of a new cluster; start it "
@@ -165,14 +141,14 @@ class Enroller {
         transaction.changes.append_range(
             Replace(Placement{owner.bucket(i), {own_.server}, {own_.server}}).changes);
     }
-    for (const BucketId& bucket : {kCommitBucket, kMarkerBucket})
+    for (const BucketId& bucket : {CommitLogBucket(0), kMarkerBucket})
       transaction.changes.append_range(
           Replace(Placement{bucket, {own_.server}, {own_.server}}).changes);
     // From here on the folder must not be used alone, as etcd may have its catalog.
     TRY(meta_->Commit({own_.Encode()}));
     const Result<bool> founded = mirror_.Commit({&transaction, 1});
     if (!founded && founded.error().code == Errc::kTooLarge)
-      TRY(meta_->Commit({{Node::kClusterKey}}));
+      TRY(meta_->Commit({{LocalStore::kClusterKey}}));
     if (TRY(founded)) spdlog::info("founded the cluster '{}'", settings_.cluster_name);
     return mirror_.Await(TRY(mirror_.etcd().Get(kFoundingKey)).modified);
   }
@@ -221,6 +197,12 @@ class Enroller {
 };
 
 }  // namespace
+
+Result<bool> IsEnrolled(const Settings& settings, Disk& disk, rocksdb::Env& env) {
+  const auto lock = TRY(LocalStore::LockFolder(settings, disk));
+  const auto meta = TRY(OpenRocksMetaStore(env, settings.data_dir + "/meta"));
+  return !TRY(meta->Scan(LocalStore::kClusterKey)).empty();
+}
 
 Result<std::string> Enrol(const Settings& settings, Disk& disk, rocksdb::Env& env,
                           const Clock& clock, Mirror& mirror, const CurrentLayout& layout) {

@@ -5,6 +5,9 @@
 
 namespace freshet::cluster {
 
+// Whether the data folder has been made part of a cluster.
+Result<bool> IsEnrolled(const Settings& settings, Disk& disk, rocksdb::Env& env);
+
 // Makes a data folder that of a server of the cluster, unless it is already. If etcd has no
 // cluster, it founds one with whatever the folder holds. Returns the secret that the cluster's
 // nodes share.

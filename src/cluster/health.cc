@@ -27,16 +27,16 @@ Health HealthOf(const Layout& layout, const ReplicaTargets& targets, int32_t min
   return health;
 }
 
-Health HealthOfSingle(Node& node) {
+Health HealthOfSingle(LocalStore& store) {
   int32_t all = 0;
-  for (const Catalog::Owner& owner : node.catalog().AllOwners()) all += owner.bucket_count;
+  for (const Catalog::Owner& owner : store.catalog().AllOwners()) all += owner.bucket_count;
   int32_t online = all;
-  for (const auto& bucket : node.buckets().All()) online -= bucket->CheckOnline() ? 0 : 1;
+  for (const auto& bucket : store.buckets().All()) online -= bucket->CheckOnline() ? 0 : 1;
   return {.buckets = all,
           .led_buckets = online,
           .replicas = all,
           .in_sync_replicas = online,
-          .colour = node.CheckHealth() ? Health::Colour::kGreen : Health::Colour::kRed};
+          .colour = store.CheckHealth() ? Health::Colour::kGreen : Health::Colour::kRed};
 }
 
 }  // namespace freshet::cluster

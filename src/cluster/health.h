@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cluster/replica_targets.h"
-#include "table/node.h"
+#include "table/local_store.h"
 
 namespace freshet::cluster {
 
@@ -24,6 +24,6 @@ struct Health {
 
 Health HealthOf(const Layout& layout, const ReplicaTargets& targets, int32_t min_in_sync,
                 bool etcd_full);
-Health HealthOfSingle(Node& node);
+Health HealthOfSingle(LocalStore& store);
 
 }  // namespace freshet::cluster

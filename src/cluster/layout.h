@@ -8,13 +8,10 @@
 
 #include "base/ids.h"
 #include "cluster/etcd/mirror.h"
+#include "cluster/topology.h"
 
 // Who is in the cluster and where its buckets are, and how etcd holds that.
 namespace freshet::cluster {
-
-using ServerId = int32_t;
-using Servers = std::vector<ServerId>;
-constexpr ServerId kNobody = -1;
 
 // These have Fluss's numbers.
 enum class Tag : int8_t { kNone = -1, kPermanentOffline, kTemporaryOffline };

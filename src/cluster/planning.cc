@@ -40,9 +40,10 @@ ServerId Planner::Choose(int64_t owner, const Servers& others) {
                     });
   if (candidates.empty()) return kNobody;
   return std::ranges::min(candidates, {}, [&](ServerId id) {
-    return std::tuple(!layout_.IsAvailable(id), SharingRack(id, others),
-                      loads_by_owner_[{owner, id}].replicas, loads_[id].replicas,
-                      loads_[id].leaders);
+    // Place() evens out a table's leaders, so its replicas are even if its followers are.
+    const Load own = loads_by_owner_[{owner, id}];
+    return std::tuple(!layout_.IsAvailable(id), SharingRack(id, others), own.replicas - own.leaders,
+                      own.replicas, loads_[id].replicas, loads_[id].leaders);
   });
 }
 

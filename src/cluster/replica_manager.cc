@@ -49,7 +49,7 @@ void ReplicaManager::Run(const std::stop_token& stop) {
     const int64_t revision = context_.mirror.newest();
     const auto layout = context_.layout.Get();
     const Membership::Session session = context_.membership.session();
-    if (std::exchange(noted, revision) != revision) context_.node.NoteDrop();
+    if (std::exchange(noted, revision) != revision) context_.store.NoteDrop();
     AssignRoles(*layout, session);
 
     std::vector<Etcd::Transaction> changes;
@@ -68,13 +68,13 @@ void ReplicaManager::Run(const std::stop_token& stop) {
     if (session.lease->valid()) {
       Result<bool> coordinating = false;
       if (layout->coordinator() == context_.self() && coordinated != std::pair(revision, layout)) {
-        const std::vector<Etcd::Transaction> own = Coordinate(*layout, context_.node.catalog());
+        const std::vector<Etcd::Transaction> own = Coordinate(*layout, context_.store.catalog());
         if (own.empty()) coordinated = {revision, layout};
         coordinating = context_.mirror.Commit(own);
       }
       // What fails is proposed again.
       const Result<bool> leading = context_.mirror.Commit(changes);
-      context_.node.background_errors().Report(
+      context_.store.background_errors().Report(
           "storing leaders and replicas in etcd",
           (coordinating ? leading : coordinating).transform([](bool) {}));
     }
@@ -98,7 +98,7 @@ void ReplicaManager::AssignRoles(const Layout& layout, const Membership::Session
   });
   for (const auto& [id, placement] : layout.placements) {
     if (!is_ours(*placement) || leader_states_.contains(id)) continue;
-    if (const auto bucket = context_.node.buckets().FindAny(placement->bucket))
+    if (const auto bucket = context_.store.buckets().FindAny(placement->bucket))
       leader_states_[id] = LeaderState::Begin(context_, *bucket, placement->epoch, session.lease,
                                               [this] { Wake(); });
   }
@@ -109,7 +109,7 @@ bool ReplicaManager::WarmUp() {
   return std::ranges::any_of(leader_states_ | std::views::values, [&](const auto& leader_state) {
     if (!leader_state->bucket().keyed() || leader_state->bucket().progress().leading) return false;
     while (!leader_state->bucket().CatchUpKeys()) {
-      context_.node.row_keeper().MakeRoom();
+      context_.store.row_keeper().MakeRoom();
       if (std::chrono::steady_clock::now() >= end) return true;
     }
     return false;
@@ -121,10 +121,10 @@ void ReplicaManager::TendReplicas(const Layout& layout, std::vector<Etcd::Transa
     const Placement* placement = in.FindPlacement(bucket.id().storage());
     return placement && !std::ranges::contains(placement->replicas, context_.self());
   };
-  for (const std::shared_ptr<Bucket>& bucket : context_.node.buckets().All()) {
+  for (const std::shared_ptr<Bucket>& bucket : context_.store.buckets().All()) {
     // It may have been made for a newer layout than that one, and a query may still be reading it.
     if (is_stray(layout, *bucket) && is_stray(*context_.layout.Get(), *bucket) && !bucket->pinned())
-      context_.node.Erase(bucket, {Errc::kNotLeader, "the bucket has moved to other servers"});
+      context_.store.Erase(bucket, {Errc::kNotLeader, "the bucket has moved to other servers"});
     const Placement* placement = layout.FindPlacement(bucket->id().storage());
     if (!placement) continue;
     bucket->NoteLag(placement->in_sync.size() < placement->replicas.size());

@@ -1,6 +1,8 @@
 #include "cluster/replica_targets.h"
 
-#include "table/table.h"
+#include <ranges>
+
+#include "table/internal_buckets.h"
 
 namespace freshet::cluster {
 
@@ -16,8 +18,17 @@ ReplicaTargets FindReplicaTargets(const Layout& layout, const Catalog& catalog) 
     for (int32_t i = 0; i < owner.bucket_count; ++i)
       targets[owner.bucket(i).storage()] = {owner.bucket(i), options.ReplicasOn(servers), most};
   }
-  for (const BucketId& bucket : {kCommitBucket, kMarkerBucket})
+  const auto add_internal = [&](const BucketId& bucket) {
     targets[bucket.storage()] = {bucket, std::clamp(servers, 1, internal), internal};
+  };
+  add_internal(kMarkerBucket);
+  // A commit log is added when a node joins, which then leads the fewest and so gets it.
+  const auto available = std::ranges::count_if(layout.members | std::views::keys,
+                                               std::bind_front(&Layout::IsAvailable, &layout));
+  for (int32_t number = 0; number < kMaxCommitLogs; ++number) {
+    const BucketId log = CommitLogBucket(number);
+    if (number < available || layout.FindPlacement(log.storage())) add_internal(log);
+  }
   return targets;
 }
 

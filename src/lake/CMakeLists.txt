@@ -53,7 +53,7 @@ freshet_module(lake PRECOMPILED arrow
     tiering/unlisted_partitions.cc
     tiering/upkeep.cc
     tiering/worker.cc
-  PUBLIC freshet_table
+  PUBLIC freshet_node
   PRIVATE
     nlohmann_json::nlohmann_json PkgConfig::curl PkgConfig::openssl PkgConfig::parquet
     PkgConfig::thrift "${AWS_CORE_LIBRARY}")

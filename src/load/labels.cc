@@ -151,9 +151,7 @@ Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
   std::optional<Use> running;
   if (const std::scoped_lock lock(mutex_); !running_.emplace(claim->key_, claim.get()).second)
     running = running_.at(claim->key_)->use_;
-  // Whoever held it before has ended by now. A commit that the disk has not taken whole may have
-  // it.
-  TRY(node_.transactions().CheckFinished());
+  // Whoever held it before has ended by now.
   earlier = TRY(FindStored(claim->key_)).or_else([&] { return running; });
   if (!earlier) return claim;
   return LabelInUse(label, earlier->transaction);
@@ -186,7 +184,6 @@ Status Labels::TryToDecide(int64_t id, State decision) {
       return NotPrepared(*use, decision);
     // Waiting does not help a commit that the disk is holding up.
     TRY(node_.Admit(0));
-    TRY(node_.transactions().CheckFinished());
     std::this_thread::sleep_for(Millis(10));
     transaction = node_.transactions().Resume(id);
   }

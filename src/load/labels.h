@@ -4,7 +4,7 @@
 #include <mutex>
 #include <stop_token>
 
-#include "table/node.h"
+#include "node/node.h"
 
 namespace freshet {
 

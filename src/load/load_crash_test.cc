@@ -105,7 +105,7 @@ class Simulation {
       sim_.clock.Advance(std::array{10ms, 6'000ms, 2'000'000ms}[Below(3)]);
       sim_.node->Maintain();
       Excuse(sim_.node->rowset_builder().Run());
-      Excuse(sim_.node->local_transactions().Sweep());
+      Excuse(sim_.node->transactions().Sweep());
     } else if (roll < 76) {
       Verify(table);
     } else if (roll < 88) {
@@ -208,7 +208,7 @@ class Simulation {
   }
 
   void ExpectNoStrayFiles() {
-    Must(sim_.node->local_transactions().Sweep());
+    Must(sim_.node->transactions().Sweep());
     EXPECT_THAT(Must(sim_.disk.List("/srv/data/staged")), testing::IsEmpty());
     std::set<std::string> known;
     for (const auto& bucket : sim_.node->buckets().All()) {

@@ -89,23 +89,22 @@ Status LoadJobs::Open() {
   Node& node = loads_.node();
   following_ =
       TRY(node.storage().shared->Follow(kPrefix, std::bind_front(&LoadJobs::Absorb, this)));
-  if (!node.peers()) {
-    // Their labels may be used again, and would then no longer tell.
-    for (const JobRecord& job : auto(stored_) | std::views::values) {
-      if (job.finished == 0) Inquire(job);
-    }
-    return {};
-  }
-  serving_ = {node.peers()->Serve(kInquiryService,
-                                  [this](std::string_view id, const auto&) -> Result<std::string> {
-                                    return FindRunning(TRY(ParseInteger(id, 0, INT64_MAX)))
-                                        .transform(EncodeJob)
-                                        .value_or("");
-                                  }),
-              node.peers()->Serve(
+  serving_ = {node.peers().Serve(kInquiryService,
+                                 [this](std::string_view id, const auto&) -> Result<std::string> {
+                                   return FindRunning(TRY(ParseInteger(id, 0, INT64_MAX)))
+                                       .transform(EncodeJob)
+                                       .value_or("");
+                                 }),
+              node.peers().Serve(
                   kCancelService, [this](std::string_view id, const auto&) -> Result<std::string> {
                     return CancelOwn(TRY(ParseInteger(id, 0, INT64_MAX))) ? "cancelled" : "";
                   })};
+  // Those that ran here have ended. Their labels may be used again, and would then no longer tell.
+  // That needs the markers, which in a cluster may have no leader yet.
+  if (!node.peers().FindLed(kMarkerBucket)) return {};
+  for (const JobRecord& job : auto(stored_) | std::views::values) {
+    if (job.finished == 0) Inquire(job);
+  }
   return {};
 }
 
@@ -173,11 +172,9 @@ bool LoadJobs::CancelOwn(int64_t id) {
 
 bool LoadJobs::Cancel(int64_t id) {
   if (CancelOwn(id)) return true;
-  Peers* peers = loads_.node().peers();
-  return peers != nullptr &&
-         std::ranges::contains(
-             peers->AskOthers(kCancelService, fmt::to_string(id)) | std::views::values,
-             "cancelled");
+  return std::ranges::contains(
+      loads_.node().peers().AskOthers(kCancelService, fmt::to_string(id)) | std::views::values,
+      "cancelled");
 }
 
 std::optional<JobRecord> LoadJobs::FindRunning(int64_t id) {
@@ -187,9 +184,9 @@ std::optional<JobRecord> LoadJobs::FindRunning(int64_t id) {
 
 JobRecord LoadJobs::Inquire(JobRecord job) {
   if (std::optional<JobRecord> own = FindRunning(job.id)) return *std::move(own);
-  if (Peers* peers = loads_.node().peers(); peers && peers->IsMember(job.server)) {
+  if (Peers& peers = loads_.node().peers(); peers.IsMember(job.server)) {
     const Result<std::string> answer =
-        peers->Ask(job.server, kInquiryService, fmt::to_string(job.id), {});
+        peers.Ask(job.server, kInquiryService, fmt::to_string(job.id), {});
     if (answer != "") return answer.and_then(DecodeJob).value_or(job);
   }
   const auto use = loads_.labels().FindLabel(job.database, job.label);

@@ -6,10 +6,10 @@
 #include <memory>
 #include <string_view>
 
+#include "node/node.h"
 #include "server/logins.h"
 #include "server/reply.h"
 #include "server/sql_requests.h"
-#include "table/node.h"
 #include "wire/error_code.h"
 
 // What the handlers of Fluss's calls are given.

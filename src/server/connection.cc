@@ -10,6 +10,7 @@
 
 #include "base/bytes.h"
 #include "cluster/cluster.h"
+#include "cluster/peer/tcp.h"
 #include "server/apis.h"
 #include "server/calls.h"
 
@@ -247,7 +248,7 @@ class Connection final : public Session, public std::enable_shared_from_this<Con
     if (socket_.non_blocking(false, error)) return Need::kClose;
     pending_->BeforeClose(socket_.native_handle());
     const int descriptor = socket_.release(error);
-    if (!error) service_.cluster->AcceptPeer(descriptor);
+    if (!error) service_.cluster->AcceptPeer(cluster::IncomingOverTcp(descriptor));
     return Need::kClose;
   }
 

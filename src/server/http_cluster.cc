@@ -16,17 +16,17 @@ std::set<cluster::Goal> AllGoals() {
   return {cluster::Goal::kReplicas, cluster::Goal::kLeaders, cluster::Goal::kRacks};
 }
 
-Result<cluster::ServerId> ParseServerId(const std::string& text) {
-  return static_cast<cluster::ServerId>(TRY(ParseInteger(text, 0, INT32_MAX)));
+Result<ServerId> ParseServerId(const std::string& text) {
+  return static_cast<ServerId>(TRY(ParseInteger(text, 0, INT32_MAX)));
 }
 
 ordered_json ServersJson(const cluster::Layout& layout) {
-  std::map<cluster::ServerId, int64_t> replicas;
-  std::map<cluster::ServerId, int64_t> in_sync;
-  std::map<cluster::ServerId, int64_t> leaders;
+  std::map<ServerId, int64_t> replicas;
+  std::map<ServerId, int64_t> in_sync;
+  std::map<ServerId, int64_t> leaders;
   for (const auto& placement : layout.placements | std::views::values) {
-    for (const cluster::ServerId id : placement->replicas) ++replicas[id];
-    for (const cluster::ServerId id : placement->in_sync) ++in_sync[id];
+    for (const ServerId id : placement->replicas) ++replicas[id];
+    for (const ServerId id : placement->in_sync) ++in_sync[id];
     ++leaders[layout.LeaderOf(*placement)];
   }
   ordered_json servers = ordered_json::array();
@@ -86,8 +86,8 @@ Status ClusterRoutes::Show() {
     const cluster::Placement* placement = layout->FindPlacement(id);
     Result<ordered_json> bucket = BucketJson(catalog, target.bucket);
     if (!bucket || !placement) continue;
-    const cluster::ServerId leader = layout->LeaderOf(*placement);
-    bucket->update({{"leader", leader == cluster::kNobody ? nullptr : ordered_json(leader)},
+    const ServerId leader = layout->LeaderOf(*placement);
+    bucket->update({{"leader", leader == kNobody ? nullptr : ordered_json(leader)},
                     {"epoch", placement->epoch},
                     {"replicas", placement->replicas},
                     {"in_sync", placement->in_sync},

@@ -1,5 +1,5 @@
+#include "node/forwarding.h"
 #include "server/calls.h"
-#include "table/forwarding.h"
 #include "table/missing_rows.h"
 #include "table/receipt.h"
 #include "wire/write_request.h"

@@ -69,7 +69,7 @@ class MetadataBuilder {
     if (bucket_count_ > max_buckets_) {
       return Fail(Errc::kTooLarge, "one reply describes {} buckets at most", max_buckets_);
     }
-    const cluster::ServerId self = settings_.server_id;
+    const ServerId self = settings_.server_id;
     const cluster::Placement alone{.replicas = {self}, .in_sync = {self}, .leader = self};
     for (int32_t i = 0; i < count; ++i) {
       pb::BucketMetadata& bucket = *owner.add_buckets();
@@ -78,8 +78,8 @@ class MetadataBuilder {
           layout_ ? layout_->FindPlacement({owner_id, i}) : &alone;
       // Once pyfluss has been told of no leader it may never ask again, so a server that refuses
       // stands in.
-      const cluster::ServerId leader = layout_ && placement ? layout_->LeaderOf(*placement) : self;
-      bucket.set_leader_id(leader == cluster::kNobody ? self : leader);
+      const ServerId leader = layout_ && placement ? layout_->LeaderOf(*placement) : self;
+      bucket.set_leader_id(leader == kNobody ? self : leader);
       if (!placement) continue;
       bucket.set_leader_epoch(placement->epoch);
       bucket.mutable_replicas()->Assign(placement->replicas.begin(), placement->replicas.end());

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "keys/snapshot_files.h"
+#include "node/node.h"
 #include "server/calls.h"
-#include "table/any_bucket.h"
 
 // The two ways to read all of a primary-key bucket: by downloading a snapshot, and by a scan.
 namespace freshet::calls {
@@ -33,7 +33,7 @@ Status Describe(const Call& call, const TableInfo& table,
   for (; bucket.index < (partition ? partition->bucket_count : table.descriptor.bucket_count);
        ++bucket.index)
     buckets.push_back(bucket);
-  for (const auto& [id, all] : TRY(SnapshotsOf(call.node(), buckets))) {
+  for (const auto& [id, all] : TRY(call.node().tables().SnapshotsOf(buckets))) {
     for (const Snapshots::Offer& snapshot :
          std::span(all).last(which == Which::kAll || all.empty() ? all.size() : 1)) {
       auto& entry = *response.add_snapshots();
@@ -43,7 +43,7 @@ Status Describe(const Call& call, const TableInfo& table,
     }
     if (!all.empty() || which == Which::kAll) continue;
     // A reader that is offered none takes the changelog for the whole table.
-    if (TRY(TRY(FindBucket(call.node(), id))->Bounds()).begin > Offset{}) {
+    if (TRY(TRY(call.node().tables().FindBucket(id))->Bounds()).begin > Offset{}) {
       return Fail(Errc::kSnapshotMissing,
                   "bucket {} of {} has lost its snapshots, and its early changelog has expired",
                   id.index, table.path);
@@ -121,7 +121,7 @@ Status SnapshotFiles(const Call& call, const pb::SnapshotFilesRequest& request,
   // The paths lead to the rows themselves.
   TRY(call.Check(Operation::kRead, id.table));
   TRY(call.node().buckets().CheckExists(id));
-  const Snapshots::Offers all = TRY(SnapshotsOf(call.node(), {&id, 1})).at(id);
+  const Snapshots::Offers all = TRY(call.node().tables().SnapshotsOf({&id, 1})).at(id);
   const auto snapshot = std::ranges::find(all, request.snapshot_id(), &Snapshots::Offer::id);
   if (snapshot == all.end()) {
     return Fail(Errc::kSnapshotMissing, "bucket {} has no snapshot {}", id.index,

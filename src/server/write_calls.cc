@@ -1,7 +1,7 @@
 #include <ranges>
 
+#include "node/forwarding.h"
 #include "server/calls.h"
-#include "table/forwarding.h"
 #include "table/receipt.h"
 #include "wire/write_request.h"
 
@@ -127,9 +127,9 @@ Status InitWriter(const Call& call, const pb::InitWriterRequest& request,
 
 bool UpsertsMustWait(Node& node, std::string_view body) {
   if (node.row_keeper().Overloaded()) return true;
-  if (!node.local_transactions().AnyFenced()) return false;
+  if (!node.transactions().AnyFenced()) return false;
   const Result<WriteRequest> request = WriteRequest::Parse(ApiKey::kPutKv, body);
-  return request && node.local_transactions().Fenced(request->table);
+  return request && node.transactions().Fenced(request->table);
 }
 
 Status Write(const Call& call, std::string_view body) {

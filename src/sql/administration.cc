@@ -1,8 +1,8 @@
 // Statements about the session and the server's work.
 
 #include "base/units.h"
+#include "node/node.h"
 #include "sql/statements.h"
-#include "table/table_view.h"
 
 namespace freshet {
 namespace {
@@ -87,8 +87,8 @@ Status Compact(Statement& statement) {
   TRY(parser.End());
   const auto borrowed =
       statement.node.row_keeper().Borrow(statement.node.storage().budget.queries());
-  for (const auto& [bucket, partition] : TRY(BucketsOf(statement.node, *table)))
-    TRY(CompactBucket(statement.node, bucket->id(), wanted, statement.stop));
+  for (const auto& [bucket, partition] : TRY(statement.node.tables().BucketsOf(*table)))
+    TRY(statement.node.tables().CompactBucket(bucket->id(), wanted, statement.stop));
   return {};
 }
 

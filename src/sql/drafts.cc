@@ -52,8 +52,7 @@ Status DropAbandonedDrafts(Node& node) {
   TRY(node.catalog().DropHiddenTables([&](const std::string& name) {
     if (!name.starts_with(kDraftPrefix)) return false;
     const auto server = static_cast<int32_t>(std::strtol(&name[kDraftPrefix.size()], nullptr, 10));
-    return server == node.storage().settings.server_id || node.peers() == nullptr ||
-           !node.peers()->IsMember(server);
+    return server == node.storage().settings.server_id || !node.peers().IsMember(server);
   }));
   node.NoteDrop();
   return {};

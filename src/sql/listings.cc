@@ -4,10 +4,10 @@
 
 #include <ranges>
 
+#include "node/node.h"
 #include "sql/duck/entry.h"
 #include "sql/statements.h"
 #include "sql/table_syntax.h"
-#include "table/table_view.h"
 
 namespace freshet {
 namespace {
@@ -104,8 +104,8 @@ Status ShowRowsets(Statement& statement) {
   Listing listing{{"partition", number("bucket"), "rowset", "state", number("start_offset"),
                    number("end_offset"), number("rows"), number("deletes"), number("supersedes"),
                    number("bytes"), "created", "stale_since", "set_aside"}};
-  for (const auto& [bucket, partition] : TRY(BucketsOf(statement.node, *table))) {
-    for (const RowsetMeta& meta : TRY(RowsetsOf(statement.node, bucket->id()))) {
+  for (const auto& [bucket, partition] : TRY(statement.node.tables().BucketsOf(*table))) {
+    for (const RowsetMeta& meta : TRY(statement.node.tables().RowsetsOf(bucket->id()))) {
       const auto range = [](OffsetRange offsets) {
         return fmt::format("{}-{}", offsets.begin, offsets.end);
       };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "table/node.h"
+#include "node/node.h"
 
 // These take a name in another letter case where only one fits, and otherwise suggest the nearest.
 namespace freshet {

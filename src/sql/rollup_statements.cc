@@ -5,9 +5,9 @@
 #include <ranges>
 
 #include "format/value.h"
+#include "node/node.h"
 #include "sql/duck/entry.h"
 #include "sql/statements.h"
-#include "table/table_view.h"
 
 namespace freshet {
 namespace {
@@ -133,8 +133,8 @@ Status ShowRollups(Statement& statement, std::span<const std::shared_ptr<const T
     for (const auto& rollup : statement.sql.rollups().Of(table->id)) {
       std::vector<int64_t> built;
       int64_t rowsets = 0;
-      for (const auto& [bucket, partition] : TRY(BucketsOf(statement.node, *table))) {
-        for (const RowsetMeta& rowset : TRY(RowsetsOf(statement.node, bucket->id()))) {
+      for (const auto& [bucket, partition] : TRY(statement.node.tables().BucketsOf(*table))) {
+        for (const RowsetMeta& rowset : TRY(statement.node.tables().RowsetsOf(bucket->id()))) {
           if (rowset.stale_since) continue;
           ++rowsets;
           if (rowset.companions.contains(rollup->id))

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "table/node.h"
+#include "node/node.h"
 
 namespace freshet {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "table/node.h"
+#include "node/node.h"
 
 namespace freshet {
 

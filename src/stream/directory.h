@@ -2,8 +2,8 @@
 
 #include <mutex>
 
+#include "node/node.h"
 #include "stream/definitions.h"
-#include "table/node.h"
 
 namespace freshet::stream {
 

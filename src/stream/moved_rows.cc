@@ -3,7 +3,7 @@
 #include "format/key_codec.h"
 #include "format/kv_batch.h"
 #include "format/row.h"
-#include "table/any_bucket.h"
+#include "node/node.h"
 
 namespace freshet::stream {
 
@@ -21,7 +21,7 @@ Result<bool> FollowMovedRow(Node& node, const BucketReader& bucket, RowFormat fo
   key.clear();
   TRY(TRY(KeyCodec::ForStoredKey(info.descriptor, info.options)).Encode(row, key));
   std::string value;
-  TRY(TRY(FindBucket(node, home))
+  TRY(TRY(node.tables().FindBucket(home))
           ->Lookup(std::array<std::string_view, 1>{key},
                    [&](std::string_view found) { return value = found, Status(); }));
   if (value.empty()) return false;

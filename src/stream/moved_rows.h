@@ -1,7 +1,7 @@
 #pragma once
 
 #include "format/arena.h"
-#include "table/node.h"
+#include "node/node.h"
 
 namespace freshet::stream {
 

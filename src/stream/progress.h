@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "table/transactions.h"
+#include "transaction/transactions.h"
 
 namespace freshet::stream {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "node/node.h"
 #include "stream/definitions.h"
-#include "table/node.h"
 
 namespace freshet::stream {
 

@@ -3,11 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include "base/background.h"
+#include "node/node.h"
 #include "stream/faults.h"
 #include "stream/flow.h"
 #include "stream/rights.h"
 #include "stream/state_builder.h"
-#include "table/any_bucket.h"
 
 namespace freshet::stream {
 namespace {
@@ -54,7 +54,7 @@ Result<std::shared_ptr<RunningQuery>> RunningQuery::Load(Sql& sql, const Directo
   query->report_.definition = std::move(definition);
   query->report_.server = sql.node().storage().settings.server_id;
   // A node of a cluster may not have joined yet.
-  const Status loaded = sql.node().peers() ? Status() : query->Refresh();
+  const Status loaded = sql.node().peers().FindLed(kMarkerBucket) ? query->Refresh() : Status();
   // Damage is for the query to report, and keeps no other from starting.
   if (!loaded && loaded.error().code == Errc::kNewerFormat) return std::unexpected(loaded.error());
   return query;
@@ -90,7 +90,7 @@ QueryDefinition RunningQuery::definition() const {
 RunningQuery::Report RunningQuery::MakeReport() const {
   const Relation source = definition().source;
   std::optional<Positions> ends;
-  if (!source.in_topic() && IsLed(sql_.node(), source.table)) {
+  if (!source.in_topic() && sql_.node().tables().IsLed(source.table)) {
     if (const Result<Extents> extents = ExtentsOfTable(sql_.node(), source)) ends = extents->ends();
   }
   const std::scoped_lock lock(mutex_);

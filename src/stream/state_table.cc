@@ -2,7 +2,7 @@
 
 #include "catalog/stored_value.h"
 #include "format/row.h"
-#include "table/any_bucket.h"
+#include "node/node.h"
 #include "table/row_router.h"
 
 namespace freshet::stream {
@@ -40,7 +40,7 @@ Result<std::unique_ptr<StateTable>> StateTable::Open(Node& node, const QueryDefi
   const std::string job = JobOf(query.id);
   if (auto existing = catalog.FindHiddenTable(job)) {
     // The last transaction of the query's former owner may still be on its way to the bucket.
-    TRY(node.transactions().Between({existing->id}, [] { return Status(); }));
+    TRY(node.transactions().Drain(*existing));
     TRY(state->Attach(std::move(existing)));
     if (const std::string_view version = TRY(state->Get(kCompleteKey)); !version.empty()) {
       TRY(ReadValue("a stream query's state", kStateVersion, version, [](ByteReader&) {}));
@@ -75,7 +75,7 @@ Status StateTable::Load(std::span<const std::string> keys) {
     TRY(stored_key_.Encode(std::array{Value::Bytes(key), Value()}, stored_keys.emplace_back()));
   }
   if (missing.empty()) return {};
-  if (!bucket_) bucket_ = TRY(FindBucket(node_, bucket_id()));
+  if (!bucket_) bucket_ = TRY(node_.tables().FindBucket(bucket_id()));
   const std::vector<std::string_view> asked(std::from_range, stored_keys);
   size_t next = 0;
   TRY(bucket_->Lookup(asked, [&](std::string_view stored) -> Status {
@@ -106,7 +106,7 @@ void StateTable::Put(const std::string& key, std::string value) {
 }
 
 Status StateTable::VisitCommitted(const std::function<Status(std::string_view)>& visit) {
-  return VisitKeys(node_, bucket_id(), [&](std::string_view stored) -> Status {
+  return node_.tables().VisitKeys(bucket_id(), [&](std::string_view stored) -> Status {
     std::array<Value, 2> row;
     TRY(stored_key_.Decode(stored, row));
     return visit(row[0].bytes);

@@ -3,8 +3,8 @@
 #include <unordered_map>
 
 #include "format/key_codec.h"
+#include "node/node.h"
 #include "stream/definitions.h"
-#include "table/node.h"
 
 namespace freshet::stream {
 

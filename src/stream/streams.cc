@@ -67,9 +67,7 @@ void Streams::Start() {
   std::ignore = Reconcile();
   // A kill may have cut a DROP QUERY short. If this fails, the next one or the next start does it.
   std::ignore = DropUnusedState();
-  Peers* peers = sql_.node().peers();
-  if (!peers) return;
-  serving_ = peers->Serve(
+  serving_ = sql_.node().peers().Serve(
       kReportService, [this](std::string_view ids, const auto&) -> Result<std::string> {
         std::vector<RunningQuery::Report> reports;
         for (const auto& query : Queries()) {
@@ -145,15 +143,14 @@ void Streams::Supervise(const std::stop_token& stop) {
 
 std::vector<std::shared_ptr<RunningQuery>> Streams::Queries() {
   // Another node may have just changed them. The supervisor reports a failure.
-  if (sql_.node().peers()) std::ignore = Reconcile();
+  std::ignore = Reconcile();
   const std::scoped_lock lock(mutex_);
   return queries_;
 }
 
 RunningQuery::Report Streams::OwnReport(RunningQuery& query) {
   // It may have run elsewhere. If that fails, the counts are old.
-  if (sql_.node().peers() != nullptr && query.definition().terminated)
-    std::ignore = query.Refresh();
+  if (query.definition().terminated) std::ignore = query.Refresh();
   return query.MakeReport();
 }
 
@@ -173,11 +170,11 @@ std::vector<RunningQuery::Report> Streams::Reports(
                                                       : RunningQuery::State::kRetrying,
                        .error = BackgroundError{"the node that has it does not answer",
                                                 sql_.node().storage().clock.Now()},
-                       .server = sql_.node().peers()->OwnerOf(stored_.KeyOf(definition.id))});
+                       .server = sql_.node().peers().OwnerOf(stored_.KeyOf(definition.id))});
   }
   if (others.empty()) return reports;
   for (const std::string& told :
-       sql_.node().peers()->AskOthers(kReportService, others) | std::views::values)
+       sql_.node().peers().AskOthers(kReportService, others) | std::views::values)
     DecodeReports(told, reports);
   return reports;
 }
@@ -227,8 +224,8 @@ Status Streams::Change(const QueryDefinition& read, const QueryDefinition& defin
   TRY(stored_.Put(definition.id, Encode(definition), ExpectingQuery(read)));
   TRY(Reconcile());
   // Its node answers once it has made the change.
-  if (Peers* peers = sql_.node().peers(); peers && !Owns(definition.id))
-    std::ignore = peers->Ask(peers->OwnerOf(stored_.KeyOf(definition.id)), kReportService, "", {});
+  if (Peers& peers = sql_.node().peers(); !Owns(definition.id))
+    std::ignore = peers.Ask(peers.OwnerOf(stored_.KeyOf(definition.id)), kReportService, "", {});
   return {};
 }
 

@@ -51,7 +51,7 @@ class Streams {
 
   explicit Streams(Sql& sql);
   [[nodiscard]] bool Owns(const std::string& id) const {
-    return sql_.node().Owns(stored_.KeyOf(id));
+    return sql_.node().peers().Owns(stored_.KeyOf(id));
   }
   // Has the queries be as they are stored, and run where they should.
   Status Reconcile();

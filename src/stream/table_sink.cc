@@ -22,7 +22,6 @@ class TableSink final : public Sink {
 
   Result<Progress> Recover() override {
     TRY(marker_.Claim());
-    TRY(node_.transactions().CheckFinished());
     return TRY(marker_.Load()).confirmed;
   }
 

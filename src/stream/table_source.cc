@@ -43,7 +43,7 @@ class TableSource final : public Source {
     std::vector<std::pair<std::shared_ptr<BucketReader>, Offset>> read;
     read.reserve(buckets_.size());
     for (const auto& bucket : buckets_) read.emplace_back(bucket, PositionOf(*bucket));
-    return freshet::Secure(context_.node(), read);
+    return context_.node().tables().Secure(read);
   }
 
  private:
@@ -64,7 +64,7 @@ class TableSource final : public Source {
     const LakeFormat hash = info_->options.lake;
     may_have_moves_ = request_.follow_moves && info_->descriptor.bucket_count > 1 &&
                       (hash == LakeFormat::kNone || hash == LakeFormat::kLance);
-    buckets_.assign_range(TRY(BucketsOf(context_.node(), *info_)) |
+    buckets_.assign_range(TRY(context_.node().tables().BucketsOf(*info_)) |
                           std::views::transform(&PlacedBucket::bucket));
     // Partitions come and go.
     const auto dropped = [&](const auto& entry) {
@@ -182,7 +182,8 @@ class TableSource final : public Source {
   // A keyed table's rowsets are not in the order of their offsets, so it can stop only after all.
   Status ReadRowsets(BucketReader& bucket, OffsetRange offsets) {
     if (!view_)
-      view_ = std::move(TRY(ViewTables(context_.node(), std::array{ViewRequest{info_}})).front());
+      view_ = std::move(
+          TRY(context_.node().transactions().ViewTables(std::array{ViewRequest{info_}})).front());
     view_used_ = true;
     const auto found = std::ranges::find(view_->buckets, bucket.id(),
                                          [](const auto& view) { return view->bucket->id(); });
@@ -281,7 +282,8 @@ Result<std::shared_ptr<const TableInfo>> TableOf(Node& node, const Relation& rel
 
 Result<Extents> ExtentsOfTable(Node& node, const Relation& relation) {
   Extents extents;
-  for (const auto& [bucket, partition] : TRY(BucketsOf(node, *TRY(TableOf(node, relation))))) {
+  for (const auto& [bucket, partition] :
+       TRY(node.tables().BucketsOf(*TRY(TableOf(node, relation))))) {
     const Result<OffsetRange> log = bucket->Bounds();
     if (log || log.error().code != Errc::kPartitionMissing)
       extents[bucket->id().storage()] = TRY(auto(log));

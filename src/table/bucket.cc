@@ -115,6 +115,7 @@ Result<OffsetRange> Bucket::Put(KvBatchReader batch, const WriteMode& mode) {
 
   Lock lock = TRY(LockKeyed());
   if (const auto repeated = TRY(log_.writers().Check(batch.from))) return *repeated;
+  if (replica_.lacks_fences) return NotLeader();
   if (!fence_.expired())
     return Fail(Errc::kBusy, "a transaction on table {} is being committed", table()->info->path);
   Result<OffsetRange> offsets = WriteKeys(batch, mode, {.time = storage_.clock.Now()});

@@ -13,6 +13,7 @@
 #include "table/auto_increments.h"
 #include "table/bucket_reader.h"
 #include "table/changelog.h"
+#include "table/internal_buckets.h"
 #include "table/replica.h"
 #include "table/storage.h"
 #include "table/table.h"
@@ -40,7 +41,8 @@ class Bucket final : public BucketReader {
     Offset start{};
     Offset committed{};
     Offset end{};
-    bool leading = false;  // And no longer just elected.
+    bool leading = false;       // And no longer just elected.
+    bool lacks_fences = false;  // See NoteFencesRestored().
     bool unfit = false;
     bool lacks_keys = false;  // Its key index ends before its log starts.
     bool rowsets_cloned = false;
@@ -95,6 +97,9 @@ class Bucket final : public BucketReader {
   Status Apply(std::string_view batch, const WriteMode& mode, const Origin& origin);
   // Has Put() fail with kBusy.
   Hold Fence();
+  // A new leader refuses Put() until it has been told that the transactions which were prepared
+  // at earlier leaders have their fences again.
+  void NoteFencesRestored(int32_t epoch);
   // Visits each key's position and its newest row, committed or not, or null if it has none.
   // `visit` is called under the bucket's lock.
   Status VisitLatest(std::span<const std::string_view> keys,
@@ -127,7 +132,8 @@ class Bucket final : public BucketReader {
   // Returns the epoch, if it leads. Unless given 0, that many replicas and a majority must be in
   // sync.
   Result<int32_t> CheckServing(int32_t min_in_sync = 0) const;
-  // Tells the waiter, on any thread, once its offset is committed or the epoch is over.
+  // Tells the waiter, on any thread, once its offset is committed or the epoch is over. A bucket
+  // that has no other replicas to wait for tells it at once.
   void AfterReplication(int32_t epoch, Replica::Waiter waiter);
   [[nodiscard]] Progress progress() const;
 

@@ -1,7 +1,5 @@
 #include "table/bucket_map.h"
 
-#include "table/markers.h"
-
 namespace freshet {
 
 Result<std::shared_ptr<Bucket>> BucketMap::FindAny(const BucketId& id) {
@@ -91,7 +89,7 @@ Status BucketMap::CheckExists(const BucketId& id) const {
 
 std::optional<BucketId> BucketMap::Identify(StorageId id) const {
   BucketId bucket{TableId{id.owner}, std::nullopt, id.bucket};
-  if (bucket == kCommitBucket || bucket == kMarkerBucket) return bucket;
+  if (IsInternal(bucket) && bucket <= CommitLogBucket(kMaxCommitLogs - 1)) return bucket;
   if (const auto partition = storage_.catalog->GetPartition(PartitionId{id.owner})) {
     bucket = {partition->table, partition->id, id.bucket};
   }

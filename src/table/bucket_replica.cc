@@ -38,6 +38,7 @@ Bucket::Progress Bucket::progress() const {
           log_.committed(),
           log_.end(),
           replica_.role == Role::kLeader,
+          replica_.lacks_fences,
           offline_ || replica_.unfit,
           LacksKeys(),
           replica_.rowsets_cloned,
@@ -47,8 +48,9 @@ Bucket::Progress Bucket::progress() const {
 void Bucket::AfterReplication(int32_t epoch, Replica::Waiter waiter) {
   Lock lock(mutex_);
   if (replica_.epoch != epoch || replica_.role != Role::kLeader) {
+    const bool alone = replica_.role == Role::kAlone;
     lock.unlock();
-    waiter.done(NotLeader());
+    waiter.done(alone ? Status() : NotLeader());
     return;
   }
   const auto place =
@@ -67,7 +69,8 @@ void Bucket::Advance(Lock lock) {
   const Offset committed = log_.committed();
   if (replica_.role == Role::kLeader) {
     if (committed > before) keys_.ForEach([&](KeyIndex& index) { index.Commit(committed); });
-  } else if (replica_.role == Role::kElected && committed == log_.end() && !replica_.cutting &&
+  } else if (replica_.role == Role::kElected && committed == log_.end() &&
+             replica_.replicated != Replica::kUncompared && !replica_.cutting &&
              (!keyed_ || keys_.rows->committed() == committed)) {
     replica_.role = Role::kLeader;
   }
@@ -105,7 +108,7 @@ void Bucket::Follow(int32_t epoch) {
   replica_.role = Role::kFollower;
   replica_.epoch = epoch;
   replica_.replicated = {};
-  replica_.matched = replica_.resigning = false;
+  replica_.matched = replica_.resigning = replica_.lacks_fences = false;
   replica_.on_write = nullptr;
   keys_.ForEach([&](KeyIndex& index) { index.Truncate(log_.committed()); });
   Advance(std::move(lock));
@@ -117,9 +120,17 @@ void Bucket::Lead(int32_t epoch, std::shared_ptr<const Lease> lease,
   const Lock lock(mutex_);
   if (epoch != replica_.epoch) return;
   replica_.role = Role::kElected;
+  if (epoch > Replica::kFirstEpoch) replica_.replicated = Replica::kUncompared;
   replica_.lease = std::move(lease);
   replica_.on_write = std::move(on_write);
+  replica_.lacks_fences = keyed_ && !IsInternal(id_) && epoch > Replica::kFirstEpoch;
+  ++storage_.counters.elections;
   log_.SetLeaderEpoch(epoch);
+}
+
+void Bucket::NoteFencesRestored(int32_t epoch) {
+  const Lock lock(mutex_);
+  if (epoch == replica_.epoch) replica_.lacks_fences = false;
 }
 
 void Bucket::Resign() {

@@ -28,10 +28,10 @@ class Committer {
   // says, together with what is waiting.
   Status CommitNow(std::vector<std::shared_ptr<Bucket>> buckets);
 
-  // The same outside the groups, which therefore do not wait for a large write. Pause() does not
-  // stop it, so it is not for a replica.
-  Status CommitAside(std::vector<std::shared_ptr<Bucket>> buckets) {
-    return Sync(std::move(buckets));
+  // The same for a large write. A single node syncs it outside the groups, which therefore do not
+  // wait for it. A replica cannot, as Pause() must stop all of its syncs.
+  Status CommitLarge(std::vector<std::shared_ptr<Bucket>> buckets) {
+    return storage_.settings.clustered() ? CommitNow(std::move(buckets)) : Sync(std::move(buckets));
   }
 
   // While it is held, no group is under way.

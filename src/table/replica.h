@@ -28,11 +28,17 @@ class Lease {
 
 // What a bucket is to the other replicas of it.
 struct Replica {
+  // No transaction can have been prepared before it.
+  static constexpr int32_t kFirstEpoch = 1;
+  // How far a log is replicated while a follower that counts has not yet answered its new leader.
+  static constexpr Offset kUncompared{-1};
+
   enum class Role : uint8_t {
     kAlone,  // The node is in no cluster.
     kFollower,
     // It cannot tell how much of its log an earlier leader has acknowledged, so it serves nothing
-    // until it has committed all of it.
+    // until it has committed all of it. It also waits until the followers that count are cut to it,
+    // so that no later leader has what this one has said is not there.
     kElected,
     kLeader,
   };
@@ -69,6 +75,7 @@ struct Replica {
   int32_t in_sync = 1;
   int32_t majority = 1;
   bool resigning = false;
+  bool lacks_fences = false;
   std::deque<Waiter> waiters;
 
   // Of a follower: whether its log is known to be a prefix of the leader's, and whether it is still

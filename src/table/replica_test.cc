@@ -37,6 +37,7 @@ class Trio {
     ends_ = {};
     lease->Set(Lease::Time::max());
     bucket(i)->Lead(epoch_, lease, [] {});
+    bucket(i)->NoteFencesRestored(epoch_);
   }
 
   // `outcome` is set once the writer is told.

@@ -8,7 +8,7 @@
 #include "format/batch_records.h"
 #include "format/key_codec.h"
 #include "format/kv_batch.h"
-#include "table/staging.h"
+#include "table/part.h"
 #include "table/table.h"
 
 namespace freshet {

@@ -278,11 +278,10 @@ Result<Ledger::Numbers> Snapshots::Lease(const std::string& name, Millis duratio
     for (const auto& [bucket, id] : snapshots) {
       const auto found = snapshots_.find(bucket.storage());
       const bool exists =
-          elsewhere.contains(bucket)
-              ? std::ranges::contains(elsewhere.at(bucket), id, &Offer::id)
-              : found != snapshots_.end() &&
-                    std::ranges::contains(found->second, id,
-                                          std::bind_front(&Snapshots::OfferedId, this));
+          (elsewhere.contains(bucket) &&
+           std::ranges::contains(elsewhere.at(bucket), id, &Offer::id)) ||
+          (found != snapshots_.end() &&
+           std::ranges::contains(found->second, id, std::bind_front(&Snapshots::OfferedId, this)));
       (exists ? lease->numbers : missing)[bucket] = id;
     }
     return Status();

@@ -20,6 +20,7 @@ struct StorageCounters {
   std::atomic<uint64_t> rows = 0;   // Appended to logs, changelogs included.
   std::atomic<uint64_t> syncs = 0;  // That writes waited for.
   std::atomic<uint64_t> checkpoints = 0;
+  std::atomic<uint64_t> elections = 0;         // That this node's replicas have won.
   std::atomic<uint64_t> rowset_cpu_nanos = 0;  // Of the thread that builds and compacts them.
   // What a restart would replay. A changelog's bytes count several times, as they cost more.
   std::atomic<uint64_t> uncheckpointed_bytes = 0;

@@ -9,12 +9,6 @@
 
 namespace freshet {
 
-// The node's own buckets, which are in no catalog: the log of commit records, and the markers that
-// transactions set.
-constexpr BucketId kCommitBucket{TableId{0}, std::nullopt, 0};
-constexpr BucketId kMarkerBucket{TableId{0}, std::nullopt, 1};
-constexpr bool IsInternal(const BucketId& id) { return id.table == TableId{0}; }
-
 // One version of a table's description, with the layout of its batches.
 struct Table {
   explicit Table(std::shared_ptr<const TableInfo> table)

@@ -1,6 +1,6 @@
 freshet_module(testing
   SOURCES sim_disk.cc sim_env.cc sim_node.cc
-  PUBLIC freshet_table freshet_test_data RocksDB::rocksdb-shared)
+  PUBLIC freshet_node freshet_test_data RocksDB::rocksdb-shared)
 
 # The part that needs no storage, so that fuzzers build quickly.
 add_library(freshet_test_data STATIC batches.cc random_rows.cc)

@@ -15,7 +15,7 @@ SimNode::SimNode(uint64_t seed) : disk(seed) {
 Status SimNode::Open() {
   node.reset();
   node = TRY(Node::Open(settings, disk, *env, clock));
-  return {};
+  return node->Recover();
 }
 
 void SimNode::Reboot() {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "table/node.h"
+#include "node/node.h"
 #include "testing/manual_clock.h"
 #include "testing/sim_disk.h"
 #include "testing/sim_env.h"

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "base/background.h"
-#include "table/any_bucket.h"
+#include "node/node.h"
 #include "table/key_locator.h"
 
 namespace freshet::upgrade {
@@ -131,7 +131,7 @@ class KeyMover {
     if (owner.partition)
       target_.partition = TRY(node_.catalog().GetPartition(*owner.partition)).name;
     for (int32_t index = 0; index < owner.bucket_count; ++index)
-      buckets_.push_back(TRY(FindBucket(node_, owner.bucket(index))));
+      buckets_.push_back(TRY(node_.tables().FindBucket(owner.bucket(index))));
     for (std::optional<std::string> first = ""; first;) {
       MisplacedKeys misplaced(node_, *first);
       for (const auto& bucket : buckets_) TRY(Collect(bucket->id(), misplaced));
@@ -146,7 +146,7 @@ class KeyMover {
  private:
   Status VisitChanges(const BucketId& id,
                       const std::function<Status(const LoggedBatch&, const KeyChange&)>& visit) {
-    const auto bucket = TRY(FindBucket(node_, id));
+    const auto bucket = TRY(node_.tables().FindBucket(id));
     const auto pin = bucket->Pin();
     const auto read = [&](LoggedBatch& batch) -> Result<bool> {
       TRY(CheckNotStopped(stop_, "upgrade"));
@@ -164,7 +164,7 @@ class KeyMover {
       return locator_.Locate(key).transform(
           [&](const KeyLocator::Home& home) { misplaced.Add(home, id.index, key); });
     };
-    TRY(VisitKeys(node_, id, [&](std::string_view key) {
+    TRY(node_.tables().VisitKeys(id, [&](std::string_view key) {
       return CheckNotStopped(stop_, "upgrade").and_then([&] { return add(key); });
     }));
     return VisitChanges(id, [&](const LoggedBatch& /*batch*/, const KeyChange& change) {
@@ -297,7 +297,7 @@ Status MoveMisplacedKeys(Node& node, TableId id, const std::stop_token& stop) {
   const std::string job = fmt::format("upgrade/{}", id);
   const std::vector<Marker> claim = TRY(node.transactions().Claim(job));
   // What was committed before the upgrade is in the buckets after this.
-  TRY(node.transactions().Between({id}, [] { return Status(); }));
+  TRY(node.transactions().Drain(*TRY(node.catalog().GetTable(id))));
   const Table table(TRY(node.catalog().GetTable(id)));
   KeyLocator locator = TRY(KeyLocator::ForKeys(table.info));
   RowFolder folder(table, TRY(MergerOfWholeRows(*table.info)));
@@ -309,7 +309,7 @@ Status MoveMisplacedKeys(Node& node, TableId id, const std::stop_token& stop) {
   if (moved > 0)
     spdlog::warn("table {} had rows for {} keys in other buckets than theirs; each key now has one",
                  table.info->path, moved);
-  if (!claim.empty()) TRY(node.transactions().CommitMarkers({Transactions::Unclaim(job)}, claim));
+  TRY(node.transactions().CommitMarkers({Transactions::Unclaim(job)}, claim));
   return node.catalog().RewriteTable(
       id, [](TableInfo& stored) { stored.descriptor.properties.erase(kMovingKeysProperty); });
 }

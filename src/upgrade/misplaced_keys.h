@@ -2,7 +2,7 @@
 
 #include <stop_token>
 
-#include "table/node.h"
+#include "node/node.h"
 
 // Freshet 0.1 stored a key in whichever bucket its client named, and a short BINARY in a key
 // without its padding. So one key could have several rows.

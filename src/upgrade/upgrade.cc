@@ -1,7 +1,7 @@
 #include "upgrade/upgrade.h"
 
 #include "base/background.h"
-#include "table/any_bucket.h"
+#include "node/node.h"
 #include "upgrade/misplaced_keys.h"
 #include "upgrade/rowset_checksums.h"
 #include "upgrade/stored_passwords.h"
@@ -36,7 +36,7 @@ bool TryMigratingRows(Node& node, const std::stop_token& stop) {
     if (stop.stop_requested()) return false;
     if (!table->options.moving_keys) continue;
     const std::string work = fmt::format("upgrading {}", table->path);
-    const bool own = node.Owns(work) && IsLed(node, table->id);
+    const bool own = node.peers().Owns(work) && node.tables().IsLed(table->id);
     const Status moved = own ? MoveMisplacedKeys(node, table->id, stop) : Status();
     node.background_errors().Report(work, moved, table->id);
     done = done && own && moved;
@@ -53,7 +53,7 @@ Status MigrateMetadata(Node& node) {
 }
 
 std::jthread MigrateRows(Node& node) {
-  if (node.peers() == nullptr && TryMigratingRows(node, {})) return {};
+  if (!node.storage().settings.clustered() && TryMigratingRows(node, {})) return {};
   return std::jthread([&node](const std::stop_token& stop) {
     constexpr Millis kRetryInterval{500};
     while (!stop.stop_requested() && !TryMigratingRows(node, stop)) Sleep(kRetryInterval, stop);

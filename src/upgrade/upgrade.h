@@ -2,13 +2,17 @@
 
 #include <thread>
 
-#include "table/node.h"
+#include "node/node.h"
 
 // Migrations of what earlier releases have stored. Each can be broken off at any point, and several
 // nodes of a cluster may start at once.
 namespace freshet::upgrade {
 
-// Brings the node's metadata up to today's formats. Call it before anything else uses the node.
+// Brings unfinished and two-phase transactions up to today's formats. Call it before
+// Node::Recover().
+Status MigrateTransactions(LocalStore& store);
+
+// The same for the node's metadata. Call it before anything else uses the node.
 Status MigrateMetadata(Node& node);
 
 // Migrates rows, which takes the node's background threads and, in a cluster, the buckets' leaders.

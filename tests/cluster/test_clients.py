@@ -98,13 +98,15 @@ def test_a_node_is_added_and_another_drained_under_load(cluster, new_java):
     with busy(make_tables(new_java, cluster)):
         await_writes(cluster)
         cluster.grow(1)
+        # The tables' eight buckets, the markers, and a commit log for each node.
+        cluster.until(lambda state: len(state["buckets"]) == 13)
         assert "COMPLETED" in cluster.command("rebalance")
         cluster.settle()
-        assert sorted(replicas for replicas, _ in loads()) == [7, 7, 8, 8]
-        assert sorted(leaders for _, leaders in loads()) == [2, 2, 3, 3]
+        assert sorted(replicas for replicas, _ in loads()) == [9, 10, 10, 10]
+        assert sorted(leaders for _, leaders in loads()) == [3, 3, 3, 4]
         assert "drain it first" in cluster.command("forget", 0, status=1)
         cluster.command("drain", 0)
-        assert [replicas for replicas, _ in loads()] == [0, 10, 10, 10]
+        assert [replicas for replicas, _ in loads()] == [0, 13, 13, 13]
         eventually(lambda: not list(cluster[0].data.glob("log/*/*/*.log")))
         assert "cannot be emptied" in cluster.command("drain", 1, status=1)
         cluster[0].stop()

@@ -58,14 +58,12 @@ def test_its_labels_rollups_queries_and_old_rows_come_with_it(empty):
         query.until(written=1)
         prepared = db.load("t", "2", two_phase_commit="true")["TxnId"]
         eventually(lambda: not list(alone.data.glob("log/1/0/*00000.log")))
-    cannot_start(first, "two-phase loads that are open")
-    with alone:
-        db.decide("commit", txn_id=prepared)
     first.start()
     empty.grow(2, BRISK)
     empty.until(lambda state: all(len(each["in_sync"]) == 3 for each in state["buckets"]))
     first.stop()
     db = empty[2].db
+    db.decide("commit", txn_id=prepared)
     assert db.try_load("t", "1", label="once")["Status"] == "Label Already Exists"
     db.load("t", "3")
     assert db.sql("FROM ids ORDER BY id") == [[1, 1], [2, 1], [3, 1]]
@@ -149,7 +147,7 @@ async def test_any_node_changes_the_catalog_and_all_see_it_at_once(cluster):
         assert cluster.state()["health"] == "GREEN"
         await other.admin.drop_database("shop", False, True)
         assert not await one.admin.database_exists("shop")
-    cluster.until(lambda state: state["servers"][0]["replicas"] < 7)
+    cluster.until(lambda state: state["servers"][0]["replicas"] == 8)
 
 
 def test_a_node_catches_up_after_etcd_has_compacted_what_it_missed(cluster):
@@ -250,5 +248,5 @@ def test_the_manuals_example_runs(empty):
     empty.grow(4, {name: value for name, value in given.items() if name not in own})
     empty.create(buckets=4, properties={})
     [script] = blocks("docs/cluster.md", "sh")
-    assert "6 buckets" in run_script(script, empty.any, empty.folder)
-    assert [each["replicas"] for each in empty.state()["servers"]] == [6, 6, 6, 0]
+    assert "9 buckets" in run_script(script, empty.any, empty.folder)
+    assert [each["replicas"] for each in empty.state()["servers"]] == [9, 9, 9, 0]

@@ -2,7 +2,7 @@
 
 #include "cdc/monitor.h"
 #include "cdc/progress.h"
-#include "table/node.h"
+#include "node/node.h"
 
 namespace freshet::cdc {
 

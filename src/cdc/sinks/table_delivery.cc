@@ -4,8 +4,8 @@
 
 #include "format/partition_name.h"
 #include "format/row.h"
+#include "node/node.h"
 #include "table/row_router.h"
-#include "table/table_view.h"
 
 namespace freshet::cdc {
 namespace {
@@ -88,7 +88,7 @@ class TableDelivery final : public Delivery {
     const SchemaId schema = table.format.schema_id;
     // A copy, as more is staged meanwhile.
     const Staging staged = transaction_->staging();
-    TRY(staged.Read([&](const Staging::Staged& part) -> Status {
+    TRY(staged.Read([&](const StagedPart& part) -> Status {
       const Target& target = staged.targets()[part.target];
       if (target.table != table.info->id || part.number < emptied_[target.table]) return {};
       Deletions deletions(*transaction_, schema, target);
@@ -180,10 +180,11 @@ class TableDelivery final : public Delivery {
   }
 
   Status DeleteCommitted(const Table& table) {
-    for (const auto& [bucket, partition] : TRY(BucketsOf(node_, *table.info))) {
+    for (const auto& [bucket, partition] : TRY(node_.tables().BucketsOf(*table.info))) {
       Deletions deletions(*transaction_, table.format.schema_id,
                           {table.info->id, boost::join(partition, "$"), bucket->id().index});
-      TRY(VisitKeys(node_, bucket->id(), [&](std::string_view key) { return deletions.Add(key); }));
+      TRY(node_.tables().VisitKeys(bucket->id(),
+                                   [&](std::string_view key) { return deletions.Add(key); }));
       TRY(deletions.Finish());
     }
     return {};
@@ -233,7 +234,7 @@ Result<bool> TableDestination::Find(Node& node, std::span<Value> row, Arena& are
   TRY(stored_key.Encode(row, bytes));
   const int32_t number = BucketOf(row);
   for (const std::optional<PartitionId> place : places) {
-    const auto bucket = TRY(FindBucket(node, {info.id, place, number}));
+    const auto bucket = TRY(node.tables().FindBucket({info.id, place, number}));
     std::string_view value;
     TRY(bucket->Lookup(std::array<std::string_view, 1>{bytes}, [&](std::string_view found) {
       return value = arena.Keep(found), Status();

@@ -24,7 +24,7 @@ Status CheckGoing(const Bucket& bucket, const std::stop_token& stop) {
   return bucket.CheckOnline();
 }
 
-Status AwaitOwnLog(Node& node, Bucket& bucket, Offset end, const std::stop_token& stop) {
+Status AwaitOwnLog(LocalStore& store, Bucket& bucket, Offset end, const std::stop_token& stop) {
   Offset seen{};
   for (auto moved = steady_clock::now(); bucket.progress().committed < end; Sleep(kLogPoll, stop)) {
     TRY(CheckGoing(bucket, stop));
@@ -32,7 +32,7 @@ Status AwaitOwnLog(Node& node, Bucket& bucket, Offset end, const std::stop_token
     if (steady_clock::now() - moved > kLongestStandstill)
       return Fail(Errc::kBusy, "its log has stopped at offset {}", seen);
   }
-  return node.committer().CommitNow({TRY(node.buckets().FindAny(bucket.id()))});
+  return store.committer().CommitNow({TRY(store.buckets().FindAny(bucket.id()))});
 }
 
 Status TellClones(const Clones& clones, pb::CloneStates& response) {
@@ -49,21 +49,22 @@ Status TellClones(const Clones& clones, pb::CloneStates& response) {
 
 }  // namespace
 
-Cloner::Cloner(Calls& calls, ClusterDisk& disk)
-    : calls_(calls),
+Cloner::Cloner(const Context& context, ClusterDisk& disk)
+    : context_(context),
       disk_(disk),
-      serving_{ServeKeyClones(calls), ServeRowsetClones(calls),
-               calls.Offer<pb::Nothing, pb::CloneStates>(
-                   "clones", [&calls](const pb::Nothing&, pb::CloneStates& response, Calls::Held&) {
-                     return TellClones(calls.context.clones, response);
-                   })} {}
+      serving_{
+          ServeKeyClones(context), ServeRowsetClones(context),
+          context.peers.Offer<pb::Nothing, pb::CloneStates>(
+              "clones", [&context](const pb::Nothing&, pb::CloneStates& response, Peers::Held&) {
+                return TellClones(context.clones, response);
+              })} {}
 
 void Cloner::Run(const std::stop_token& stop) {
-  const Context& context = calls_.context;
+  const Context& context = context_;
   bool all_whole = true;
-  for (const std::shared_ptr<Bucket>& bucket : context.node.buckets().All()) {
+  for (const std::shared_ptr<Bucket>& bucket : context.store.buckets().All()) {
     const StorageId id = bucket->id().storage();
-    if (!bucket->CheckOnline() || !NeedsClone(*bucket, *context.node.rowsets().Of(id))) continue;
+    if (!bucket->CheckOnline() || !NeedsClone(*bucket, *context.store.rowsets().Of(id))) continue;
     all_whole = false;
     may_have_downloads_ = true;
     if (steady_clock::now() < next_try_[id] || stop.stop_requested()) continue;
@@ -84,49 +85,49 @@ void Cloner::Run(const std::stop_token& stop) {
 }
 
 Status Cloner::CloneReplica(Bucket& bucket, const std::stop_token& stop) {
-  const Context& context = calls_.context;
-  Node& node = context.node;
-  const ServerId leader = TRY(calls_.LeaderOf(bucket.id()));
+  const Context& context = context_;
+  LocalStore& store = context.store;
+  const ServerId leader = TRY(context_.peers.LeaderOf(bucket.id()));
   const Offset start = bucket.progress().start;
   const bool has_any =
-      !node.rowsets().Of(bucket.id().storage())->all().empty() ||
-      TRY(node.storage().keys->StateOf(bucket.id().storage())).value_or({}).end > Offset{};
+      !store.rowsets().Of(bucket.id().storage())->all().empty() ||
+      TRY(store.storage().keys->StateOf(bucket.id().storage())).value_or({}).end > Offset{};
   context.clones.Begin({bucket.id(), context.self(),
                         has_any ? Clone::Kind::kIncremental : Clone::Kind::kFull, start});
-  const auto borrowed = node.row_keeper().Borrow(4 * node.storage().budget.rowset_buffer());
+  const auto borrowed = store.row_keeper().Borrow(4 * store.storage().budget.rowset_buffer());
   const Pace pace = [&](uint64_t bytes) {
     context.clones.Count(bucket.id(), bytes);
     Sleep(std::chrono::ceil<Millis>(context.throttle.Spend(bytes) - steady_clock::now()), stop);
     return CheckGoing(bucket, stop);
   };
-  const AwaitLog await_log = [&](Offset end) { return AwaitOwnLog(node, bucket, end, stop); };
-  if (!IsInternal(bucket.id())) TRY(CloneRowsets(calls_, disk_, leader, bucket, pace, await_log));
+  const AwaitLog await_log = [&](Offset end) { return AwaitOwnLog(store, bucket, end, stop); };
+  if (!IsInternal(bucket.id())) TRY(CloneRowsets(context_, disk_, leader, bucket, pace, await_log));
   if (!bucket.keyed()) return bucket.NoteRowsetsCloned(start), Status();
 
-  TRY(node.snapshots().Forget(bucket.id().storage()));
-  TRY(CloneKeys(calls_, leader, bucket, pace, await_log));
-  node.WantSnapshots();
-  while (!stop.stop_requested() && !bucket.CatchUpKeys()) node.row_keeper().MakeRoom();
+  TRY(store.snapshots().Forget(bucket.id().storage()));
+  TRY(CloneKeys(context_, leader, bucket, pace, await_log));
+  store.WantSnapshots();
+  while (!stop.stop_requested() && !bucket.CatchUpKeys()) store.row_keeper().MakeRoom();
   return {};
 }
 
 void Cloner::NoteDone() {
-  const Context& context = calls_.context;
+  const Context& context = context_;
   for (const auto& [id, clone] : context.clones.All()) {
-    const auto bucket = calls_.FindReplica(id);
+    const auto bucket = context_.peers.FindReplica(id);
     if (!bucket) {
       context.clones.Forget(id);
     } else if (!clone.done && (*bucket)->progress().end >= clone.goal &&
-               !NeedsClone(**bucket, *context.node.rowsets().Of(id.storage()))) {
+               !NeedsClone(**bucket, *context.store.rowsets().Of(id.storage()))) {
       context.clones.Change(id, [&](Clone& known) { known.done = known.goal == clone.goal; });
     }
   }
 }
 
 std::vector<Clone> Cloner::ListAll() {
-  std::vector<Clone> all(std::from_range, calls_.context.clones.All() | std::views::values);
-  for (const auto& [server, answer] : calls_.AskOthers("clones", "")) {
-    const auto told = Calls::Parse<pb::CloneStates>(answer).value_or({});
+  std::vector<Clone> all(std::from_range, context_.clones.All() | std::views::values);
+  for (const auto& [server, answer] : context_.peers.AskOthers("clones", "")) {
+    const auto told = Peers::Parse<pb::CloneStates>(answer).value_or({});
     for (const pb::CloneStates::State& state : told.states())
       all.push_back({IdOf(state.bucket()),
                      server,

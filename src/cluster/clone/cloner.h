@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cluster/context.h"
 #include "cluster/remote/cluster_disk.h"
 
 namespace freshet::cluster {
@@ -9,7 +10,7 @@ namespace freshet::cluster {
 class Cloner {
  public:
   // The arguments outlive it.
-  Cloner(Calls& calls, ClusterDisk& disk);
+  Cloner(const Context& context, ClusterDisk& disk);
 
   // Clones what needs it, one replica at a time. Only one thread may call it.
   void Run(const std::stop_token& stop);
@@ -20,7 +21,7 @@ class Cloner {
   Status CloneReplica(Bucket& bucket, const std::stop_token& stop);
   void NoteDone();
 
-  Calls& calls_;
+  const Context& context_;
   ClusterDisk& disk_;
   std::map<StorageId, Lease::Time> next_try_;
   bool may_have_downloads_ = true;

@@ -61,15 +61,15 @@ class KeySource {
 // whatever a crash leaves is known to be incomplete.
 class KeyReceiver {
  public:
-  KeyReceiver(Node& node, Bucket& bucket, KeyStore::State old)
-      : node_(node),
-        store_(*node.storage().keys),
+  KeyReceiver(LocalStore& store, Bucket& bucket, KeyStore::State old)
+      : store_(store),
+        keys_(*store.storage().keys),
         bucket_(bucket),
         id_(bucket.id().storage()),
         old_(old) {}
 
   Result<OffsetSet> Begin() {
-    TRY(Exclusively([&] { return store_.Drop(TombstonesOf(id_)); }));
+    TRY(Exclusively([&] { return keys_.Drop(TombstonesOf(id_)); }));
     OffsetSet present;
     TRY(VisitStored([&](const KeyStore::Row& row) { return present.Add(row.offset), Status(); }));
     return present;
@@ -98,11 +98,11 @@ class KeyReceiver {
 
  private:
   Status Exclusively(const std::function<Status()>& change) {
-    return node_.checkpointer().Pause([&] { return bucket_.CheckOnline().and_then(change); });
+    return store_.checkpointer().Pause([&] { return bucket_.CheckOnline().and_then(change); });
   }
 
   Status VisitStored(const KeyStore::RowSink& visit) {
-    for (const auto reader = TRY(store_.Read(id_)); const auto row = TRY(reader->Peek());
+    for (const auto reader = TRY(keys_.Read(id_)); const auto row = TRY(reader->Peek());
          reader->Next())
       TRY(visit(*row));
     return {};
@@ -113,19 +113,19 @@ class KeyReceiver {
         entries
             .emplace_back(KeyEntry::Make(row.key, row.value, row.offset, KeyEntry::State::kFrozen))
             ->footprint();
-    return bytes_ < 2 * node_.storage().budget.rowset_buffer() ? Status() : Flush();
+    return bytes_ < 2 * store_.storage().budget.rowset_buffer() ? Status() : Flush();
   }
 
   Status Store(KeyStore::State rows, KeyStore::State tombstones) {
     std::vector<KeyStore::Delta> deltas{{id_, rows, rows_}};
     if (!bucket_.table()->info->options.sequence_column.empty())
       deltas.emplace_back(TombstonesOf(id_), tombstones, tombstones_);
-    TRY(node_.Admit(bytes_));
+    TRY(store_.Admit(bytes_));
     TRY(Exclusively([&]() -> Status {
       // Its log may have started anew once more.
       if (rows.end != old_.end && rows.end < bucket_.progress().start)
         return Fail(Errc::kBusy, "the log has moved on");
-      TRY(store_.Store(deltas));
+      TRY(keys_.Store(deltas));
       return bucket_.ReloadKeys();
     }));
     rows_.clear();
@@ -134,8 +134,8 @@ class KeyReceiver {
     return {};
   }
 
-  Node& node_;
-  KeyStore& store_;
+  LocalStore& store_;
+  KeyStore& keys_;
   Bucket& bucket_;
   const StorageId id_;
   const KeyStore::State old_;
@@ -146,16 +146,16 @@ class KeyReceiver {
 
 }  // namespace
 
-Status CloneKeys(Calls& calls, ServerId leader, Bucket& bucket, const Pace& pace,
+Status CloneKeys(const Context& context, ServerId leader, Bucket& bucket, const Pace& pace,
                  const AwaitLog& await_log) {
-  Node& node = calls.context.node;
-  KeyReceiver receiver(node, bucket,
-                       TRY(node.storage().keys->StateOf(bucket.id().storage())).value_or({}));
+  LocalStore& store = context.store;
+  KeyReceiver receiver(store, bucket,
+                       TRY(store.storage().keys->StateOf(bucket.id().storage())).value_or({}));
   pb::KeysRequest request;
   Fill(*request.mutable_bucket(), bucket.id());
   request.set_present(TRY(receiver.Begin()).Encode());
-  for (Calls::PeerSession peer_session(calls, leader);; request.clear_present()) {
-    request.set_max_bytes(calls.context.throttle.step());
+  for (Peers::Session peer_session(context.peers, leader);; request.clear_present()) {
+    request.set_max_bytes(context.throttle.step());
     const auto answer = peer_session.Ask<pb::KeysAnswer>("clone keys", request);
     if (!answer) return TRY(receiver.Flush()), std::unexpected(answer.error());
     TRY(receiver.Add(*answer));
@@ -167,14 +167,14 @@ Status CloneKeys(Calls& calls, ServerId leader, Bucket& bucket, const Pace& pace
   }
 }
 
-Peers::Serving ServeKeyClones(Calls& calls) {
-  return calls.Offer<pb::KeysRequest, pb::KeysAnswer>(
+Peers::Serving ServeKeyClones(const Context& context) {
+  return context.peers.Offer<pb::KeysRequest, pb::KeysAnswer>(
       "clone keys",
-      [&calls](const pb::KeysRequest& request, pb::KeysAnswer& answer,
-               Calls::Held& held) -> Status {
+      [&context](const pb::KeysRequest& request, pb::KeysAnswer& answer,
+                 Peers::Held& held) -> Status {
         if (!held) {
-          const auto bucket = TRY(calls.FindLed(IdOf(request.bucket())));
-          TRY(calls.context.node.PrepareCapture(*bucket));
+          const auto bucket = TRY(context.peers.FindLed(IdOf(request.bucket()))).bucket;
+          TRY(context.store.PrepareCapture(*bucket));
           held = std::make_shared<KeySource>(TRY(bucket->CaptureKeys()), request.present());
         }
         return std::static_pointer_cast<KeySource>(held)->Next(request.max_bytes(), answer);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/peer/calls.h"
+#include "cluster/context.h"
 
 // A row's offset names its value for good. So a replica says which offsets its key index has, and
 // gets the rows at any others and the offsets that are gone. What it has stored of an attempt that
@@ -13,8 +13,8 @@ using Pace = std::function<Status(uint64_t bytes)>;
 using AwaitLog = std::function<Status(Offset)>;
 
 // Brings the keys of a replica that lacks them up to an offset within its log.
-Status CloneKeys(Calls& calls, ServerId leader, Bucket& bucket, const Pace& pace,
+Status CloneKeys(const Context& context, ServerId leader, Bucket& bucket, const Pace& pace,
                  const AwaitLog& await_log);
-Peers::Serving ServeKeyClones(Calls& calls);
+Peers::Serving ServeKeyClones(const Context& context);
 
 }  // namespace freshet::cluster

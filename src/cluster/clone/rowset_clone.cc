@@ -9,10 +9,10 @@ namespace {
 
 // Answers with a view whose path is the rowsets to copy, and whose `first` is the leader's first
 // offset.
-Status ChoosePath(Calls& calls, const pb::BucketRequest& request, pb::Views::View& response,
-                  Calls::Held& held) {
-  const auto bucket = TRY(calls.FindLed(IdOf(request.bucket())));
-  const auto graph = calls.context.node.rowsets().Of(bucket->id().storage());
+Status ChoosePath(const Context& context, const pb::BucketRequest& request,
+                  pb::Views::View& response, Peers::Held& held) {
+  const auto bucket = TRY(context.peers.FindLed(IdOf(request.bucket()))).bucket;
+  const auto graph = context.store.rowsets().Of(bucket->id().storage());
   const OffsetRange own = graph->span();
   OffsetRange lacking = OffsetsOf(request.offsets());
   lacking.begin = std::max(lacking.begin, own.begin);
@@ -27,14 +27,14 @@ Status ChoosePath(Calls& calls, const pb::BucketRequest& request, pb::Views::Vie
   return {};
 }
 
-Status Download(Calls& calls, File& from, File& to, const Pace& pace) {
+Status Download(const Context& context, File& from, File& to, const Pace& pace) {
   std::string piece;
   for (uint64_t position = TRY(to.Size()), size = TRY(from.Size()); position < size;
        position += piece.size()) {
-    piece.resize(std::min(size - position, calls.context.throttle.step()));
+    piece.resize(std::min(size - position, context.throttle.step()));
     if (TRY(from.Read(position, piece)) < piece.size())
       return Fail(Errc::kDamaged, "a rowset is cut short");
-    TRY(calls.context.node.Admit(piece.size()));
+    TRY(context.store.Admit(piece.size()));
     TRY(to.Write(position, {piece}));
     TRY(pace(piece.size()));
   }
@@ -42,20 +42,20 @@ Status Download(Calls& calls, File& from, File& to, const Pace& pace) {
 }
 
 // Without an offset to go on from, it replaces all that the replica has.
-Status CloneOne(Calls& calls, Bucket& bucket, const Rowset& remote, std::optional<Offset> from,
-                const Pace& pace) {
-  Node& node = calls.context.node;
-  Disk& disk = node.storage().disk;
-  const std::string folder = CloneFolder(calls.context.settings());
+Status CloneOne(const Context& context, Bucket& bucket, const Rowset& remote,
+                std::optional<Offset> from, const Pace& pace) {
+  LocalStore& store = context.store;
+  Disk& disk = store.storage().disk;
+  const std::string folder = CloneFolder(context.settings());
   TRY(disk.CreateDirectories(folder));
   const Rowset copy{remote.meta,
-                    std::make_shared<RowsetFiles>(node.rowsets().disk(),
+                    std::make_shared<RowsetFiles>(store.rowsets().disk(),
                                                   fmt::format("{}/{}", folder, remote.meta.id),
                                                   remote.files->format())};
   const auto download = [&](const std::string& source, const std::string& target) -> Status {
     for (const auto& [theirs, ours] :
          {std::pair(source, target), {ChecksumPath(source), ChecksumPath(target)}})
-      TRY(Download(calls, *TRY(remote.files->disk().Open(theirs, OpenMode::kExisting)),
+      TRY(Download(context, *TRY(remote.files->disk().Open(theirs, OpenMode::kExisting)),
                    *TRY(disk.Open(ours, OpenMode::kCreate)), pace));
     return {};
   };
@@ -63,16 +63,16 @@ Status CloneOne(Calls& calls, Bucket& bucket, const Rowset& remote, std::optiona
   if (remote.meta.deletes > 0 || remote.meta.supersedes > 0)
     TRY(download(remote.files->marks_path(), copy.files->marks_path()));
 
-  Rowset own = TRY(node.rowsets().New(bucket.id().storage()));
+  Rowset own = TRY(store.rowsets().New(bucket.id().storage()));
   const Status written =
       WriteFromRowset(*bucket.table(), copy, from.value_or(remote.meta.version.begin),
-                      node.storage().budget.rowset_buffer(), own)
-          .and_then([&] { return node.rowset_builder().Adopt(bucket, own, !from); });
+                      store.storage().budget.rowset_buffer(), own)
+          .and_then([&] { return store.rowset_builder().Adopt(bucket, own, !from); });
   // If the copy is not sound, the next attempt must not resume it.
   for (const std::string& path : copy.Paths()) TRY(disk.Remove(path));
   if (!written && written.error().code == Errc::kDamaged)
-    std::ignore =
-        calls.AskLeader<pb::Nothing>(bucket.id(), "suspect", RequestFor(bucket.id()), {.time = {}});
+    std::ignore = context.peers.AskLeader<pb::Nothing>(bucket.id(), "suspect",
+                                                       RequestFor(bucket.id()), {.time = {}});
   return written;
 }
 
@@ -80,11 +80,11 @@ Status CloneOne(Calls& calls, Bucket& bucket, const Rowset& remote, std::optiona
 
 std::string CloneFolder(const Settings& settings) { return settings.data_dir + "/clone"; }
 
-Status CloneRowsets(Calls& calls, ClusterDisk& disk, ServerId leader, Bucket& bucket,
+Status CloneRowsets(const Context& context, ClusterDisk& disk, ServerId leader, Bucket& bucket,
                     const Pace& pace, const AwaitLog& await_log) {
-  const OffsetRange lacking{calls.context.node.rowsets().Of(bucket.id().storage())->span().end,
+  const OffsetRange lacking{context.store.rowsets().Of(bucket.id().storage())->span().end,
                             bucket.progress().start};
-  Calls::PeerSession peer_session(calls, leader);
+  Peers::Session peer_session(context.peers, leader);
   const auto chosen =
       TRY(peer_session.Ask<pb::Views::View>("clone rowsets", RequestFor(bucket.id(), lacking)));
   std::optional<Offset> from;
@@ -92,19 +92,18 @@ Status CloneRowsets(Calls& calls, ClusterDisk& disk, ServerId leader, Bucket& bu
     const Rowset remote = disk.Attach(leader, TRY(DecodeRowset(meta)), nullptr);
     const bool whole = !from && remote.meta.version.begin == Offset{chosen.first()};
     if (whole)
-      calls.context.clones.Change(bucket.id(),
-                                  [](Clone& clone) { clone.kind = Clone::Kind::kFull; });
+      context.clones.Change(bucket.id(), [](Clone& clone) { clone.kind = Clone::Kind::kFull; });
     TRY(await_log(remote.meta.version.end));
-    TRY(CloneOne(calls, bucket, remote,
+    TRY(CloneOne(context, bucket, remote,
                  whole ? std::nullopt : std::optional(from.value_or(lacking.begin)), pace));
     from = remote.meta.version.end;
   }
   return {};
 }
 
-Peers::Serving ServeRowsetClones(Calls& calls) {
-  return calls.Offer<pb::BucketRequest, pb::Views::View>(
-      "clone rowsets", std::bind_front(ChoosePath, std::ref(calls)));
+Peers::Serving ServeRowsetClones(const Context& context) {
+  return context.peers.Offer<pb::BucketRequest, pb::Views::View>(
+      "clone rowsets", std::bind_front(ChoosePath, std::ref(context)));
 }
 
 }  // namespace freshet::cluster

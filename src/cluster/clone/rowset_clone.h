@@ -11,8 +11,8 @@ namespace freshet::cluster {
 std::string CloneFolder(const Settings& settings);
 
 // Brings a replica's rowsets up to the start of its log, as far as the leader has any.
-Status CloneRowsets(Calls& calls, ClusterDisk& disk, ServerId leader, Bucket& bucket,
+Status CloneRowsets(const Context& context, ClusterDisk& disk, ServerId leader, Bucket& bucket,
                     const Pace& pace, const AwaitLog& await_log);
-Peers::Serving ServeRowsetClones(Calls& calls);
+Peers::Serving ServeRowsetClones(const Context& context);
 
 }  // namespace freshet::cluster

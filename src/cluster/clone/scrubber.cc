@@ -13,14 +13,14 @@ constexpr Millis kScrubPause{5000};
 
 }  // namespace
 
-Scrubber::Scrubber(Calls& calls)
-    : calls_(calls),
-      throttle_(calls.context.node.storage().live),
-      last_(calls.context.node.storage().clock.Now()),
-      serving_(calls.Offer<pb::BucketRequest, pb::Nothing>(
+Scrubber::Scrubber(const Context& context)
+    : context_(context),
+      throttle_(context.store.storage().live),
+      last_(context.store.storage().clock.Now()),
+      serving_(context.peers.Offer<pb::BucketRequest, pb::Nothing>(
           "suspect",
-          [&calls](const pb::BucketRequest& request, pb::Nothing&, Calls::Held&) -> Status {
-            TRY(calls.FindReplica(IdOf(request.bucket())))->suspect = true;
+          [&context](const pb::BucketRequest& request, pb::Nothing&, Peers::Held&) -> Status {
+            TRY(context.peers.FindReplica(IdOf(request.bucket())))->suspect = true;
             return {};
           })) {}
 
@@ -31,9 +31,9 @@ Status Scrubber::Verify(Bucket& bucket, const std::stop_token& stop) {
     if (wait > Millis()) Sleep(wait, stop);
     return !stop.stop_requested();
   };
-  const auto graph = calls_.context.node.rowsets().Of(bucket.id().storage());
+  const auto graph = context_.store.rowsets().Of(bucket.id().storage());
   for (const auto& rowset : graph->all()) {
-    if (!rowset->Verify()) TRY(calls_.context.node.rowset_builder().Repair(bucket, stop));
+    if (!rowset->Verify()) TRY(context_.store.rowset_builder().Repair(bucket, stop));
     if (!pace(rowset->meta.bytes)) return {};
   }
   const auto pin = bucket.Pin();
@@ -46,23 +46,23 @@ Status Scrubber::Verify(Bucket& bucket, const std::stop_token& stop) {
 }
 
 bool Scrubber::HasSoundReplica(const Bucket& bucket) const {
-  const auto layout = calls_.context.layout.Get();
+  const auto layout = context_.layout.Get();
   const Placement* placement = layout->FindPlacement(bucket.id().storage());
   return placement != nullptr && std::ranges::any_of(placement->in_sync, [&](ServerId id) {
-           return id != calls_.context.self() && layout->FindMember(id);
+           return id != context_.self() && layout->FindMember(id);
          });
 }
 
 void Scrubber::Run(const std::stop_token& stop) {
-  Node& node = calls_.context.node;
-  const Millis interval = calls_.context.settings().scrub_interval;
-  const Timestamp before = std::exchange(last_, node.storage().clock.Now());
-  for (const std::shared_ptr<Bucket>& bucket : node.buckets().All()) {
+  LocalStore& store = context_.store;
+  const Millis interval = context_.settings().scrub_interval;
+  const Timestamp before = std::exchange(last_, store.storage().clock.Now());
+  for (const std::shared_ptr<Bucket>& bucket : store.buckets().All()) {
     const StorageId id = bucket->id().storage();
     // Each has a time of its own, which restarts do not put off.
     const Millis phase =
         interval / 1024 *
-        (Crc32c(fmt::format("{} {} {}", id.owner, id.bucket, calls_.context.self())) % 1024);
+        (Crc32c(fmt::format("{} {} {}", id.owner, id.bucket, context_.self())) % 1024);
     const auto period = [&](Timestamp time) {
       return (time.time_since_epoch() + phase) / interval;
     };
@@ -76,11 +76,11 @@ void Scrubber::Run(const std::stop_token& stop) {
         fmt::format("checking bucket {} of table {}", id.bucket, bucket->table()->info->path);
     if (damaged && HasSoundReplica(*bucket)) {
       spdlog::error("{} has found damage, so it is copied anew: {}", work, sound.error().message);
-      node.background_errors().Report(work, {});
+      store.background_errors().Report(work, {});
       bucket->Condemn({Errc::kDamaged, sound.error().message});
       continue;
     }
-    node.background_errors().Report(
+    store.background_errors().Report(
         work, damaged ? sound : Status(),
         IsInternal(bucket->id()) ? std::nullopt : std::optional(bucket->id().table));
     bucket->suspect = damaged;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/peer/calls.h"
+#include "cluster/context.h"
 
 namespace freshet::cluster {
 
@@ -9,8 +9,8 @@ namespace freshet::cluster {
 // sync.
 class Scrubber {
  public:
-  // `calls` outlives it.
-  explicit Scrubber(Calls& calls);
+  // `context` outlives it.
+  explicit Scrubber(const Context& context);
 
   // Checks those that are due. Only one thread may call it.
   void Run(const std::stop_token& stop);
@@ -19,7 +19,7 @@ class Scrubber {
   Status Verify(Bucket& bucket, const std::stop_token& stop);
   [[nodiscard]] bool HasSoundReplica(const Bucket& bucket) const;
 
-  Calls& calls_;
+  const Context& context_;
   Throttle throttle_;
   Timestamp last_;
   Peers::Serving serving_;

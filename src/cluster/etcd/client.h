@@ -21,7 +21,6 @@ constexpr auto kEtcdIsFull =
 // A call goes to one endpoint, and its failure has later ones go to the next. It is kBusy if it may
 // pass, and then a change may have been made or not. It is kDiskFull if etcd is full, and then a
 // change may have been made too.
-// It is abstract only to keep gRPC's headers out of the folder.
 class Etcd {
  public:
   struct Entry {

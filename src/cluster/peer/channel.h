@@ -1,7 +1,6 @@
 #pragma once
 
 #include <google/protobuf/message_lite.h>
-#include <openssl/types.h>
 
 #include <memory>
 #include <span>
@@ -20,46 +19,45 @@ struct Credentials {
   Millis timeout{};
 };
 
-// A connection between two nodes, by way of the RPC port. Its calls block. Not thread-safe.
-//
-// Both sides prove that they have the cluster's secret in a TLS handshake, with that as its
-// pre-shared key. Unless either wants encryption they then go on without TLS, which lets the kernel
-// send the log's files by itself.
+// A connection between two nodes. Its calls block. Not thread-safe.
 class Channel {
  public:
-  // `credentials` outlive it. Once stopped, all its calls fail.
-  static Result<std::unique_ptr<Channel>> Connect(ServerId to, const Address& address,
-                                                  const Credentials& credentials,
-                                                  const std::stop_token& stop);
-  // Takes over a socket whose first request has asked for this. It waits for requests without
-  // limit.
-  static Result<std::unique_ptr<Channel>> Accept(int socket, const Credentials& credentials,
-                                                 const std::stop_token& stop);
-  ~Channel();
+  virtual ~Channel() = default;
 
-  [[nodiscard]] ServerId peer() const { return peer_; }
+  [[nodiscard]] virtual ServerId peer() const = 0;
   Status Send(const google::protobuf::MessageLite& message,
               std::span<const LogSlice> following = {});
   // Waits until there is something to receive, and asks `go_on` now and then.
   Status Await(const std::function<Status()>& go_on);
-  // Whether it has neither been sent anything nor closed.
-  [[nodiscard]] bool IsQuiet(Millis wait = {}) const;
+  // Whether it has neither been sent anything nor closed, after waiting that long for either.
+  [[nodiscard]] virtual bool IsQuiet(Millis wait) const = 0;
   Status Receive(google::protobuf::MessageLite& message);
-  Status Read(std::span<char> into);
+  virtual Status Read(std::span<char> into) = 0;
+
+ protected:
+  static constexpr size_t kPieceBytes = 256 << 10;
+
+  virtual Status Write(std::string_view bytes, bool more) = 0;
+  virtual Status WriteSlice(const LogSlice& slice);
 
  private:
-  Channel(int socket, const std::stop_token& stop);
-
-  void SetTimeout(int option, Millis timeout) const;
-  Status Greet(const Credentials& credentials, bool connecting);
-  Status Write(std::string_view bytes, bool more);
-  Status Write(const LogSlice& slice);
-
-  const int socket_;
-  std::optional<std::stop_callback<std::function<void()>>> on_stop_;
-  std::shared_ptr<SSL> tls_;
-  ServerId peer_ = kNobody;
   std::string buffer_;
 };
+
+// How this node reaches the others. Thread-safe.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  // `credentials` outlive the channel. Once stopped, all its calls fail.
+  virtual Result<std::unique_ptr<Channel>> Connect(ServerId to, const Address& address,
+                                                   const Credentials& credentials,
+                                                   const std::stop_token& stop) = 0;
+};
+
+// A connection that another node has begun. It is called once, to greet that node, and gives a
+// channel that waits for requests without limit.
+using Incoming =
+    std::function<Result<std::unique_ptr<Channel>>(const Credentials&, const std::stop_token&)>;
 
 }  // namespace freshet::cluster

@@ -20,7 +20,7 @@ class Intake {
  public:
   Intake(const Context& context, Channel& channel, const pb::Request& request, std::string& buffer)
       : context_(context),
-        node_(context.node),
+        store_(context.store),
         channel_(channel),
         request_(request),
         buffer_(buffer) {}
@@ -42,12 +42,12 @@ class Intake {
     }
     Status durable;
     if (context_.settings().durability == Durability::kSync)
-      durable = node_.committer().CommitNow(found);
+      durable = store_.committer().CommitNow(found);
     TRY(channel_.Send(Answer(durable)));
     // The leader's next request waits for this, so the keys never fall far behind.
     for (const std::shared_ptr<Bucket>& replica : found) {
       for (bool done = !replica->keyed(); !done && !stop.stop_requested();
-           node_.row_keeper().MakeRoom())
+           store_.row_keeper().MakeRoom())
         done = replica->CatchUpKeys();
     }
     return {};
@@ -70,7 +70,7 @@ class Intake {
     // The probe may have been held up on a connection that the leader has since given up.
     if (part.probe().may_erase() && std::ranges::contains(placement->in_sync, context_.self()))
       return Fail(Errc::kBusy, "server {} is in sync, as far as it has heard", context_.self());
-    std::shared_ptr<Bucket> bucket = TRY(node_.buckets().FindAny(placement->bucket));
+    std::shared_ptr<Bucket> bucket = TRY(store_.buckets().FindAny(placement->bucket));
     bucket->Follow(part.epoch());
     return bucket;
   }
@@ -112,7 +112,7 @@ class Intake {
       return cut;
     };
     if (match(Bucket::MayCut::kNo).empty()) return;
-    const Status cut = node_.checkpointer().Cut([&] { return match(Bucket::MayCut::kYes); });
+    const Status cut = store_.checkpointer().Cut([&] { return match(Bucket::MayCut::kYes); });
     for (Replica& replica : replicas_) Note(replica, cut);
   }
 
@@ -122,7 +122,7 @@ class Intake {
     spdlog::warn("bucket {} of table {} is copied anew: {}", bucket->id().index,
                  bucket->table()->info->path, why);
     const Status erasing = Fail(Errc::kBusy, "it is being copied anew");
-    node_.Erase(bucket, erasing.error());
+    store_.Erase(bucket, erasing.error());
     return erasing;
   }
 
@@ -137,7 +137,7 @@ class Intake {
       if (end) {
         answer.set_end(std::to_underlying(*end));
         answer.set_incomplete(
-            NeedsClone(**replica, *node_.rowsets().Of((*replica)->id().storage())));
+            NeedsClone(**replica, *store_.rowsets().Of((*replica)->id().storage())));
         continue;
       }
       using enum Errc;
@@ -150,7 +150,7 @@ class Intake {
   }
 
   const Context& context_;
-  Node& node_;
+  LocalStore& store_;
   Channel& channel_;
   const pb::Request& request_;
   std::string& buffer_;

@@ -40,7 +40,7 @@ void LeaderState::NotifyLinks() {
 
 bool LeaderState::IsFit() const {
   const Bucket::Progress own = bucket_->progress();
-  return !own.unfit && !own.lacks_keys && context_.node.storage().gate.CheckOpen();
+  return !own.unfit && !own.lacks_keys && context_.store.storage().gate.CheckOpen();
 }
 
 void LeaderState::Adopt(const Placement& placement, const Links& links) {
@@ -68,7 +68,9 @@ void LeaderState::Adopt(const Placement& placement, const Links& links) {
 void LeaderState::Publish() {
   Offset replicated{INT64_MAX};
   for (const Follower& follower : followers_ | std::views::values) {
-    if (follower.counts) replicated = std::min(replicated, follower.end);
+    const bool known = follower.compared || epoch_ == Replica::kFirstEpoch;
+    const Offset end = known ? follower.end : Replica::kUncompared;
+    if (follower.counts) replicated = std::min(replicated, end);
   }
   bucket_->SetReplicated(epoch_, replicated, in_sync_, majority_);
 }
@@ -216,7 +218,7 @@ void LeaderState::Heard(ServerId from, const Order& order, Offset end, bool inco
   const auto found = followers_.find(from);
   if (found == followers_.end()) return;
   Follower& follower = found->second;
-  follower.matched = true;
+  follower.matched = follower.compared = true;
   follower.failing = follower.failing && order.probe && end < order.end;
   follower.end = end;
   follower.incomplete = incomplete;

@@ -45,7 +45,8 @@ class LeaderState : public std::enable_shared_from_this<LeaderState> {
   struct Follower {
     Link* link = nullptr;
     int64_t session = 0;
-    bool matched = false;  // Whether `end` is its answer in that session, with no failure since.
+    bool matched = false;   // Whether `end` is its answer in that session, with no failure since.
+    bool compared = false;  // Whether it has ever been matched.
     bool counts = false;
     bool failing = false;
     bool incomplete = false;  // It is being cloned.

@@ -61,7 +61,7 @@ void Link::Run(const std::stop_token& stop) {
 Status Link::Connect(const Member& member, const std::stop_token& stop) {
   if (channel_ && session_ == member.session) return {};
   channel_.reset();
-  channel_ = TRY(Channel::Connect(to_, member.peer, context_.credentials, stop));
+  channel_ = TRY(context_.transport.Connect(to_, member.peer, context_.credentials, stop));
   session_ = member.session;
   return {};
 }

@@ -1,7 +1,5 @@
 #include "cluster/peer/peer_server.h"
 
-#include <unistd.h>
-
 #include "cluster/peer/intake.h"
 
 namespace freshet::cluster {
@@ -13,7 +11,7 @@ constexpr size_t kMaxKeptBuffer = 8 << 20;
 // One connection's calls, and what its present peer session holds.
 class Conversation {
  public:
-  Conversation(Calls& calls, Channel& channel) : calls_(calls), channel_(channel) {}
+  Conversation(const Context& context, Channel& channel) : context_(context), channel_(channel) {}
   Conversation(const Conversation&) = delete;
   Conversation& operator=(const Conversation&) = delete;
   ~Conversation() { LetGo(); }
@@ -22,7 +20,7 @@ class Conversation {
   Status AwaitRequest() {
     if (!held_) return {};
     return channel_.Await([&]() -> Status {
-      const auto layout = calls_.context.layout.Get();
+      const auto layout = context_.layout.Get();
       const Member* caller = layout->FindMember(channel_.peer());
       if (caller && caller->session == session_) return {};
       return Fail(Errc::kCancelled, "the caller's session has ended");
@@ -33,14 +31,14 @@ class Conversation {
     if (call.checksum() != Crc32c(call.body()))
       return Fail(Errc::kChecksumMismatch, "a call has changed on the way");
     session_ = call.session();
-    if (!std::exchange(engaged_, true)) ++calls_.engaged;
-    Result<std::string> outcome = calls_.Answer(call.method(), call.body(), held_);
+    if (!std::exchange(engaged_, true)) ++context_.peers.engaged;
+    Result<std::string> outcome = context_.peers.Answer(call.method(), call.body(), held_);
     pb::Response response;
     pb::Response::Answer& answer = *response.mutable_answer();
     if (!outcome) answer.set_error(std::to_underlying(outcome.error().code));
     answer.set_body(outcome ? *std::move(outcome) : outcome.error().message);
     answer.set_checksum(Crc32c(answer.body()));
-    answer.set_revision(calls_.context.mirror.newest());
+    answer.set_revision(context_.mirror.newest());
     answer.set_holds(held_ != nullptr);
     TRY(channel_.Send(response));
     if (!held_) LetGo();
@@ -49,13 +47,13 @@ class Conversation {
 
   void LetGo() {
     held_.reset();
-    if (std::exchange(engaged_, false)) --calls_.engaged;
+    if (std::exchange(engaged_, false)) --context_.peers.engaged;
   }
 
  private:
-  Calls& calls_;
+  const Context& context_;
   Channel& channel_;
-  Calls::Held held_;
+  Peers::Held held_;
   int64_t session_ = 0;
   bool engaged_ = false;
 };
@@ -63,7 +61,7 @@ class Conversation {
 }  // namespace
 
 Status PeerServer::Serve(Channel& channel, const std::stop_token& stop) {
-  Conversation conversation(calls_, channel);
+  Conversation conversation(context_, channel);
   for (std::string buffer;;) {
     TRY(conversation.AwaitRequest());
     pb::Request request;
@@ -80,7 +78,7 @@ Status PeerServer::Serve(Channel& channel, const std::stop_token& stop) {
   }
 }
 
-void PeerServer::Accept(int socket) {
+void PeerServer::Accept(Incoming incoming) {
   const std::scoped_lock lock(mutex_);
   served_.remove_if([](const Served& served) { return served.done.load(); });
   // The oldest stranger makes room, so that slow ones cannot keep the other nodes out.
@@ -89,8 +87,9 @@ void PeerServer::Accept(int socket) {
     if (oldest != served_.end() && oldest->unproven.exchange(false)) oldest->thread.request_stop();
   }
   Served& served = served_.emplace_back();
-  const auto serve = [this, socket, &served](const std::stop_token& stop) -> Status {
-    Result<std::unique_ptr<Channel>> accepted = Channel::Accept(socket, context_.credentials, stop);
+  const auto serve = [this, greet = std::move(incoming),
+                      &served](const std::stop_token& stop) -> Status {
+    Result<std::unique_ptr<Channel>> accepted = greet(context_.credentials, stop);
     served.unproven = false;
     return Serve(*TRY(std::move(accepted)), stop);
   };

@@ -2,20 +2,19 @@
 
 #include <list>
 
-#include "cluster/peer/calls.h"
+#include "cluster/context.h"
 
 namespace freshet::cluster {
 
-// Serves other nodes, each connection on a thread of its own: as their follower, for their calls,
+// Serves other nodes, each connection on a thread of its own: as their follower, for their context,
 // and when they wait for this node to have acted on a revision. Thread-safe.
 class PeerServer {
  public:
   // `settle` waits until the node has acted on a revision.
-  PeerServer(Calls& calls, std::function<void(int64_t)> settle)
-      : calls_(calls), context_(calls.context), settle_(std::move(settle)) {}
+  PeerServer(const Context& context, std::function<void(int64_t)> settle)
+      : context_(context), settle_(std::move(settle)) {}
 
-  // Takes over the socket.
-  void Accept(int socket);
+  void Accept(Incoming incoming);
 
  private:
   struct Served {
@@ -26,7 +25,6 @@ class PeerServer {
 
   Status Serve(Channel& channel, const std::stop_token& stop);
 
-  Calls& calls_;
   const Context& context_;
   const std::function<void(int64_t)> settle_;
   std::mutex mutex_;

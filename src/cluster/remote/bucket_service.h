@@ -1,10 +1,11 @@
 #pragma once
 
-#include "cluster/peer/calls.h"
+#include "cluster/peers.h"
+#include "table/local_store.h"
 
 namespace freshet::cluster {
 
-// Answers the calls that read this node's buckets, while what it returns exists.
-std::vector<Peers::Serving> ServeBuckets(Calls& calls);
+// Lets any node read this one's buckets, while what it returns exists.
+std::vector<Peers::Serving> ServeBuckets(LocalStore& store, Peers& peers);
 
 }  // namespace freshet::cluster

@@ -12,8 +12,8 @@ constexpr size_t kMaxPieceBytes = 4 << 20;
 
 class RemoteFile final : public File {
  public:
-  RemoteFile(Calls& calls, ServerId server, std::string name)
-      : calls_(calls), server_(server), name_(std::move(name)) {}
+  RemoteFile(Peers& peers, ServerId server, std::string name)
+      : peers_(peers), server_(server), name_(std::move(name)) {}
 
   Result<size_t> Read(uint64_t position, std::span<char> into) override {
     size_t done = 0;
@@ -44,12 +44,12 @@ class RemoteFile final : public File {
     request.set_position(position);
     request.set_count(count);
     Result<pb::FilePiece> piece =
-        Calls::PeerSession(calls_, server_).Ask<pb::FilePiece>("file", request);
+        Peers::Session(peers_, server_).Ask<pb::FilePiece>("file", request);
     if (!piece && piece.error().code == Errc::kNotLeader) piece.error().code = Errc::kBusy;
     return piece;
   }
 
-  Calls& calls_;
+  Peers& peers_;
   const ServerId server_;
   const std::string name_;
 };
@@ -70,7 +70,7 @@ Result<std::shared_ptr<File>> ClusterDisk::Open(const std::string& path, OpenMod
   const size_t slash = path.find('/');
   const int64_t server = TRY(
       ParseInteger(path.substr(kRemotePrefix.size(), slash - kRemotePrefix.size()), 0, INT32_MAX));
-  return std::make_shared<RemoteFile>(calls_, server, path.substr(slash + 1));
+  return std::make_shared<RemoteFile>(peers_, server, path.substr(slash + 1));
 }
 
 }  // namespace freshet::cluster

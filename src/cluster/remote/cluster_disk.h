@@ -1,7 +1,8 @@
 #pragma once
 
 #include "base/forwarding_disk.h"
-#include "cluster/peer/calls.h"
+#include "cluster/peers.h"
+#include "rowset/rowset.h"
 
 namespace freshet::cluster {
 
@@ -10,9 +11,8 @@ namespace freshet::cluster {
 // spare a disk. The node that has a file verifies what is read of it.
 class ClusterDisk final : public ForwardingDisk {
  public:
-  // `calls` outlives it.
-  explicit ClusterDisk(Calls& calls)
-      : ForwardingDisk(calls.context.node.rowsets().disk()), calls_(calls) {}
+  // The arguments outlive it.
+  ClusterDisk(Disk& own, Peers& peers) : ForwardingDisk(own), peers_(peers) {}
 
   // One that `server` keeps for as long as `hold` exists.
   Rowset Attach(ServerId server, RowsetMeta meta, Bucket::Hold hold);
@@ -20,7 +20,7 @@ class ClusterDisk final : public ForwardingDisk {
   Result<std::shared_ptr<File>> Open(const std::string& path, OpenMode mode) override;
 
  private:
-  Calls& calls_;
+  Peers& peers_;
 };
 
 }  // namespace freshet::cluster

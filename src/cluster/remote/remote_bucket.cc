@@ -29,9 +29,10 @@ class SentBatch final : public LoggedBatch {
 
 class RemoteBucket final : public BucketReader {
  public:
-  RemoteBucket(Calls& calls, ServerId server, const BucketId& id, OffsetRange bounds,
-               std::shared_ptr<const TableInfo> table)
-      : calls_(calls),
+  RemoteBucket(LocalStore& store, Peers& peers, ServerId server, const BucketId& id,
+               OffsetRange bounds, std::shared_ptr<const TableInfo> table)
+      : store_(store),
+        peers_(peers),
         server_(server),
         id_(id),
         bounds_(bounds),
@@ -41,12 +42,12 @@ class RemoteBucket final : public BucketReader {
   [[nodiscard]] const BucketId& id() const override { return id_; }
   [[nodiscard]] std::shared_ptr<const Table> table() const override {
     // Most are found only for their bounds.
-    std::call_once(made_, [&] { table_.emplace(node().catalog(), info_); });
+    std::call_once(made_, [&] { table_.emplace(store_.catalog(), info_); });
     return table_->Get();
   }
   [[nodiscard]] bool keyed() const override { return keyed_; }
-  [[nodiscard]] Offset tiered() const override { return node().storage().tiered.Of(id_); }
-  [[nodiscard]] Status CheckOnline() const override { return node().buckets().CheckExists(id_); }
+  [[nodiscard]] Offset tiered() const override { return store_.storage().tiered.Of(id_); }
+  [[nodiscard]] Status CheckOnline() const override { return store_.buckets().CheckExists(id_); }
 
   [[nodiscard]] Result<OffsetRange> Bounds() const override { return bounds_; }
   std::shared_ptr<std::atomic<Offset>> Pin() override {
@@ -84,8 +85,6 @@ class RemoteBucket final : public BucketReader {
   }
 
  private:
-  [[nodiscard]] Node& node() const { return calls_.context.node; }
-
   Status VisitValues(std::string_view method, std::span<const std::string_view> keys,
                      const ValueVisitor& visit) {
     pb::BucketRequest request = RequestFor(id_);
@@ -97,13 +96,13 @@ class RemoteBucket final : public BucketReader {
 
   // That server may be keeping the log for a view, though it no longer leads.
   Result<pb::Values> Ask(std::string_view method, const pb::BucketRequest& request) {
-    Result<pb::Values> answer =
-        Calls::PeerSession(calls_, server_).Ask<pb::Values>(method, request);
+    Result<pb::Values> answer = Peers::Session(peers_, server_).Ask<pb::Values>(method, request);
     if (answer || answer.error().code != Errc::kNotLeader) return answer;
-    return calls_.AskLeader<pb::Values>(id_, method, request, {});
+    return peers_.AskLeader<pb::Values>(id_, method, request, {});
   }
 
-  Calls& calls_;
+  LocalStore& store_;
+  Peers& peers_;
   const ServerId server_;
   const BucketId id_;
   const OffsetRange bounds_;
@@ -115,10 +114,11 @@ class RemoteBucket final : public BucketReader {
 
 }  // namespace
 
-Result<std::shared_ptr<BucketReader>> NewRemoteBucket(Calls& calls, ServerId server,
-                                                      const BucketId& id, OffsetRange bounds) {
-  return std::make_shared<RemoteBucket>(calls, server, id, bounds,
-                                        TRY(TableOf(calls.context.node.catalog(), id)));
+Result<std::shared_ptr<BucketReader>> NewRemoteBucket(LocalStore& store, Peers& peers,
+                                                      ServerId server, const BucketId& id,
+                                                      OffsetRange bounds) {
+  return std::make_shared<RemoteBucket>(store, peers, server, id, bounds,
+                                        TRY(TableOf(store.catalog(), id)));
 }
 
 }  // namespace freshet::cluster

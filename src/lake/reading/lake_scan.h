@@ -5,7 +5,7 @@
 #include "format/arrow_writer.h"
 #include "lake/tiering/open_tables.h"
 #include "lake/tiering/records.h"
-#include "table/table_view.h"
+#include "node/node.h"
 
 // What queries read of the lake.
 namespace freshet {

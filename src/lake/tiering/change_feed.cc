@@ -88,28 +88,27 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
   std::set<int64_t> restarted;
   bool gaps = false;
   std::vector<std::shared_ptr<const BucketView>> views;
-  TRY(node_.transactions().Between({info.id}, [&]() -> Status {
-    views.clear();
-    for (auto& [bucket, partition] : TRY(BucketsOf(node_, info))) {
-      const auto view = std::make_shared<BucketView>();
-      view->pin = bucket->Pin();
-      view->tail = {held.Of(bucket->id().storage()), TRY(bucket->Bounds()).end};
-      if (TRY(HasGap(*bucket, view->tail.begin))) {
-        gaps = true;
-        if (info.keyed()) restarted.insert(bucket->id().storage().owner);
-      }
-      view->bucket = std::move(bucket);
-      view->partition = std::move(partition);
-      views.push_back(view);
+  const std::array logs{ViewRequest{.table = table_.info, .log_only = true}};
+  const std::vector<TableView> cut = TRY(node_.transactions().ViewTables(logs));
+  for (const auto& log : cut.front().buckets) {
+    const auto view = std::make_shared<BucketView>();
+    view->bucket = log->bucket;
+    view->partition = log->partition;
+    view->pin = log;
+    view->tail = {held.Of(log->bucket->id().storage()), log->tail.end};
+    if (TRY(HasGap(*log->bucket, view->tail.begin))) {
+      gaps = true;
+      if (info.keyed()) restarted.insert(log->bucket->id().storage().owner);
     }
-    return {};
-  }));
+    views.push_back(view);
+  }
   // The earlier views' pins keep the logs meanwhile.
   const auto pins =
-      gaps
-          ? std::exchange(
-                views, TRY(ViewTables(node_, std::array{ViewRequest{table_.info}})).front().buckets)
-          : decltype(views)();
+      gaps ? std::exchange(
+                 views, TRY(node_.transactions().ViewTables(std::array{ViewRequest{table_.info}}))
+                            .front()
+                            .buckets)
+           : decltype(views)();
   if (TRY(node_.catalog().GetTable(info.id))->schema_id() != info.schema_id())
     return Fail(Errc::kConflict, "table {} has just been altered", info.path);
 
@@ -131,7 +130,7 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
     plan.pieces.emplace_back(view->partition, id.bucket, begin, view->tail.end);
     pieces_.emplace_back(std::move(view), begin);
   }
-  TRY(Secure(node_, read));
+  TRY(node_.tables().Secure(read));
   TRY(PlanPartitions(held, restarted, plan));
   return plan;
 }

@@ -4,7 +4,7 @@
 
 #include "lake/rows/batches.h"
 #include "lake/tiering/job.h"
-#include "table/table_view.h"
+#include "node/node.h"
 
 namespace freshet {
 

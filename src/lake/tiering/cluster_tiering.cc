@@ -41,11 +41,10 @@ void DecodeStatus(const Json& json, Scheduler::TableStatus& status) {
 
 ClusterTiering::ClusterTiering(Node& node, const TieringRecords& records, Scheduler& scheduler)
     : node_(node), records_(records), scheduler_(scheduler) {
-  if (!node.peers()) return;
-  serving_ = {node.peers()->Serve(
+  serving_ = {node.peers().Serve(
                   kStatusService,
                   [this](auto, const auto&) { return EncodeStatuses(scheduler_.Statuses()); }),
-              node.peers()->Serve(
+              node.peers().Serve(
                   kTierNowService,
                   [this](std::string_view id, const std::stop_token& stop) -> Result<std::string> {
                     const auto table =
@@ -55,13 +54,12 @@ ClusterTiering::ClusterTiering(Node& node, const TieringRecords& records, Schedu
 }
 
 Status ClusterTiering::TierNow(const TableInfo& table, const std::stop_token& stop) {
-  Peers* peers = node_.peers();
-  if (!peers) return scheduler_.TierNow(table, stop);
+  Peers& peers = node_.peers();
   for (int tries = 1;; ++tries, Sleep(kMovingPause, stop)) {
-    const int32_t owner = peers->OwnerOf(TieringJob(table.id));
+    const int32_t owner = peers.OwnerOf(TieringJob(table.id));
     const Status done = owner == node_.storage().settings.server_id
                             ? scheduler_.TierNow(table, stop)
-                            : peers->Ask(owner, kTierNowService, fmt::to_string(table.id), stop)
+                            : peers.Ask(owner, kTierNowService, fmt::to_string(table.id), stop)
                                   .transform([](const auto&) {});
     if (done || done.error().code != Errc::kNotLeader) return done;
     TRY(CheckNotStopped(stop));
@@ -70,9 +68,8 @@ Status ClusterTiering::TierNow(const TableInfo& table, const std::stop_token& st
 }
 
 std::vector<Scheduler::TableStatus> ClusterTiering::Statuses() {
-  if (!node_.peers()) return scheduler_.Statuses();
   Json told = Json::parse(EncodeStatuses(scheduler_.Statuses()));
-  for (const auto& [server, answer] : node_.peers()->AskOthers(kStatusService, ""))
+  for (const auto& [server, answer] : node_.peers().AskOthers(kStatusService, ""))
     told.update(Json::parse(answer));
   std::vector<Scheduler::TableStatus> all;
   for (const auto& table : node_.catalog().AllTables()) {

@@ -59,7 +59,7 @@ TieringRecord TieringRecords::Of(const TableInfo& table) const {
 
 Status TieringRecords::Set(const TableInfo& table, const TieringRecord& record) {
   return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
-    if (!node_.Owns(TieringJob(table.id)))
+    if (!node_.peers().Owns(TieringJob(table.id)))
       return Fail(Errc::kCancelled, "another node tiers the table now");
     // It may have left that lake table meanwhile.
     if (TRY(node_.catalog().GetTable(table.id))->options.tiering.id == table.options.tiering.id)

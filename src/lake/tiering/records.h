@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "lake/tiering/job.h"
-#include "table/node.h"
+#include "node/node.h"
 
 namespace freshet {
 

@@ -30,7 +30,7 @@ constexpr uint64_t kJobFixedBytes = 24 << 20;
 // Where each bucket's log ends.
 Result<Progress> EndsOf(Node& node, const TableInfo& table) {
   Progress ends;
-  for (const auto& [bucket, partition] : TRY(BucketsOf(node, table))) {
+  for (const auto& [bucket, partition] : TRY(node.tables().BucketsOf(table))) {
     if (const auto log = bucket->Bounds(); log && log->end > Offset{})
       ends.Set(bucket->id().storage(), log->end);
   }
@@ -112,7 +112,7 @@ bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
     duty.wanted = true;
   if (duty.lease || now < (kind == JobKind::kRound ? NextRound(table, state) : duty.not_before))
     return false;
-  if (kind == JobKind::kRound && !IsLed(node_, table.id)) return false;
+  if (kind == JobKind::kRound && !node_.tables().IsLed(table.id)) return false;
   if (duty.wanted) return true;
   if (kind == JobKind::kUpkeep)
     return now >= duty.last_start + node_.storage().settings.lake_retention / 2 &&
@@ -134,7 +134,7 @@ std::shared_ptr<Scheduler::Lease> Scheduler::Choose(const Claim& claim) {
   for (const auto& table : node_.catalog().AllTables()) {
     const TieringOptions& options = table->options.tiering;
     if (!options.enabled || !std::ranges::contains(claim.formats, options.format) ||
-        !node_.Owns(TieringJob(table->id)) || !IsDue(*table, claim.kind, now))
+        !node_.peers().Owns(TieringJob(table->id)) || !IsDue(*table, claim.kind, now))
       continue;
     Duty& duty = StateOf(*table)[claim.kind];
     if (!claim.remote && now < remote_seen_[options.format] + kRemoteMemory) {
@@ -196,7 +196,7 @@ Result<std::vector<std::string>> Scheduler::Renew(const std::string& job) {
   if (!table || !(*table)->options.tiering.enabled ||
       (*table)->options.tiering.id != was->options.tiering.id)
     return Fail(Errc::kCancelled, "table {} is no longer tiered", was->path);
-  if (!node_.Owns(TieringJob(was->id)))
+  if (!node_.peers().Owns(TieringJob(was->id)))
     return Fail(Errc::kCancelled, "another node tiers table {} now", was->path);
   std::vector<std::string> jobs;
   for (const Duty& duty : states_.at(was->id).duties) {
@@ -322,7 +322,7 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
     if (LagOf(node_, table, goal, record.progress) == 0 &&
         !IsOutdated(node_, *current, record.progress))
       return {};
-    if (!node_.Owns(TieringJob(table.id)))
+    if (!node_.peers().Owns(TieringJob(table.id)))
       return Fail(Errc::kNotLeader, "another node tiers table {} now", table.path);
     Duty& duty = StateOf(*current)[JobKind::kRound];
     if (duty.last_failure && duty.last_failure->started >= asked)
@@ -340,9 +340,9 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
 std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
   std::vector<TableStatus> statuses;
   for (const auto& table : node_.catalog().AllTables()) {
-    if (!table->options.tiering.enabled || !node_.Owns(TieringJob(table->id))) continue;
+    if (!table->options.tiering.enabled || !node_.peers().Owns(TieringJob(table->id))) continue;
     TableStatus& status = statuses.emplace_back(table, records_.Of(*table));
-    const bool led = IsLed(node_, table->id);
+    const bool led = node_.tables().IsLed(table->id);
     if (led)
       status.lag = LagOf(node_, *table, EndsOf(node_, *table).value_or({}), status.record.progress);
     const std::scoped_lock lock(mutex_);

@@ -45,8 +45,7 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
                                            [code](const duckdb::DuckDB* own) { delete own; });
   duckdb::DatabaseInstance& instance = *database->instance;
   instance.config.replacement_scans.clear();
-  instance.GetFileSystem().RegisterSubSystem(MakeRowsetFileSystem(
-      node.cluster_tables() ? node.cluster_tables()->disk() : node.rowsets().disk()));
+  instance.GetFileSystem().RegisterSubSystem(MakeRowsetFileSystem(node.tables().disk()));
   duckdb::ExtensionLoader loader(instance, "freshet");
   loader.RegisterFunction(
       MakeRowsetFunction(loader.GetTableFunction("parquet_scan").functions.GetFunctionByOffset(0)));

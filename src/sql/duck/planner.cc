@@ -325,7 +325,7 @@ Status Planner::Finish() {
   TRY(query_.Admit());
   const std::vector<ViewRequest> requests(std::from_range,
                                           uses_ | std::views::transform(&Use::request));
-  const std::vector<TableView> views = TRY(ViewTables(statement_.node, requests));
+  const std::vector<TableView> views = TRY(statement_.node.transactions().ViewTables(requests));
   const SqlSession& session = statement_.session;
   for (const auto& [use, view] : std::views::zip(uses_, views)) {
     Shown shown = session.show_hidden_columns ? Shown::kAllHidden : Shown::kPlain;

@@ -5,8 +5,8 @@
 #include <functional>
 #include <stop_token>
 
+#include "node/node.h"
 #include "sql/duck/entry.h"
-#include "table/table_view.h"
 
 namespace freshet {
 

@@ -33,7 +33,7 @@ class Follower {
   }
 
   Status Run(bool from_beginning) {
-    for (const auto& [bucket, partition] : TRY(BucketsOf(statement_.node, *table_))) {
+    for (const auto& [bucket, partition] : TRY(statement_.node.tables().BucketsOf(*table_))) {
       if (!from_beginning) positions_[bucket->id()] = TRY(bucket->Bounds()).end;
     }
     TRY(statement_.output.Flush());
@@ -43,7 +43,7 @@ class Follower {
       TRY(statement_.node.catalog().GetTable(table_->id));
       TRY(statement_.Check(Operation::kRead, Resource::Table(table_->path)));
       const int64_t before = left_;
-      for (const auto& [bucket, partition] : TRY(BucketsOf(statement_.node, *table_))) {
+      for (const auto& [bucket, partition] : TRY(statement_.node.tables().BucketsOf(*table_))) {
         TRY(Follow(*bucket));
         bucket->Watch(positions_[bucket->id()], bell.watcher());
       }

@@ -35,7 +35,6 @@ class TopicSink final : public Sink {
   }
 
   Result<Progress> Recover() override {
-    TRY(transactions_.CheckFinished());
     const ProgressMarker::Saved saved = TRY(marker_.Load());
     const bool went_through = saved.pending && TRY(WentThrough(*saved.pending));
     last_ = went_through ? *saved.pending : saved.confirmed;

@@ -1,0 +1,3 @@
+freshet_module(node
+  SOURCES forwarding.cc node.cc
+  PUBLIC freshet_transaction)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "transaction/transactions.h"
+
+namespace freshet {
+
+// What a server stores, and its ways to the rest of the cluster. Thread-safe.
+class Node final : public LocalStore {
+ public:
+  // Locks the data folder and recovers what it holds, but for transactions: see Recover(). The
+  // arguments outlive the node; `env` is RocksDB's view of `disk`. A single node is given neither
+  // of the last two.
+  static Result<std::unique_ptr<Node>> Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
+                                            const Clock& clock, Topology* topology = nullptr,
+                                            std::shared_ptr<SharedStore> shared = nullptr);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node() { StopBackground(); }
+
+  // Call it once the stored formats have been migrated, before anything else uses the node.
+  Status Recover() { return transactions_.Recover(); }
+
+  Peers& peers() { return peers_; }
+  Tables& tables() { return tables_; }
+  Transactions& transactions() { return transactions_; }
+
+  // These do what LocalStore's do, and the same for transactions and automatic partitions.
+  void StartBackground();
+  void StopBackground();
+  Status Stop();
+  void Maintain();
+
+  // Brings a table's automatic partitions up to date. A failure is logged, and tried again later.
+  void RollPartitions(const TablePath& path);
+
+ private:
+  Node(const Settings& settings, Disk& disk, const Clock& clock, Topology* topology);
+
+  void RollOwnPartitions();
+
+  const std::unique_ptr<Topology> alone_;
+  Peers peers_;
+  Tables tables_;
+  Transactions transactions_;
+  std::jthread partition_thread_;
+};
+
+}  // namespace freshet

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "table/row_merger.h"
+
+namespace freshet {
+
+// Where a part of a transaction goes, and how it is written there. The partition need not exist
+// yet.
+struct Target {
+  auto operator<=>(const Target&) const = default;
+
+  TableId table{};
+  std::string partition;  // Its name.
+  int32_t bucket = 0;
+  std::vector<int32_t> columns;  // As WriteMode::targets.
+  MergeMode merge = MergeMode::kEngine;
+};
+
+// One batch for one bucket: of a log, or of upserts and deletes.
+struct Part {
+  Target target;
+  std::string batch;
+  std::string deletes;  // As in WriteMode.
+};
+
+}  // namespace freshet
