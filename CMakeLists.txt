@@ -31,7 +31,7 @@ endif()
 include(cmake/ServerDependencies.cmake)
 foreach(module
     kafka log keys rowset catalog table cluster transaction node testing lake backup sql load
-    stream cdc server upgrade cli)
+    stream cdc server upgrade cli simulation)
   add_subdirectory(src/${module})
 endforeach()
 include(client/install.cmake)

@@ -142,6 +142,7 @@ class SimDisk::SimFile final : public File {
   }
 
   Status Sync() override {
+    disk_.before_sync();
     const std::scoped_lock lock(disk_.mutex_);
     const Status synced = disk_.Sync({inode_}, path_);
     // As in Linux, each open file hears once of bytes that any sync has failed to store.
@@ -253,11 +254,13 @@ Status SimDisk::Remove(const std::string& path) {
 }
 
 Status SimDisk::SyncDirectory(const std::string& directory) {
+  before_sync();
   const std::scoped_lock lock(mutex_);
   return Sync({TRY(Find(directory))}, directory);
 }
 
 Status SimDisk::SyncEverything(const std::string& directory) {
+  before_sync();
   const std::scoped_lock lock(mutex_);
   std::vector<InodePtr> all;
   Inode::Collect(root_, all);
@@ -316,6 +319,13 @@ void SimDisk::Revive() {
   const std::scoped_lock lock(mutex_);
   changes_left_ = syncs_left_ = std::nullopt;
   halted_ = sync_has_failed_ = false;
+}
+
+void SimDisk::ReleaseLocks() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<InodePtr> all;
+  Inode::Collect(root_, all);
+  for (const InodePtr& inode : all) inode->lock.reset();
 }
 
 void SimDisk::CutPower() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -46,12 +47,17 @@ class SimDisk final : public Disk {
   void SetFreeBytes(uint64_t bytes);
   // Ends a halt and calls off the faults that have not struck.
   void Revive();
-  // Forgets some of what is not synced, and revives. No file may be open.
+  // Frees the locks of a process that has died without closing its files.
+  void ReleaseLocks();
+  // Forgets some of what is not synced, and revives. No file that is open may be used again.
   void CutPower();
 
   [[nodiscard]] bool halted() const;
   [[nodiscard]] bool sync_has_failed() const;  // Since the last revival.
   [[nodiscard]] uint64_t bytes_read() const;
+
+  // Called before each sync, which then takes as long as this does. Set it before any use.
+  std::function<void()> before_sync = [] {};
 
  private:
   struct Inode;
