@@ -4,6 +4,8 @@ freshet_module(backup PRECOMPILED arrow
     image.cc
     image_check.cc
     manifest.cc
+    meta_file.cc
+    node_image.cc
     prune_notice.cc
     repository.cc
     restore.cc

@@ -1,142 +1,205 @@
 #include "backup/image.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
+#include <ranges>
 
-#include <filesystem>
-
-#include "base/random.h"
+#include "backup/image_check.h"
+#include "backup/meta_file.h"
+#include "base/background.h"
 #include "catalog/stored_value.h"
-#include "lake/store/store.h"
+#include "cluster/enrolment.h"
 
 namespace freshet::backup {
 namespace {
 
-// Version 2 has the same layout, but may have kWithheldSecret where version 1 has a secret.
-constexpr uint32_t kMetaFileVersion = 2;
+constexpr auto kPauseCommits = "backup: pause commits";
+constexpr auto kPauseCheckpoints = "backup: pause checkpoints";
+constexpr auto kCut = "backup: cut";
+constexpr auto kResume = "backup: resume";
+constexpr auto kCheck = "backup: check";
+constexpr auto kRead = "backup: read";
 
-std::string EncodeMetaFile(const MetaStore::Entries& entries) {
-  std::string bytes = NewValue(kMetaFileVersion);
-  for (const auto& [key, value] : entries) {
-    PutSized(bytes, key);
-    PutSized(bytes, value);
+constexpr uint32_t kBucketsFileVersion = 1;
+// Writes wait meanwhile, so a node that does not answer is given up.
+constexpr Millis kLongestCut{20'000};
+constexpr Millis kPauseBetweenCuts{500};
+
+std::string EncodeBucketsFile(const std::set<StorageId>& buckets) {
+  std::string bytes = NewValue(kBucketsFileVersion);
+  for (const auto& [owner, bucket] : buckets) {
+    Put<int64_t>(bytes, owner);
+    Put<int32_t>(bytes, bucket);
   }
   return bytes;
 }
 
-Result<std::vector<FileId>> AllLogFiles(LogFiles& files, std::span<const int64_t> owners) {
-  std::vector<FileId> all;
-  for (const int64_t owner : owners) {
-    for (const StorageId log : TRY(files.ListLogs(owner)))
-      all.append_range(TRY(files.ListFiles(log)));
-  }
-  return all;
+Result<std::string> ReadLinkedFile(const NodeImage& image, std::string_view request) {
+  ByteReader in(request);
+  const auto position = in.Get<uint64_t>();
+  std::string bytes(std::min(in.Get<uint64_t>(), kMaxPieceBytes), '\0');
+  const std::string path = fmt::format("{}/{}", image.folder(), in.rest());
+  if (TRY(TRY(SystemDisk().Open(path, OpenMode::kReadOnly))->Read(position, bytes)) < bytes.size())
+    return Fail(Errc::kIo, "{} has been cut short meanwhile", path);
+  return bytes;
+}
+
+std::unexpected<Error> RefuseDamage(const Error& error) {
+  if (error.code != Errc::kDamaged) return std::unexpected(error);
+  return Fail(Errc::kDamaged, "no backup is taken of damaged data: {}", error.message);
 }
 
 }  // namespace
 
-Result<MetaStore::Entries> DecodeMetaFile(std::string_view bytes) {
-  MetaStore::Entries entries;
-  TRY(ReadValue("a backup's catalog", kMetaFileVersion, bytes, [&](ByteReader& in) {
-    while (in.ok() && !in.done()) {
-      const std::string_view key = in.Sized();
-      entries.emplace_back(key, in.Sized());
+Result<std::vector<StorageId>> DecodeBucketsFile(std::string_view bytes) {
+  std::vector<StorageId> buckets;
+  TRY(ReadValue("a backup's list of buckets", kBucketsFileVersion, bytes, [&](ByteReader& in) {
+    while (in.ok() && !in.done()) buckets.push_back({in.Get<int64_t>(), in.Get<int32_t>()});
+  }));
+  return buckets;
+}
+
+std::vector<Peers::Serving> ServeImages(Node& node, const std::string& scratch) {
+  using Answer = Result<std::string>;
+  using Stop = const std::stop_token&;
+  const auto offer = [&](const char* name,
+                         std::function<Answer(NodeImage&, std::string_view)> step) {
+    return node.peers().Offer(
+        name, [step = std::move(step)](std::string_view request, Peers::Held& held, Stop) {
+          if (!held) return Answer(Fail(Errc::kMalformed, "no backup has been begun"));
+          return step(*static_cast<NodeImage*>(held.get()), request);
+        });
+  };
+  return {
+      node.peers().Offer(kPauseCommits,
+                         [&node, scratch](std::string_view, Peers::Held& held, Stop) -> Answer {
+                           held = std::make_shared<NodeImage>(node, scratch);
+                           return "";
+                         }),
+      offer(kPauseCheckpoints,
+            [](NodeImage& image, std::string_view) -> Answer {
+              TRY(image.PauseCheckpoints());
+              return "";
+            }),
+      offer(kCut,
+            [](NodeImage& image, std::string_view) -> Answer {
+              TRY(image.Cut());
+              return image.share().Encode();
+            }),
+      offer(kResume, [](NodeImage& image, std::string_view) { return image.Resume(), Answer(); }),
+      offer(kCheck,
+            [&node](NodeImage& image, std::string_view earlier) -> Answer {
+              return TRY(CheckImage(node, image, TRY(Manifest::Decode(earlier, "the request"))))
+                  .value_or("");
+            }),
+      offer(kRead, ReadLinkedFile)};
+}
+
+Status Image::Cut(Node& node, std::vector<Share>& shares) {
+  Peers& peers = node.peers();
+  const auto list_led = [&]() -> Result<std::vector<BucketId>> {
+    std::vector<BucketId> all = BucketsToBackUp(node.catalog());
+    all.append_range(peers.topology().CommitLogs());
+    for (const BucketId& id : all) {
+      if (const Result<ServerId> leader = peers.LeaderOf(id); !leader && !IsDrop(leader.error()))
+        return std::unexpected(leader.error());
     }
-  }));
-  return entries;
+    return all;
+  };
+  // No write waits for an attempt that cannot succeed.
+  TRY(list_led());
+  const Servers members = peers.topology().Members();
+  for (const ServerId server : members) sessions_.emplace_back(peers, server);
+  for (const auto* step : {kPauseCommits, kPauseCheckpoints}) {
+    for (Peers::Session& session : sessions_) TRY(session.AskBytes(step, "", nullptr));
+  }
+  const std::vector<BucketId> wanted = TRY(list_led());
+  taken_ = node.storage().clock.Now();
+  const auto go_on = [end = std::chrono::steady_clock::now() + kLongestCut]() -> Status {
+    if (std::chrono::steady_clock::now() < end) return {};
+    return Fail(Errc::kTimedOut, "it has not linked its files in time");
+  };
+  for (Peers::Session& session : sessions_)
+    shares.push_back(TRY(Share::Decode(TRY(session.AskBytes(kCut, "", go_on)))));
+  for (Peers::Session& session : sessions_) TRY(session.AskBytes(kResume, "", go_on));
+
+  // The commits of a node that has joined meanwhile have not been paused.
+  if (peers.topology().Members() != members)
+    return Fail(Errc::kNotLeader, "nodes keep joining or leaving the cluster");
+  for (const BucketId& id : wanted) {
+    const auto has = [&](const Share& share) { return share.buckets.contains(id.storage()); };
+    if (std::ranges::count_if(shares, has) != 1)
+      return Fail(Errc::kNotLeader, "buckets keep being dropped or changing their leaders");
+  }
+  return {};
 }
 
-Result<std::unique_ptr<MetaStore>> WriteMetaStore(rocksdb::Env& env, const std::string& folder,
-                                                  MetaStore::Entries entries) {
-  std::vector<MetaStore::Change> changes;
-  for (auto& [key, value] : entries) changes.emplace_back(std::move(key), std::move(value));
-  auto meta = TRY(OpenRocksMetaStore(env, folder));
-  TRY(meta->Commit(changes));
-  return meta;
-}
-
-Result<std::unique_ptr<Image>> Image::Take(Node& node, const std::string& scratch) {
-  Storage& storage = node.storage();
-  if (storage.settings.clustered())
-    return Fail(
-        Errc::kUnsupported,
-        "a node of a cluster cannot be backed up, as its catalog is in etcd and its buckets "
-        "are spread over the nodes");
-  std::unique_ptr<Image> image(new Image(node, fmt::format("{}/backup-{}", scratch, NewUuid())));
-  TRY(storage.disk.CreateDirectories(image->folder_));
-  // It has a copy of the meta store, with the passwords of stores and pipelines.
-  if (chmod(image->folder_.c_str(), S_IRWXU) != 0)
-    return Fail(Errc::kIo, "cannot protect {}: {}", image->folder_,
-                std::generic_category().message(errno));
-  TRY(node.transactions().Pause([&](std::span<const std::string> staged) {
-    return node.checkpointer().Pause([&]() -> Status {
-      TRY(storage.keys->Link(image->folder_ + "/keys"));
-      const auto paused = node.committer().Pause();
-      // A column that was added meanwhile could be in a log, and not in the catalog.
-      return storage.shared->Update([&](SharedStore::Changes&) { return image->Cut(staged); });
-    });
-  }));
-  for (const std::string& name : TRY(storage.disk.List(image->folder_ + "/keys")))
-    TRY(image->Note("keys/" + name));
-  TRY(image->WriteMetaFile());
-  return image;
-}
-
-Status Image::WriteMetaFile() {
-  Disk& disk = node_.storage().disk;
-  const std::string path = folder_ + "/" + kMetaFile;
-  if (std::erase_if(files_, [](const Entry& file) { return file.path == kMetaFile; }) > 0)
-    TRY(disk.Remove(path));
-  TRY(TRY(disk.Open(path, OpenMode::kCreate))->Write(0, {EncodeMetaFile(meta_)}));
-  return Note(kMetaFile);
-}
-
-Image::~Image() { std::ignore = node_.storage().disk.Remove(folder_); }
-
-Status Image::Cut(std::span<const std::string> staged) {
-  Storage& storage = node_.storage();
-  taken_ = storage.clock.Now();
-  // These keep a compaction from taking files away.
-  std::vector<std::shared_ptr<const VersionGraph>> graphs;
-  for (const std::shared_ptr<Bucket>& bucket : node_.buckets().All())
-    graphs.push_back(node_.rowsets().Of(bucket->id().storage()));
-  // In this order the catalog knows every log, and no view is ahead of its log.
-  const std::vector<int64_t> owners = TRY(storage.files.ListOwners());
-  meta_ = TRY(storage.meta->Scan(""));
-  // The files have all that the journal has. A write that is under way is a torn tail.
-  for (const FileId& file : TRY(AllLogFiles(storage.files, owners)))
-    TRY(Link(storage.files.Path(file)));
-  for (const Rowset& rowset : TRY(DecodeRowsets(storage.disk, storage.settings.data_dir, meta_))) {
-    for (const std::string& path : rowset.Paths()) {
-      const Status linked = Link(path);
-      // Not every rowset has marks, and a dropped table's may be on its way out. The check of the
-      // image finds a file that should be there.
-      if (!linked && linked.error().code != Errc::kFileMissing)
-        return std::unexpected(linked.error());
+void Image::Merge(std::span<const Share> shares) {
+  // The last node has heard of all that the others had.
+  std::map<std::string, std::string> meta(std::from_range, shares.back().shared);
+  int32_t epoch = 0;
+  size_t copies = 0;
+  for (const auto& [number, share, session] :
+       std::views::zip(std::views::iota(0), shares, sessions_)) {
+    meta.insert_range(share.own);
+    epoch = std::max(epoch, share.epoch);
+    const std::string folder = shares.size() > 1 ? fmt::format("{}/{}/", kNodesFolder, number) : "";
+    if (!folder.empty()) made_files_[folder + kBucketsFile] = EncodeBucketsFile(share.buckets);
+    for (const ImageFile& file : share.files) {
+      std::string path = file.path.starts_with("keys/") ? folder + file.path : file.path;
+      // Each node numbers its own copies.
+      if (path.starts_with("staged/"))
+        path = fmt::format("{}.{}", path.substr(0, path.rfind('.')), ++copies);
+      files_[path] = {&session, file};
     }
   }
-  for (const std::string& path : staged) TRY(Link(path));
-  return {};
+  if (epoch > 0) {
+    const MetaStore::Change floor = cluster::FoundAfterEpoch(epoch);
+    meta[floor.key] = *floor.value;
+  }
+  meta_.assign_range(meta);
 }
 
-Status Image::Link(const std::string& original) {
-  const std::string path = original.substr(node_.storage().settings.data_dir.size() + 1);
-  const std::filesystem::path own = folder_ + "/" + path;
-  TRY(node_.storage().disk.CreateDirectories(own.parent_path()));
-  if (link(original.c_str(), own.c_str()) == 0) return Note(path);
-  const int error = errno;
-  return Fail(error == ENOENT ? Errc::kFileMissing : Errc::kIo, "cannot link {} into {}: {}",
-              original, folder_, std::generic_category().message(error));
+Result<Image> Image::Take(Node& node, const Manifest& earlier) {
+  for (bool repaired = false;; repaired = true) {
+    Image image;
+    std::vector<Share> shares;
+    const Status cut = node.peers().Persist([&] {
+      shares.clear();
+      Status attempt = image.Cut(node, shares);
+      if (attempt) return attempt;
+      image.sessions_.clear();
+      // The writes that have waited get their turn.
+      if (IsFailover(attempt.error())) Sleep(kPauseBetweenCuts, node.peers().stop());
+      return attempt;
+    });
+    if (!cut) return RefuseDamage(cut.error());
+    std::string damage;
+    for (const std::string request = earlier.Encode(); Peers::Session& session : image.sessions_) {
+      const Result<std::string> found = session.AskBytes(kCheck, request, nullptr);
+      if (!found) return RefuseDamage(found.error());
+      if (damage.empty()) damage = *found;
+    }
+    if (damage.empty()) return image.Merge(shares), std::move(image);
+    if (repaired) return RefuseDamage({Errc::kDamaged, damage});
+  }
 }
 
-Status Image::Note(const std::string& path) {
-  struct stat found{};
-  if (stat((folder_ + "/" + path).c_str(), &found) != 0)
-    return Fail(Errc::kIo, "cannot inspect {}: {}", path, std::generic_category().message(errno));
-  files_.emplace_back(path, found.st_size,
-                      fmt::format("{}-{}-{}.{:09}", found.st_ino, found.st_size,
-                                  found.st_mtim.tv_sec, found.st_mtim.tv_nsec));
-  return {};
+std::vector<ImageFile> Image::ListFiles() {
+  made_files_[kMetaFile] = EncodeMetaFile(meta_);
+  std::vector<ImageFile> all;
+  for (const auto& [path, source] : files_)
+    all.emplace_back(path, source.file.bytes, source.file.stamp);
+  for (const auto& [path, bytes] : made_files_)
+    all.emplace_back(path, bytes.size(), Piece::Of(bytes).hash);
+  return all;
+}
+
+Result<std::string> Image::Read(const std::string& path, uint64_t position, uint64_t size) {
+  if (made_files_.contains(path)) return made_files_.at(path).substr(position, size);
+  const Source& source = files_.at(path);
+  std::string request;
+  Put<uint64_t>(request, position);
+  Put<uint64_t>(request, size);
+  return source.session->AskBytes(kRead, request + source.file.path, nullptr);
 }
 
 }  // namespace freshet::backup

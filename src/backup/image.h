@@ -1,55 +1,52 @@
 #pragma once
 
-#include "node/node.h"
+#include <deque>
+
+#include "backup/manifest.h"
+#include "backup/node_image.h"
 
 namespace freshet::backup {
 
-// The file of an image that stands for the meta store.
-constexpr auto kMetaFile = "meta.entries";
+// Answers the requests of any node's Image while the result exists. The node outlives that.
+std::vector<Peers::Serving> ServeImages(Node& node, const std::string& scratch);
 
-// A running node's data folder at one moment, with every acknowledged write and no part of a
-// transaction. Its files are hard links, so it takes space only as the node removes the originals.
+// A single node or a whole cluster at one moment, with every acknowledged write and no part of a
+// transaction, as the files of one data folder. Each stays at its node until it is read. Not
+// thread-safe.
 class Image {
  public:
-  struct Entry {
-    std::string path;    // Below the folder.
-    uint64_t bytes = 0;  // A log's file may have grown since.
-    std::string stamp;
-  };
+  // Writes wait while the nodes link their files. Those then verify the files that the `earlier`
+  // backup does not have, and repair damaged rowsets. It fails with kDamaged if any damage is left.
+  static Result<Image> Take(Node& node, const Manifest& earlier);
 
-  // Writes wait while it links the files. `scratch` is on the node's filesystem, which is the
-  // system's.
-  static Result<std::unique_ptr<Image>> Take(Node& node, const std::string& scratch);
-  Image(const Image&) = delete;
-  Image& operator=(const Image&) = delete;
-  ~Image();
-
-  // The meta store's entries. The caller removes their secrets, and then has the file written anew.
+  // The meta store's entries. The caller removes their secrets.
   MetaStore::Entries& meta() { return meta_; }
-  Status WriteMetaFile();
-
-  [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] Timestamp taken() const { return taken_; }
-  [[nodiscard]] const std::vector<Entry>& files() const { return files_; }
+  // The last call, but for Read().
+  std::vector<ImageFile> ListFiles();
+  // Fails unless the file has that many bytes there.
+  Result<std::string> Read(const std::string& path, uint64_t position, uint64_t size);
 
  private:
-  Image(Node& node, std::string folder) : node_(node), folder_(std::move(folder)) {}
-  // Nothing is committed meanwhile.
-  Status Cut(std::span<const std::string> staged);
-  // Of a file in the data folder.
-  Status Link(const std::string& original);
-  Status Note(const std::string& path);
+  struct Source {
+    Peers::Session* session = nullptr;
+    ImageFile file;  // With its path at that node.
+  };
 
-  Node& node_;
-  const std::string folder_;
+  Status Cut(Node& node, std::vector<Share>& shares);
+  void Merge(std::span<const Share> shares);
+
+  std::deque<Peers::Session> sessions_;
   Timestamp taken_;
-  std::vector<Entry> files_;
   MetaStore::Entries meta_;
+  std::map<std::string, Source> files_;
+  std::map<std::string, std::string> made_files_;  // These are on no disk.
 };
 
-Result<MetaStore::Entries> DecodeMetaFile(std::string_view bytes);
-// Makes a meta store with those entries in a new folder.
-Result<std::unique_ptr<MetaStore>> WriteMetaStore(rocksdb::Env& env, const std::string& folder,
-                                                  MetaStore::Entries entries);
+// Where a backup of several nodes has their key stores, each in a folder with the list of the
+// buckets that are to be taken from it.
+constexpr auto kNodesFolder = "nodes";
+constexpr auto kBucketsFile = "buckets";
+Result<std::vector<StorageId>> DecodeBucketsFile(std::string_view bytes);
 
 }  // namespace freshet::backup

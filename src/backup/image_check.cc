@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "backup/check.h"
+#include "backup/meta_file.h"
 #include "log/checked_record.h"
 
 namespace freshet::backup {
@@ -26,17 +27,20 @@ Status CheckStaged(Disk& disk, const std::string& path) {
   return {};
 }
 
-Result<CheckReport> CheckImage(Node& node, Image& image, const Manifest& earlier) {
+Result<CheckReport> FindProblems(Node& node, const NodeImage& image, const Manifest& earlier) {
   Disk& disk = node.storage().disk;
   rocksdb::Env& env = node.storage().keys->env();
   const std::string root = image.folder() + "/";
   // With a meta store, the image is a data folder like the one that a restore makes.
-  TRY(WriteMetaStore(env, root + "meta", image.meta()));
+  const Share& share = image.share();
+  MetaStore::Entries meta = share.shared;
+  meta.append_range(share.own);
+  TRY(WriteMetaStore(env, root + "meta", std::move(meta)));
 
   // For each file of the image or of the earlier backup, whether it is the same in both.
   std::map<std::string, bool> unchanged;
   for (const std::string& path : earlier.files | std::views::keys) unchanged[root + path] = false;
-  for (const auto& [path, bytes, stamp] : image.files())
+  for (const auto& [path, bytes, stamp] : share.files)
     unchanged[root + path] = earlier.files.contains(path) && earlier.files.at(path).stamp == stamp;
   const auto known = [&](const std::string& prefix) {
     const std::ranges::subrange files(unchanged.lower_bound(prefix),
@@ -45,7 +49,7 @@ Result<CheckReport> CheckImage(Node& node, Image& image, const Manifest& earlier
   };
 
   CheckReport report = TRY(CheckFolder(image.folder(), disk, env, known));
-  for (const Image::Entry& entry : image.files()) {
+  for (const ImageFile& entry : share.files) {
     if (!entry.path.starts_with("staged/")) continue;
     if (const Status sound = CheckStaged(disk, root + entry.path); !sound)
       report.problems.push_back(sound.error().message);
@@ -64,22 +68,22 @@ Status RepairRowsets(Node& node, StorageId id) {
 
 }  // namespace
 
-Result<std::unique_ptr<Image>> TakeCheckedImage(Node& node, const std::string& scratch,
-                                                const Manifest& earlier) {
-  const auto refusal = [](std::string_view why) {
-    return Fail(Errc::kDamaged, "no backup is taken of damaged data: {}", why);
+Result<std::optional<std::string>> CheckImage(Node& node, const NodeImage& image,
+                                              const Manifest& earlier) {
+  const CheckReport report = TRY(FindProblems(node, image, earlier));
+  if (report.problems.empty()) return std::nullopt;
+  const Settings& settings = node.storage().settings;
+  const auto describe = [&](const std::string& problem) {
+    return fmt::format("on server {}, {}", settings.server_id,
+                       boost::replace_all_copy(problem, image.folder(), settings.data_dir));
   };
-  for (bool repaired = false;; repaired = true) {
-    std::unique_ptr<Image> image = TRY(Image::Take(node, scratch));
-    const CheckReport report = TRY(CheckImage(node, *image, earlier));
-    if (report.problems.empty()) return image;
-    if (repaired || report.with_damaged_rowsets.empty())
-      return refusal(boost::replace_all_copy(report.problems.front(), image->folder(),
-                                             node.storage().settings.data_dir));
-    for (const StorageId id : report.with_damaged_rowsets) {
-      if (const Status done = RepairRowsets(node, id); !done) return refusal(done.error().message);
-    }
+  if (report.with_damaged_rowsets.empty())
+    return Fail(Errc::kDamaged, "{}", describe(report.problems.front()));
+  for (const StorageId id : report.with_damaged_rowsets) {
+    if (const Status done = RepairRowsets(node, id); !done)
+      return Fail(Errc::kDamaged, "{}", describe(done.error().message));
   }
+  return describe(report.problems.front());
 }
 
 }  // namespace freshet::backup

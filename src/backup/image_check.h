@@ -1,13 +1,14 @@
 #pragma once
 
-#include "backup/image.h"
 #include "backup/manifest.h"
+#include "backup/node_image.h"
 
 namespace freshet::backup {
 
-// Takes an image, and verifies the files of it that the `earlier` backup does not have. It has the
-// node repair damaged rowsets, and fails with kDamaged if any damage is left.
-Result<std::unique_ptr<Image>> TakeCheckedImage(Node& node, const std::string& scratch,
-                                                const Manifest& earlier);
+// Verifies the files of the image that the `earlier` backup does not have. If it finds damaged
+// rowsets, it has the node repair those and returns the first problem, so that another image is
+// taken. Any other damage is kDamaged.
+Result<std::optional<std::string>> CheckImage(Node& node, const NodeImage& image,
+                                              const Manifest& earlier);
 
 }  // namespace freshet::backup

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <random>
 
+#include "backup/meta_file.h"
+#include "base/settings_file.h"
 #include "lake/tiering/restored_tables.h"
 
 namespace freshet::backup {
@@ -37,6 +39,35 @@ Status RestoreMeta(Repository& repository, const Manifest::Entry& entry, const s
   return meta->Commit(MarkRestored(*catalog));
 }
 
+Status CopyKeys(KeyStore& from, KeyStore& to, StorageId bucket) {
+  if (!TRY(from.StateOf(bucket))) return {};
+  const auto rows = TRY(from.Read(bucket));
+  return to.Load(bucket, rows->state(), [&](const KeyStore::RowSink& add) -> Status {
+    for (; const auto row = TRY(rows->Peek()); rows->Next()) TRY(add(*row));
+    return {};
+  });
+}
+
+// Makes one key store of those of a cluster's nodes, with each bucket as its leader had it.
+Status MergeKeyStores(const std::string& data_dir, rocksdb::Env& env) {
+  constexpr uint64_t kCacheBytes = 16 << 20;
+  constexpr size_t kMaxListBytes = 64 << 20;
+  const std::string nodes = fmt::format("{}/{}", data_dir, kNodesFolder);
+  const std::vector<std::string> names = TRY(SystemDisk().List(nodes));
+  if (names.empty()) return {};
+  const auto merged = TRY(KeyStore::Open(env, data_dir + "/keys", kCacheBytes));
+  for (const std::string& name : names) {
+    const std::string folder = fmt::format("{}/{}/", nodes, name);
+    const auto keys = TRY(KeyStore::OpenToRead(env, folder + "keys"));
+    for (const StorageId bucket :
+         TRY(DecodeBucketsFile(TRY(ReadSmallFile(folder + kBucketsFile, kMaxListBytes))))) {
+      TRY(CopyKeys(*keys, *merged, bucket));
+      TRY(CopyKeys(*keys, *merged, TombstonesOf(bucket)));
+    }
+  }
+  return SystemDisk().Remove(nodes);
+}
+
 }  // namespace
 
 Status Restore(Repository& repository, const Manifest& manifest, const std::string& data_dir,
@@ -68,7 +99,7 @@ Status Restore(Repository& repository, const Manifest& manifest, const std::stri
     for (const auto& [path, entry] : manifest.files)
       TRY(path == kMetaFile ? RestoreMeta(repository, entry, data_dir + "/meta", env)
                             : RestoreFile(repository, entry, fmt::format("{}/{}", data_dir, path)));
-    return {};
+    return MergeKeyStores(data_dir, env);
   };
   const Status filled = fill();
   const Status ended = (filled ? filled : clear())

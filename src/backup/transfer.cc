@@ -21,7 +21,7 @@ Status SendFrame(char kind, std::string_view bytes, const Sink& sink) {
 
 class Sender {
  public:
-  Sender(const Manifest& earlier, const Sink& sink) : sink_(sink) {
+  Sender(Image& image, const Manifest& earlier, const Sink& sink) : image_(image), sink_(sink) {
     for (const Manifest::Entry& entry : earlier.files | std::views::values)
       known_.insert_range(entry.pieces | std::views::transform(&Piece::hash));
   }
@@ -29,11 +29,8 @@ class Sender {
   // A file that has only grown keeps its earlier pieces.
   Result<std::vector<Piece>> Send(const std::string& path, uint64_t size,
                                   std::span<const Piece> earlier) {
-    const auto file = TRY(SystemDisk().Open(path, OpenMode::kReadOnly));
     const auto read = [&](uint64_t position, uint64_t wanted) -> Result<Piece> {
-      bytes_.resize(std::min(wanted, size - position));
-      if (TRY(file->Read(position, bytes_)) < bytes_.size())
-        return Fail(Errc::kIo, "{} has been cut short meanwhile", path);
+      bytes_ = TRY(image_.Read(path, position, std::min(wanted, size - position)));
       return Piece::Of(bytes_);
     };
     std::vector<Piece> pieces;
@@ -50,6 +47,7 @@ class Sender {
   }
 
  private:
+  Image& image_;
   const Sink& sink_;
   std::set<std::string> known_;
   std::string bytes_;
@@ -57,15 +55,15 @@ class Sender {
 
 }  // namespace
 
-Status SendImage(const Image& image, const Manifest& earlier, const Sink& sink) {
-  Sender sender(earlier, sink);
+Status SendImage(Image& image, const Manifest& earlier, const Sink& sink) {
+  Sender sender(image, earlier, sink);
   Manifest manifest{.taken = image.taken()};
-  for (const auto& [path, bytes, stamp] : image.files()) {
+  for (const auto& [path, bytes, stamp] : image.ListFiles()) {
     Manifest::Entry& entry = manifest.files[path];
     if (const auto before = earlier.files.find(path); before != earlier.files.end())
       entry = before->second;
     if (std::exchange(entry.stamp, stamp) != stamp)
-      entry.pieces = TRY(sender.Send(image.folder() + "/" + path, bytes, entry.pieces));
+      entry.pieces = TRY(sender.Send(path, bytes, entry.pieces));
   }
   return SendFrame(kManifestFrame, manifest.Encode(), sink);
 }

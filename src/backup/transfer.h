@@ -13,7 +13,7 @@ namespace freshet::backup {
 using Sink = std::function<Status(std::string_view)>;
 
 // It reads only the files that have changed since `earlier`.
-Status SendImage(const Image& image, const Manifest& earlier, const Sink& sink);
+Status SendImage(Image& image, const Manifest& earlier, const Sink& sink);
 
 class Receiver {
  public:

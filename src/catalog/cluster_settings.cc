@@ -16,6 +16,7 @@ using Kind = ClusterSettings::Change::Kind;
 // Version 2 has the same layout, but passwords' verifiers where version 1 has the passwords.
 constexpr uint32_t kSettingsVersion = 2;
 constexpr auto kKey = "settings";
+constexpr auto kMinInSync = "log.replica.min-in-sync-replicas-number";
 
 Status Apply(const ClusterSettings::Change& change, const Properties& initial,
              Properties& changed) {
@@ -65,6 +66,10 @@ Status ClusterSettings::Absorb(std::span<const MetaStore::Change> changes) {
                       changed_[name] = in.Sized();
                     }
                   }));
+    // A cluster's backup may be restored as a single node.
+    if (!live_.initial().clustered() && changed_.contains(kMinInSync) &&
+        changed_.at(kMinInSync) != "1")
+      changed_.erase(kMinInSync);
     live_.Set(TRY(ChangeSettings(live_.initial(), changed_)));
   }
   return {};

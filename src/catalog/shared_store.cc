@@ -48,6 +48,25 @@ class UnsharedStore final : public SharedStore {
 
 }  // namespace
 
+bool SharedStore::IsShared(std::string_view key) {
+  return std::ranges::any_of(kPrefixes,
+                             [&](const char* prefix) { return key.starts_with(prefix); });
+}
+
+Result<MetaStore::Entries> SharedStore::Scan(std::string prefix) {
+  std::optional<MetaStore::Entries> found;
+  TRY(Follow(std::move(prefix), [&](std::span<const MetaStore::Change> changes) {
+    // A change may come before it has stopped following.
+    if (found) return Status();
+    found.emplace();
+    for (const auto& [key, value] : changes) {
+      if (IsShared(key)) found->emplace_back(key, *value);
+    }
+    return Status();
+  }));
+  return *std::move(found);
+}
+
 std::unique_ptr<SharedStore> ShareWithNobody(MetaStore& store) {
   return std::make_unique<UnsharedStore>(store);
 }

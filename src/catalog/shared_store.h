@@ -22,13 +22,18 @@ class SharedStore {
   enum class Reach : uint8_t { kAllNodes, kThisNode };
 
   // What a single node keeps under these in its own store becomes the cluster's.
-  static constexpr std::array kPrefixes{"catalog/",  "crash/",  "grant/",   "ledger/", "load-job/",
-                                        "pipeline/", "rollup/", "settings", "stream/", "tiering/"};
+  static constexpr std::array kPrefixes{"catalog/",  "crash/",    "grant/",    "ledger/",
+                                        "load-job/", "pipeline/", "restored/", "rollup/",
+                                        "settings",  "stream/",   "tiering/"};
+
+  static bool IsShared(std::string_view key);
 
   virtual ~SharedStore() = default;
 
   // Gives `follower` what there is under `prefix`, and from then on each change.
   virtual Result<Following> Follow(std::string prefix, Follower follower) = 0;
+  // What there is under `prefix`, as far as this node has heard.
+  Result<MetaStore::Entries> Scan(std::string prefix);
   // Commits the changes that `plan` makes from the followers' copies, as MetaStore::Commit() does,
   // with no other commit in between. `plan` may be called again.
   virtual Status Update(const std::function<Status(Changes&)>& plan,

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "backup/image.h"
 #include "base/machine.h"
 #include "base/settings_loader.h"
 #include "cdc/pipelines.h"
@@ -45,6 +46,7 @@ void ProtectSecrets(const Settings& settings) {
 // A single node that is to found a cluster may have crashed, and have transactions to finish.
 Status StopAlone(Settings settings, rocksdb::Env& env, const Clock& clock) {
   settings.etcd = {};
+  settings.min_in_sync = 1;
   const auto node = TRY(Node::Open(settings, SystemDisk(), env, clock));
   TRY(upgrade::MigrateTransactions(*node));
   TRY(node->Recover());
@@ -133,6 +135,7 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
   auto streams = TRY(stream::Streams::Open(*sql));
   auto pipelines = TRY(cdc::Pipelines::Open(*sql));
+  const auto images = backup::ServeImages(*node, ScratchFolder(*node));
   Service service(*node, *lake, cluster.get());
   const auto rpc = TRY(RpcServer::Bind(service));
   node->StartBackground();

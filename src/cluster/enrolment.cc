@@ -15,6 +15,8 @@ namespace freshet::cluster {
 namespace {
 
 constexpr uint32_t kEnrolmentVersion = 1;
+constexpr auto kLastEpochKey = "last-epoch";
+constexpr uint32_t kLastEpochVersion = 1;
 
 // What a data folder knows of itself.
 struct Enrolment {
@@ -136,14 +138,19 @@ class Enroller {
     transaction.changes.emplace_back(kFoundingKey, founding.dump());
     for (const auto& [key, value] : shared)
       transaction.changes.emplace_back(std::string(EtcdStore::kPrefix) + key, value);
+    Placement placement{.replicas = {own_.server}, .in_sync = {own_.server}};
+    for (const auto& [key, value] : TRY(meta_->Scan(kLastEpochKey)))
+      TRY(ReadValue("the last epoch", kLastEpochVersion, value,
+                    [&](ByteReader& in) { placement.epoch = in.Get<int32_t>(); }));
+    const auto place = [&](const BucketId& bucket) {
+      placement.bucket = bucket;
+      transaction.changes.append_range(Replace(placement).changes);
+    };
     for (const Catalog::Owner& owner : catalog.AllOwners()) {
-      for (int32_t i = 0; i < owner.bucket_count; ++i)
-        transaction.changes.append_range(
-            Replace(Placement{owner.bucket(i), {own_.server}, {own_.server}}).changes);
+      for (int32_t i = 0; i < owner.bucket_count; ++i) place(owner.bucket(i));
     }
-    for (const BucketId& bucket : {CommitLogBucket(0), kMarkerBucket})
-      transaction.changes.append_range(
-          Replace(Placement{bucket, {own_.server}, {own_.server}}).changes);
+    place(CommitLogBucket(0));
+    place(kMarkerBucket);
     // From here on the folder must not be used alone, as etcd may have its catalog.
     TRY(meta_->Commit({own_.Encode()}));
     const Result<bool> founded = mirror_.Commit({&transaction, 1});
@@ -197,6 +204,12 @@ class Enroller {
 };
 
 }  // namespace
+
+MetaStore::Change FoundAfterEpoch(int32_t epoch) {
+  std::string value = NewValue(kLastEpochVersion);
+  Put<int32_t>(value, epoch);
+  return {kLastEpochKey, value};
+}
 
 Result<bool> IsEnrolled(const Settings& settings, Disk& disk, rocksdb::Env& env) {
   const auto lock = TRY(LocalStore::LockFolder(settings, disk));

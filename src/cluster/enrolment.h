@@ -14,4 +14,8 @@ Result<bool> IsEnrolled(const Settings& settings, Disk& disk, rocksdb::Env& env)
 Result<std::string> Enrol(const Settings& settings, Disk& disk, rocksdb::Env& env,
                           const Clock& clock, Mirror& mirror, const CurrentLayout& layout);
 
+// For the meta store of a folder whose logs another cluster has written. Replicas compare their
+// logs by epochs, so a cluster that the folder founds must use none of that one's again.
+MetaStore::Change FoundAfterEpoch(int32_t epoch);
+
 }  // namespace freshet::cluster

@@ -41,9 +41,9 @@ bool Peers::IsMember(ServerId server) const {
   return std::ranges::contains(topology_.Members(), server);
 }
 
-Peers::Serving Peers::Serve(const std::string& method, Handler handler) {
-  return Offer(method, [handler = std::move(handler)](std::string_view request, Held&,
-                                                      const std::stop_token& stop) {
+Peers::Serving Peers::Serve(const std::string& name, Handler handler) {
+  return Offer(name, [handler = std::move(handler)](std::string_view request, Held&,
+                                                    const std::stop_token& stop) {
     return handler(request, stop);
   });
 }

@@ -86,11 +86,12 @@ Status Loader::Add(const std::shared_ptr<const TableInfo>& table, const LoadOpti
     running.pop_front();
     return {};
   };
+  // Asking for it reads a file.
+  static const size_t kCores = std::thread::hardware_concurrency();
   std::shared_ptr<MemoryCharge> borrowed;
   while (!input->done()) {
     const auto roomy = [&] { return pool.HasRoomFor(kLargeBlock * kCostPerByte); };
-    while (running.size() > std::thread::hardware_concurrency() || (!running.empty() && !roomy()))
-      TRY(collect());
+    while (running.size() > kCores || (!running.empty() && !roomy())) TRY(collect());
     // When many loads run, each goes on alone in small steps.
     const size_t bytes = roomy() ? kLargeBlock : kSmallBlock;
     auto charge = std::make_unique<MemoryCharge>(pool);

@@ -20,7 +20,7 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
 }
 
 void Node::StartBackground() {
-  LocalStore::StartBackground();
+  StartThreads();
   transactions_.StartBackground();
   partition_thread_ = std::jthread([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); Sleep(storage().settings.auto_partition_interval, stop))
@@ -31,20 +31,20 @@ void Node::StartBackground() {
 void Node::StopBackground() {
   partition_thread_ = {};
   transactions_.StopBackground();
-  LocalStore::StopBackground();
+  StopThreads();
 }
 
 Status Node::Stop() {
   StopBackground();
   // It only spares the next start some work.
   std::ignore = transactions_.Maintain();
-  return LocalStore::Stop();
+  return Close();
 }
 
 void Node::Maintain() {
   RollOwnPartitions();
   background_errors().Report("finishing transactions", transactions_.Maintain());
-  LocalStore::Maintain();
+  MaintainFiles();
 }
 
 void Node::RollOwnPartitions() {

@@ -24,7 +24,8 @@ class Node final : public LocalStore {
   Tables& tables() { return tables_; }
   Transactions& transactions() { return transactions_; }
 
-  // These do what LocalStore's do, and the same for transactions and automatic partitions.
+  // As StartThreads(), StopThreads(), Close() and MaintainFiles(), and the same for transactions
+  // and automatic partitions.
   void StartBackground();
   void StopBackground();
   Status Stop();

@@ -1,4 +1,3 @@
-#include "backup/image_check.h"
 #include "backup/transfer.h"
 #include "cdc/secrets.h"
 #include "server/http_routes.h"
@@ -19,14 +18,13 @@ Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange) {
   const auto borrowed = node.row_keeper().Borrow(4 * body->size() + 3 * backup::kMaxPieceBytes);
   const auto earlier = backup::Manifest::Decode(*std::exchange(body, std::nullopt), "the request");
   if (!earlier) return Fail(Errc::kMalformed, "{}", earlier.error().message);
-  const auto image = TRY(backup::TakeCheckedImage(node, ScratchFolder(node), *earlier));
-  TRY(stream::WithholdSecrets(image->meta()));
-  TRY(cdc::WithholdSecrets(image->meta()));
-  TRY(image->WriteMetaFile());
+  backup::Image image = TRY(backup::Image::Take(node, *earlier));
+  TRY(stream::WithholdSecrets(image.meta()));
+  TRY(cdc::WithholdSecrets(image.meta()));
   constexpr std::string_view kBytes = "application/octet-stream";
   TRY(exchange.Stream(kBytes, ""));
   const Status sent = backup::SendImage(
-      *image, *earlier, [&](std::string_view bytes) { return exchange.Stream(kBytes, bytes); });
+      image, *earlier, [&](std::string_view bytes) { return exchange.Stream(kBytes, bytes); });
   exchange.EndStream(TrailersOf(sent));
   return {};
 }

@@ -47,6 +47,7 @@ int main() try {
     child.id = 0;
     if (status == 0) return;
     failed = true;
+    if (WIFSIGNALED(status)) fmt::println(stderr, "crashed: signal {}", WTERMSIG(status));
     fmt::println(stderr, "seed {0} has failed; FRESHET_TEST_SEED={0} replays it", child.seed);
   };
   for (const uint64_t seed : seeds) {

@@ -96,8 +96,9 @@ void Workload::Start() {
       WriteDirectly(writer % 2 == 0, writer, sequences);
     });
   for (const auto request :
-       {&Workload::Update, &Workload::Update, &Workload::LoadWithLabel, &Workload::LoadInTwoPhases,
-        &Workload::RunJob, &Workload::RunJob, &Workload::Read, &Workload::Read})
+       {&Workload::Update, &Workload::Update, &Workload::LoadWithLabel, &Workload::LoadWithLabel,
+        &Workload::LoadWithLabel, &Workload::LoadInTwoPhases, &Workload::RunJob, &Workload::RunJob,
+        &Workload::Read, &Workload::Read})
     add(std::bind_front(request, this));
 }
 

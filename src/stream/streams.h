@@ -58,7 +58,7 @@ class Streams {
   // Drops the state tables of queries that do not exist.
   Status DropUnusedState();
   void Supervise(const std::stop_token& stop);
-  RunningQuery::Report OwnReport(RunningQuery& query);
+  static RunningQuery::Report OwnReport(RunningQuery& query);
 
   Sql& sql_;
   Directory directory_;

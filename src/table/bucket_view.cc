@@ -54,7 +54,7 @@ Result<PendingView> PendingView::Begin(LocalStore& store, std::shared_ptr<Bucket
 }
 
 Result<std::shared_ptr<BucketView>> PendingView::Finish(Offset end) && {
-  const auto view = std::make_shared<BucketView>();
+  auto view = std::make_shared<BucketView>();
   view->bucket = bucket_;
   view->pin = pin_;
   view->tail = {log_start_, end};

@@ -35,22 +35,30 @@ Result<ByteReader> OpenValue(std::string_view value) {
 
 }  // namespace
 
+std::optional<StorageId> Checkpointer::BucketOfKey(std::string_view key) {
+  if (!key.starts_with(kBuckets)) return std::nullopt;
+  ByteReader name(key.substr(kBuckets.size()));
+  return StorageId{std::byteswap(name.Get<int64_t>()), std::byteswap(name.Get<int32_t>())};
+}
+
 Result<Checkpointer::Stored> Checkpointer::Load(MetaStore& meta) {
   Stored stored;
   for (const auto& [key, value] : TRY(meta.Scan(kJournalKey))) {
     stored.first_journal = TRY(OpenValue(value)).Get<uint64_t>();
   }
   for (const auto& [key, value] : TRY(meta.Scan(kBuckets))) {
-    ByteReader name(std::string_view(key).substr(kBuckets.size()));
-    const StorageId id{std::byteswap(name.Get<int64_t>()), std::byteswap(name.Get<int32_t>())};
     ByteReader in = TRY(OpenValue(value));
-    stored.buckets[id] = {in.Get<Offset>(), std::string(in.rest())};
+    stored.buckets[*BucketOfKey(key)] = {in.Get<Offset>(), std::string(in.rest())};
   }
   return stored;
 }
 
+MetaStore::Change Checkpointer::ChangeOf(StorageId id, const Record& record) {
+  return Encode(id, record.synced, record.log_state);
+}
+
 void Checkpointer::Keep(StorageId id, const Record& record) {
-  kept_.push_back(Encode(id, record.synced, record.log_state));
+  kept_.push_back(ChangeOf(id, record));
 }
 
 Status Checkpointer::Run() {

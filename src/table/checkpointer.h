@@ -14,7 +14,8 @@ namespace freshet {
 class Checkpointer {
  public:
   struct Record {
-    // Set for a damaged bucket, so that it is not trimmed once the journal has gone.
+    // Set for a damaged bucket and in a backup, so that damage is not trimmed as a torn tail
+    // without the journal.
     Offset synced{};
     std::string log_state;
   };
@@ -29,6 +30,9 @@ class Checkpointer {
       : storage_(storage), buckets_(buckets), committer_(committer) {}
 
   static Result<Stored> Load(MetaStore& meta);
+  static MetaStore::Change ChangeOf(StorageId id, const Record& record);
+  // None for a key of the meta store that is no bucket's record.
+  static std::optional<StorageId> BucketOfKey(std::string_view key);
   // Adds a record to the next checkpoint, for a bucket that is offline.
   void Keep(StorageId id, const Record& record);
   // A failure leaves the last checkpoint in force.
@@ -37,11 +41,8 @@ class Checkpointer {
   Status RemoveDropped();
   // Lets `change` cut logs in memory, and then cuts those that it returns on the disk.
   Status Cut(const std::function<Buckets()>& change);
-  // Lets `change` write to the key store, while no checkpoint is under way.
-  Status Pause(const std::function<Status()>& change) {
-    const std::scoped_lock lock(running_);
-    return change();
-  }
+  // While it is held no checkpoint is under way, so the holder may write to the key store.
+  std::unique_lock<std::mutex> Pause() { return std::unique_lock(running_); }
   // Removes all that is stored of replicas that are offline, and forgets them. What a crash leaves
   // of one is a prefix of it, or is found damaged.
   Status Erase(const Buckets& replicas);

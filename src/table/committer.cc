@@ -61,11 +61,22 @@ void Committer::Enqueue(std::vector<std::shared_ptr<Bucket>> buckets, Callback d
 }
 
 Status Committer::CommitNow(std::vector<std::shared_ptr<Bucket>> buckets) {
-  std::optional<Status> outcome;
-  Enqueue(std::move(buckets), [&](const Status& status) { outcome = status; });
-  const std::scoped_lock lock(committing_);
-  if (!outcome) CommitWaiting();
-  return *outcome;
+  Caller own;
+  std::unique_lock lock(mutex_);
+  buckets_.append_range(std::move(buckets));
+  callbacks_.emplace_back([this, &own](const Status& status) {
+    const std::scoped_lock telling(mutex_);
+    own.outcome = status;
+    callers_.pop_front();
+    own.changed.notify_one();
+  });
+  callers_.push_back(&own);
+  own.changed.wait(lock, [&] { return own.outcome || (callers_.front() == &own && !grouping_); });
+  if (own.outcome) return *own.outcome;
+  lock.unlock();
+  const std::scoped_lock committing(committing_);
+  if (!own.outcome) CommitWaiting();
+  return *own.outcome;
 }
 
 void Committer::Run(const std::stop_token& stop) {
@@ -85,10 +96,14 @@ void Committer::CommitWaiting() {
   std::unique_lock lock(mutex_);
   auto buckets = std::exchange(buckets_, {});
   auto callbacks = std::exchange(callbacks_, {});
+  grouping_ = true;
   lock.unlock();
 
   const Status status = Sync(std::move(buckets));
   for (Callback& done : callbacks) done(status);
+  lock.lock();
+  grouping_ = false;
+  if (!callers_.empty()) callers_.front()->changed.notify_one();
 }
 
 Status Committer::Sync(std::vector<std::shared_ptr<Bucket>> buckets) {

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -24,8 +25,8 @@ class Committer {
   // single node it is then committed.
   void AfterCommit(std::vector<std::shared_ptr<Bucket>> buckets, Callback done);
 
-  // Syncs and commits all that the buckets hold now, on this thread and whatever log.durability
-  // says, together with what is waiting.
+  // Syncs and commits all that the buckets hold now, whatever log.durability says, together with
+  // what is waiting. It needs no Run().
   Status CommitNow(std::vector<std::shared_ptr<Bucket>> buckets);
 
   // The same for a large write. A single node syncs it outside the groups, which therefore do not
@@ -43,6 +44,13 @@ class Committer {
   void Run(const std::stop_token& stop);
 
  private:
+  // A caller of CommitNow(). The first commits a group, and the others sleep until that has theirs
+  // or they are first.
+  struct Caller {
+    std::optional<Status> outcome;
+    std::condition_variable changed;
+  };
+
   void Enqueue(std::vector<std::shared_ptr<Bucket>> buckets, Callback done);
   // It needs `committing_`.
   void CommitWaiting();
@@ -55,6 +63,8 @@ class Committer {
   std::condition_variable_any arrived_;
   std::vector<std::shared_ptr<Bucket>> buckets_;
   std::vector<Callback> callbacks_;
+  bool grouping_ = false;       // Whether a group is under way.
+  std::list<Caller*> callers_;  // Those that have no outcome yet.
 };
 
 // Changes to be synced in their logs' own files.

@@ -95,11 +95,11 @@ Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared) 
   return {};
 }
 
-void LocalStore::StartBackground() {
+void LocalStore::StartThreads() {
   commit_thread_ = std::jthread([this](const std::stop_token& stop) { committer_.Run(stop); });
   maintenance_thread_ = std::jthread([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      Maintain();
+      MaintainFiles();
       std::unique_lock lock(waking_);
       wake_.wait_for(lock, stop, kTick, [&] { return std::exchange(woken_, false); });
     }
@@ -143,15 +143,15 @@ void LocalStore::TendUntil(const std::stop_token& stop) {
   }
 }
 
-void LocalStore::StopBackground() {
+void LocalStore::StopThreads() {
   rowset_thread_ = {};
   snapshot_thread_ = {};
   maintenance_thread_ = {};
   commit_thread_ = {};
 }
 
-Status LocalStore::Stop() {
-  StopBackground();
+Status LocalStore::Close() {
+  StopThreads();
   committer_.CommitGroup();
   return checkpointer_.Run();
 }
@@ -256,7 +256,7 @@ std::vector<Error> LocalStore::Damage() {
   return damage;
 }
 
-void LocalStore::Maintain() {
+void LocalStore::MaintainFiles() {
   const Settings& settings = storage_.settings;
   const Timestamp now = storage_.clock.Now();
   storage_.gate.Remeasure();

@@ -21,8 +21,8 @@ namespace freshet {
 
 // All that one server stores. Thread-safe.
 //
-// It has no threads until StartBackground(). Without them, a test calls committer().CommitGroup(),
-// Maintain(), EraseReplicas(), snapshots().Refresh() and rowset_builder().Run() itself.
+// It has no threads until StartThreads(). Without them, a test calls committer().CommitGroup(),
+// MaintainFiles(), EraseReplicas(), snapshots().Refresh() and rowset_builder().Run() itself.
 class LocalStore {
  public:
   // The key in the meta store by which a data folder belongs to a cluster.
@@ -48,11 +48,11 @@ class LocalStore {
   static Result<std::shared_ptr<File>> LockFolder(const Settings& settings, Disk& disk);
   static Status CheckRestored(const std::string& data_dir, Disk& disk);
 
-  void StartBackground();
-  void StopBackground();
+  void StartThreads();
+  void StopThreads();
   // Commits the writes that are waiting, ends the threads and stores a checkpoint. Without it the
   // node's destruction is a crash, which loses nothing that was acknowledged.
-  Status Stop();
+  Status Close();
 
   Catalog& catalog() { return *storage_.catalog; }
   BucketMap& buckets() { return buckets_; }
@@ -92,7 +92,7 @@ class LocalStore {
 
   // Does the background work that is due: retention, checkpoints and removing dropped tables. It
   // must not be called once the background has started.
-  void Maintain();
+  void MaintainFiles();
   Status Checkpoint() { return checkpointer_.Run(); }
   // A bucket's rows as they are now. It may wait for a checkpoint, so as to copy fewer.
   Result<std::unique_ptr<RowCursor>> Capture(Bucket& bucket);
@@ -132,7 +132,7 @@ class LocalStore {
 
   std::atomic<bool> drops_pending_ = true;
   std::atomic<bool> snapshots_wanted_ = false;
-  // Only Maintain() uses these.
+  // Only MaintainFiles() uses these.
   bool checkpoints_failing_ = false;
   bool checkpoint_wanted_ = true;
   uint64_t last_seen_bytes_ = 0;

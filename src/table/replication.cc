@@ -1,6 +1,6 @@
 #include "table/replication.h"
 
-#include <future>
+#include <condition_variable>
 #include <ranges>
 
 namespace freshet {
@@ -8,20 +8,28 @@ namespace freshet {
 Status AwaitCommitted(Committer& committer, std::span<const LedBucket> buckets, int32_t min_in_sync,
                       WriteSize size) {
   if (buckets.empty()) return {};
-  std::vector<std::future<Status>> outcomes;
+  struct Replies {
+    size_t missing = 0;
+    Status outcome;
+    std::mutex mutex;
+    std::condition_variable settled;
+  };
+  const auto replies = std::make_shared<Replies>(buckets.size());
   for (const auto& [bucket, epoch] : buckets) {
-    std::promise<Status> promise;
-    outcomes.push_back(promise.get_future());
-    bucket->AfterReplication(epoch, {bucket->progress().end, min_in_sync,
-                                     [promise = std::move(promise)](const Status& status) mutable {
-                                       promise.set_value(status);
-                                     }});
+    bucket->AfterReplication(epoch,
+                             {bucket->progress().end, min_in_sync, [replies](const Status& status) {
+                                const std::scoped_lock lock(replies->mutex);
+                                if (replies->outcome) replies->outcome = status;
+                                if (--replies->missing == 0 || !status)
+                                  replies->settled.notify_one();
+                              }});
   }
   std::vector all(std::from_range, buckets | std::views::transform(&LedBucket::bucket));
   TRY(size == WriteSize::kLarge ? committer.CommitLarge(std::move(all))
                                 : committer.CommitNow(std::move(all)));
-  for (std::future<Status>& outcome : outcomes) TRY(outcome.get());
-  return {};
+  std::unique_lock lock(replies->mutex);
+  replies->settled.wait(lock, [&] { return replies->missing == 0 || !replies->outcome; });
+  return replies->outcome;
 }
 
 }  // namespace freshet

@@ -1,5 +1,6 @@
 freshet_module(transaction PRECOMPILED protobuf
   SOURCES
+    combiner.cc
     commit.proto
     commit_log.cc
     coordinator.cc

@@ -87,7 +87,7 @@ Status CommitLog::VisitRecords(OffsetRange offsets,
   return {};
 }
 
-void CommitLog::Note(Offset offset, Record record, bool abandoned) {
+void CommitLog::Note(Offset offset, const Record& record, bool abandoned) {
   last_order_ = std::max(last_order_, record->order());
   unfinished_[record->id()] = offset;
   unsettled_[offset] = {record, Timestamp(Millis(record->time())), record->staged().transaction(),

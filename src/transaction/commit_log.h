@@ -53,7 +53,7 @@ class CommitLog {
   Status StoreSettled(Offset settled, int64_t order);
   // These need `mutex_`.
   Status CheckEpochs(const pb::Record& record) const;
-  void Note(Offset offset, Record record, bool abandoned);
+  void Note(Offset offset, const Record& record, bool abandoned);
 
   const Context context_;
   const LedBucket led_;

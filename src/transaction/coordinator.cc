@@ -19,7 +19,7 @@ struct Finishing {
 Coordinator::Coordinator(const Context& context)
     : context_(context),
       serving_{context.peers.Offer("commit", *this, &Coordinator::AnswerCommit),
-               context.peers.Offer("finished", *this, &Coordinator::AnswerFinished),
+               context.peers.Offer<Nothing, Nothing>("finished", &AnswerFinished),
                context.peers.Offer("inquire", *this, &Coordinator::AnswerInquiry),
                context.peers.Offer("survey", *this, &Coordinator::AnswerSurvey)} {}
 

@@ -22,7 +22,7 @@ class Coordinator {
   Status ForEachLed(const std::function<Status(CommitLog&)>& work);
 
   Status AnswerCommit(pb::Commitment request, pb::Decision& response, Peers::Held& held);
-  Status AnswerFinished(const Nothing& request, Nothing& response, Peers::Held& held);
+  static Status AnswerFinished(const Nothing& request, Nothing& response, Peers::Held& held);
   Status AnswerInquiry(const pb::Inquiry& request, pb::Outcome& response, Peers::Held& held);
   Status AnswerSurvey(const pb::Survey& request, pb::LogStates& response, Peers::Held& held);
 

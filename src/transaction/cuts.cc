@@ -63,7 +63,8 @@ Cuts::Cuts(const Context& context, Tables& tables, Participant& participant)
       tables_(tables),
       participant_(participant),
       serving_{context.peers.Offer("open cut", *this, &Cuts::AnswerOpen),
-               context.peers.Offer("finish cut", *this, &Cuts::AnswerFinish)} {}
+               context.peers.Offer<pb::Decision, cluster::pb::Views>("finish cut", &AnswerFinish)} {
+}
 
 Status Cuts::AnswerOpen(const pb::CutRequest& request, pb::Decision& response, Peers::Held& held) {
   const auto cut = std::make_shared<LeaderCut>(context_.store, participant_);

@@ -28,7 +28,8 @@ class Cuts {
                                                           int64_t order);
 
   Status AnswerOpen(const pb::CutRequest& request, pb::Decision& response, Peers::Held& held);
-  Status AnswerFinish(const pb::Decision& request, cluster::pb::Views& response, Peers::Held& held);
+  static Status AnswerFinish(const pb::Decision& request, cluster::pb::Views& response,
+                             Peers::Held& held);
 
   const Context context_;
   Tables& tables_;

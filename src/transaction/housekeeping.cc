@@ -129,29 +129,35 @@ Status Housekeeping::SweepFiles() {
   });
 }
 
-// A two-phase load that stays open outlives the nodes that first had its parts, as each replica of
-// its buckets copies them.
-Status Housekeeping::CopyPreparedParts() {
-  const Topology& topology = context_.peers.topology();
-  if (topology.Members().size() < 2) return {};
+Status Housekeeping::ObtainPrepared(const std::function<bool(int64_t)>& wanted) {
   cluster::pb::BucketRequest request = cluster::RequestFor(kMarkerBucket);
   request.add_keys(Transactions::kPreparedPrefix);
   const auto found = TRY(context_.peers.AskLeader<cluster::pb::Values>(kMarkerBucket, "prefix",
                                                                        request, {.time = {}}));
-  const std::set<int64_t> seen = std::exchange(seen_prepared_, {});
+  const auto is_here = [&](const BucketId& bucket) {
+    return context_.peers.topology().ReplicasOf(bucket.storage()).here;
+  };
   Status all;
   for (const std::string& stored : found.values()) {
     const pb::Record record = TRY(ParseRecord(*TRY(DecodeMarker(stored)).value));
     const int64_t id = record.staged().transaction();
-    seen_prepared_.insert(id);
-    // Most are committed within moments.
-    if (!seen.contains(id)) continue;
-    const Status copied = parts_.Obtain(id, StagedTargets(record, [&](const BucketId& bucket) {
-                                          return topology.ReplicasOf(bucket.storage()).here;
-                                        }));
+    if (!wanted(id)) continue;
+    const Status copied = parts_.Obtain(id, StagedTargets(record, is_here));
     if (all) all = copied;
   }
   return all;
+}
+
+// A two-phase load that stays open outlives the nodes that first had its parts, as each replica of
+// its buckets copies them.
+Status Housekeeping::CopyPreparedParts() {
+  if (context_.peers.topology().Members().size() < 2) return {};
+  const std::set<int64_t> seen = std::exchange(seen_prepared_, {});
+  return ObtainPrepared([&](int64_t id) {
+    seen_prepared_.insert(id);
+    // Most are committed within moments.
+    return seen.contains(id);
+  });
 }
 
 }  // namespace freshet::transaction

@@ -27,6 +27,9 @@ class Housekeeping {
   // An offset of a commit log before which no record that is written from now on can be.
   Result<Offset> FloorOf(const BucketId& log);
 
+  // Copies the parts that open two-phase transactions have for this node's replicas.
+  Status ObtainPrepared(const std::function<bool(int64_t transaction)>& wanted);
+
  private:
   // Does `step` again and again, on a thread of its own, and reports it under that name.
   void Repeat(const char* work, Millis pause, std::function<Status(const std::stop_token&)> step);

@@ -31,7 +31,7 @@ class PartWriter {
   // Writes all to the file, and makes that durable. Nothing can be added afterwards.
   Status Finish(const TargetSet& targets);
   // Visits the parts in order.
-  Status Read(const Visitor& visit) const;
+  [[nodiscard]] Status Read(const Visitor& visit) const;
 
   [[nodiscard]] uint64_t bytes() const { return file_bytes_ + held_.size(); }
   [[nodiscard]] bool has_file() const { return file_ != nullptr; }

@@ -17,7 +17,7 @@ class Staging {
   // Makes the file durable, if there is one. Nothing can be added afterwards.
   Status Seal();
   // Visits the parts in order.
-  Status Read(const PartWriter::Visitor& visit) const { return parts_.Read(visit); }
+  [[nodiscard]] Status Read(const PartWriter::Visitor& visit) const { return parts_.Read(visit); }
 
   [[nodiscard]] const std::vector<Target>& targets() const { return targets_; }
   // The number of each target's last part.

@@ -41,16 +41,19 @@ class Attempt {
     buckets_ = BucketsOf(record_);
   }
 
-  Status Run() {
+  Submitted Run() {
     const Result<pb::Decision> decision = Prepare().and_then([&] { return Commit(); });
-    if (!decision) {
-      // Otherwise the leaders ask the commit log, once these sessions have ended.
-      if (!in_doubt_) Release(participants_.size());
-      return std::unexpected(decision.error());
-    }
+    if (decision) return {Apply(*decision)};
+    // Otherwise the leaders ask the commit log, once these sessions have ended.
+    if (!in_doubt_) Release(participants_.size());
+    return {std::unexpected(decision.error()), !in_doubt_};
+  }
+
+ private:
+  Status Apply(const pb::Decision& decision) {
     pb::Application application;
     application.set_id(record_.id());
-    *application.mutable_decision() = *decision;
+    *application.mutable_decision() = decision;
     const auto lost = ApplyAtLeaders(peers_, application, buckets_);
     if (!lost)
       return Fail(Errc::kUnfinished, "the write is committed, but cannot be read yet: {}",
@@ -61,7 +64,6 @@ class Attempt {
     return *lost ? Fail(Errc::kDamaged, "{}", **lost) : Status();
   }
 
- private:
   // One that this node leads spares a round trip.
   Status ChooseLog() {
     const Topology& topology = peers_.topology();
@@ -233,7 +235,7 @@ Status StageAtLeaders(const Context& context, const pb::Record& record, bool res
   return {};
 }
 
-Status Submit(const Context& context, Submission submission) {
+Submitted Submit(const Context& context, Submission submission) {
   return Attempt(context, std::move(submission)).Run();
 }
 

@@ -22,8 +22,13 @@ struct Submission {
 // Has each bucket's leader, and enough other nodes to make a majority, copy its staged parts.
 Status StageAtLeaders(const Context& context, const pb::Record& record, bool resumed);
 
-// One attempt: it prepares, commits and applies the transaction. If that fails with an error of a
-// failover, or with any but kIo, kUnfinished and kDamaged, nothing has been or will be committed.
-Status Submit(const Context& context, Submission submission);
+struct Submitted {
+  Status status;
+  // Whether nothing of it has been or will be committed. Any error of a failover means so.
+  bool refused = false;
+};
+
+// One attempt: it prepares, commits and applies the transaction.
+Submitted Submit(const Context& context, Submission submission);
 
 }  // namespace freshet::transaction

@@ -1,5 +1,6 @@
 #include "transaction/transactions.h"
 
+#include "transaction/combiner.h"
 #include "transaction/cuts.h"
 #include "transaction/housekeeping.h"
 #include "transaction/locating.h"
@@ -9,6 +10,7 @@ namespace freshet {
 
 using transaction::PreparedKey;
 using Record = transaction::pb::Record;
+using ReadBefore = decltype(Transaction::read_before);
 
 struct Transactions::Roles {
   Roles(LocalStore& store, Peers& peers, Tables& tables)
@@ -17,7 +19,7 @@ struct Transactions::Roles {
         cuts(context, tables, participant) {}
 
   // Gives the record's targets their buckets.
-  Status Locate(Record& record, const std::function<Offset(const BucketId&)>& read_before) const {
+  Status Locate(Record& record, const ReadBefore& read_before) const {
     const std::vector targets(std::from_range,
                               record.targets() | std::views::transform(transaction::TargetOf));
     for (const auto& [target, bucket] :
@@ -29,19 +31,28 @@ struct Transactions::Roles {
     return {};
   }
 
-  // Tries until no failover is in the way. An attempt that has failed is never committed, and its
-  // id is not used again. The first may have the id that the record comes with.
-  Status Submit(transaction::Submission submission,
-                const std::function<Offset(const BucketId&)>& read_before = nullptr) {
-    constexpr int kTriesForPartitions = 5;
+  // The record gets an id unless it has one.
+  transaction::Submitted TryOnce(transaction::Submission submission,
+                                 const ReadBefore& read_before) {
+    Record& record = submission.record;
+    const auto complete = [&]() -> Status {
+      if (record.id() == 0) record.set_id(TRY(NewId()));
+      record.set_version(transaction::kRecordVersion);
+      return Locate(record, read_before);
+    };
+    if (Status completed = complete(); !completed) return {std::move(completed), true};
     submission.find_floor = std::bind_front(&transaction::Housekeeping::FloorOf, &housekeeping);
-    const auto attempt = [&]() -> Status {
-      transaction::Submission own = submission;
+    return transaction::Submit(context, std::move(submission));
+  }
+
+  // Tries until no failover is in the way. An attempt that has failed is never committed, and its
+  // id is not used again.
+  Status Submit(transaction::Submission submission, const ReadBefore& read_before = nullptr) {
+    constexpr int kTriesForPartitions = 5;
+    const auto attempt = [&] {
+      Status outcome = TryOnce(submission, read_before).status;
       submission.record.clear_id();
-      if (own.record.id() == 0) own.record.set_id(TRY(NewId()));
-      own.record.set_version(transaction::kRecordVersion);
-      TRY(Locate(own.record, read_before));
-      return transaction::Submit(context, std::move(own));
+      return outcome;
     };
     for (int tries = 1;; ++tries) {
       Status committed = context.peers.Persist(attempt);
@@ -70,6 +81,8 @@ struct Transactions::Roles {
   transaction::Participant participant{context, parts};
   transaction::Cuts cuts;
   transaction::Housekeeping housekeeping{context, parts, coordinator, participant};
+  transaction::Combiner combiner{
+      [this](transaction::Submission all) { return TryOnce(std::move(all), nullptr); }};
 };
 
 namespace {
@@ -149,9 +162,10 @@ Status Transactions::Commit(Transaction& transaction) {
   if (transaction.prepared_) return Decide(transaction, true);
   if (transaction.staging_.targets().empty() && transaction.markers.empty()) return {};
   const auto committing = EnterCommit();
-  const Status committed = roles_->Submit({TRY(roles_->Seal(transaction.id_, transaction.staging_)),
-                                           transaction.markers, transaction.expected},
-                                          transaction.read_before);
+  transaction::Submission own{TRY(roles_->Seal(transaction.id_, transaction.staging_)),
+                              transaction.markers, transaction.expected};
+  const auto alone = [&] { return roles_->Submit(std::move(own), transaction.read_before); };
+  const Status committed = transaction.read_before ? alone() : roles_->combiner.Commit(own, alone);
   transaction.needs_files_ = MayBeUnapplied(committed);
   return committed;
 }
@@ -248,15 +262,19 @@ bool Transactions::Fenced(TableId table) const {
 
 bool Transactions::AnyFenced() const { return roles_->participant.intents().AnyFenced(); }
 
-Status Transactions::Pause(const std::function<Status(std::span<const std::string>)>& work) {
+std::unique_lock<std::shared_mutex> Transactions::Pause() {
   const std::scoped_lock entering(entering_);
-  const std::scoped_lock committing(committing_);
-  TRY(CheckFinished());
+  return std::unique_lock(committing_);
+}
+
+Result<std::vector<std::string>> Transactions::FilesOfPrepared() {
+  // The nodes that have them may be down.
+  TRY(roles_->housekeeping.ObtainPrepared([](int64_t) { return true; }));
   std::vector<std::string> prepared;
   for (const auto& [id, path] : roles_->parts.List()) {
     if (TRY(FindMarker(PreparedKey(id)))) prepared.push_back(path);
   }
-  return work(prepared);
+  return prepared;
 }
 
 }  // namespace freshet

@@ -104,8 +104,10 @@ class Transactions {
   // Whether upserts to the table should wait, for a commit that rests on its stored rows.
   [[nodiscard]] bool Fenced(TableId table) const;
   [[nodiscard]] bool AnyFenced() const;
-  // Calls `work` while this node is committing none, with the files of those that are prepared.
-  Status Pause(const std::function<Status(std::span<const std::string>)>& work);
+  // Waits for the commits that have begun at this node. None begins while it is held.
+  std::unique_lock<std::shared_mutex> Pause();
+  // The paths of this node's files of two-phase transactions that are open.
+  Result<std::vector<std::string>> FilesOfPrepared();
 
  private:
   friend class Transaction;

@@ -93,7 +93,7 @@ struct LoneParts {
     held = in.Sized();
   }
 
-  Status Read(const PartWriter::Visitor& visit) const {
+  [[nodiscard]] Status Read(const PartWriter::Visitor& visit) const {
     int32_t number = 0;
     const auto take = [&](ByteReader& records) -> Status {
       ByteReader in(TakeChecked(records));

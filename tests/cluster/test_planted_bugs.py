@@ -69,11 +69,8 @@ SIMULATED_BUGS = {
         ("TRY(file_->Sync());", ""),
         "lost|torn",
     ),
-    **{
-        bug: (source, change, verdict)
-        for bug, (source, change, _, verdict) in BUGS.items()
-        if bug in ("a leader outlives its lease", "a part is applied again")
-    },
+    "a leader outlives its lease": (*BUGS["a leader outlives its lease"][:2], "stale|lost"),
+    "a part is applied again": (*BUGS["a part is applied again"][:2], "doubled"),
 }
 
 

@@ -1,5 +1,7 @@
 """A write that its table's merges would refuse stores nothing, and spends no label."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.refusals import sql_error
@@ -44,3 +46,16 @@ def test_a_sum_that_would_overflow(db, rows):
 
 def test_an_auto_increment_column_that_would_run_out(db):
     check_auto_increments(db, db)
+
+
+def test_one_that_is_refused_fails_none_that_came_with_it(db):
+    def load(number):
+        rows = f"0\t1\n{number + 2}\t1\n" + ("" if number % 5 else "1\t45000000\n")
+        return db.try_load("sums", rows, label=f"load{number}")["Status"]
+
+    db.sql(f"{SUMS}; INSERT INTO sums VALUES (1, 90000000)")
+    with ThreadPoolExecutor(16) as pool:
+        outcomes = list(pool.map(load, range(300)))
+    assert outcomes == ["Success" if number % 5 else "Fail" for number in range(300)]
+    others = [[number + 2, 1] for number in range(300) if number % 5]
+    assert db.sql("FROM sums ORDER BY id") == [[0, 240], [1, 90_000_000], *others]

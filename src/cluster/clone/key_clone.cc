@@ -98,7 +98,8 @@ class KeyReceiver {
 
  private:
   Status Exclusively(const std::function<Status()>& change) {
-    return store_.checkpointer().Pause([&] { return bucket_.CheckOnline().and_then(change); });
+    const auto paused = store_.checkpointer().Pause();
+    return bucket_.CheckOnline().and_then(change);
   }
 
   Status VisitStored(const KeyStore::RowSink& visit) {

@@ -15,10 +15,10 @@ std::vector<MetaStore::Change> MarkRestored(const Catalog& catalog) {
   return marks;
 }
 
-Status CheckRestoredLake(MetaStore& meta, const Job& job, const Progress& held) {
+Status CheckRestoredLake(SharedStore& store, const Job& job, const Progress& held) {
   const std::string key = RestoredKey(job.table->id);
-  if (TRY(meta.Scan(key)).empty()) return {};
-  if (held.offsets() == 0 || held.ends == job.recorded.ends) return meta.Commit({{key}});
+  if (TRY(store.Scan(key)).empty()) return {};
+  if (held.offsets() == 0 || held.ends == job.recorded.ends) return store.Commit({{key}});
   return Fail(Errc::kDamaged,
               "table {} has been tiered since the backup from which this server was restored; to "
               "tier it afresh, move the lake table away and reset '{}'",

@@ -10,6 +10,6 @@ namespace freshet {
 // What a restore adds to the meta store.
 std::vector<MetaStore::Change> MarkRestored(const Catalog& catalog);
 // For a marked table, fails unless the lake holds what the backup says. The mark then goes.
-Status CheckRestoredLake(MetaStore& meta, const Job& job, const Progress& held);
+Status CheckRestoredLake(SharedStore& store, const Job& job, const Progress& held);
 
 }  // namespace freshet

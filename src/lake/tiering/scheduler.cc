@@ -295,7 +295,7 @@ Result<RoundPlan> Scheduler::Begin(const std::string& job, const Progress& held,
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Lease> lease = TRY(Find(job));
   lock.unlock();
-  TRY(CheckRestoredLake(*node_.storage().meta, lease->job, held));
+  TRY(CheckRestoredLake(*node_.storage().shared, lease->job, held));
   TRY(ListUnlistedPartitions(node_, records_, tables_, lease->job.table));
   return WithFeed(job, [&](ChangeFeed& feed) { return feed.Begin(held, every_change); });
 }

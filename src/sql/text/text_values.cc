@@ -152,7 +152,7 @@ std::string_view UnescapeBytes(std::string_view text, std::string& space) {
         escape.size() == 4 && escape.starts_with("\\x") &&
         std::from_chars(escape.begin() + 2, escape.end(), byte, 16).ptr == escape.end();
     // A result escapes its second byte too where it would otherwise look like PostgreSQL's.
-    if (escaped == IsPlainByte(byte) && !(escaped && i == 4)) return text;
+    if (escaped == IsPlainByte(byte) && (!escaped || i != 4)) return text;
     space += static_cast<char>(byte);
     if (escaped) i += 3;
   }
