@@ -30,8 +30,8 @@ endif()
 
 include(cmake/ServerDependencies.cmake)
 foreach(module
-    kafka log keys rowset catalog table cluster transaction node testing lake backup sql load
-    stream cdc server upgrade cli simulation)
+    kafka log keys rowset catalog table cluster transaction job node testing lake backup sql
+    load stream cdc server upgrade cli simulation)
   add_subdirectory(src/${module})
 endforeach()
 include(client/install.cmake)

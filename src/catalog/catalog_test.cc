@@ -1,4 +1,3 @@
-#include "catalog/stored_jobs.h"
 #include "testing/batches.h"
 #include "testing/matchers.h"
 #include "testing/sim_node.h"
@@ -24,18 +23,6 @@ TEST_F(CatalogTest, KeepsEveryTypeThroughAPowerCut) {
   const std::string before = ToJson(Must(catalog().GetTable(path))->descriptor);
   sim.Reboot();
   EXPECT_EQ(ToJson(Must(catalog().GetTable(path))->descriptor), before);
-}
-
-TEST_F(CatalogTest, AJobIsChangedOnlyByWhoeverHasReadItsNewestDefinition) {
-  StoredJobs jobs(*sim.node->storage().shared, "pipeline/");
-  Must(jobs.Load());
-  const auto read_first = [](const std::string& stored) { return stored == "first"; };
-  Must(jobs.Put("job", "first", nullptr));
-  EXPECT_TRUE(Failed(jobs.Put("job", "rival", nullptr), Errc::kConflict));
-  Must(jobs.Put("job", "second", read_first));
-  EXPECT_TRUE(Failed(jobs.Put("job", std::nullopt, read_first), Errc::kConflict));
-  EXPECT_EQ(jobs.All()->at("job").definition, "second");
-  EXPECT_TRUE(Failed(jobs.Put("dropped", "again", read_first), Errc::kConflict));
 }
 
 TEST_F(CatalogTest, NeverGivesANumberTwice) {

@@ -22,9 +22,9 @@ class SharedStore {
   enum class Reach : uint8_t { kAllNodes, kThisNode };
 
   // What a single node keeps under these in its own store becomes the cluster's.
-  static constexpr std::array kPrefixes{"catalog/",  "crash/",    "grant/",    "ledger/",
-                                        "load-job/", "pipeline/", "restored/", "rollup/",
-                                        "settings",  "stream/",   "tiering/"};
+  static constexpr std::array kPrefixes{"catalog/", "crash/",    "grant/",    "job-status/",
+                                        "ledger/",  "load-job/", "pipeline/", "restored/",
+                                        "rollup/",  "settings",  "stream/",   "tiering/"};
 
   static bool IsShared(std::string_view key);
 

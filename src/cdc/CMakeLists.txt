@@ -38,8 +38,6 @@ freshet_module(cdc
     postgres/source.cc
     postgres/values.cc
     progress.cc
-    report.cc
-    roster.cc
     secrets.cc
     run/attempt.cc
     run/copy.cc

@@ -2,13 +2,8 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
-#include <optional>
-#include <string>
-#include <vector>
 
-#include "base/clock.h"
-#include "base/result.h"
+#include "job/monitor.h"
 
 namespace freshet::cdc {
 
@@ -24,57 +19,44 @@ enum class State : uint8_t {
 };
 std::string_view format_as(State state);
 
-// How a pipeline is doing. It counts from the server's start.
-struct Report {
-  struct Notice {
-    std::string text;
-    int64_t count = 0;
-  };
+// How far a pipeline has come. It counts from the server's start.
+struct Figures {
   struct Copy {
     int64_t rows = 0;
     int64_t estimated_rows = 0;
     bool done = false;
   };
 
-  [[nodiscard]] bool active() const { return state <= State::kRetrying; }
-  [[nodiscard]] int64_t changes() const {
-    int64_t sum = 0;
-    for (const auto& tables : writers) {
-      for (const auto& [table, count] : tables) sum += count;
-    }
-    return sum;
-  }
+  static Figures Decode(std::string_view encoded);
+  [[nodiscard]] std::string Encode() const;
+  [[nodiscard]] int64_t changes() const;
 
-  State state = State::kStopped;
-  std::string error;
-  std::optional<Timestamp> next_attempt;
+  State phase = State::kStarting;  // Its state while it works.
   std::string position;
   std::optional<Millis> lag;
   std::map<std::string, Copy> copies;  // By source table.
   // The committed changes of each writer, by sink table.
   std::vector<std::map<std::string, int64_t>> writers;
-  std::vector<Notice> notices;    // The newest are last.
-  std::optional<int32_t> server;  // That last ran it.
 };
 
-// By the pipelines' names, as one node tells them to another.
-std::string EncodeReports(const std::map<std::string, Report>& reports);
-std::map<std::string, Report> DecodeReports(std::string_view told);
-
-// Thread-safe.
+// What a running pipeline tells of itself. Thread-safe.
 class Monitor {
  public:
-  explicit Monitor(std::string name) : name_(std::move(name)) {}
+  Monitor(std::string name, std::shared_ptr<job::Monitor> status)
+      : name_(std::move(name)), status_(std::move(status)) {}
 
-  [[nodiscard]] Report Get() const;
-  void Update(const std::function<void(Report&)>& change);
+  [[nodiscard]] Figures Get() const;
+  void Update(const std::function<void(Figures&)>& change);
+  // It works, in that phase, so its last error has passed.
+  void Enter(State phase);
   // For what a user must know, though the pipeline goes on. Only the first of a kind is logged.
   void Notice(const std::string& text);
 
  private:
   const std::string name_;
+  const std::shared_ptr<job::Monitor> status_;
   mutable std::mutex mutex_;
-  Report report_;
+  Figures figures_;
 };
 
 // Takes whole lines. Thread-safe.

@@ -47,27 +47,52 @@ std::string Describe(std::span<const Finding> findings) {
   return text;
 }
 
+Pipelines::Pipelines(Sql& sql)
+    : sql_(sql),
+      roster_(sql.node().supervisor(), {.prefix = kDefinitionKeyPrefix,
+                                        .plural = "pipelines",
+                                        .make = std::bind_front(&Pipelines::MakePipeline, this)}) {}
+
 Result<std::unique_ptr<Pipelines>> Pipelines::Open(Sql& sql) {
   std::unique_ptr<Pipelines> pipelines(new Pipelines(sql));
   TRY(pipelines->roster_.Load());
   return pipelines;
 }
 
-Result<std::vector<Pipelines::Handle>> Pipelines::List(const Identity& who) {
+Result<job::Roster::Handle> Pipelines::MakePipeline(const std::string& stored,
+                                                    const job::Roster::Handle& previous) {
+  Definition definition = TRY(Definition::Decode(stored));
+  Spec spec = TRY(definition.Parse());
+  return std::make_shared<Pipeline>(sql_, roster_.stored(), std::move(definition), std::move(spec),
+                                    static_cast<const Pipeline*>(previous.get()));
+}
+
+std::vector<Report> Pipelines::Own() {
+  return {std::from_range, roster_.OwnReports(roster_.All()) | std::views::transform(Report::Of)};
+}
+
+Result<std::vector<Report>> Pipelines::List(const Identity& who) {
   TRY(Allow(who));
-  return std::vector<Handle>(std::from_range, roster_.All() | std::views::values);
+  return std::vector<Report>(std::from_range,
+                             roster_.Reports(roster_.All()) | std::views::transform(Report::Of));
+}
+
+Report Pipelines::Inspect(const Handle& pipeline) {
+  const job::Roster::Handle job = pipeline;
+  return Report::Of(roster_.Reports({&job, 1}).front());
 }
 
 Status Pipelines::Allow(const Identity& who) const {
   return sql_.node().access().Check(who, Operation::kAlter, Resource::Cluster());
 }
 
-Result<Pipelines::Handle> Pipelines::Find(const std::string& name) {
-  const std::map<std::string, Handle> all = roster_.All();
-  if (all.contains(name)) return all.at(name);
-  if (all.empty() || name.size() > kMaxNameBytes)
+Result<Report> Pipelines::Find(const std::string& name) {
+  if (const job::Roster::Handle found = roster_.Find(name))
+    return Inspect(std::static_pointer_cast<Pipeline>(found));
+  const auto all = roster_.stored().All();
+  if (all->empty() || name.size() > kMaxNameBytes)
     return Fail(Errc::kFileMissing, "there is no pipeline {:.200?}", name);
-  const std::vector<std::string_view> names(std::from_range, all | std::views::keys);
+  const std::vector<std::string_view> names(std::from_range, *all | std::views::keys);
   return Fail(Errc::kFileMissing, "there is no pipeline {:?}; did you mean {:?}?", name,
               NearestName(name, names));
 }
@@ -75,38 +100,45 @@ Result<Pipelines::Handle> Pipelines::Find(const std::string& name) {
 Status Pipelines::CheckRoom(const std::string& name, const Spec& spec) {
   size_t active = 0;
   size_t others = 0;
-  for (const Handle& other : roster_.All() | std::views::values) {
-    if (other->definition().name == name) continue;
+  for (const Report& report : TRY(List({.trusted = true}))) {
+    const Pipeline& other = *report.pipeline;
+    if (other.definition().name == name) continue;
     ++others;
-    if (other->report().active()) ++active;
-    if (spec.source.Has("slot.name") && !spec.bounded() && !other->spec().bounded() &&
-        SlotOf(other->spec()) == SlotOf(spec))
+    if (report.active()) ++active;
+    if (spec.source.Has("slot.name") && !spec.bounded() && !other.spec().bounded() &&
+        SlotOf(other.spec()) == SlotOf(spec))
       return Fail(Errc::kInUse, "pipeline {:?} has the slot {}; choose another slot.name",
-                  other->definition().name, spec.source.Text("slot.name"));
+                  other.definition().name, spec.source.Text("slot.name"));
   }
   if (others >= kMaxPipelines)
     return Fail(Errc::kTooLarge, "there are {} pipelines, which is the limit", kMaxPipelines);
-  if (active < sql_.node().storage().budget.total_bytes / kBytesEachPipeline) return {};
+  if (active < sql_.node().supervisor().RoomFor(kBytesEachPipeline)) return {};
   return Fail(Errc::kTooLarge, "{} pipelines are the most that can run with this server.memory",
               active);
 }
 
-Status Pipelines::RemoveProgress(const Definition& definition) {
-  TRY(sql_.node().storage().crashes->Forget(definition.job()));
+Status Pipelines::RemoveProgress(const Pipeline& pipeline) {
+  TRY(sql_.node().supervisor().Retire(pipeline));
   Transactions& transactions = sql_.node().transactions();
-  std::vector<Marker> removals = TRY(Progress::Load(transactions, definition.id)).Removals();
-  removals.push_back(Transactions::Unclaim(definition.job()));
-  return transactions.CommitMarkers(std::move(removals));
+  return transactions.CommitMarkers(
+      TRY(Progress::Load(transactions, pipeline.definition().id)).Removals());
 }
 
-Result<Pipelines::Handle> Pipelines::Submit(Definition definition, Printer attached) {
+Result<Report> Pipelines::Store(Definition definition, DesiredState desired_state) {
+  definition.desired_state = desired_state;
+  TRY(roster_.Put(definition.name, definition.Encode(), ExpectingPipeline(definition)));
+  return Find(definition.name);
+}
+
+Result<Report> Pipelines::Submit(Definition definition, Printer attached) {
   TRY(Allow(definition.owner));
-  Spec spec = TRY(definition.Parse());
+  const Spec spec = TRY(definition.Parse());
   if (!spec.name.empty()) definition.name = spec.name;
   TRY(CheckName(definition.name));
   const std::scoped_lock lock(changing_);
-  const Handle old = Find(definition.name).value_or(nullptr);
-  if (old && old->report().active())
+  const Report before = Find(definition.name).value_or({});
+  const Handle& old = before.pipeline;
+  if (before.active())
     return Fail(Errc::kInUse, "pipeline {:?} is running; stop it to give it another file",
                 definition.name);
   if (old && Footing(old->spec()) != Footing(spec))
@@ -125,39 +157,52 @@ Result<Pipelines::Handle> Pipelines::Submit(Definition definition, Printer attac
   definition.desired_state = attached ? DesiredState::kStopped : DesiredState::kRun;
   TRY(sql_.node().storage().crashes->Forget(definition.job()));
   // A batch that is done is run anew.
-  if (old && old->report().state == State::kFinished) TRY(RemoveProgress(definition));
-  auto pipeline = std::make_shared<Pipeline>(sql_, definition, std::move(spec));
-  for (const std::string& notice : pipeline->spec().notices) pipeline->Notice(notice);
-  for (const Finding& finding : findings) pipeline->Notice(finding.problem + ". " + finding.mend);
-  TRY(roster_.Replace(old, pipeline, std::move(attached)));
-  return pipeline;
+  if (before.state == State::kFinished) TRY(RemoveProgress(*old));
+  std::vector<std::string> notices = spec.notices;
+  for (const Finding& finding : findings) notices.push_back(finding.problem + ". " + finding.mend);
+  for (const std::string& notice : notices)
+    spdlog::warn("pipeline {:?}: {}", definition.name, notice);
+  TRY(sql_.node().supervisor().statuses().Reset(definition.job(), notices));
+  TRY(roster_.Put(definition.name, definition.Encode(),
+                  old ? ExpectingPipeline(old->definition()) : nullptr));
+
+  const auto pipeline = std::static_pointer_cast<Pipeline>(roster_.Find(definition.name));
+  if (!pipeline || (attached && pipeline->definition().Encode() != definition.Encode()))
+    return Fail(Errc::kConflict, "{:?} has just been changed through another node",
+                definition.name);
+  if (attached) {
+    pipeline->PrintTo(std::move(attached));
+    roster_.RunHere(pipeline);
+  }
+  Report report = Inspect(pipeline);
+  // It may have finished already, and only this one has the printer.
+  report.pipeline = pipeline;
+  return report;
 }
 
-Result<Pipelines::Handle> Pipelines::Stop(const Identity& who, const std::string& name) {
+Result<Report> Pipelines::Stop(const Identity& who, const std::string& name) {
   TRY(Allow(who));
   const std::scoped_lock lock(changing_);
-  Handle pipeline = TRY(Find(name));
-  if (pipeline->report().state != State::kFinished)
-    TRY(roster_.Store(pipeline->definition(), DesiredState::kStopped));
-  return pipeline;
+  Report report = TRY(Find(name));
+  if (report.state == State::kFinished) return report;
+  return Store(report.pipeline->definition(), DesiredState::kStopped);
 }
 
-Result<Pipelines::Handle> Pipelines::Resume(const Identity& who, const std::string& name) {
+Result<Report> Pipelines::Resume(const Identity& who, const std::string& name) {
   TRY(Allow(who));
   const std::scoped_lock lock(changing_);
-  Handle pipeline = TRY(Find(name));
-  if (const Report report = pipeline->report(); report.active() || report.state == State::kFinished)
-    return pipeline;
-  TRY(CheckRoom(name, pipeline->spec()));
-  TRY(sql_.node().storage().crashes->Forget(pipeline->definition().job()));
-  TRY(roster_.Store(pipeline->definition(), DesiredState::kRun));
-  return pipeline;
+  Report report = TRY(Find(name));
+  if (report.active() || report.state == State::kFinished) return report;
+  const Pipeline& pipeline = *report.pipeline;
+  TRY(CheckRoom(name, pipeline.spec()));
+  TRY(sql_.node().storage().crashes->Forget(pipeline.definition().job()));
+  return Store(pipeline.definition(), DesiredState::kRun);
 }
 
 Status Pipelines::Drop(const Identity& who, const std::string& name, bool force) {
   TRY(Stop(who, name));
   const std::scoped_lock lock(changing_);
-  const Handle pipeline = TRY(Find(name));
+  const Handle pipeline = TRY(Find(name)).pipeline;
   if (const Spec& spec = pipeline->spec(); spec.source.Has("slot.name") && !spec.bounded()) {
     const Status released = CheckSecretsGiven(name, spec)
                                 .and_then([&] { return OpenSource(spec, {}); })
@@ -170,8 +215,8 @@ Status Pipelines::Drop(const Identity& who, const std::string& name, bool force)
     if (!released)
       spdlog::warn("the slot {} is left in its database", spec.source.Text("slot.name"));
   }
-  TRY(roster_.Remove(pipeline->definition()));
-  return RemoveProgress(pipeline->definition());
+  TRY(roster_.Put(name, std::nullopt, ExpectingPipeline(pipeline->definition())));
+  return RemoveProgress(*pipeline);
 }
 
 }  // namespace freshet::cdc

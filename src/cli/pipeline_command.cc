@@ -104,11 +104,11 @@ class Narrator {
 // Nothing of it is left afterwards, in the source either.
 Status Try(Sql& sql, const cdc::Definition& definition) {
   const auto pipelines = TRY(cdc::Pipelines::Open(sql));
-  const cdc::Pipelines::Handle pipeline = TRY(pipelines->Submit(definition, Print));
+  const cdc::Pipelines::Handle pipeline = TRY(pipelines->Submit(definition, Print)).pipeline;
   Narrator narrator;
   for (bool active = true; active && !TakeInterrupt(); std::this_thread::sleep_for(Millis(50))) {
-    active = pipeline->report().active();
-    narrator.Tell(Ordered::parse(PipelineJson(*pipeline)));
+    active = pipelines->IsAttached(pipeline);
+    narrator.Tell(Ordered::parse(PipelineJson(pipelines->Inspect(pipeline))));
   }
   const Status dropped = pipelines->Drop({}, pipeline->definition().name, false);
   return narrator.outcome.and_then([&] { return dropped; });

@@ -141,7 +141,9 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   node->StartBackground();
   if (cluster) TRY(cluster->Join(rpc->addresses()));
   std::jthread upgrading = upgrade::MigrateRows(*node);
+  node->supervisor().statuses().Start();
   lake->Start();
+  loads->jobs().Start();
   streams->Start();
   pipelines->Start();
   http->Attach({service, *sql, *loads, *streams, *pipelines});
@@ -162,6 +164,7 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   pipelines.reset();
   streams.reset();
   loads.reset();
+  node->supervisor().statuses().Stop();
   rpc->StopTakingRequests();
   if (cluster) cluster->Leave();
   TRY(node->Stop());

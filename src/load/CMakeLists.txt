@@ -19,13 +19,16 @@ freshet_module(load PRECOMPILED arrow
     load_jobs.cc
     load_options.cc
     load_plan.cc
+    load_records.cc
     load_statements.cc
+    load_syntax.cc
     loader.cc
     loads.cc
     new_columns.cc
     path_columns.cc
     record_batches.cc
     row_sink.cc
+    running_load.cc
     stream_load.cc
     text_blocks.cc
   PUBLIC freshet_sql

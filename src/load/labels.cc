@@ -22,11 +22,6 @@ Status CheckLabel(const std::string& label) {
               "Label format error: a label has 1 to 128 letters, digits and any of - _ : .");
 }
 
-std::unexpected<Error> LabelInUse(const std::string& label, int64_t transaction) {
-  return Fail(Errc::kInUse, "Label [{}] has already been used, relate to txn [{}]", label,
-              transaction);
-}
-
 std::unexpected<Error> NotPrepared(const Labels::Use& use, Labels::State decision) {
   using enum Labels::State;
   if (use.state == kRunning)
@@ -39,6 +34,11 @@ std::unexpected<Error> NotPrepared(const Labels::Use& use, Labels::State decisio
 }
 
 }  // namespace
+
+std::unexpected<Error> LabelInUse(const std::string& label, int64_t transaction) {
+  return Fail(Errc::kInUse, "Label [{}] has already been used, relate to txn [{}]", label,
+              transaction);
+}
 
 Labels::Claim::~Claim() {
   const std::scoped_lock lock(owner_.mutex_);
@@ -57,7 +57,7 @@ Status Labels::Claim::Explain(Status outcome) const {
 }
 
 Status Labels::Claim::Seal(bool remember) {
-  if (remember) transaction_->expected = {{key_}};
+  if (remember) transaction_->expected.push_back({key_});
   const std::scoped_lock lock(owner_.mutex_);
   TRY(CheckNotStopped(stop_.get_token(), "load"));
   sealed_ = true;
@@ -131,6 +131,11 @@ Result<std::optional<Labels::Use>> Labels::FindLabel(const std::string& database
   return TRY(FindStored(key)).or_else([&] { return running; });
 }
 
+Result<std::optional<Labels::Use>> Labels::FindCommitted(const std::string& database,
+                                                         const std::string& label) {
+  return FindStored(TRY(KeyOf(database, label)));
+}
+
 Result<std::optional<Labels::Use>> Labels::FindTransaction(int64_t id) {
   std::optional<Use> running;
   for (const std::scoped_lock lock(mutex_); const Claim* claim : running_ | std::views::values) {
@@ -141,12 +146,13 @@ Result<std::optional<Labels::Use>> Labels::FindTransaction(int64_t id) {
 
 Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
                                                      const std::string& label,
-                                                     std::optional<Use>& earlier) {
+                                                     std::optional<Use>& earlier,
+                                                     std::optional<int64_t> id) {
   TRY(CheckLabel(label));
   auto transaction = TRY(node_.transactions().Begin());
-  const int64_t id = transaction->id();
+  if (!id) id = transaction->id();
   auto claim = std::make_unique<Claim>(*this, std::move(transaction),
-                                       Use{State::kRunning, id, table, label});
+                                       Use{State::kRunning, *id, table, label});
   claim->key_ = TRY(KeyOf(table.database, label));
   std::optional<Use> running;
   if (const std::scoped_lock lock(mutex_); !running_.emplace(claim->key_, claim.get()).second)

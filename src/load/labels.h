@@ -55,10 +55,13 @@ class Labels {
   // The node outlives it.
   explicit Labels(Node& node) : node_(node) {}
 
-  // Fails with kInUse if the label is taken, and then `earlier` says by what.
+  // Fails with kInUse if the label is taken, and then `earlier` says by what. With `id`, the load
+  // is known by that, and not by the id of its transaction.
   Result<std::unique_ptr<Claim>> Begin(const TablePath& table, const std::string& label,
-                                       std::optional<Use>& earlier);
+                                       std::optional<Use>& earlier, std::optional<int64_t> id = {});
   Result<std::optional<Use>> FindLabel(const std::string& database, const std::string& label);
+  // The same without the loads that are running.
+  Result<std::optional<Use>> FindCommitted(const std::string& database, const std::string& label);
   // Among those that are running, or were prepared.
   Result<std::optional<Use>> FindTransaction(int64_t id);
 
@@ -82,5 +85,7 @@ class Labels {
   std::mutex mutex_;
   std::map<std::string, Claim*> running_;
 };
+
+std::unexpected<Error> LabelInUse(const std::string& label, int64_t transaction);
 
 }  // namespace freshet

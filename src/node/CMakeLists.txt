@@ -1,3 +1,3 @@
 freshet_module(node
   SOURCES forwarding.cc node.cc
-  PUBLIC freshet_transaction)
+  PUBLIC freshet_job)

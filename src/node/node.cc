@@ -9,13 +9,15 @@ Node::Node(const Settings& settings, Disk& disk, const Clock& clock, Topology* t
       alone_(topology ? nullptr : MakeLoneTopology(settings.server_id)),
       peers_(topology ? *topology : *alone_, storage(), buckets()),
       tables_(*this, peers_),
-      transactions_(*this, peers_, tables_) {}
+      transactions_(*this, peers_, tables_),
+      supervisor_(*this, peers_, transactions_) {}
 
 Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
                                          const Clock& clock, Topology* topology,
                                          std::shared_ptr<SharedStore> shared) {
   std::unique_ptr<Node> node(new Node(settings, disk, clock, topology));
   TRY(node->LocalStore::Open(env, std::move(shared)));
+  TRY(node->supervisor_.statuses().Load(*node->storage().shared));
   return node;
 }
 
@@ -69,7 +71,7 @@ void Node::RollPartitions(const TablePath& path) {
     bool untiered = false;
     for (const auto& bucket : *buckets) {
       const Result<OffsetRange> log = bucket->Bounds();
-      if (!log || Unread(bucket->id()) < log->end) return std::nullopt;
+      if (!log || log_holds().FirstHeld(bucket->id()) < log->end) return std::nullopt;
       longest = std::max(longest, log->end - Offset{});
       in_lake = in_lake || (!tiering.id.empty() && bucket->tiered() > Offset{});
       untiered = untiered || bucket->tiered() < log->end;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transaction/transactions.h"
+#include "job/supervisor.h"
 
 namespace freshet {
 
@@ -23,6 +23,7 @@ class Node final : public LocalStore {
   Peers& peers() { return peers_; }
   Tables& tables() { return tables_; }
   Transactions& transactions() { return transactions_; }
+  job::Supervisor& supervisor() { return supervisor_; }
 
   // As StartThreads(), StopThreads(), Close() and MaintainFiles(), and the same for transactions
   // and automatic partitions.
@@ -43,6 +44,7 @@ class Node final : public LocalStore {
   Peers peers_;
   Tables tables_;
   Transactions transactions_;
+  job::Supervisor supervisor_;
   std::jthread partition_thread_;
 };
 

@@ -47,12 +47,12 @@ std::vector<Activity::Reading> Activity::Read() const {
     readings.emplace_back("stream", fmt::format("{} ({:.8})", sink, report.definition.id),
                           Resource::Table(sink), report.counts.read, report.lag);
   }
-  for (const auto& pipeline : services_.pipelines.Own() | std::views::take(kMaxSeries)) {
-    const cdc::Report report = pipeline->report();
-    int64_t rows = report.changes();
-    for (const cdc::Report::Copy& copy : report.copies | std::views::values) rows += copy.rows;
-    readings.emplace_back("pipeline", pipeline->definition().name, all, rows,
-                          report.lag.transform(Seconds));
+  for (const auto& report : services_.pipelines.Own() | std::views::take(kMaxSeries)) {
+    const cdc::Figures& figures = report.figures;
+    int64_t rows = figures.changes();
+    for (const cdc::Figures::Copy& copy : figures.copies | std::views::values) rows += copy.rows;
+    readings.emplace_back("pipeline", report.pipeline->definition().name, all, rows,
+                          figures.lag.transform(Seconds));
   }
   return readings;
 }

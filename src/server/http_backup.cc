@@ -21,6 +21,10 @@ Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange) {
   backup::Image image = TRY(backup::Image::Take(node, *earlier));
   TRY(stream::WithholdSecrets(image.meta()));
   TRY(cdc::WithholdSecrets(image.meta()));
+  // An error may quote an expression that has just been withheld.
+  std::erase_if(image.meta(), [](const auto& entry) {
+    return entry.first.starts_with(job::StatusStore::kPrefix);
+  });
   constexpr std::string_view kBytes = "application/octet-stream";
   TRY(exchange.Stream(kBytes, ""));
   const Status sent = backup::SendImage(

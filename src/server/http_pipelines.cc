@@ -13,40 +13,42 @@ constexpr size_t kMaxBodyBytes = 8 * cdc::kMaxFileBytes;
 
 std::string Line(const Ordered& json) { return Dump(json) + "\n"; }
 
-Ordered Describe(const cdc::Pipeline& pipeline) {
-  const cdc::Report report = pipeline.report();
+Ordered Describe(const cdc::Report& report) {
+  const cdc::Pipeline& pipeline = *report.pipeline;
+  const job::JobStatus& status = report.status;
+  const cdc::Figures& figures = report.figures;
   const cdc::Spec& spec = pipeline.spec();
   Ordered json{
       {"name", pipeline.definition().name},
       {"state", format_as(report.state)},
-      {"server", report.server ? Ordered(*report.server) : Ordered()},
+      {"server", status.server ? Ordered(*status.server) : Ordered()},
       {"source", spec.source.Text("type")},
       {"sink", spec.sink.Text("type")},
       {"strategy", spec.strategy},
       {"parallelism", spec.parallelism},
-      {"position", report.position.empty() ? Ordered() : Ordered(report.position)},
-      {"lag_ms", report.lag ? Ordered(report.lag->count()) : Ordered()},
-      {"error", report.error.empty() ? Ordered() : Ordered(report.error)},
+      {"position", figures.position.empty() ? Ordered() : Ordered(figures.position)},
+      {"lag_ms", figures.lag ? Ordered(figures.lag->count()) : Ordered()},
+      {"error", status.error ? Ordered(status.error->message) : Ordered()},
       {"next_attempt",
-       report.next_attempt ? Ordered(fmt::format("{:%FT%TZ}", *report.next_attempt)) : Ordered()}};
+       status.next_attempt ? Ordered(fmt::format("{:%FT%TZ}", *status.next_attempt)) : Ordered()}};
   Ordered& snapshot = json["snapshot"] = Ordered::array();
-  for (const auto& [table, copy] : report.copies)
+  for (const auto& [table, copy] : figures.copies)
     snapshot.push_back({{"table", table},
                         {"rows", copy.rows},
                         {"estimated_rows", copy.estimated_rows},
                         {"done", copy.done}});
   Ordered& writers = json["writers"] = Ordered::array();
-  for (const auto& tables : report.writers)
+  for (const auto& tables : figures.writers)
     writers.push_back({{"writer", writers.size()}, {"tables", tables}});
   Ordered& notices = json["notices"] = Ordered::array();
-  for (const auto& [text, count] : report.notices)
+  for (const auto& [text, count] : status.notices)
     notices.push_back({{"text", text}, {"count", count}});
   return json;
 }
 
 }  // namespace
 
-std::string PipelineJson(const cdc::Pipeline& pipeline) { return Line(Describe(pipeline)); }
+std::string PipelineJson(const cdc::Report& report) { return Line(Describe(report)); }
 
 Result<cdc::Definition> PipelineRoutes::ReadDefinition() try {
   const std::optional<std::string> body = TRY(ReadBody(exchange_, kMaxBodyBytes));
@@ -62,15 +64,14 @@ Result<cdc::Definition> PipelineRoutes::ReadDefinition() try {
       R"(the body must be JSON with the YAML in "file", and perhaps "name" and "variables")");
 }
 
-Status PipelineRoutes::Reply(const Result<cdc::Pipelines::Handle>& pipeline) {
-  exchange_.Reply(200, kJsonType, PipelineJson(*TRY(auto(pipeline))));
+Status PipelineRoutes::Reply(const Result<cdc::Report>& report) {
+  exchange_.Reply(200, kJsonType, PipelineJson(TRY(auto(report))));
   return {};
 }
 
 Status PipelineRoutes::List() {
   Ordered all = Ordered::array();
-  for (const cdc::Pipelines::Handle& pipeline : TRY(pipelines_.List(who_)))
-    all.push_back(Describe(*pipeline));
+  for (const cdc::Report& report : TRY(pipelines_.List(who_))) all.push_back(Describe(report));
   exchange_.Reply(200, kJsonType, Line(all));
   return {};
 }
@@ -89,13 +90,16 @@ Status PipelineRoutes::Run() {
     const std::scoped_lock lock(mutex);
     return exchange_.Stream("application/x-ndjson", Line(json));
   };
-  const cdc::Pipelines::Handle pipeline = TRY(pipelines_.Submit(
-      TRY(ReadDefinition()), [&](std::string_view lines) { return send({{"output", lines}}); }));
+  const cdc::Pipelines::Handle pipeline =
+      TRY(pipelines_.Submit(TRY(ReadDefinition()), [&](std::string_view lines) {
+        return send({{"output", lines}});
+      })).pipeline;
   bool active = true;
   for (int tick = 0; active && !exchange_.Abandoned(); ++tick) {
     std::this_thread::sleep_for(Millis(50));
-    active = pipeline->report().active();
-    if (tick % 5 == 0 || !active) active = send({{"pipeline", Describe(*pipeline)}}) && active;
+    active = pipelines_.IsAttached(pipeline);
+    if (tick % 5 == 0 || !active)
+      active = send({{"pipeline", Describe(pipelines_.Inspect(pipeline))}}) && active;
   }
   pipelines_.Detach(pipeline);
   exchange_.EndStream({});

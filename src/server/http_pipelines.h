@@ -21,7 +21,7 @@ class PipelineRoutes {
 
  private:
   Result<cdc::Definition> ReadDefinition();
-  Status Reply(const Result<cdc::Pipelines::Handle>& pipeline);
+  Status Reply(const Result<cdc::Report>& report);
 
   cdc::Pipelines& pipelines_;
   const Identity& who_;
@@ -29,6 +29,6 @@ class PipelineRoutes {
 };
 
 // A pipeline as those routes show it.
-std::string PipelineJson(const cdc::Pipeline& pipeline);
+std::string PipelineJson(const cdc::Report& report);
 
 }  // namespace freshet

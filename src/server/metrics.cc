@@ -133,12 +133,12 @@ std::string RenderMetrics(const HttpServices& services) {
   auto& delay =
       family("pipeline_lag_seconds", "How long after the source a pipeline last committed.");
   auto& halted = family("pipeline_failing", "1 if a pipeline is retrying or has failed.");
-  for (const auto& each : services.pipelines.Own()) {
-    const cdc::Report report = each->report();
-    const prometheus::ClientMetric::Label pipeline{"pipeline", each->definition().name};
-    Add(changes, report.changes(), {pipeline});
-    if (report.lag) Add(delay, std::chrono::duration<double>(*report.lag).count(), {pipeline});
-    Add(halted, report.error.empty() ? 0 : 1, {pipeline});
+  for (const cdc::Report& report : services.pipelines.Own()) {
+    const prometheus::ClientMetric::Label pipeline{"pipeline", report.pipeline->definition().name};
+    Add(changes, report.figures.changes(), {pipeline});
+    if (const std::optional<Millis> lag = report.figures.lag)
+      Add(delay, std::chrono::duration<double>(*lag).count(), {pipeline});
+    Add(halted, report.failing() ? 1 : 0, {pipeline});
   }
 
   auto& memory = family("memory_bytes", "Memory in use, by share of server.memory.");

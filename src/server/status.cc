@@ -113,11 +113,10 @@ class Diagnosis {
     const auto all = services_.pipelines.List({.trusted = true}).value_or({});
     const bool manager =
         node_.access().Check(who_, Operation::kAlter, Resource::Cluster()).has_value();
-    for (const cdc::Pipelines::Handle& pipeline : all) {
-      if (const cdc::Report report = pipeline->report();
-          report.state == cdc::State::kRetrying || report.state == cdc::State::kFailed)
-        Note(fmt::format("pipeline {} is {}", pipeline->definition().name, report.state),
-             manager ? report.error : "it takes ALTER on the cluster to see why");
+    for (const cdc::Report& report : all) {
+      if (report.failing())
+        Note(fmt::format("pipeline {} is {}", report.pipeline->definition().name, report.state),
+             manager ? report.error() : "it takes ALTER on the cluster to see why");
     }
     return all.size();
   }

@@ -25,7 +25,6 @@ freshet_module(stream
     progress.cc
     record_text.cc
     rekeyer.cc
-    report.cc
     rights.cc
     running_query.cc
     secrets.cc

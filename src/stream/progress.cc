@@ -87,7 +87,7 @@ Status ProgressMarker::Remove() {
   // A damaged marker can be removed too.
   if (const Result<Saved> saved = Load(); saved && saved->prepared)
     TRY(Decide(*saved->prepared, false, saved->confirmed));
-  return transactions_.CommitMarkers({{key_}, Transactions::Unclaim(key_)});
+  return transactions_.CommitMarkers({{key_}});
 }
 
 }  // namespace freshet::stream

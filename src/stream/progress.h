@@ -35,12 +35,15 @@ class ProgressMarker {
     std::optional<int64_t> prepared;
   };
 
-  // The transactions outlive it.
-  ProgressMarker(Transactions& transactions, const std::string& query, Positions start)
-      : transactions_(transactions), key_("stream/" + query), start_(std::move(start)) {}
+  // The transactions outlive it. What it commits expects `claim`, which the query's supervisor has
+  // made before anything is learnt of how far the query has come.
+  ProgressMarker(Transactions& transactions, const std::string& query, Positions start,
+                 std::vector<Marker> claim = {})
+      : transactions_(transactions),
+        key_("stream/" + query),
+        start_(std::move(start)),
+        claim_(std::move(claim)) {}
 
-  // Takes the query from any other node. Call it before anything is learnt of how far it has come.
-  Status Claim() { return claim_ = TRY(transactions_.Claim(key_)), Status(); }
   [[nodiscard]] Result<Saved> Load() const;
   // For a transaction that has rows too.
   void AddTo(Transaction& transaction, const Saved& saved) const;

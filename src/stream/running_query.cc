@@ -1,8 +1,6 @@
 #include "stream/running_query.h"
 
-#include <spdlog/spdlog.h>
-
-#include "base/background.h"
+#include "base/json.h"
 #include "node/node.h"
 #include "stream/faults.h"
 #include "stream/flow.h"
@@ -17,8 +15,6 @@ using std::chrono::steady_clock;
 // How long a transaction gathers records. One for a table ends sooner if no more are at hand.
 constexpr Millis kCommitInterval{100};
 constexpr Millis kIdleWait{200};
-constexpr Millis kFirstPause{100};
-constexpr Millis kLongestPause{5000};
 constexpr std::chrono::seconds kRateWindow{5};
 
 // Reads for one transaction. Returns whether there was anything.
@@ -42,17 +38,54 @@ Result<std::unique_ptr<StateTable>> OpenState(const Context& context, const Quer
   return state;
 }
 
+RunningQuery::State StateOfQuery(job::State state) {
+  using enum RunningQuery::State;
+  return std::array{
+      kRunning, kRunning, kRetrying, kTerminated, kTerminated, kErrored}[std::to_underlying(state)];
+}
+
 }  // namespace
 
 std::string_view format_as(RunningQuery::State state) {
   return std::array{"RUNNING", "RETRYING", "ERRORED", "TERMINATED"}[std::to_underlying(state)];
 }
 
-Result<std::shared_ptr<RunningQuery>> RunningQuery::Load(Sql& sql, const Directory& directory,
-                                                         QueryDefinition definition) {
-  std::shared_ptr<RunningQuery> query(new RunningQuery(sql, directory));
-  query->report_.definition = std::move(definition);
-  query->report_.server = sql.node().storage().settings.server_id;
+RunningQuery::Report RunningQuery::Report::Of(const job::Roster::Report& told) {
+  Report report{.definition = static_cast<const RunningQuery&>(*told.job).definition(),
+                .state = StateOfQuery(told.status.state),
+                .error = told.status.error,
+                .next_attempt = told.status.next_attempt,
+                .server = told.owner};
+  if (told.figures.empty()) return report;
+  const Json figures = Json::parse(told.figures);
+  report.counts = {figures.at("read"), figures.at("written"), figures.at("skipped")};
+  if (figures.contains("lag")) report.lag = figures["lag"].get<int64_t>();
+  if (report.state == State::kRunning) report.rate = figures.at("rate");
+  return report;
+}
+
+RunningQuery::RunningQuery(Sql& sql, const Directory& directory, QueryDefinition definition)
+    : Job({.id = definition.id,
+           .name = JobOf(definition.id),
+           .title = "stream query " + definition.id,
+           .remedy = "RESTART QUERY",
+           .wanted = definition.terminated ? job::State::kStopped : job::State::kRunning}),
+      sql_(sql),
+      directory_(directory),
+      definition_(std::move(definition)) {
+  if (!definition_.terminated && !definition_.source.in_topic())
+    hold_ = sql.node().log_holds().Add(definition_.source.table);
+}
+
+Result<std::shared_ptr<RunningQuery>> RunningQuery::Make(Sql& sql, const Directory& directory,
+                                                         QueryDefinition definition,
+                                                         const RunningQuery* previous) {
+  std::shared_ptr<RunningQuery> query(new RunningQuery(sql, directory, std::move(definition)));
+  if (previous != nullptr) {
+    const std::scoped_lock lock(previous->mutex_);
+    query->Publish(previous->committed_, previous->ends_);
+    return query;
+  }
   // A node of a cluster may not have joined yet.
   const Status loaded = sql.node().peers().FindLed(kMarkerBucket) ? query->Refresh() : Status();
   // Damage is for the query to report, and keeps no other from starting.
@@ -60,120 +93,71 @@ Result<std::shared_ptr<RunningQuery>> RunningQuery::Load(Sql& sql, const Directo
   return query;
 }
 
+Result<Progress> RunningQuery::LoadProgress() const {
+  return TRY(ProgressMarker(sql_.node().transactions(), definition_.id, definition_.start).Load())
+      .confirmed;
+}
+
 Status RunningQuery::Refresh() {
-  const QueryDefinition query = definition();
-  Publish(TRY(ProgressMarker(sql_.node().transactions(), query.id, query.start).Load()).confirmed,
-          {});
+  Publish(TRY(LoadProgress()), {});
   return {};
 }
 
-void RunningQuery::Start(QueryDefinition definition, bool here) {
-  const std::scoped_lock lock(mutex_);
-  report_.definition = std::move(definition);
-  report_.next_attempt.reset();
-  report_.state = report_.definition.terminated ? State::kTerminated : State::kRunning;
-  if (report_.definition.terminated || !here) return;
-  report_.error.reset();
-  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
-}
-
-void RunningQuery::Stop(bool wait) {
-  thread_.request_stop();
-  if (wait && thread_.joinable()) thread_.join();
-}
-
-QueryDefinition RunningQuery::definition() const {
-  const std::scoped_lock lock(mutex_);
-  return report_.definition;
-}
-
-RunningQuery::Report RunningQuery::MakeReport() const {
-  const Relation source = definition().source;
+std::string RunningQuery::Figures() {
+  // It may have run elsewhere. If that fails, the counts are old.
+  if (definition_.terminated) std::ignore = Refresh();
+  const Relation& source = definition_.source;
   std::optional<Positions> ends;
   if (!source.in_topic() && sql_.node().tables().IsLed(source.table)) {
     if (const Result<Extents> extents = ExtentsOfTable(sql_.node(), source)) ends = extents->ends();
   }
   const std::scoped_lock lock(mutex_);
-  Report report = report_;
-  if (source.in_topic()) ends = ends_;
-  if (ends && (!source.in_topic() || !ends->empty())) {
-    report.lag = 0;
+  const auto& [positions, counts, sequence] = committed_;
+  Json figures{
+      {"read", counts.read}, {"written", counts.written}, {"skipped", counts.skipped}, {"rate", 0}};
+  if (source.in_topic() && !ends_.empty()) ends = ends_;
+  if (ends) {
+    int64_t lag = 0;
     for (const auto& [partition, end] : *ends)
-      *report.lag += std::max<int64_t>(
-          end - (positions_.contains(partition) ? positions_.at(partition) : Offset{}), 0);
+      lag += std::max<int64_t>(
+          end - (positions.contains(partition) ? positions.at(partition) : Offset{}), 0);
+    figures["lag"] = lag;
   }
-  if (report.state == State::kRunning && !readings_.empty()) {
+  if (!readings_.empty()) {
     const auto elapsed = std::max(
         std::chrono::ceil<Millis>(steady_clock::now() - readings_.front().first), kCommitInterval);
-    report.rate = (report.counts.read - readings_.front().second) * 1000 / elapsed.count();
+    figures["rate"] = (counts.read - readings_.front().second) * 1000 / elapsed.count();
   }
-  return report;
-}
-
-Offset RunningQuery::Unread(const BucketId& bucket) const {
-  const std::scoped_lock lock(mutex_);
-  const QueryDefinition& query = report_.definition;
-  if (query.terminated || query.source.in_topic() || query.source.table != bucket.table)
-    return Offset{INT64_MAX};
-  return positions_.contains(bucket.storage()) ? positions_.at(bucket.storage()) : Offset{};
+  return Dump(figures);
 }
 
 void RunningQuery::Publish(const Progress& progress, Positions ends) {
   const Time now = steady_clock::now();
   const std::scoped_lock lock(mutex_);
+  if (hold_) hold_->Move(progress.positions);
   if (!readings_.empty() && progress.counts.read < readings_.back().second) readings_.clear();
-  positions_ = progress.positions;
+  committed_ = progress;
   ends_ = std::move(ends);
-  report_.counts = progress.counts;
   if (readings_.empty() || now - readings_.back().first > kIdleWait)
     readings_.emplace_back(now, progress.counts.read);
   while (now - readings_.front().first > kRateWindow) readings_.pop_front();
 }
 
-void RunningQuery::Note(State state, const Error& error, std::optional<Timestamp> next_attempt) {
-  const std::scoped_lock lock(mutex_);
-  if (state != report_.state)
-    spdlog::warn("stream query {} is {}: {}", report_.definition.id, state, error.message);
-  report_.state = state;
-  report_.error = {error.message, sql_.node().storage().clock.Now()};
-  report_.next_attempt = next_attempt;
+Result<job::Next> RunningQuery::Run(const job::Attempt& attempt) {
+  Progress progress;
+  const Status followed = Follow(attempt, progress);
+  if (followed) return job::Next::kAgain;
+  // What has expired after another node read it is no loss.
+  if (followed.error().code == Errc::kOffsetOutOfRange && !attempt.stop.stop_requested() &&
+      TRY(LoadProgress()).counts.read > progress.counts.read)
+    return Fail(Errc::kConflict, "another node has run the query meanwhile");
+  return std::unexpected(followed.error());
 }
 
-void RunningQuery::Run(const std::stop_token& stop) {
-  const QueryDefinition query = definition();
-  const JobScope scope(JobOf(query.id));
-  const Context context{sql_, directory_, stop, true};
-  for (Millis pause = kFirstPause; !stop.stop_requested();
-       pause = std::min(pause * 2, kLongestPause)) {
-    const Time began = steady_clock::now();
-    Progress progress;
-    Status status = Attempt(context, query, progress);
-    if (stop.stop_requested()) return;
-    // What has expired after another node read it is no loss.
-    if (status.error().code == Errc::kOffsetOutOfRange)
-      status = CheckNotOvertaken(query, progress).and_then([&] { return status; });
-    if (!MayPass(status.error())) {
-      Note(State::kErrored, status.error());
-      return;
-    }
-    if (steady_clock::now() - began > kLongestPause) pause = kFirstPause;
-    Note(State::kRetrying, status.error(), sql_.node().storage().clock.Now() + pause);
-    Sleep(pause, stop);
-  }
-}
-
-Status RunningQuery::CheckNotOvertaken(const QueryDefinition& query,
-                                       const Progress& progress) const {
-  const Progress stored =
-      TRY(ProgressMarker(sql_.node().transactions(), query.id, query.start).Load()).confirmed;
-  if (stored.counts.read <= progress.counts.read) return {};
-  return Fail(Errc::kConflict, "another node has run the query meanwhile");
-}
-
-Status RunningQuery::Attempt(const Context& context, const QueryDefinition& query,
-                             Progress& progress) {
-  const std::stop_token& stop = context.stop;
-  TRY(sql_.node().storage().crashes->Check(JobOf(query.id), "RESTART QUERY"));
+Status RunningQuery::Follow(const job::Attempt& attempt, Progress& progress) {
+  const std::stop_token& stop = attempt.stop;
+  const QueryDefinition& query = definition_;
+  const Context context{sql_, directory_, stop, true, attempt.claim};
   Plan plan = TRY(Plan::Make(sql_, query));
   TRY(CheckSinkFollows(sql_.node(), query, plan));
   const auto sink = TRY(query.sink.in_topic() ? OpenTopicSink(context, query, plan.KeyFields())
@@ -214,13 +198,10 @@ Status RunningQuery::Attempt(const Context& context, const QueryDefinition& quer
                                                      sql_.node().storage().budget.loads())
                    : nullptr;
     TRY(source->positions() == progress.positions ? sink->Settle() : commit());
-    if (first) {
-      const std::scoped_lock lock(mutex_);
-      report_.state = State::kRunning;
-      report_.next_attempt.reset();
-    }
+    if (first) attempt.monitor.SetState(job::State::kRunning);
     if (faults->halted) break;
-    if (faults->last) Note(State::kRunning, *std::exchange(faults->last, {}));
+    if (const std::optional<Error> skipped = std::exchange(faults->last, {}))
+      attempt.monitor.NoteError({skipped->message, sql_.node().storage().clock.Now()});
   }
   Publish(progress, source->KnownEnds());
   TRY(sink->Settle());

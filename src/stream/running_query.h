@@ -2,19 +2,21 @@
 
 #include <deque>
 #include <mutex>
-#include <thread>
 
+#include "job/roster.h"
 #include "stream/source.h"
 
 namespace freshet::stream {
 
-// A continuous query, with its thread while it has one. Start() and Stop() are for one thread at a
-// time, and the rest for any.
-class RunningQuery {
+// A continuous query, as the job of one version of its definition. Thread-safe.
+class RunningQuery final : public job::Job {
  public:
   enum class State : uint8_t { kRunning, kRetrying, kErrored, kTerminated };
 
   struct Report {
+    // From what a roster says of a query.
+    static Report Of(const job::Roster::Report& told);
+
     QueryDefinition definition;
     State state = State::kTerminated;
     Counts counts;
@@ -25,44 +27,37 @@ class RunningQuery {
     int32_t server = 0;  // That has it.
   };
 
-  // The references outlive it.
-  static Result<std::shared_ptr<RunningQuery>> Load(Sql& sql, const Directory& directory,
-                                                    QueryDefinition definition);
+  // The references outlive it. `previous` is the query of the definition before, or null.
+  static Result<std::shared_ptr<RunningQuery>> Make(Sql& sql, const Directory& directory,
+                                                    QueryDefinition definition,
+                                                    const RunningQuery* previous);
 
-  // It has no thread. It gets one if it is to run here, unless the definition is terminated.
-  void Start(QueryDefinition definition, bool here);
+  [[nodiscard]] const QueryDefinition& definition() const { return definition_; }
   // Reads how far it has come, which may be the doing of another node.
   Status Refresh();
-  // With `wait`, it has committed what it had in hand if it could.
-  void Stop(bool wait);
 
-  [[nodiscard]] QueryDefinition definition() const;
-  [[nodiscard]] Report MakeReport() const;
-  // From where it still needs a bucket's log.
-  [[nodiscard]] Offset Unread(const BucketId& bucket) const;
+  // Once stopped, it has committed what it had in hand if it could.
+  Result<job::Next> Run(const job::Attempt& attempt) override;
+  std::string Figures() override;
 
  private:
   using Time = std::chrono::steady_clock::time_point;
 
-  RunningQuery(Sql& sql, const Directory& directory) : sql_(sql), directory_(directory) {}
-  void Run(const std::stop_token& stop);
-  // Returns once stopped, or with what has ended it.
-  // It leaves in `progress` how far it has come.
-  Status Attempt(const Context& context, const QueryDefinition& query, Progress& progress);
-  // Fails with kConflict if another node has taken the query further than that.
-  Status CheckNotOvertaken(const QueryDefinition& query, const Progress& progress) const;
+  RunningQuery(Sql& sql, const Directory& directory, QueryDefinition definition);
+  // Returns once stopped, or with what has ended it. It leaves in `progress` how far it has come.
+  Status Follow(const job::Attempt& attempt, Progress& progress);
+  [[nodiscard]] Result<Progress> LoadProgress() const;
   void Publish(const Progress& progress, Positions ends);
-  void Note(State state, const Error& error, std::optional<Timestamp> next_attempt = {});
 
   Sql& sql_;
   const Directory& directory_;
+  const QueryDefinition definition_;
+  std::shared_ptr<LogHolds::Hold> hold_;  // Null unless it is to read a table.
 
   mutable std::mutex mutex_;
-  Report report_;
-  Positions positions_;  // As committed.
+  Progress committed_;
   Positions ends_;
   std::deque<std::pair<Time, int64_t>> readings_;  // Of the records read, over the last seconds.
-  std::jthread thread_;
 };
 
 std::string_view format_as(RunningQuery::State state);

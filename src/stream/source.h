@@ -19,6 +19,7 @@ struct Context {
   std::stop_token stop;
   // Whether a refused login or handshake is kBusy. Nobody waits for a query, which can try again.
   bool patient = false;
+  std::vector<Marker> claim;  // What the transactions of a query expect.
 };
 
 struct ReadRequest {

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "catalog/stored_jobs.h"
+#include "job/stored_jobs.h"
 #include "stream/flow.h"
 
 namespace freshet::stream {
@@ -97,7 +97,7 @@ class StateBuilder final : public Writer {
                table->partitioned() || table->options.changelog_image == ChangelogImage::kFull) {
       return false;
     }
-    StoredJobs queries(*context_.node().storage().shared, std::string(kQueryPrefix));
+    job::StoredJobs queries(*context_.node().storage().shared, std::string(kQueryPrefix));
     TRY(queries.Load());
     for (const auto stored = queries.All(); const auto& [id, entry] : *stored) {
       QueryDefinition other;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "catalog/stored_jobs.h"
 #include "stream/running_query.h"
 
 namespace freshet::stream {
@@ -40,40 +39,23 @@ class Streams {
   // kConflict if another node has changed the query since it was read.
   Status Change(const QueryDefinition& read, const QueryDefinition& definition);
   // For a query that is terminated.
-  Status Remove(const QueryDefinition& definition);
+  Status Remove(const RunningQuery& query);
 
  private:
-  struct Entry {
-    std::shared_ptr<RunningQuery> query;
-    int64_t generation = 0;  // Of the definition that it was last started with.
-    bool here = false;
-  };
-
   explicit Streams(Sql& sql);
-  [[nodiscard]] bool Owns(const std::string& id) const {
-    return sql_.node().peers().Owns(stored_.KeyOf(id));
-  }
-  // Has the queries be as they are stored, and run where they should.
-  Status Reconcile();
+  Result<job::Roster::Handle> MakeQuery(const std::string& stored,
+                                        const job::Roster::Handle& previous);
+  // Lets this node's logs expire as far as the queries of other nodes have read.
+  void FollowOthers(const std::stop_token& stop);
   // Drops the state tables of queries that do not exist.
   Status DropUnusedState();
-  void Supervise(const std::stop_token& stop);
-  static RunningQuery::Report OwnReport(RunningQuery& query);
 
   Sql& sql_;
   Directory directory_;
   std::unique_ptr<OutsideTables> outside_;
   std::mutex defining_;
-  StoredJobs stored_;
-
-  std::mutex reconciling_;  // Taken before `mutex_`.
-  bool started_ = false;
-  std::map<std::string, Entry> entries_;
-  mutable std::mutex mutex_;
-  std::vector<std::shared_ptr<RunningQuery>> queries_;
-
-  Peers::Serving serving_;
-  std::jthread supervisor_;
+  std::chrono::steady_clock::time_point next_following_;  // Only FollowOthers() uses it.
+  job::Roster roster_;
 };
 
 }  // namespace freshet::stream

@@ -8,8 +8,10 @@ constexpr size_t kHeldBytes = 4 << 20;
 
 class TableSink final : public Sink {
  public:
-  TableSink(Node& node, const QueryDefinition& query)
-      : node_(node), sink_(query.sink), marker_(node.transactions(), query.id, query.start) {
+  TableSink(const Context& context, const QueryDefinition& query)
+      : node_(context.node()),
+        sink_(query.sink),
+        marker_(node_.transactions(), query.id, query.start, context.claim) {
     for (const std::string& name : sink_.keyed() ? query.targets : std::vector<std::string>())
       targets_.push_back(static_cast<int32_t>(*sink_.schema.Find(name)));
     std::ranges::sort(targets_);
@@ -20,10 +22,7 @@ class TableSink final : public Sink {
     return RowRouter::Make(table_, targets_, MergeMode::kEngine, {}).transform([](const auto&) {});
   }
 
-  Result<Progress> Recover() override {
-    TRY(marker_.Claim());
-    return TRY(marker_.Load()).confirmed;
-  }
+  Result<Progress> Recover() override { return TRY(marker_.Load()).confirmed; }
 
   Status Add(const Outgoing& record) override {
     // Which partitions a table takes changes with the time.
@@ -81,7 +80,7 @@ class TableSink final : public Sink {
 }  // namespace
 
 Result<std::unique_ptr<Sink>> OpenTableSink(const Context& context, const QueryDefinition& query) {
-  auto sink = std::make_unique<TableSink>(context.node(), query);
+  auto sink = std::make_unique<TableSink>(context, query);
   TRY(sink->Open());
   return sink;
 }

@@ -14,6 +14,7 @@ freshet_module(table
     key_locator.cc
     key_rows.cc
     local_store.cc
+    log_holds.cc
     log_rows.cc
     log_scan.cc
     missing_rows.cc

@@ -208,16 +208,6 @@ Result<std::unique_ptr<RowCursor>> LocalStore::Capture(Bucket& bucket) {
   return bucket.Capture();
 }
 
-void LocalStore::SetUnread(std::function<Offset(const BucketId&)> unread) {
-  const std::scoped_lock lock(asking_unread_);
-  unread_ = std::move(unread);
-}
-
-Offset LocalStore::Unread(const BucketId& bucket) {
-  const std::scoped_lock lock(asking_unread_);
-  return unread_ ? unread_(bucket) : Offset{INT64_MAX};
-}
-
 void LocalStore::AdvanceHorizon(Horizon horizon) {
   const std::scoped_lock lock(advancing_);
   horizon_ = std::move(horizon);
@@ -231,7 +221,7 @@ void LocalStore::Expire() {
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
     Offset needed = bucket->keyed() ? Offset{INT64_MAX} : records[bucket->id()];
     if (!IsInternal(bucket->id()))
-      needed = std::min(rowset_builder_.Needed(*bucket), Unread(bucket->id()));
+      needed = std::min(rowset_builder_.Needed(*bucket), log_holds_.FirstHeld(bucket->id()));
     if (!IsInternal(bucket->id()) && bucket->keyed())
       needed = std::min(needed, snapshots_->Needed(bucket->id().storage(), leased));
     bucket->Expire(now, needed);

@@ -13,6 +13,7 @@
 #include "table/checkpointer.h"
 #include "table/committer.h"
 #include "table/cursors.h"
+#include "table/log_holds.h"
 #include "table/row_keeper.h"
 #include "table/rowset_builder.h"
 #include "table/snapshots.h"
@@ -63,6 +64,7 @@ class LocalStore {
   Ledger& producer_offsets() { return *producer_offsets_; }
   Snapshots& snapshots() { return *snapshots_; }
   RowKeeper& row_keeper() { return row_keeper_; }
+  LogHolds& log_holds() { return log_holds_; }
   Cursors& cursors() { return cursors_; }
   RowsetStore& rowsets() { return rowsets_; }
   RowsetBuilder& rowset_builder() { return rowset_builder_; }
@@ -70,10 +72,6 @@ class LocalStore {
   Storage& storage() { return storage_; }
   [[nodiscard]] const Storage& storage() const { return storage_; }
 
-  // Gives the offset from which a bucket's log is yet to be read by the server itself, and so must
-  // not expire. Once this returns, an earlier function is no longer called.
-  void SetUnread(std::function<Offset(const BucketId&)> unread);
-  Offset Unread(const BucketId& bucket);
   // Nothing expires before the first call.
   void AdvanceHorizon(Horizon horizon);
   // Call it after a drop in the catalog. The files go in the background.
@@ -111,6 +109,7 @@ class LocalStore {
   Committer committer_;
   Checkpointer checkpointer_;
   RowKeeper row_keeper_;
+  LogHolds log_holds_;
   Cursors cursors_;
   RowsetStore rowsets_;
   RowsetBuilder rowset_builder_;
@@ -123,9 +122,6 @@ class LocalStore {
 
   std::mutex advancing_;
   Horizon horizon_;
-
-  std::mutex asking_unread_;
-  std::function<Offset(const BucketId&)> unread_;
 
   std::mutex erasing_;
   std::map<StorageId, std::shared_ptr<Bucket>> to_erase_;

@@ -62,6 +62,20 @@ async def test_a_pipeline_is_stopped_resumed_and_resumes_with_the_server(new_mir
     assert f'did you mean "{m.name}"' in m.command("stop", m.name + "x", status=1)
 
 
+def test_errors_and_notices_outlive_a_restart(new_mirror, postgres):
+    m = new_mirror(postgres, {})
+    m.sql(TABLE, "CREATE TABLE entries (n INT)")
+    m.submit(schema__change__behavior="exception")
+    m.sql("ALTER TABLE t ADD c INT", "INSERT INTO t VALUES (1, 'ash', 1)")
+    error, notices = m.error(), m.notices()
+    assert "only its inserts are followed" in notices
+    m.stop()
+    m.server.stop()
+    m.server.start()
+    assert (m.status()["state"], m.status()["error"], m.notices()) == ("STOPPED", error, notices)
+    assert m.submit()["error"] is None
+
+
 def test_run_finds_the_server_by_the_file_and_goes_on_where_it_was(m):
     m.sql("CREATE TABLE t (n INT)", "INSERT INTO t VALUES (1)")
     file = m.write(sink={"bootstrap.servers": m.server.address}, name=m.name)

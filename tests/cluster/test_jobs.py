@@ -110,7 +110,7 @@ def test_an_owner_that_wakes_behind_the_log_takes_that_for_no_loss(empty):
     query.until(server=owner.id, state="RUNNING")
     db.sql("INSERT INTO s VALUES (60000)")
     query.until(written=60_001)
-    assert "ERRORED" not in owner.log
+    assert "has failed" not in owner.log
     assert db.sql("SELECT count(*), count(DISTINCT id) FROM k") == [[60_001, 60_001]]
 
 
@@ -230,11 +230,15 @@ def test_a_pipeline_is_managed_through_any_node_and_moves(empty, certificate, tm
         owner = cluster[m.submit(schema__change__behavior="evolve")["server"]]
         cluster.settle()
         through(cluster.other_than(owner))
+        m.db.sql("DROP TABLE entries")
         change()
+        m.wait(lambda: "copied anew" in m.notices())
+        m.expect_same("SELECT * FROM t", "SELECT count(*) FROM entries")
         with killed(cluster, owner):
             change()
             m.expect_same("SELECT * FROM t", "SELECT count(*) FROM entries")
             assert m.status()["server"] != owner.id
+            assert "copied anew" in m.notices()
         m.sql("TRUNCATE t", "INSERT INTO t VALUES (1, 1)")
         change()
         m.wait(lambda: m.status()["server"] == owner.id)

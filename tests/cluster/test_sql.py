@@ -226,7 +226,7 @@ def test_it_is_named_once_patience_ends(cluster):
         cluster.any.db.sql("FROM t")
 
 
-def test_any_node_shows_a_load_job_and_knows_when_its_node_has_died(empty, tmp_path):
+def test_a_load_of_a_nodes_own_files_ends_with_that_node(empty, tmp_path):
     (inbox := tmp_path / "inbox").mkdir()
     (inbox / "a.csv").write_text(lines(range(10)))
     cluster = empty.grow(3, {"load.local.roots": inbox})
@@ -242,4 +242,7 @@ def test_any_node_shows_a_load_job_and_knows_when_its_node_has_died(empty, tmp_p
     runner.db.sql(load.format("second"))
     eventually(lambda: job(db, "second")["State"] == "LOADING")
     runner.kill()
+    # The others can only rule out a commit once they are a majority.
+    holder.start()
     assert "the server stopped" in ended(db, "second")["ErrorMsg"]
+    assert db.value("SELECT count(*) FROM t") == 10

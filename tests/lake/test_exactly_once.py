@@ -191,6 +191,23 @@ def test_writes_go_on_while_the_store_is_down_and_the_server_is_killed(rig):
     eventually(lambda: model.status()["error"] is None)
 
 
+@pytest.mark.slow_after_first
+def test_the_last_error_stands_after_a_restart_until_a_round_succeeds(rig):
+    rig.start_behind_gate()
+    model = Model(rig.db, rig.format, properties=EAGER)
+    rig.gate.before = lambda request: request.refuse(403)
+    model.change()
+    eventually(lambda: model.status()["error"])
+    rig.server.stop()
+    released = threading.Event()
+    rig.gate.before = lambda _: not released.wait(60)
+    rig.server.start()
+    assert "403" in model.status()["error"]
+    released.set()
+    eventually(lambda: model.status()["error"] is None)
+    rig.check(model)
+
+
 @pytest.mark.parametrize("lake_format", ["paimon"])
 def test_a_worker_needs_a_login_and_the_clusters_rights(rig):
     rig.start(

@@ -114,6 +114,24 @@ def test_a_stream_upserts_into_a_keyed_table_and_stops_at_a_bad_row(tables, shar
     assert shared.metric(f"freshet_stream_lag_records{{{labels}}}") == 0
 
 
+def test_the_last_error_outlives_a_restart_of_the_server_but_not_of_the_query(tmp_path):
+    with Server(tmp_path) as server:
+        db = Warehouse(server.http)
+        db.sql("CREATE STREAM s (v STRING); CREATE TABLE t (v INT); INSERT INTO s VALUES ('x')")
+        skipping = "WITH ('source.deserialization.error.handling' = IGNORE)"
+        query = Query(db, f"INSERT INTO t SELECT * FROM s {skipping}")
+        query.until(skipped=1)
+        eventually(lambda: query.status()["error"])
+        before = query.status()
+        server.stop()
+        server.start()
+        query.until(state="RUNNING", error=before["error"], failed=before["failed"])
+        db.sql(f"RESTART QUERY {query.id}")
+        server.stop()
+        server.start()
+        assert query.status()["error"] is None
+
+
 SHORT_LOG = {
     "log.retention.check-interval": "100ms",
     "log.segment.file-size": "1mb",

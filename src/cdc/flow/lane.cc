@@ -210,9 +210,9 @@ Status Lane::Commit(const std::function<void(Progress&)>& advance) {
     TRY(delivery().Commit(job_.progress.TakeMarkers()));
     job_.spoiled = false;
   }
-  job_.monitor.Update([&](Report& report) {
+  job_.monitor.Update([&](Figures& figures) {
     for (Outlet* outlet : counted_) {
-      for (const auto& [count, tables] : std::views::zip(outlet->counts, report.writers)) {
+      for (const auto& [count, tables] : std::views::zip(outlet->counts, figures.writers)) {
         if (count > 0) tables[format_as(outlet->to->name)] += std::exchange(count, 0);
       }
     }

@@ -53,17 +53,14 @@ Status Capture(Job& job, std::span<const ShapePtr> tables, const Position& at, b
 }
 
 void ShowCopies(Job& job, const std::map<TableName, int64_t>& estimates) {
-  job.monitor.Update([&](Report& report) {
-    report.copies.clear();
+  job.monitor.Update([&](Figures& figures) {
+    figures.copies.clear();
     for (const auto& [name, table] : job.progress.tables())
-      report.copies[format_as(name)] = {
+      figures.copies[format_as(name)] = {
           table.copied_rows, estimates.contains(name) ? estimates.at(name) : table.copied_rows,
           table.copied()};
-    if (estimates.empty()) return;
-    report.state = State::kSnapshot;
-    report.error.clear();
-    report.next_attempt.reset();
   });
+  if (!estimates.empty()) job.monitor.Enter(State::kSnapshot);
 }
 
 Status CopyMissing(Job& job, std::span<const ShapePtr> present) {

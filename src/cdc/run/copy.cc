@@ -21,8 +21,8 @@ class Counter final : public Receiver {
     return lane_.Excuse(shape, column, why);
   }
   void Show(const TableName& table) {
-    monitor_.Update([&](Report& report) {
-      report.copies[format_as(table)].rows += std::exchange(unshown_, 0);
+    monitor_.Update([&](Figures& figures) {
+      figures.copies[format_as(table)].rows += std::exchange(unshown_, 0);
     });
   }
 
@@ -111,7 +111,7 @@ class Copier {
         done = table.copied();
       }));
       if (done)
-        job_.monitor.Update([&](Report& report) { report.copies[format_as(name)].done = true; });
+        job_.monitor.Update([&](Figures& figures) { figures.copies[format_as(name)].done = true; });
     }
     return {};
   }

@@ -198,7 +198,7 @@ class Simulation {
 
   Status Work() {
     ModelSource source(model_);
-    Monitor monitor("n");
+    Monitor monitor("n", std::make_shared<job::Monitor>());
     Following following{.most_together = 3};
     return Attempt(*sql_, source,
                    {*sim_.node, spec_, {}, monitor, nullptr, source.stop.get_token()}, "id",

@@ -79,7 +79,7 @@ class Tail final : public Follower {
     lane_.Close(shape->name);
     progress_.Forget(shape->name);
     plain_ = nullptr;
-    job_.monitor.Update([&](Report& report) { report.copies.erase(format_as(shape->name)); });
+    job_.monitor.Update([&](Figures& figures) { figures.copies.erase(format_as(shape->name)); });
     return {};
   }
 
@@ -141,7 +141,7 @@ class Tail final : public Follower {
         gathering_since = now;
       bool due = discovered_ || following_.uncommitted >= following_.most_together;
       if (lane_.taken() == 0 && !progress_.dirty()) {
-        if (!any) job_.monitor.Update([](Report& report) { report.lag = Millis(); });
+        if (!any) job_.monitor.Update([](Figures& figures) { figures.lag = Millis(); });
         due = due || (now - committed_ >= (caught_up_ ? kQuietGap : kLongestGathering) &&
                       log_->position() != progress_.position);
       } else if (any) {
@@ -183,13 +183,11 @@ class Tail final : public Follower {
     }));
     following_.uncommitted = 0;
     const Timestamp now = job_.sql.node().storage().clock.Now();
-    job_.monitor.Update([&](Report& report) {
-      report.state = caught_up_ ? State::kStreaming : State::kCatchingUp;
-      report.error.clear();
-      report.next_attempt.reset();
-      report.position = *progress_.position;
-      if (any) report.lag = std::max(now - log_->time(), Millis());
+    job_.monitor.Update([&](Figures& figures) {
+      figures.position = *progress_.position;
+      if (any) figures.lag = std::max(now - log_->time(), Millis());
     });
+    job_.monitor.Enter(caught_up_ ? State::kStreaming : State::kCatchingUp);
     return log_->Confirm();
   }
 

@@ -56,7 +56,7 @@ ClusterTiering::ClusterTiering(Node& node, const TieringRecords& records, Schedu
 Status ClusterTiering::TierNow(const TableInfo& table, const std::stop_token& stop) {
   Peers& peers = node_.peers();
   for (int tries = 1;; ++tries, Sleep(kMovingPause, stop)) {
-    const int32_t owner = peers.OwnerOf(TieringJob(table.id));
+    const int32_t owner = node_.supervisor().OwnerOf(TieringJob(table.id));
     const Status done = owner == node_.storage().settings.server_id
                             ? scheduler_.TierNow(table, stop)
                             : peers.Ask(owner, kTierNowService, fmt::to_string(table.id), stop)

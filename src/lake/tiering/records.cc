@@ -59,7 +59,7 @@ TieringRecord TieringRecords::Of(const TableInfo& table) const {
 
 Status TieringRecords::Set(const TableInfo& table, const TieringRecord& record) {
   return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
-    if (!node_.peers().Owns(TieringJob(table.id)))
+    if (!node_.supervisor().Owns(TieringJob(table.id)))
       return Fail(Errc::kCancelled, "another node tiers the table now");
     // It may have left that lake table meanwhile.
     if (TRY(node_.catalog().GetTable(table.id))->options.tiering.id == table.options.tiering.id)
@@ -82,6 +82,9 @@ Status TieringRecords::Forget(TableId table) {
 }
 
 Status TieringRecords::ForgetDropped() {
+  node_.supervisor().statuses().Forget(kPrefix, [this](const std::string& job) {
+    return !node_.catalog().GetTable(TableId{std::stoll(job.substr(kPrefix.size()))});
+  });
   std::unique_lock lock(mutex_);
   const std::vector<TableId> tables(std::from_range, records_ | std::views::keys);
   lock.unlock();

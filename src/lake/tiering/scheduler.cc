@@ -74,16 +74,31 @@ Scheduler::State& Scheduler::StateOf(const TableInfo& table) {
         steady_clock::now() - std::max(node_.storage().clock.Now() - last, Millis(0));
     // The lake table may need mending, though no row is written.
     found->second[JobKind::kUpkeep].wanted = !record.progress.owner.empty();
+    // An error from before this node had the table stands until a round has succeeded.
+    found->second.monitor = node_.supervisor().statuses().MonitorOf(TieringJob(table.id));
+    Duty& round = found->second[JobKind::kRound];
+    round.last_error = found->second.monitor->Get().error;
+    round.wanted = round.last_error.has_value();
   }
   for (Duty& duty : found->second.duties) {
-    if (!duty.last_error || duty.last_failure->error.code != Errc::kConflict ||
+    if (!duty.last_error || !duty.last_failure ||
+        duty.last_failure->error.code != Errc::kConflict ||
         !IsNewer(table, *duty.last_failure->table))
       continue;
     duty.last_error.reset();
     duty.failures_in_a_row = 0;
     duty.not_before = {};
+    PublishError(found->second);
   }
   return found->second;
+}
+
+void Scheduler::PublishError(State& state) {
+  if (const std::optional<BackgroundError> error = state.last_error()) {
+    state.monitor->NoteError(*error);
+  } else {
+    state.monitor->ClearError();
+  }
 }
 
 // A row that just misses one round must be in the lake when the next has ended.
@@ -134,7 +149,7 @@ std::shared_ptr<Scheduler::Lease> Scheduler::Choose(const Claim& claim) {
   for (const auto& table : node_.catalog().AllTables()) {
     const TieringOptions& options = table->options.tiering;
     if (!options.enabled || !std::ranges::contains(claim.formats, options.format) ||
-        !node_.peers().Owns(TieringJob(table->id)) || !IsDue(*table, claim.kind, now))
+        !node_.supervisor().Owns(TieringJob(table->id)) || !IsDue(*table, claim.kind, now))
       continue;
     Duty& duty = StateOf(*table)[claim.kind];
     if (!claim.remote && now < remote_seen_[options.format] + kRemoteMemory) {
@@ -196,7 +211,7 @@ Result<std::vector<std::string>> Scheduler::Renew(const std::string& job) {
   if (!table || !(*table)->options.tiering.enabled ||
       (*table)->options.tiering.id != was->options.tiering.id)
     return Fail(Errc::kCancelled, "table {} is no longer tiered", was->path);
-  if (!node_.peers().Owns(TieringJob(was->id)))
+  if (!node_.supervisor().Owns(TieringJob(was->id)))
     return Fail(Errc::kCancelled, "another node tiers table {} now", was->path);
   std::vector<std::string> jobs;
   for (const Duty& duty : states_.at(was->id).duties) {
@@ -239,12 +254,13 @@ void Scheduler::NoteFailure(const Lease& lease, const Error& error) {
                              ? std::clamp<Millis>(table.options.tiering.freshness, 2s, kLastRetry)
                              : kLastRetry;
   duty.not_before =
-      steady_clock::now() + std::min(kFirstRetry * (1 << std::min(earlier, 10)), longest);
+      steady_clock::now() + job::Backoff(duty.failures_in_a_row, kFirstRetry, longest);
   duty.last_failure = {error, lease.started, lease.job.table};
   ++state.failures;
   if (!duty.last_error || duty.last_error->message != error.message)
     spdlog::warn("tiering table {} failed and will be tried again: {}", table.path, error.message);
   duty.last_error = {error.message, node_.storage().clock.Now()};
+  PublishError(state);
 }
 
 Status Scheduler::Finish(const std::string& job, const Result<Outcome>& outcome) {
@@ -268,6 +284,7 @@ Status Scheduler::Finish(const std::string& job, const Result<Outcome>& outcome)
   }
   duty.failures_in_a_row = 0;
   duty.last_error.reset();
+  PublishError(state);
   if (lease->job.kind == JobKind::kRound) {
     state.round_time = std::chrono::ceil<Millis>(steady_clock::now() - lease->started);
     ++state.rounds;
@@ -322,7 +339,7 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
     if (LagOf(node_, table, goal, record.progress) == 0 &&
         !IsOutdated(node_, *current, record.progress))
       return {};
-    if (!node_.peers().Owns(TieringJob(table.id)))
+    if (!node_.supervisor().Owns(TieringJob(table.id)))
       return Fail(Errc::kNotLeader, "another node tiers table {} now", table.path);
     Duty& duty = StateOf(*current)[JobKind::kRound];
     if (duty.last_failure && duty.last_failure->started >= asked)
@@ -340,7 +357,8 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
 std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
   std::vector<TableStatus> statuses;
   for (const auto& table : node_.catalog().AllTables()) {
-    if (!table->options.tiering.enabled || !node_.peers().Owns(TieringJob(table->id))) continue;
+    if (!table->options.tiering.enabled || !node_.supervisor().Owns(TieringJob(table->id)))
+      continue;
     TableStatus& status = statuses.emplace_back(table, records_.Of(*table));
     const bool led = node_.tables().IsLed(table->id);
     if (led)
@@ -350,8 +368,7 @@ std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
     status.running = state[JobKind::kRound].lease != nullptr;
     status.rounds = state.rounds;
     status.failures = state.failures;
-    status.last_error = state[JobKind::kRound].last_error.or_else(
-        [&] { return state[JobKind::kUpkeep].last_error; });
+    status.last_error = state.last_error();
     if (const Status runs = CheckCrashes(node_, *table); !runs)
       status.last_error = {runs.error().message, node_.storage().clock.Now()};
     if (!led) status.last_error = {"a bucket has no leader", node_.storage().clock.Now()};

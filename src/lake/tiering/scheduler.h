@@ -71,8 +71,13 @@ class Scheduler final : public Coordinator {
   };
   struct State {
     Duty& operator[](JobKind kind) { return duties[std::to_underlying(kind)]; }
+    // That of the round, or else that of the upkeep.
+    [[nodiscard]] std::optional<BackgroundError> last_error() const {
+      return duties[0].last_error ? duties[0].last_error : duties[1].last_error;
+    }
 
     std::array<Duty, 2> duties;
+    std::shared_ptr<job::Monitor> monitor;
     Millis round_time{};
     int64_t rounds = 0;
     int64_t failures = 0;
@@ -86,6 +91,8 @@ class Scheduler final : public Coordinator {
   std::shared_ptr<Lease> Choose(const Claim& claim);
   Result<std::shared_ptr<Lease>> Find(const std::string& job);
   void NoteFailure(const Lease& lease, const Error& error);
+  // Has the job's lasting status show its last error.
+  static void PublishError(State& state);
 
   Status Record(const Job& job, const Outcome& outcome);
   // Runs `read` on a job's feed.

@@ -40,6 +40,8 @@ void Worker::Work(const Claim& claim) {
     JobRun run(coordinator_, tables_, **std::move(job), stop_);
     const Result<Outcome> outcome =
         Guarded([&] { return claim.kind == JobKind::kRound ? RunRound(run) : RunUpkeep(run); });
+    // The server's own stop is no error of the table.
+    if (!outcome && !claim.remote && stop_.stop_requested()) return;
     if (!outcome && claim.remote)
       spdlog::warn("tiering table {} failed: {}", run.table().path, outcome.error().message);
     // If the server does not hear it, the next round finds it in the lake.

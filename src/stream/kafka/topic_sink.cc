@@ -18,13 +18,12 @@ class TopicSink final : public Sink {
  public:
   TopicSink(const Context& context, const QueryDefinition& query)
       : transactions_(context.node().transactions()),
-        marker_(transactions_, query.id, query.start),
+        marker_(transactions_, query.id, query.start, context.claim),
         told_by_user_(TextOf(query.options, kLastTransactionOption)),
         same_store_(query.source.store == query.sink.store),
         consumed_{"freshet-" + query.id, (same_store_ ? query.source : query.sink).topic} {}
 
   Status Open(const Context& context, const QueryDefinition& query, std::vector<Field> key) {
-    TRY(marker_.Claim());
     producer_ = TRY(OpenProducer(context, query.sink.store, consumed_.group, query.options));
     writer_ = TRY(TopicWriter::Open(context, *producer_, query.sink, std::move(key)));
     // Only now has the last transaction ended.

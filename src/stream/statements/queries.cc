@@ -65,7 +65,7 @@ Status Terminate(Streams& streams, Statement& statement) {
   const std::scoped_lock lock(streams.defining());
   const auto query = TRY(ParseOwnQuery(streams, statement));
   TRY(statement.parser.End());
-  const QueryDefinition read = query->definition();
+  const QueryDefinition& read = query->definition();
   QueryDefinition definition = read;
   definition.terminated = true;
   return streams.Change(read, definition);
@@ -76,7 +76,7 @@ Status Restart(Streams& streams, Statement& statement) {
   const auto query = TRY(ParseOwnQuery(streams, statement));
   Properties given = TRY(ParseWith(statement.parser));
   TRY(statement.parser.End());
-  const QueryDefinition read = query->definition();
+  const QueryDefinition& read = query->definition();
   QueryDefinition definition = read;
   TRY(CheckKnown(given, std::to_array<std::string_view>(
                             {kHandlingOption, kErrorTopicOption, kErrorStoreOption, kLossOption,
@@ -104,10 +104,9 @@ Status DropQuery(Streams& streams, Statement& statement) {
   const std::scoped_lock lock(streams.defining());
   const auto query = TRY(ParseOwnQuery(streams, statement));
   TRY(statement.parser.End());
-  const QueryDefinition definition = query->definition();
-  if (!definition.terminated)
+  if (!query->definition().terminated)
     return Fail(Errc::kConflict, "a query is dropped only after TERMINATE QUERY");
-  return streams.Remove(definition);
+  return streams.Remove(*query);
 }
 
 }  // namespace
@@ -115,7 +114,7 @@ Status DropQuery(Streams& streams, Statement& statement) {
 Result<std::shared_ptr<RunningQuery>> FindQuery(Streams& streams, Statement& statement,
                                                 const std::string& id) {
   for (const auto& query : streams.Queries()) {
-    if (const QueryDefinition definition = query->definition();
+    if (const QueryDefinition& definition = query->definition();
         boost::iequals(definition.id, id) && MaySee(statement, definition))
       return query;
   }

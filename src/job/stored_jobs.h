@@ -5,7 +5,7 @@
 
 #include "catalog/shared_store.h"
 
-namespace freshet {
+namespace freshet::job {
 
 // The definitions of one kind of background job, as the shared store has them. Thread-safe.
 class StoredJobs {
@@ -70,4 +70,4 @@ class StoredJobs {
   SharedStore::Following following_;
 };
 
-}  // namespace freshet
+}  // namespace freshet::job

@@ -1,0 +1,244 @@
+#include "load/running_load.h"
+
+#include <ranges>
+
+#include "base/json.h"
+#include "load/loader.h"
+#include "load/loads.h"
+
+namespace freshet {
+namespace {
+
+// A load that ends its server would otherwise go on to end all others.
+constexpr int32_t kMaxLoadRuns = 3;
+
+bool IsCommit(const Status& outcome) {
+  return outcome || outcome.error().code == Errc::kUnfinished;
+}
+
+void Conclude(LoadRecord& record, const Status& outcome, Timestamp now) {
+  record.state = outcome ? "FINISHED" : "CANCELLED";
+  record.finished = MillisOf(now);
+  if (outcome) return;
+  const char* kind = record.filtered > 0 ? "ETL_QUALITY_UNSATISFIED" : "LOAD_RUN_FAIL";
+  if (outcome.error().code == Errc::kCancelled) kind = "USER_CANCEL";
+  if (outcome.error().code == Errc::kTimedOut) kind = "TIMEOUT";
+  record.error = fmt::format("type:{}; msg:{}", kind, outcome.error().message);
+  record.loaded = 0;
+}
+
+}  // namespace
+
+Error LoadWasInterrupted() {
+  return {Errc::kBusy, "the server stopped before the load was committed"};
+}
+
+std::string LoadRequest::Encode() const {
+  const auto& [text, who, database] = statement;
+  return Dump(Json{{"text", text},
+                   {"user", who.user},
+                   {"host", who.host},
+                   {"trusted", who.trusted},
+                   {"database", database},
+                   {"tables", tables}});
+}
+
+LoadRequest LoadRequest::Decode(std::string_view encoded) {
+  const Json json = Json::parse(encoded);
+  return {{json.at("text"),
+           {json.at("user"), json.at("host"), json.at("trusted")},
+           json.at("database")},
+          json.at("tables").get<std::vector<int64_t>>()};
+}
+
+RunningLoad::RunningLoad(Loads& loads, LoadRecords& records, const LoadRecord& record)
+    : Job({.id = fmt::to_string(record.id),
+           .name = fmt::format("{}{}", LoadRecords::kPrefix, record.id),
+           .title = fmt::format("load {}.{}", record.database, record.label),
+           .remedy = "another LOAD LABEL",
+           .wanted = record.ended() ? job::State::kFinished : job::State::kRunning}),
+      loads_(loads),
+      records_(records),
+      id_(record.id),
+      home_(record.server) {}
+
+void RunningLoad::Hold(std::shared_ptr<const LoadRequest> request,
+                       std::unique_ptr<Labels::Claim> label) {
+  const std::scoped_lock lock(mutex_);
+  if (!request_) request_ = std::move(request);
+  if (label) label_ = std::move(label);
+}
+
+std::shared_ptr<const LoadRequest> RunningLoad::request() const {
+  const std::scoped_lock lock(mutex_);
+  return request_;
+}
+
+Status RunningLoad::ShareRequest() {
+  const std::shared_ptr<const LoadRequest> own = request();
+  if (own && own->local) return {};
+  Peers& peers = loads_.node().peers();
+  const Servers members = peers.topology().Members();
+  const std::map<ServerId, std::string> answers =
+      peers.AskOthers(kRequestService, fmt::format("{} {}", id_, own ? own->Encode() : ""));
+  if (own) return {};
+  for (const std::string& answer : answers | std::views::values) {
+    if (answer.empty()) continue;
+    Hold(std::make_shared<LoadRequest>(LoadRequest::Decode(answer)), nullptr);
+    return ShareRequest();
+  }
+  for (const ServerId member : members) {
+    if (member != peers.self() && !answers.contains(member))
+      return Fail(Errc::kBusy, "server {} may have the load's statement, and does not answer",
+                  member);
+  }
+  return {};
+}
+
+std::string RunningLoad::Figures() {
+  const std::scoped_lock lock(mutex_);
+  return progress_ ? progress_->Encode() : "";
+}
+
+void RunningLoad::Update(const std::function<void(LoadRecord&)>& change) {
+  const std::scoped_lock lock(mutex_);
+  change(*progress_);
+}
+
+Result<job::Next> RunningLoad::Run(const job::Attempt& attempt) {
+  if (attempt.first || !ending_) {
+    ending_.reset();
+    if (TRY(records_.Find(id_)).ended()) return job::Next::kDone;
+    ending_ = TRY(Begin(attempt));
+  }
+  const Result<bool> ended = End(ending_->read, ending_->outcome);
+  if (ended) return job::Next::kDone;
+  // How this run has ended no longer counts once another has begun.
+  if (ended.error().code == Errc::kConflict) ending_.reset();
+  return std::unexpected(ended.error());
+}
+
+Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
+  Node& node = loads_.node();
+  const LoadRecord read = TRY(records_.Find(id_));
+  if (read.server != node.peers().self() && node.peers().IsMember(read.server))
+    return Fail(Errc::kConflict, "server {} has the load", read.server);
+  if (TRY(IsCommitted(read))) return Ending{read};
+  TRY(ShareRequest());
+  const std::shared_ptr<const LoadRequest> own = request();
+  if (!own || read.runs >= kMaxLoadRuns) return Ending{read, std::unexpected(LoadWasInterrupted())};
+
+  const LoadRecord begun = TRY(records_.Change(read, [&](LoadRecord& record) {
+    record.state = "LOADING";
+    record.started = MillisOf(node.storage().clock.Now());
+    record.server = node.peers().self();
+    record.files_read = record.loaded = record.filtered = record.unselected = 0;
+    ++record.runs;
+  }));
+  {
+    const std::scoped_lock lock(mutex_);
+    progress_ = begun;
+  }
+  attempt.monitor.SetState(job::State::kRunning);
+  const Status loaded = Load(*own, begun, attempt);
+  if (IsCommit(loaded)) return Ending{begun};
+  // The load has done no wrong, and runs again here or on another node.
+  const bool fenced = loaded.error().code == Errc::kConflict && begun.runs < kMaxLoadRuns;
+  if (fenced || attempt.stop.stop_requested() || loads_.stopping)
+    return Fail(Errc::kBusy, "{}", loaded.error().message);
+  return Ending{begun, loaded};
+}
+
+Status RunningLoad::Load(const LoadRequest& request, const LoadRecord& record,
+                         const job::Attempt& attempt) {
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<Labels::Claim> label = std::move(label_);
+  lock.unlock();
+  const LoadJob load = TRY(ParseLoad(loads_.node(), request.statement));
+  for (const auto& [data, table] : std::views::zip(load.data, request.tables)) {
+    if (data.table->id != TableId{table})
+      return Fail(Errc::kTableMissing, "table {} has been dropped", data.table->path);
+  }
+  if (std::optional<Labels::Use> earlier; !label)
+    label = TRY(loads_.labels().Begin(load.data.front().table->path, load.label, earlier, id_));
+  const std::stop_callback pass_on(attempt.stop, [this] { loads_.labels().Stop(id_); });
+  label->transaction().expected = attempt.claim;
+
+  Loader loader(loads_, label->transaction(), load.data.front().options, label->stop());
+  TRY(loader.CheckQuality());
+  std::vector<std::pair<const LoadJob::Data*, std::string>> files;
+  for (const LoadJob::Data& data : load.data) {
+    for (const std::string& pattern : data.patterns) {
+      for (std::string& path : TRY(load.source->Find(pattern, label->stop())))
+        files.emplace_back(&data, std::move(path));
+    }
+  }
+  for (const auto& [data, path] : files) {
+    const Status added = data->OptionsFor(path).and_then([&](const LoadOptions& options) -> Status {
+      return loader.Add(data->table, options, TRY(load.source->Open(path)), path);
+    });
+    if (!added) return Fail(added.error().code, "{}: {}", path, added.error().message);
+    Update([&](LoadRecord& progress) {
+      progress.files = std::ssize(files);
+      ++progress.files_read;
+      progress.loaded = loader.counts().loaded();
+      progress.filtered = loader.counts().filtered;
+      progress.unselected = loader.counts().unselected;
+    });
+  }
+  LoadRecord counted;
+  Update([&, url = loader.PublishErrors(loads_.host())](LoadRecord& progress) {
+    progress.error_url = url;
+    counted = progress;
+  });
+  TRY(loader.CheckQuality());
+  // Another node may be the one to find the load committed, and then needs its counts.
+  TRY(records_.Change(record, [&](LoadRecord& stored) { stored = counted; }));
+  const Status committed = label->Commit(true);
+  const Marker& claim = attempt.claim.front();
+  const bool fenced = !committed && committed.error().code == Errc::kConflict &&
+                      TRY(loads_.node().transactions().FindMarker(claim.key)) != claim.value;
+  return fenced ? committed : ExplainCommit(committed);
+}
+
+Result<bool> RunningLoad::IsCommitted(const LoadRecord& record) const {
+  const auto use = loads_.labels().FindCommitted(record.database, record.label);
+  if (use) return *use && (*use)->transaction == id_;
+  if (use.error().code == Errc::kDatabaseMissing) return false;
+  return std::unexpected(use.error());
+}
+
+Result<bool> RunningLoad::End(const LoadRecord& read, Status outcome) {
+  Node& node = loads_.node();
+  // A later run is not fenced for the failure of this one, which Change() refuses anyway.
+  if (!outcome && TRY(records_.Find(id_)).runs == read.runs) {
+    TRY(node.supervisor().Fence(*this));
+    if (TRY(IsCommitted(read))) outcome = {};
+  }
+  std::unique_lock lock(mutex_);
+  // Whoever sees that it has failed can use its label again.
+  label_.reset();
+  const std::optional<LoadRecord> progress = progress_;
+  lock.unlock();
+  const LoadRecord ended = TRY(records_.Change(read, [&](LoadRecord& record) {
+    if (progress && progress->runs == record.runs) record = *progress;
+    Conclude(record, outcome, node.storage().clock.Now());
+  }));
+  loads_.counts.Add(outcome, ended.loaded);
+  // If that fails, a marker of a few bytes stays.
+  std::ignore = node.supervisor().Retire(*this);
+  return !outcome;
+}
+
+Result<bool> RunningLoad::Abort(const Error& cause) {
+  for (;;) {
+    const LoadRecord read = TRY(records_.Find(id_));
+    if (read.ended()) return false;
+    // This happens at most once for each run.
+    const Result<bool> cancelled = End(read, std::unexpected(cause));
+    const Result<LoadRecord> now = records_.Find(id_);
+    if (cancelled || !now || (!now->ended() && now->runs == read.runs)) return cancelled;
+  }
+}
+
+}  // namespace freshet
