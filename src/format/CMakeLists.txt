@@ -44,4 +44,9 @@ add_custom_command(
 target_sources(freshet_format PRIVATE "${generated}/arrow_message_generated.h")
 target_include_directories(freshet_format SYSTEM PRIVATE "${generated}")
 
+# Avro is a target of its own, which the client library does not link.
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(avro)
+endif()
+
 freshet_tests(format SOURCES batch_test.cc predicate_test.cc value_test.cc)

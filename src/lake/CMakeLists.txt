@@ -55,7 +55,7 @@ freshet_module(lake PRECOMPILED arrow
     tiering/worker.cc
   PUBLIC freshet_node
   PRIVATE
-    nlohmann_json::nlohmann_json PkgConfig::curl PkgConfig::openssl PkgConfig::parquet
+    freshet_avro nlohmann_json::nlohmann_json PkgConfig::curl PkgConfig::openssl PkgConfig::parquet
     PkgConfig::thrift "${AWS_CORE_LIBRARY}")
 
-freshet_tests(lake SOURCES lake_test.cc LINK nlohmann_json::nlohmann_json)
+freshet_tests(lake SOURCES lake_test.cc LINK freshet_avro)

@@ -5,7 +5,9 @@
 #include <arrow/io/memory.h>
 #include <arrow/util/compression.h>
 
-#include "base/bytes.h"
+#include <ranges>
+
+#include "format/avro/binary.h"
 #include "lake/arrow_status.h"
 
 namespace freshet {
@@ -16,107 +18,57 @@ constexpr std::string_view kSync = "freshet.avro.end";
 constexpr size_t kMaxBlockBytes = 256 << 20;
 constexpr int kMaxDepth = 32;
 
-std::string_view GetAvroBytes(ByteReader& in) { return in.Take(GetAvroLong(in)); }
-
-const std::string& KindOf(const Json& type) {
-  return (type.is_object() ? type.at("type") : type).get_ref<const std::string&>();
+// The type of the metadata in a file's header.
+const AvroType& MetadataType() {
+  static const AvroSchema kSchema(Json{{"type", "map"}, {"values", "string"}});
+  return kSchema.root();
 }
 
-void Encode(const Json& type, const Json& value, std::string& out) {
-  if (type.is_array()) {
-    PutAvroLong(out, value.is_null() ? 0 : 1);
-    if (!value.is_null()) Encode(type.at(1), value, out);
-    return;
-  }
-  const std::string& kind = KindOf(type);
-  if (kind == "record") {
-    for (const Json& field : type.at("fields"))
-      Encode(field.at("type"), Member(value, field.at("name")), out);
-  } else if (kind == "array") {
-    if (!value.empty()) PutAvroLong(out, std::ssize(value));
-    for (const Json& item : value) Encode(type.at("items"), item, out);
-    PutAvroLong(out, 0);
-  } else if (kind == "string") {
-    PutAvroBytes(out, value.get_ref<const std::string&>());
-  } else if (kind == "bytes") {
-    PutAvroBytes(out, BytesOf(value));
-  } else if (kind == "boolean") {
-    out.push_back(value.get<bool>() ? 1 : 0);
-  } else {
-    PutAvroLong(out, value.get<int64_t>());
-  }
+using NamesById = std::map<int32_t, std::string>;
+
+NamesById FieldNamesOf(const AvroSchema& schema) {
+  NamesById names;
+  for (const AvroType& type : schema.types())
+    names.insert_range(std::views::zip(type.ids, type.names));
+  names.erase(-1);
+  return names;
 }
 
-// Calls `item` for each of an array or map.
-void ForEachItem(ByteReader& in, const auto& item) {
-  for (int64_t count = GetAvroLong(in); count != 0; count = GetAvroLong(in)) {
-    // A negative count is followed by the block's size.
-    if (count < 0) GetAvroLong(in);
-    const uint64_t items = count < 0 ? -static_cast<uint64_t>(count) : count;
-    if (items > in.rest().size()) in.Take(items);
-    for (uint64_t i = 0; i < items && in.ok(); ++i) item();
-  }
-}
-
-// Visits every object within a schema.
-void ForEachObject(const Json& json, const auto& visit, int depth = 0) {
-  if (depth > kMaxDepth * 4) throw std::length_error("an Avro schema is nested too deeply");
-  if (json.is_object()) visit(json);
-  if (!json.is_structured()) return;
-  for (const Json& member : json) ForEachObject(member, visit, depth + 1);
-}
-
-class Decoder {
- public:
-  Decoder(const Json& schema, const Json& known) {
-    ForEachObject(schema, [&](const Json& object) {
-      if (object.contains("fields") || object.contains("size") || object.contains("symbols")) {
-        const std::string name = object.at("name");
-        named_[name.substr(name.rfind('.') + 1)] = &object;
-      }
-    });
-    ForEachObject(known, [&](const Json& object) {
-      if (object.contains("field-id")) names_[object.at("field-id")] = object.at("name");
-    });
-  }
-
-  Json Decode(const Json& type, ByteReader& in, int depth = 0) const {
-    if (++depth > kMaxDepth) throw std::length_error("an Avro record is nested too deeply");
-    if (type.is_array()) return Decode(type.at(GetAvroLong(in)), in, depth);
-    const std::string& kind = KindOf(type);
-    if (kind == "null") return nullptr;
-    if (kind == "int" || kind == "long" || kind == "enum") return GetAvroLong(in);
-    if (kind == "string") return GetAvroBytes(in);
-    if (kind == "bytes") return Binary(GetAvroBytes(in));
-    if (kind == "fixed") return Binary(in.Take(type.at("size")));
-    if (kind == "boolean") return in.Get<uint8_t>() != 0;
-    if (kind == "float") return in.Get<float>();
-    if (kind == "double") return in.Get<double>();
-    Json value = kind == "array" ? Json::array() : Json::object();
-    if (kind == "array") {
-      ForEachItem(in, [&] { value.push_back(Decode(type.at("items"), in, depth)); });
-    } else if (kind == "map") {
-      ForEachItem(in, [&] {
-        const std::string key(GetAvroBytes(in));
-        value[key] = Decode(type.at("values"), in, depth);
-      });
-    } else if (kind == "record") {
-      for (const Json& field : type.at("fields")) {
-        if (!in.ok()) break;
-        const auto name = names_.find(field.value("field-id", -1));
-        value[name == names_.end() ? field.at("name").get<std::string>() : name->second] =
-            Decode(field.at("type"), in, depth);
-      }
-    } else {
-      return Decode(*named_.at(kind.substr(kind.rfind('.') + 1)), in, depth);
+Json GetAvroValue(ByteReader& in, const AvroType& type, const NamesById& names, int depth = 0) {
+  using Kind = AvroType::Kind;
+  if (++depth > kMaxDepth) throw std::length_error("an Avro record is nested too deeply");
+  const Kind kind = type.kind;
+  if (kind == Kind::kNull) return nullptr;
+  if (kind == Kind::kInt || kind == Kind::kLong || kind == Kind::kEnum) return GetAvroLong(in);
+  if (kind == Kind::kString) return GetAvroBytes(in);
+  if (kind == Kind::kBytes) return Binary(GetAvroBytes(in));
+  if (kind == Kind::kFixed) return Binary(in.Take(type.size));
+  if (kind == Kind::kBoolean) return in.Get<uint8_t>() != 0;
+  if (kind == Kind::kFloat) return in.Get<float>();
+  if (kind == Kind::kDouble) return in.Get<double>();
+  const auto read = [&](size_t child) {
+    if (child >= type.children.size()) throw std::out_of_range("an Avro union has no such branch");
+    return GetAvroValue(in, *type.children[child], names, depth);
+  };
+  if (kind == Kind::kUnion) return read(GetAvroLong(in));
+  Json value = kind == Kind::kArray ? Json::array() : Json::object();
+  if (kind == Kind::kRecord) {
+    for (size_t i = 0; i < type.children.size() && in.ok(); ++i) {
+      const auto known = names.find(type.ids[i]);
+      value[known == names.end() ? type.names[i] : known->second] = read(i);
     }
     return value;
   }
-
- private:
-  std::map<std::string, const Json*> named_;
-  std::map<int32_t, std::string> names_;
-};
+  while (const uint64_t count = GetAvroBlockCount(in)) {
+    // A block of more items than there are bytes counts as cut short.
+    if (count > in.rest().size()) in.Take(count);
+    for (uint64_t i = 0; i < count && in.ok(); ++i) {
+      Json& item = kind == Kind::kMap ? value[std::string(GetAvroBytes(in))] : value.emplace_back();
+      item = read(0);
+    }
+  }
+  return value;
+}
 
 Result<std::string> Decompress(const std::string& codec, std::string_view block) {
   if (codec.empty() || codec == "null") return std::string(block);
@@ -155,16 +107,12 @@ std::string WriteAvro(const Json& schema, const std::vector<Json>& records, Prop
   metadata["avro.schema"] = schema.dump();
   metadata["avro.codec"] = "null";
   std::string file(kMagic);
-  PutAvroLong(file, std::ssize(metadata));
-  for (const auto& [name, value] : metadata) {
-    PutAvroBytes(file, name);
-    PutAvroBytes(file, value);
-  }
-  PutAvroLong(file, 0);
+  PutAvroValue(file, MetadataType(), metadata);
   file += kSync;
   if (records.empty()) return file;
+  const AvroSchema parsed(schema);
   std::string block;
-  for (const Json& record : records) Encode(schema, record, block);
+  for (const Json& record : records) PutAvroValue(block, parsed.root(), record);
   PutAvroLong(file, std::ssize(records));
   PutAvroBytes(file, block);
   return file += kSync;
@@ -177,15 +125,11 @@ Result<std::vector<Json>> ReadAvro(std::string_view file, const Json& known) {
     };
     ByteReader in(file);
     if (in.Take(kMagic.size()) != kMagic) return damaged();
-    Properties metadata;
-    ForEachItem(in, [&] {
-      const std::string name(GetAvroBytes(in));
-      metadata[name] = GetAvroBytes(in);
-    });
+    auto metadata = GetAvroValue(in, MetadataType(), {}).get<Properties>();
     const std::string_view sync = in.Take(kSync.size());
     if (!in.ok()) return damaged();
-    const Json schema = Json::parse(metadata["avro.schema"]);
-    const Decoder decoder(schema, known);
+    const AvroSchema schema(Json::parse(metadata["avro.schema"]));
+    const NamesById names = known.is_null() ? NamesById() : FieldNamesOf(AvroSchema(known));
     std::vector<Json> records;
     while (!in.done()) {
       const auto count = static_cast<uint64_t>(GetAvroLong(in));
@@ -195,28 +139,11 @@ Result<std::vector<Json>> ReadAvro(std::string_view file, const Json& known) {
       if (count > block.size()) return damaged();
       ByteReader rest(block);
       for (uint64_t i = 0; i < count && rest.ok(); ++i)
-        records.push_back(decoder.Decode(schema, rest));
+        records.push_back(GetAvroValue(rest, schema.root(), names));
       if (!rest.done()) return damaged();
     }
     return records;
   });
-}
-
-Json AvroRecord(const std::string& name, const std::vector<Json>& fields) {
-  Json record{{"type", "record"}, {"name", name}, {"fields", Json::array()}};
-  for (const Json& given : fields) {
-    Json& field = record["fields"].emplace_back(Json{{"name", given.at(0)}, {"type", given.at(1)}});
-    if (given.at(1).is_array()) field["default"] = nullptr;
-    if (given.size() > 2) field["field-id"] = given.at(2);
-  }
-  return record;
-}
-
-bool IsAvroName(std::string_view name) {
-  return name.find_first_not_of(
-             "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") ==
-             std::string_view::npos &&
-         name.find_first_of("0123456789") != 0;
 }
 
 }  // namespace freshet

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.h"
-
+#include "format/json/member.h"
 #include "lake/guarded.h"
 
 namespace freshet {
@@ -14,12 +14,6 @@ inline std::string TextAt(const std::string& text, const char* pointer) {
   // Printing a deeply nested value would exhaust the stack, so it is only named.
   if (json.at(place).is_structured()) return json.at(place).type_name();
   return json.at(place).is_string() ? json.at(place).get<std::string>() : json.at(place).dump();
-}
-
-// A member, or null if there is none.
-inline const Json& Member(const Json& object, const std::string& name) {
-  static const Json kNull;
-  return object.contains(name) ? object.at(name) : kNull;
 }
 
 inline Json Binary(std::string_view bytes) { return Json::binary({bytes.begin(), bytes.end()}); }

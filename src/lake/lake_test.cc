@@ -101,6 +101,15 @@ TEST(AvroTest, DamageIsAnErrorAndNeverACrash) {
   }
 }
 
+TEST(AvroTest, RecordsMayOmitArraysAndBeLargerThanADefault) {
+  const Json schema = AvroRecord("r", {{"key", "bytes"}, {"files", AvroArray("string")}});
+  const Json key = Binary(std::string(2 << 20, '\xff'));
+  const Json record{{"key", key}};
+  const Json whole{{"key", key}, {"files", Json::array()}};
+  const std::vector<Json> records = Must(ReadAvro(WriteAvro(schema, std::vector<Json>(2, record))));
+  EXPECT_TRUE(records == std::vector<Json>(2, whole));
+}
+
 TEST(CompactionChoiceTest, FilesStayFewAndARowIsRewrittenAFewTimes) {
   constexpr int64_t kTarget = 1'000'000;
   for (const uint64_t seed : Seeds(3)) {

@@ -2,10 +2,8 @@ freshet_module(stream
   SOURCES
     bound_select.cc
     codec/avro_decoder.cc
-    codec/avro_defaults.cc
     codec/avro_encoder.cc
     codec/avro_evolution.cc
-    codec/avro_schema.cc
     codec/codec.cc
     codec/json_codec.cc
     codec/primitive_codec.cc
@@ -45,6 +43,7 @@ freshet_module(stream
     table_sink.cc
     table_source.cc
   PUBLIC freshet_kafka freshet_sql
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::arrow PkgConfig::openssl simdjson::simdjson)
+  PRIVATE
+    freshet_avro nlohmann_json::nlohmann_json PkgConfig::arrow PkgConfig::openssl simdjson::simdjson)
 
-freshet_tests(stream SOURCES codec/codec_test.cc crash_test.cc)
+freshet_tests(stream SOURCES codec/codec_test.cc crash_test.cc LINK freshet_avro)

@@ -3,8 +3,6 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <ranges>
 
-#include "stream/codec/avro_schema.h"
-
 namespace freshet::stream {
 namespace {
 

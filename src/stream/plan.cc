@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "catalog/retraction.h"
-#include "stream/codec/avro_schema.h"
 #include "stream/source.h"
 
 namespace freshet::stream {

@@ -1,70 +1,17 @@
 #include "lake/hudi/description.h"
 
-#include <arrow/type.h>
 #include <arrow/util/crc32.h>
 #include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include <boost/algorithm/string/replace.hpp>
 
-#include "lake/avro.h"
+#include "format/avro/schema.h"
 
 namespace freshet::hudi {
-namespace {
-
-using enum TypeKind;
-
-// `space` keeps the names of records and decimals apart.
-Json TypeOf(const DataType& type, const std::string& name, const std::string& space);
-
-Json MemberOf(const DataType& type, const std::string& name, const std::string& space) {
-  const Json json = TypeOf(type, name, space);
-  return type.nullable ? AvroOptional(json) : json;
-}
-
-Json TypeOf(const DataType& type, const std::string& name, const std::string& space) {
-  static constexpr auto kNames =
-      std::to_array<const char*>({"boolean", "int", "int", "int", "long", "float", "double",
-                                  "string", "string", "bytes", "bytes"});
-  const auto logical = [](const char* plain, const char* meaning) {
-    return Json{{"type", plain}, {"logicalType", meaning}};
-  };
-  const std::string inner = space + "." + name;
-  switch (type.kind) {
-    case kDecimal:
-      return {{"type", "fixed"},          {"name", "fixed"},
-              {"namespace", inner},       {"size", arrow::DecimalType::DecimalSize(type.precision)},
-              {"logicalType", "decimal"}, {"precision", type.precision},
-              {"scale", type.scale}};
-    case kDate:
-      return logical("int", "date");
-    case kTime:
-      return logical("int", "time-millis");
-    // Not every reader knows Avro's local timestamps.
-    case kTimestamp:
-    case kTimestampLtz:
-      return logical("long", "timestamp-micros");
-    case kArray:
-      return AvroArray(MemberOf(type.children[0].type, name, space));
-    case kMap:
-      return {{"type", "map"}, {"values", MemberOf(type.children[1].type, name, space)}};
-    case kRow: {
-      std::vector<Json> fields;
-      fields.reserve(type.children.size());
-      for (const Field& field : type.children)
-        fields.push_back(Json::array({field.name, MemberOf(field.type, field.name, inner)}));
-      Json record = AvroRecord(name, fields);
-      record["namespace"] = space;
-      return record;
-    }
-    default:
-      return kNames[std::to_underlying(type.kind)];
-  }
-}
-
-}  // namespace
 
 std::string Refuse(const Field& field) {
+  using enum TypeKind;
   if (!field.name.empty() && (!IsAvroName(field.name) || field.name.starts_with("_hoodie_")))
     return "the format's names have only letters, digits and '_', and start with neither a digit "
            "nor _hoodie_";
@@ -75,7 +22,8 @@ std::string Refuse(const Field& field) {
 }
 
 Json AvroSchema(const TableInfo& table) {
-  return TypeOf({.kind = kRow, .children = LakeColumns(table)}, "row", "hoodie");
+  return AvroSchemaOf({.kind = TypeKind::kRow, .children = LakeColumns(table)}, AvroDialect::kHudi,
+                      "hoodie", "row");
 }
 
 std::vector<std::pair<std::string, std::string>> DescribeColumns(const Json& schema) {

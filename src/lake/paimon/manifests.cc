@@ -3,9 +3,9 @@
 #include <ranges>
 
 #include "base/bytes.h"
+#include "format/avro/schema.h"
 #include "format/partition_name.h"
 #include "format/slots.h"
-#include "lake/avro.h"
 
 namespace freshet::paimon {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stream/codec/avro_schema.h"
+#include "format/avro/schema.h"
 #include "stream/codec/codec.h"
 
 // Single Avro values in Confluent's framing. Fields are matched by name or alias.
@@ -13,6 +13,8 @@ using VersionsFinder = std::function<Result<std::vector<AvroSchemaPtr>>()>;
 std::unique_ptr<Decoder> NewAvroDecoder(const Content& content, SchemaFinder find,
                                         VersionsFinder versions = nullptr);
 
+// The JSON of the schema that a stream registers for records with those fields.
+Result<std::string> AvroSchemaFor(std::span<const Field> fields, std::string_view name);
 // Whether the schema has a place for each field, and needs nothing else.
 bool AvroFits(const AvroSchema& schema, std::span<const Field> fields);
 // The schema fits.

@@ -1,9 +1,9 @@
 #include <ranges>
 
 #include "format/arrays.h"
+#include "format/avro/binary.h"
 #include "format/decimal.h"
 #include "format/row.h"
-#include "lake/avro.h"
 #include "sql/text/text_values.h"
 #include "sql/text/value_texts.h"
 #include "stream/codec/avro_codec.h"
@@ -152,10 +152,8 @@ class AvroDecoder final : public Decoder {
     static const AvroType kKey{.kind = Kind::kString, .meaning = {TypeKind::kString}};
     std::vector<Value> keys;
     std::vector<Value> values;
-    for (int64_t count = GetAvroLong(in_); count != 0; count = GetAvroLong(in_)) {
-      // A negative count is followed by the block's size.
-      if (count < 0) GetAvroLong(in_);
-      for (uint64_t left = count < 0 ? -static_cast<uint64_t>(count) : count; left > 0; --left) {
+    while (const uint64_t count = GetAvroBlockCount(in_)) {
+      for (uint64_t i = 0; i < count; ++i) {
         if (type.kind == Kind::kMap)
           keys.push_back(TRY(Read(kKey, wanted ? &wanted->children[0].type : nullptr, depth)));
         values.push_back(
@@ -187,7 +185,7 @@ class AvroDecoder final : public Decoder {
       case Kind::kEnum:
         return Value::Bytes(arena_->Keep(type.names[TRY(Index(type.names.size()))]));
       default:
-        return Value::Bytes(in_.Take(type.kind == Kind::kFixed ? type.size : GetAvroLong(in_)));
+        return Value::Bytes(type.kind == Kind::kFixed ? in_.Take(type.size) : GetAvroBytes(in_));
     }
   }
 

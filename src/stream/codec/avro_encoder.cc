@@ -1,8 +1,8 @@
 #include <ranges>
 
+#include "format/avro/binary.h"
 #include "format/row.h"
 #include "format/slots.h"
-#include "lake/avro.h"
 #include "sql/text/value_texts.h"
 #include "stream/codec/avro_codec.h"
 #include "stream/codec/avro_evolution.h"
@@ -63,6 +63,22 @@ bool Fits(const AvroType& type, const DataType& given) {
              (given.kind != TypeKind::kDecimal ||
               (meaning.scale == given.scale && meaning.precision >= given.precision));
   }
+}
+
+// Refuses the map keys and the names that Avro cannot have, at any depth.
+Status CheckAvroAllows(const DataType& type) {
+  if (type.kind == TypeKind::kMap && type.children[0].type.nested())
+    return Fail(Errc::kInvalidConfig, "the keys of an Avro map are text, so it cannot be a {}",
+                ToString(type));
+  for (const Field& field : type.children) {
+    if (type.kind == TypeKind::kRow && (!IsAvroName(field.name) || field.name.empty()))
+      return Fail(
+          Errc::kInvalidConfig,
+          "{:.200?} is not an Avro name, which has letters, digits and '_', and no digit first",
+          field.name);
+    TRY(CheckAvroAllows(field.type));
+  }
+  return {};
 }
 
 class AvroEncoder final : public Encoder {
@@ -179,6 +195,12 @@ class AvroEncoder final : public Encoder {
 };
 
 }  // namespace
+
+Result<std::string> AvroSchemaFor(std::span<const Field> fields, std::string_view name) {
+  const DataType row{.kind = TypeKind::kRow, .children = {fields.begin(), fields.end()}};
+  TRY(CheckAvroAllows(row));
+  return AvroSchemaOf(row, AvroDialect::kRegistry, "freshet", std::string(name)).dump();
+}
 
 bool AvroFits(const AvroSchema& schema, std::span<const Field> fields) {
   const AvroType& root = schema.root();

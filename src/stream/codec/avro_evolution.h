@@ -3,8 +3,9 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 
-#include "stream/codec/avro_schema.h"
+#include "format/avro/schema.h"
 
 // How the fields of one Avro schema are matched with columns that may follow another.
 namespace freshet::stream {

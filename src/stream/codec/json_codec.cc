@@ -3,7 +3,6 @@
 #include "sql/json_text.h"
 #include "sql/text/json_values.h"
 #include "sql/text/value_texts.h"
-#include "stream/codec/avro_schema.h"
 #include "stream/codec/codec.h"
 #include "stream/options.h"
 

@@ -1,12 +1,12 @@
-#include "stream/codec/avro_schema.h"
+#include "format/avro/schema.h"
 
-#include <boost/algorithm/string/predicate.hpp>
+#include <cmath>
 #include <ranges>
 
-#include "lake/avro.h"
-#include "stream/codec/avro_defaults.h"
+#include "format/avro/binary.h"
+#include "format/json/member.h"
 
-namespace freshet::stream {
+namespace freshet {
 namespace {
 
 using Kind = AvroType::Kind;
@@ -83,63 +83,40 @@ Result<DataType> ColumnType(const AvroType& type, int depth, int& count) {
   return nested;
 }
 
-Result<Json> SchemaOf(const DataType& type, const std::string& name);
-
-Result<Json> MemberOf(const DataType& type, const std::string& name) {
-  const Json json = TRY(SchemaOf(type, name));
-  return type.nullable ? AvroOptional(json) : json;
-}
-
-// `name` is for a record, and is unlike any other's.
-Result<Json> SchemaOf(const DataType& type, const std::string& name) {
+Json ScalarSchema(const DataType& type, AvroDialect dialect, const std::string& space) {
   static constexpr auto kPlainNames =
       std::to_array<const char*>({"boolean", "int", "int", "int", "long", "float", "double",
                                   "string", "string", "bytes", "bytes"});
   if (type.kind < kDecimal) return kPlainNames[std::to_underlying(type.kind)];
-  if (type.kind == kDecimal)
-    return Json{{"type", "bytes"},
-                {"logicalType", "decimal"},
-                {"precision", type.precision},
-                {"scale", type.scale}};
-  if (!type.nested()) {
-    const Logical& logical = *std::ranges::find_if(kLogicals, [&](const Logical& each) {
-      return each.meaning == type.kind && (each.precision >= type.precision || type.kind == kTime);
-    });
-    return Json{{"type", kKindNames[std::to_underlying(logical.kind)]},
-                {"logicalType", logical.name}};
+  const bool hudi = dialect == AvroDialect::kHudi;
+  if (type.kind == kDecimal) {
+    Json decimal{{"type", hudi ? "fixed" : "bytes"},
+                 {"logicalType", "decimal"},
+                 {"precision", type.precision},
+                 {"scale", type.scale}};
+    // A fixed has the fewest bytes that hold the digits and a sign bit.
+    const auto size = static_cast<int>(std::ceil((type.precision * std::log2(10) + 1) / 8));
+    if (hudi) decimal.update(Json{{"name", "fixed"}, {"namespace", space}, {"size", size}});
+    return decimal;
   }
-  if (type.kind == TypeKind::kArray) return AvroArray(TRY(MemberOf(type.children[0].type, name)));
-  if (type.kind == TypeKind::kMap) {
-    if (type.children[0].type.nested())
-      return Fail(Errc::kInvalidConfig, "the keys of an Avro map are text, so it cannot be a {}",
-                  ToString(type));
-    const Json values = TRY(MemberOf(type.children[1].type, name));
-    return Json{{"type", "map"}, {"values", values}};
-  }
-  std::vector<Json> fields;
-  for (const Field& field : type.children) {
-    if (!IsAvroName(field.name) || field.name.empty())
-      return Fail(
-          Errc::kInvalidConfig,
-          "{:.200?} is not an Avro name, which has letters, digits and '_', and no digit first",
-          field.name);
-    const Json member = TRY(MemberOf(field.type, name + "." + field.name));
-    fields.push_back(Json::array({field.name, member}));
-  }
-  return AvroRecord(name, fields);
+  if (hudi && (type.kind == kTimestamp || type.kind == kTimestampLtz))
+    return {{"type", "long"}, {"logicalType", "timestamp-micros"}};
+  const Logical& logical = *std::ranges::find_if(kLogicals, [&](const Logical& each) {
+    return each.meaning == type.kind && (each.precision >= type.precision || type.kind == kTime);
+  });
+  return Json{{"type", kKindNames[std::to_underlying(logical.kind)]},
+              {"logicalType", logical.name}};
 }
-
-}  // namespace
 
 // It throws at what is no schema.
 class AvroSchemaReader {
  public:
-  explicit AvroSchemaReader(AvroSchema& schema) : schema_(schema) {}
+  explicit AvroSchemaReader(std::deque<AvroType>& types) : types_(types) {}
 
   const AvroType* Read(const Json& json, std::string space, int depth = 0) {
     if (++depth > AvroSchema::kMaxDepth) throw std::invalid_argument("it nests too deeply");
     if (json.is_array()) {
-      AvroType& type = schema_.types_.emplace_back(Kind::kUnion);
+      AvroType& type = types_.emplace_back(Kind::kUnion);
       for (const Json& branch : json) {
         if (type.children.emplace_back(Read(branch, space, depth))->kind == Kind::kUnion)
           throw std::invalid_argument("a union holds a union");
@@ -157,7 +134,7 @@ class AvroSchemaReader {
       }
       throw std::invalid_argument(fmt::format("the type {:.80?} is not defined", name));
     }
-    AvroType& type = schema_.types_.emplace_back(static_cast<Kind>(number));
+    AvroType& type = types_.emplace_back(static_cast<Kind>(number));
     if (type.scalar()) ReadMeaning(json, type);
     if (type.kind == Kind::kFixed || type.kind == Kind::kEnum || type.kind == Kind::kRecord) {
       const Json& own = Member(json, "namespace");
@@ -192,6 +169,8 @@ class AvroSchemaReader {
   void ReadField(const Json& field, AvroType& record, const std::string& space, int depth) {
     record.names.push_back(field.at("name"));
     record.children.push_back(Read(field.at("type"), space, depth));
+    const Json& id = Member(field, "field-id");
+    record.ids.push_back(id.is_number_integer() ? id.get<int32_t>() : -1);
     std::vector<std::string>& aliases = record.aliases.emplace_back();
     for (const Json& alias : Member(field, "aliases")) {
       if (alias.is_string()) aliases.push_back(alias.get<std::string>());
@@ -205,21 +184,24 @@ class AvroSchemaReader {
     return name.contains('.') || space.empty() ? name : space + "." + name;
   }
 
-  AvroSchema& schema_;
+  std::deque<AvroType>& types_;
   std::map<std::string, const AvroType*> named_;
   // A record's inner types come before it, so their defaults are there for its own to use.
   std::vector<std::tuple<AvroType*, size_t, const Json*>> defaults_;
 };
 
+}  // namespace
+
 std::string_view AvroType::kind_name() const { return kKindNames[std::to_underlying(kind)]; }
 
-Result<AvroSchemaPtr> AvroSchema::Parse(const std::string& json) try {
-  auto schema = std::make_shared<AvroSchema>();
-  const Json parsed = Json::parse(json);
-  AvroSchemaReader reader(*schema);
-  schema->root_ = reader.Read(parsed, "");
+AvroSchema::AvroSchema(const Json& json) {
+  AvroSchemaReader reader(types_);
+  root_ = reader.Read(json, "");
   reader.EncodeDefaults();
-  return schema;
+}
+
+Result<AvroSchemaPtr> AvroSchema::Parse(const std::string& json) try {
+  return std::make_shared<const AvroSchema>(Json::parse(json));
 } catch (const std::exception& error) {
   return Fail(Errc::kMalformed, "it is not an Avro schema: {:.300}", error.what());
 }
@@ -230,10 +212,42 @@ Result<std::vector<Field>> AvroSchema::Columns() const {
   return type.kind == kRow ? type.children : std::vector<Field>{{"value", type}};
 }
 
-Result<std::string> AvroSchemaFor(std::span<const Field> fields, std::string_view name) {
-  return TRY(SchemaOf({.kind = kRow, .children = {fields.begin(), fields.end()}},
-                      fmt::format("freshet.{}", name)))
-      .dump();
+Json AvroSchemaOf(const DataType& type, AvroDialect dialect, const std::string& space,
+                  const std::string& name) {
+  const bool hudi = dialect == AvroDialect::kHudi;
+  const std::string full_name = space + "." + name;
+  if (!type.nested()) return ScalarSchema(type, dialect, full_name);
+  const auto member = [&](const DataType& child, const std::string& in, const std::string& as) {
+    const Json json = AvroSchemaOf(child, dialect, in, as);
+    return child.nullable ? AvroOptional(json) : json;
+  };
+  if (type.kind == kArray) return AvroArray(member(type.children[0].type, space, name));
+  if (type.kind == kMap)
+    return {{"type", "map"}, {"values", member(type.children[1].type, space, name)}};
+  std::vector<Json> fields;
+  fields.reserve(type.children.size());
+  for (const Field& field : type.children)
+    fields.push_back(Json::array({field.name, member(field.type, full_name, field.name)}));
+  Json record = AvroRecord(hudi ? name : full_name, fields);
+  if (hudi) record["namespace"] = space;
+  return record;
 }
 
-}  // namespace freshet::stream
+Json AvroRecord(const std::string& name, const std::vector<Json>& fields) {
+  Json record{{"type", "record"}, {"name", name}, {"fields", Json::array()}};
+  for (const Json& given : fields) {
+    Json& field = record["fields"].emplace_back(Json{{"name", given.at(0)}, {"type", given.at(1)}});
+    if (given.at(1).is_array()) field["default"] = nullptr;
+    if (given.size() > 2) field["field-id"] = given.at(2);
+  }
+  return record;
+}
+
+bool IsAvroName(std::string_view name) {
+  return name.find_first_not_of(
+             "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") ==
+             std::string_view::npos &&
+         name.find_first_of("0123456789") != 0;
+}
+
+}  // namespace freshet
