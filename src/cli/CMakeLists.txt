@@ -1,7 +1,7 @@
 add_executable(freshet
-  allocator.cc backup_commands.cc cluster_command.cc completions.cc demo.cc http_client.cc
-  load_command.cc load_files.cc main.cc pipeline_command.cc pipeline_file.cc rpc_client.cc serve.cc
-  sql_command.cc status_command.cc terminal.cc tier_command.cc)
+  allocator.cc backup_commands.cc cluster_command.cc cluster_coordinator.cc completions.cc demo.cc
+  http_client.cc load_command.cc load_files.cc main.cc pipeline_command.cc pipeline_file.cc
+  rpc_client.cc serve.cc sql_command.cc status_command.cc terminal.cc tier_command.cc)
 target_include_directories(freshet PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/..")
 target_compile_definitions(freshet PRIVATE FRESHET_VERSION="${PROJECT_VERSION}")
 if(FRESHET_SANITIZE)

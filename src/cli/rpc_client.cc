@@ -10,8 +10,7 @@ namespace {
 using Message = google::protobuf::MessageLite;
 
 constexpr std::chrono::seconds kConnectTime(10);
-// The start of a round may have to copy a whole bucket.
-constexpr std::chrono::minutes kReplyTime(10);
+constexpr std::chrono::milliseconds kStopCheckInterval(100);
 
 }  // namespace
 
@@ -22,8 +21,9 @@ class RpcClient::Connection {
 
   [[nodiscard]] const Address& address() const { return address_; }
 
-  Status Call(ApiKey key, const Message& request, Message& response) {
-    deadline_ = std::chrono::steady_clock::now() + kReplyTime;
+  Status Call(ApiKey key, const Message& request, Message& response, const Patience& patience) {
+    deadline_ = std::chrono::steady_clock::now() + patience.time;
+    stop_ = patience.stop;
     std::string frame;
     RequestHeader{.frame_size = RequestHeader::kSize + request.ByteSizeLong(), .key = key}.Write(
         frame);
@@ -44,10 +44,18 @@ class RpcClient::Connection {
   }
 
  private:
+  Status Await(short event) {
+    while (!stop_.stop_requested()) {
+      const auto until = std::min(deadline_, std::chrono::steady_clock::now() + kStopCheckInterval);
+      if (Status ready = socket_->Await(event, until); ready || until == deadline_) return ready;
+    }
+    return Fail(Errc::kTimedOut, "it did not answer in time");
+  }
+
   Status Write(std::string_view bytes) {
     while (!bytes.empty()) {
       const size_t count = TRY(socket_->Send(bytes, false));
-      if (count == 0) TRY(socket_->Await(POLLOUT, deadline_));
+      if (count == 0) TRY(Await(POLLOUT));
       bytes.remove_prefix(count);
     }
     return {};
@@ -57,7 +65,7 @@ class RpcClient::Connection {
     std::string bytes(size, '\0');
     for (std::span<char> rest = bytes; !rest.empty();) {
       const size_t count = TRY(socket_->Receive(rest));
-      if (count == 0) TRY(socket_->Await(POLLIN, deadline_));
+      if (count == 0) TRY(Await(POLLIN));
       rest = rest.subspan(count);
     }
     return bytes;
@@ -66,16 +74,20 @@ class RpcClient::Connection {
   Address address_;
   std::unique_ptr<ClientSocket> socket_;
   ClientSocket::Deadline deadline_;
+  std::stop_token stop_;
 };
 
 RpcClient::RpcClient(Options options) : options_(std::move(options)) {}
 RpcClient::~RpcClient() = default;
 
-Result<std::unique_ptr<RpcClient::Connection>> RpcClient::Connect() const {
+Result<std::unique_ptr<RpcClient::Connection>> RpcClient::Connect(const Patience& patience) const {
   Status status = Fail(Errc::kInvalidConfig, "no address is given");
   for (const Address& address : options_.addresses) {
-    auto socket = ClientSocket::Connect(address.host, address.port, options_.tls,
-                                        std::chrono::steady_clock::now() + kConnectTime);
+    if (patience.stop.stop_requested())
+      return Fail(Errc::kIo, "no reply from {}: it did not answer in time", address);
+    auto socket = ClientSocket::Connect(
+        address.host, address.port, options_.tls,
+        std::chrono::steady_clock::now() + std::min(kConnectTime, patience.time));
     if (!socket) {
       const auto& [code, why] = socket.error();
       status =
@@ -87,23 +99,24 @@ Result<std::unique_ptr<RpcClient::Connection>> RpcClient::Connect() const {
     hello.set_client_name(options_.name);
     hello.set_client_version(FRESHET_VERSION);
     pb::ApiVersionsResponse versions;
-    status = connection->Call(ApiKey::kApiVersions, hello, versions);
+    status = connection->Call(ApiKey::kApiVersions, hello, versions, patience);
     if (!status) continue;
     if (options_.user.empty()) return connection;
     pb::AuthenticateRequest login;
     login.set_mechanism("PLAIN");
     login.set_token('\0' + options_.user + '\0' + options_.password);
     pb::AuthenticateResponse welcome;
-    TRY(connection->Call(ApiKey::kAuthenticate, login, welcome));
+    TRY(connection->Call(ApiKey::kAuthenticate, login, welcome, patience));
     return connection;
   }
   return std::unexpected(status.error());
 }
 
 Result<std::string> RpcClient::FindHttpListener() {
-  const auto connection = TRY(Connect());
+  const Patience patience;
+  const auto connection = TRY(Connect(patience));
   pb::DescribeSettingsResponse described;
-  TRY(connection->Call(ApiKey::kDescribeSettings, pb::Empty(), described));
+  TRY(connection->Call(ApiKey::kDescribeSettings, pb::Empty(), described, patience));
   Properties settings{{"http.ssl.enabled", "false"}};
   for (const auto& setting : described.settings()) settings[setting.name()] = setting.value();
   if (!settings.contains("http.listener"))
@@ -113,7 +126,8 @@ Result<std::string> RpcClient::FindHttpListener() {
                      http);
 }
 
-Result<TierMessage> RpcClient::Call(ApiKey key, const TierMessage& request) {
+Status RpcClient::Exchange(ApiKey key, const auto& request, auto& response,
+                           const Patience& patience) {
   std::unique_lock lock(mutex_);
   std::unique_ptr<Connection> connection;
   if (!idle_.empty()) {
@@ -121,17 +135,33 @@ Result<TierMessage> RpcClient::Call(ApiKey key, const TierMessage& request) {
     idle_.pop_back();
   }
   lock.unlock();
-  if (!connection) connection = TRY(Connect());
-  pb::TierMessage sent;
-  sent.set_json(request.json);
-  pb::TierMessage received;
-  const Status status = connection->Call(key, sent, received);
+  if (!connection) connection = TRY(Connect(patience));
+  const Status status = connection->Call(key, request, response, patience);
   lock.lock();
   // The others are likely to be as dead as this one.
   if (!status) idle_.clear();
   TRY(status);
   idle_.push_back(std::move(connection));
+  return {};
+}
+
+Result<TierMessage> RpcClient::Call(ApiKey key, const TierMessage& request,
+                                    const Patience& patience) {
+  pb::TierMessage sent;
+  sent.set_json(request.json);
+  pb::TierMessage received;
+  TRY(Exchange(key, sent, received, patience));
   return TierMessage{std::move(*received.mutable_json()), std::move(*received.mutable_data())};
+}
+
+Result<RpcClient::Nodes> RpcClient::ListNodes(const Patience& patience) {
+  pb::MetadataResponse metadata;
+  TRY(Exchange(ApiKey::kGetMetadata, pb::MetadataRequest(), metadata, patience));
+  // Each node names itself as the coordinator.
+  Nodes nodes{.answering = metadata.coordinator().id()};
+  for (const pb::ServerNode& node : metadata.tablet_servers())
+    nodes.advertised[node.id()] = {node.host(), static_cast<uint16_t>(node.port())};
+  return nodes;
 }
 
 }  // namespace freshet

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
+#include <stop_token>
 #include <vector>
 
 #include "base/client_socket.h"
@@ -22,19 +24,34 @@ class RpcClient {
     std::optional<ClientSocket::Tls> tls;
   };
 
+  // How long a call waits for each reply. It also gives up once `stop` is requested.
+  struct Patience {
+    // The start of a round may have to copy a whole bucket.
+    std::chrono::seconds time = std::chrono::minutes(10);
+    std::stop_token stop;
+  };
+
+  // The running nodes of a cluster, by their ids.
+  struct Nodes {
+    int32_t answering = 0;
+    std::map<int32_t, Address> advertised;
+  };
+
   explicit RpcClient(Options options);
   ~RpcClient();
 
-  // It fails with kIo if the server did not answer.
-  Result<TierMessage> Call(ApiKey key, const TierMessage& request);
+  // These fail with kIo if the server did not answer.
+  Result<TierMessage> Call(ApiKey key, const TierMessage& request, const Patience& patience);
+  Result<Nodes> ListNodes(const Patience& patience);
   // The URL at which the same server takes HTTP, as seen from here.
   Result<std::string> FindHttpListener();
-  [[nodiscard]] const std::string& name() const { return options_.name; }
 
  private:
   class Connection;
 
-  [[nodiscard]] Result<std::unique_ptr<Connection>> Connect() const;
+  [[nodiscard]] Result<std::unique_ptr<Connection>> Connect(const Patience& patience) const;
+  // Makes one call on an idle connection, or on a new one.
+  Status Exchange(ApiKey key, const auto& request, auto& response, const Patience& patience);
 
   const Options options_;
   std::mutex mutex_;

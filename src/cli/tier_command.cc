@@ -9,8 +9,7 @@
 #include "base/machine.h"
 #include "base/settings_loader.h"
 #include "base/units.h"
-#include "cli/rpc_client.h"
-#include "lake/tiering/messages.h"
+#include "cli/cluster_coordinator.h"
 #include "lake/tiering/worker.h"
 
 namespace freshet {
@@ -81,24 +80,21 @@ Status RunTierCommand(const std::vector<std::string>& arguments) {
                                  error.message.insert(0, "parallelism.default: ");
                                  return error;
                                }));
-  RpcClient client(TRY(TakeServer(flags)));
+  const RpcClient::Options server = TRY(TakeServer(flags));
   const LakeConfigs configs = TRY(TakeLakes(flags));
   for (const LakeConfig& config : configs | std::views::values) TRY(ProbeWarehouse(config, {}));
   // A server that is down may come back, but a wrong login stays wrong.
-  if (const auto tried = client.Call(ApiKey::kTierRenew, {});
+  if (const auto tried =
+          RpcClient(server).Call(ApiKey::kTierRenew, {}, {ClusterCoordinator::kAnswerTime});
       !tried && tried.error().code != Errc::kIo)
     return std::unexpected(tried.error());
 
   const sigset_t stop_signals = BlockStopSignals();
-  const auto coordinator =
-      NewRemoteCoordinator([&](const TierMessage& request, TierUrgency urgency) {
-        return client.Call(urgency == TierUrgency::kAtOnce ? ApiKey::kTierRenew : ApiKey::kTierCall,
-                           request);
-      });
+  ClusterCoordinator coordinator(server);
   std::stop_source stop;
-  const Worker worker(*coordinator, configs, {static_cast<int32_t>(threads), true},
+  const Worker worker(coordinator, configs, {static_cast<int32_t>(threads), true},
                       stop.get_token());
-  fmt::println("{} is ready", client.name());
+  fmt::println("{} is ready", server.name);
   std::ignore = std::fflush(stdout);
   int signal = 0;
   sigwait(&stop_signals, &signal);

@@ -4,7 +4,6 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
 
-#include "base/background.h"
 #include "base/json.h"
 #include "lake/json.h"
 #include "lake/rows/batches.h"
@@ -14,7 +13,6 @@ namespace {
 
 // A worker and its server must have the same.
 constexpr int kMessageVersion = 1;
-constexpr Millis kRemotePoll(100);
 
 Json Describe(const Error& error) { return {{"code", error.code}, {"message", error.message}}; }
 Error ErrorOf(const Json& json) { return {json.at("code"), json.at("message")}; }
@@ -28,10 +26,7 @@ class RemoteCoordinator final : public Coordinator {
     return Guarded([&]() -> Result<std::optional<Job>> {
       const auto [json, data] =
           TRY(Call("take", "", {{"kind", claim.kind}, {"formats", claim.formats}}));
-      if (!json.contains("id")) {
-        Sleep(kRemotePoll, {});
-        return std::nullopt;
-      }
+      if (!json.contains("id")) return std::nullopt;
       return Job{json.at("id"),
                  claim.kind,
                  std::make_shared<TableInfo>(TRY(DecodeTable(data))),

@@ -17,7 +17,8 @@ enum class TierUrgency : uint8_t {
   kAtOnce,  // It renews a lease, and waits for no disk.
 };
 
-// `send` is thread-safe, and brings back what AnswerWorker() has said.
+// `send` is thread-safe, and brings back what AnswerWorker() has said. The coordinator's Take()
+// does not wait for a job, so its caller must pause before it asks again.
 using TierSender = std::function<Result<TierMessage>(const TierMessage&, TierUrgency)>;
 std::unique_ptr<Coordinator> NewRemoteCoordinator(TierSender send);
 
