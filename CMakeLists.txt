@@ -30,7 +30,7 @@ endif()
 
 include(cmake/ServerDependencies.cmake)
 foreach(module
-    kafka log keys rowset catalog table cluster transaction job node testing lake backup sql
+    http kafka log keys rowset catalog table cluster transaction job node testing lake backup sql
     load stream cdc server upgrade cli simulation)
   add_subdirectory(src/${module})
 endforeach()

@@ -10,8 +10,8 @@ else()
   target_link_libraries(freshet PRIVATE mimalloc)
 endif()
 target_link_libraries(freshet PRIVATE
-  freshet_server freshet_upgrade CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::curl PkgConfig::edit
-  RocksDB::rocksdb-shared)
+  freshet_http freshet_server freshet_upgrade CLI11::CLI11 nlohmann_json::nlohmann_json
+  PkgConfig::edit RocksDB::rocksdb-shared)
 target_precompile_headers(freshet REUSE_FROM precompiled_protobuf)
 freshet_unite(freshet)
 

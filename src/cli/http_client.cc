@@ -1,54 +1,21 @@
 #include "cli/http_client.h"
 
-#include <curl/curl.h>
-
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/random.h"
 #include "cli/terminal.h"
+#include "http/curl_handle.h"
 #include "server/url_text.h"
 
 namespace freshet {
 namespace {
 
-struct Transfer {
-  CURL* curl;
-  const HttpClient::Receiver& receive;
-  const std::function<void(int64_t, int64_t)>& progress;
-  std::function<bool()> go_on;
-  Status status;
-  std::string refusal;
-
-  [[nodiscard]] long code() const {
-    long code = 0;
-    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &code);
-    return code;
-  }
-
-  [[nodiscard]] std::optional<std::string> Header(const char* name, unsigned origin) const {
-    curl_header* header = nullptr;
-    return curl_easy_header(curl, name, 0, origin, -1, &header) == CURLHE_OK
-               ? std::optional(header->value)
-               : std::nullopt;
-  }
-
-  static size_t Write(char* bytes, size_t, size_t size, void* data) {
-    auto& transfer = *static_cast<Transfer*>(data);
-    if (transfer.code() == 200) {
-      transfer.status = transfer.receive({bytes, size});
-    } else {
-      transfer.refusal.append(bytes, size);
-    }
-    return transfer.status ? size : CURL_WRITEFUNC_ERROR;
-  }
-
-  static int Tick(void* data, curl_off_t, curl_off_t, curl_off_t size, curl_off_t sent) {
-    const auto& transfer = *static_cast<Transfer*>(data);
-    if (transfer.progress) transfer.progress(sent, size);
-    return transfer.go_on() ? 0 : 1;
-  }
-};
+std::optional<std::string> HeaderOf(const CurlHandle& curl, const char* name, unsigned origin) {
+  curl_header* header = nullptr;
+  if (curl_easy_header(curl.get(), name, 0, origin, -1, &header) != CURLHE_OK) return std::nullopt;
+  return header->value;
+}
 
 std::unexpected<Error> Refusal(const std::string& body, long code) {
   const auto json = nlohmann::json::parse(body, nullptr, false);
@@ -61,47 +28,44 @@ std::unexpected<Error> Refusal(const std::string& body, long code) {
 }  // namespace
 
 HttpClient::HttpClient(const ServerOptions& options)
-    : options_(options), curl_(curl_easy_init(), curl_easy_cleanup) {
+    : options_(options), curl_(std::make_shared<CurlHandle>()) {
   if (!options_.server.contains("://")) options_.server.insert(0, "http://");
   while (options_.server.ends_with('/')) options_.server.pop_back();
-  if (const char* authorities = std::getenv("SSL_CERT_FILE");
-      authorities != nullptr && options_.ca_file.empty())
-    options_.ca_file = authorities;
   if (!options.database.empty()) session_ = ToQueryText({{"database", options.database}});
 }
 
 Status HttpClient::Perform(const std::string& path, const Properties& headers,
                            const Receiver& receive,
                            const std::function<void(int64_t, int64_t)>& progress) {
-  CURL* curl = curl_.get();
-  curl_slist* lines = nullptr;
+  std::vector<std::string> lines;
   for (const auto& [name, value] : headers) {
     if (value.find_first_of("\r\n") != std::string::npos)
       return Fail(Errc::kMalformed, "{} cannot have a line break", name);
+    lines.push_back(fmt::format("{}: {}", name, value));
   }
-  for (const auto& [name, value] : headers)
-    lines = curl_slist_append(lines, fmt::format("{}: {}", name, value).c_str());
-  const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> held(lines,
-                                                                         curl_slist_free_all);
-  Transfer transfer{curl, receive, progress,
-                    [&] { return running_ ? PassInterruptOn() : !IsInterrupted(); }};
-  curl_easy_setopt(curl, CURLOPT_URL, (options_.server + path).c_str());
-  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-  curl_easy_setopt(curl, CURLOPT_PROXY, "");
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 20L);
-  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, lines);
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Transfer::Write);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, Transfer::Tick);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  if (!options_.ca_file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, options_.ca_file.c_str());
+  curl_->Set(CURLOPT_PROXY, "");
+  curl_->Set(CURLOPT_CONNECTTIMEOUT, 20L);
+  if (!options_.ca_file.empty()) curl_->Set(CURLOPT_CAINFO, options_.ca_file.c_str());
   if (!options_.user.empty()) {
-    curl_easy_setopt(curl, CURLOPT_USERNAME, options_.user.c_str());
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, options_.password.c_str());
+    curl_->Set(CURLOPT_USERNAME, options_.user.c_str());
+    curl_->Set(CURLOPT_PASSWORD, options_.password.c_str());
   }
-  const CURLcode outcome = curl_easy_perform(curl);
-  TRY(transfer.status);
+  Status received;
+  std::string refusal;
+  const auto take = [&](std::string_view bytes) {
+    if (curl_->status() == 200) {
+      received = receive(bytes);
+    } else {
+      refusal += bytes;
+    }
+    return received.has_value();
+  };
+  const auto watch = [&](int64_t sent, int64_t size) {
+    if (progress) progress(sent, size);
+    return running_ ? PassInterruptOn() : !IsInterrupted();
+  };
+  const CURLcode outcome = curl_->Perform(options_.server + path, lines, take, watch);
+  TRY(received);
   if (outcome == CURLE_ABORTED_BY_CALLBACK) {
     TakeInterrupt();
     return Fail(Errc::kCancelled,
@@ -121,18 +85,18 @@ Status HttpClient::Perform(const std::string& path, const Properties& headers,
                 where);
   if (outcome != CURLE_OK)
     return Fail(Errc::kIo, "the request to {} failed: {}", where, curl_easy_strerror(outcome));
-  session_ = transfer.Header("Freshet-Session", CURLH_HEADER).value_or(session_);
-  if (const auto late = transfer.Header("Freshet-Error", CURLH_TRAILER)) return Refusal(*late, 200);
-  return transfer.code() == 200 ? Status() : Refusal(transfer.refusal, transfer.code());
+  session_ = HeaderOf(*curl_, "Freshet-Session", CURLH_HEADER).value_or(session_);
+  if (const auto late = HeaderOf(*curl_, "Freshet-Error", CURLH_TRAILER))
+    return Refusal(*late, 200);
+  return curl_->status() == 200 ? Status() : Refusal(refusal, curl_->status());
 }
 
 Status HttpClient::Send(const std::string& method, const std::string& path, std::string_view body,
                         const Receiver& receive, const Properties& headers) {
-  CURL* curl = curl_.get();
-  curl_easy_reset(curl);
-  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method.c_str());
-  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.begin());
-  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
+  curl_->Reset();
+  curl_->Set(CURLOPT_CUSTOMREQUEST, method.c_str());
+  curl_->Set(CURLOPT_POSTFIELDS, body.begin());
+  curl_->Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
   return Perform(path, headers, receive, {});
 }
 
@@ -189,13 +153,11 @@ Result<std::string> HttpClient::Put(const std::string& path, const Properties& h
   const std::unique_ptr<FILE, int (*)(FILE*)> input(std::fopen(file.c_str(), "rb"), std::fclose);
   if (!input)
     return Fail(Errc::kFileMissing, "cannot open it: {}", std::generic_category().message(errno));
-  CURL* curl = curl_.get();
-  curl_easy_reset(curl);
-  curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
-  curl_easy_setopt(curl, CURLOPT_READDATA, input.get());
-  curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 1L << 20);
-  curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE,
-                   static_cast<curl_off_t>(std::filesystem::file_size(file)));
+  curl_->Reset();
+  curl_->Set(CURLOPT_UPLOAD, 1L);
+  curl_->Set(CURLOPT_READDATA, input.get());
+  curl_->Set(CURLOPT_UPLOAD_BUFFERSIZE, 1L << 20);
+  curl_->Set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(std::filesystem::file_size(file)));
   std::string reply;
   TRY(Perform(
       path, headers, [&](std::string_view bytes) { return reply += bytes, Status(); }, progress));

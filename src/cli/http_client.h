@@ -10,6 +10,8 @@
 
 namespace freshet {
 
+class CurlHandle;
+
 // How the commands reach a server.
 struct ServerOptions {
   std::string server = "127.0.0.1:8030";
@@ -57,7 +59,7 @@ class HttpClient {
 
   std::optional<Running> running_;
   ServerOptions options_;
-  std::shared_ptr<void> curl_;
+  std::shared_ptr<CurlHandle> curl_;
   std::string session_;
 };
 

@@ -33,7 +33,6 @@ freshet_module(lake PRECOMPILED arrow
     rows/sorted_runs.cc
     store/aws_keys.cc
     store/hdfs_store.cc
-    store/http.cc
     store/local_store.cc
     store/remote_store.cc
     store/s3_endpoint.cc
@@ -53,9 +52,9 @@ freshet_module(lake PRECOMPILED arrow
     tiering/unlisted_partitions.cc
     tiering/upkeep.cc
     tiering/worker.cc
-  PUBLIC freshet_node
+  PUBLIC freshet_http freshet_node
   PRIVATE
-    freshet_avro nlohmann_json::nlohmann_json PkgConfig::curl PkgConfig::openssl PkgConfig::parquet
+    freshet_avro nlohmann_json::nlohmann_json PkgConfig::openssl PkgConfig::parquet
     PkgConfig::thrift "${AWS_CORE_LIBRARY}")
 
 freshet_tests(lake SOURCES lake_test.cc LINK freshet_avro)

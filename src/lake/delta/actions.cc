@@ -8,7 +8,7 @@
 #include "base/random.h"
 #include "base/units.h"
 #include "format/partition_name.h"
-#include "lake/store/http.h"
+#include "http/http.h"
 
 namespace freshet::delta {
 namespace {

@@ -1,11 +1,11 @@
 #include <ranges>
 
 #include "base/random.h"
+#include "http/http.h"
 #include "lake/delta/actions.h"
 #include "lake/delta/checkpoint.h"
 #include "lake/hive/metastore.h"
 #include "lake/numbered_log.h"
-#include "lake/store/http.h"
 
 namespace freshet {
 namespace {

@@ -1,6 +1,6 @@
+#include "http/http.h"
 #include "lake/iceberg/catalogs.h"
 #include "lake/iceberg/metadata.h"
-#include "lake/store/http.h"
 
 namespace freshet::iceberg {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lake/store/http.h"
+#include "http/http.h"
 #include "lake/store/store.h"
 
 namespace freshet {

@@ -1,7 +1,7 @@
 #include "lake/store/s3_endpoint.h"
 
 #include "base/units.h"
-#include "lake/store/http.h"
+#include "http/http.h"
 #include "lake/store/store.h"
 
 namespace freshet {

@@ -7,8 +7,8 @@
 
 #include "base/background.h"
 #include "base/units.h"
+#include "http/http.h"
 #include "lake/json.h"
-#include "lake/store/http.h"
 #include "stream/options.h"
 #include "stream/secrets.h"
 
