@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stream/codec/avro_schema.h"
+#include "format/avro/schema.h"
 #include "stream/source.h"
 
 namespace freshet::stream {

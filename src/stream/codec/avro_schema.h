@@ -1,3 +1,0 @@
-#pragma once
-
-#include "format/avro/schema.h"
