@@ -73,9 +73,11 @@ Result<std::optional<std::string>> CheckImage(Node& node, const NodeImage& image
   const CheckReport report = TRY(FindProblems(node, image, earlier));
   if (report.problems.empty()) return std::nullopt;
   const Settings& settings = node.storage().settings;
+  const std::string where = node.peers().topology().Members().size() > 1
+                                ? fmt::format("on server {}, ", settings.server_id)
+                                : "";
   const auto describe = [&](const std::string& problem) {
-    return fmt::format("on server {}, {}", settings.server_id,
-                       boost::replace_all_copy(problem, image.folder(), settings.data_dir));
+    return where + boost::replace_all_copy(problem, image.folder(), settings.data_dir);
   };
   if (report.with_damaged_rowsets.empty())
     return Fail(Errc::kDamaged, "{}", describe(report.problems.front()));
