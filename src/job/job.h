@@ -41,8 +41,9 @@ class Job {
   // Does the work, on a thread of the job's own, until it is done, stopped or has failed. After an
   // error that MayPass(), it is called again and goes on from what it has committed.
   virtual Result<Next> Run(const Attempt& attempt) = 0;
-  // Called on that thread after any other error.
-  virtual void GiveUp(const Error& /*cause*/) {}
+  // Called on that thread after any other error. If it fails with one that may pass, the job is
+  // tried again.
+  virtual Status GiveUp(const Error& /*cause*/) { return {}; }
 
   // The server that is to run it for as long as that is up. Without one, its key chooses a server.
   [[nodiscard]] virtual ServerId home() const { return kNobody; }

@@ -28,13 +28,9 @@ size_t Supervisor::RoomFor(uint64_t bytes_each) const {
   return store_.storage().budget.total_bytes / bytes_each;
 }
 
-Result<std::vector<Marker>> Supervisor::Fence(const Job& job) {
-  return transactions_.Claim(job.description().name);
-}
-
 Status Supervisor::Retire(const Job& job) {
   TRY(store_.storage().crashes->Forget(job.description().name));
-  return transactions_.CommitMarkers({Transactions::Unclaim(job.description().name)});
+  return transactions_.Unclaim(job.description().name);
 }
 
 State Supervisor::Run(Job& job, Monitor& monitor, const std::stop_token& stop) {
@@ -46,7 +42,7 @@ State Supervisor::Run(Job& job, Monitor& monitor, const std::stop_token& stop) {
     const auto began = std::chrono::steady_clock::now();
     const Result<Next> next = [&]() -> Result<Next> {
       TRY(storage.crashes->Check(description.name, description.remedy));
-      std::vector<Marker> claim = TRY(Fence(job));
+      std::vector<Marker> claim = TRY(transactions_.Claim(description.name));
       return job.Run({stop, std::move(claim), monitor, std::exchange(first, false)});
     }();
     if (stop.stop_requested()) break;
@@ -56,9 +52,10 @@ State Supervisor::Run(Job& job, Monitor& monitor, const std::stop_token& stop) {
     const Error& error = next.error();
     const bool is_new = monitor.NoteError({error.message, storage.clock.Now()});
     if (!MayPass(error)) {
-      spdlog::error("{} has failed: {}", description.title, error.message);
-      job.GiveUp(error);
-      return State::kFailed;
+      if (const Status ended = job.GiveUp(error); ended || !MayPass(ended.error())) {
+        spdlog::error("{} has failed: {}", description.title, error.message);
+        return State::kFailed;
+      }
     }
     if (is_new) spdlog::warn("{} will try again: {}", description.title, error.message);
     if (std::chrono::steady_clock::now() - began > kLongestPause) failures = 0;

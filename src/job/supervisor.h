@@ -32,9 +32,8 @@ class Supervisor {
   // Tries the job on the calling thread until it is done, stopped or has failed for good, and
   // returns the state that it ends in.
   State Run(Job& job, Monitor& monitor, const std::stop_token& stop);
-  // Fails every later commit of the job's attempts so far.
-  Result<std::vector<Marker>> Fence(const Job& job);
-  // The same for a job that will never run again. It also forgets the job's crashes.
+  // For a job that is not to run again. It fails every later commit of its attempts so far, and
+  // forgets its crashes.
   Status Retire(const Job& job);
 
  private:

@@ -119,10 +119,17 @@ Result<std::optional<Labels::Use>> Labels::FindStored(const std::string& key) co
   return use;
 }
 
+std::optional<Labels::Use> Labels::FindJob(const std::string& database,
+                                           const std::string& label) const {
+  return jobs_.FindUnfinished(database, label).transform([&](const LoadRecord& job) {
+    return Use{State::kRunning, job.id, {database, job.tables.front()}, label};
+  });
+}
+
 Result<std::optional<Labels::Use>> Labels::FindLabel(const std::string& database,
                                                      const std::string& label) {
   const std::string key = TRY(KeyOf(database, label));
-  std::optional<Use> running;
+  std::optional<Use> running = FindJob(database, label);
   if (const std::scoped_lock lock(mutex_); running_.contains(key)) {
     running = running_.at(key)->use_;
     if (running_.at(key)->sealed_) return running;
@@ -154,8 +161,10 @@ Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
   auto claim = std::make_unique<Claim>(*this, std::move(transaction),
                                        Use{State::kRunning, *id, table, label});
   claim->key_ = TRY(KeyOf(table.database, label));
-  std::optional<Use> running;
-  if (const std::scoped_lock lock(mutex_); !running_.emplace(claim->key_, claim.get()).second)
+  std::optional<Use> running = FindJob(table.database, label);
+  if (running && running->transaction == id) running.reset();
+  if (const std::scoped_lock lock(mutex_);
+      !running && !running_.emplace(claim->key_, claim.get()).second)
     running = running_.at(claim->key_)->use_;
   // Whoever held it before has ended by now.
   earlier = TRY(FindStored(claim->key_)).or_else([&] { return running; });

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <stop_token>
 
+#include "load/load_records.h"
 #include "node/node.h"
 
 namespace freshet {
@@ -52,11 +53,11 @@ class Labels {
     const std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
   };
 
-  // The node outlives it.
-  explicit Labels(Node& node) : node_(node) {}
+  // The arguments outlive it. The label of a load job that has not ended is in use on all nodes.
+  Labels(Node& node, const LoadRecords& jobs) : node_(node), jobs_(jobs) {}
 
-  // Fails with kInUse if the label is taken, and then `earlier` says by what. With `id`, the load
-  // is known by that, and not by the id of its transaction.
+  // Fails with kInUse if the label is taken, and then `earlier` says by what. A load job gives its
+  // `id`, and is known by that instead of by the id of its transaction.
   Result<std::unique_ptr<Claim>> Begin(const TablePath& table, const std::string& label,
                                        std::optional<Use>& earlier, std::optional<int64_t> id = {});
   Result<std::optional<Use>> FindLabel(const std::string& database, const std::string& label);
@@ -77,11 +78,14 @@ class Labels {
   [[nodiscard]] Result<std::string> KeyOf(const std::string& database,
                                           const std::string& label) const;
   [[nodiscard]] Result<std::optional<Use>> FindStored(const std::string& key) const;
+  [[nodiscard]] std::optional<Use> FindJob(const std::string& database,
+                                           const std::string& label) const;
   [[nodiscard]] Marker MarkerOf(std::string key, const Use& use) const;
   Status Decide(int64_t id, State decision);
   Status TryToDecide(int64_t id, State decision);
 
   Node& node_;
+  const LoadRecords& jobs_;
   std::mutex mutex_;
   std::map<std::string, Claim*> running_;
 };

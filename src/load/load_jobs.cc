@@ -15,14 +15,15 @@ constexpr size_t kLoadsAtOnce = 2;
 
 LoadJobs::LoadJobs(Loads& loads)
     : loads_(loads),
-      records_(loads.node().storage()),
-      roster_(loads.node().supervisor(), {.prefix = LoadRecords::kPrefix,
-                                          .plural = "load jobs",
-                                          .make = std::bind_front(&LoadJobs::MakeLoad, this),
-                                          .most_at_once = kLoadsAtOnce}) {}
+      records_(loads.records()),
+      roster_(loads.node().supervisor(),
+              {.prefix = LoadRecords::kPrefix,
+               .plural = "load jobs",
+               .make = std::bind_front(&LoadJobs::MakeLoad, this),
+               .most_at_once = kLoadsAtOnce,
+               .tend = std::bind_front(&LoadJobs::FetchRequests, this)}) {}
 
 Status LoadJobs::Open() {
-  TRY(records_.Load());
   TRY(roster_.Load());
   Peers& peers = loads_.node().peers();
   serving_ = peers.Serve(
@@ -46,10 +47,9 @@ Result<job::Roster::Handle> LoadJobs::MakeLoad(const std::string& stored,
     static_cast<RunningLoad&>(*previous).MoveTo(record.server);
     return previous;
   }
-  auto load = std::make_shared<RunningLoad>(loads_, records_, record);
+  auto load = std::make_shared<RunningLoad>(loads_, record);
   const std::scoped_lock lock(mutex_);
-  if (auto submitted = submissions_.extract(record.id); submitted && !record.ended())
-    load->Hold(std::move(submitted.mapped().request), std::move(submitted.mapped().label));
+  if (submissions_.contains(record.id) && !record.ended()) load->Hold(submissions_.at(record.id));
   return load;
 }
 
@@ -57,15 +57,27 @@ std::shared_ptr<RunningLoad> LoadJobs::Find(int64_t id) {
   return std::static_pointer_cast<RunningLoad>(roster_.Find(fmt::to_string(id)));
 }
 
+void LoadJobs::FetchRequests(const std::stop_token& stop) {
+  if (!records_.AnyUnfinished()) return;
+  for (const job::Roster::Handle& job : roster_.All()) {
+    if (job->description().wanted != job::State::kRunning) continue;
+    if (stop.stop_requested() || !static_cast<RunningLoad&>(*job).FetchRequest()) return;
+  }
+}
+
 Result<std::string> LoadJobs::ExchangeRequest(std::string_view message) {
   const size_t blank = message.find(' ');
-  const auto load = Find(TRY(ParseInteger(message.substr(0, blank), 0, INT64_MAX)));
-  if (!load || load->description().wanted != job::State::kRunning) return "";
+  const int64_t id = TRY(ParseInteger(message.substr(0, blank), 0, INT64_MAX));
+  // The other node may have heard of a job before the one that is submitting it has.
+  std::shared_ptr<const LoadRequest> request;
+  if (const std::scoped_lock lock(mutex_); submissions_.contains(id)) request = submissions_.at(id);
+  const auto load = Find(id);
   if (const std::string_view given = message.substr(blank + 1); !given.empty()) {
-    load->Hold(std::make_shared<LoadRequest>(LoadRequest::Decode(given)), nullptr);
+    if (load && load->description().wanted == job::State::kRunning)
+      load->Hold(std::make_shared<LoadRequest>(LoadRequest::Decode(given)));
     return "";
   }
-  const std::shared_ptr<const LoadRequest> request = load->request();
+  if (!request && load) request = load->request();
   return request && !request->local ? request->Encode() : "";
 }
 
@@ -73,8 +85,10 @@ Status LoadJobs::Submit(LoadStatement statement) {
   Node& node = loads_.node();
   const LoadJob load = TRY(ParseLoad(node, statement));
   std::optional<Labels::Use> earlier;
-  auto label = TRY(loads_.labels().Begin(load.data.front().table->path, load.label, earlier));
-  const int64_t id = label->transaction().id();
+  // That only checks the label. From here on the job's record keeps it.
+  const int64_t id = TRY(loads_.labels().Begin(load.data.front().table->path, load.label, earlier))
+                         ->transaction()
+                         .id();
   const LoadOptions& limits = load.data.front().options;
   const ServerId self = node.peers().self();
   LoadRecord record{
@@ -92,20 +106,21 @@ Status LoadJobs::Submit(LoadStatement statement) {
     record.tables.push_back(data.table->path.table);
     request.tables.push_back(std::to_underlying(data.table->id));
   }
-  if (record.server != self) label.reset();
+  const std::string offer = fmt::format("{} {}", id, request.Encode());
 
   {
     const std::scoped_lock lock(mutex_);
-    submissions_[id] = {std::make_shared<LoadRequest>(std::move(request)), std::move(label)};
+    submissions_[id] = std::make_shared<LoadRequest>(std::move(request));
   }
   const boost::scope::scope_exit submitted([&] {
     const std::scoped_lock lock(mutex_);
     submissions_.erase(id);
   });
   TRY(records_.Add(record));
-  // It then outlives this node. A node that is not reached asks for the request when it needs it.
-  if (const auto running = Find(id); running && running->request())
-    std::ignore = running->ShareRequest();
+  // Making the job gives it the request.
+  Find(id);
+  // It then outlives this node. A node that is not reached asks for the request later.
+  if (!load.local) node.peers().AskOthers(RunningLoad::kRequestService, offer);
   return {};
 }
 
@@ -118,16 +133,18 @@ Result<bool> LoadJobs::Cancel(int64_t id) {
 
 std::vector<LoadRecord> LoadJobs::List(const std::string& database) {
   std::vector<LoadRecord> records = records_.List(database);
-  std::vector<job::Roster::Handle> begun;
-  for (const LoadRecord& record : records) {
-    if (auto load = !record.ended() && record.runs > 0 ? Find(record.id) : nullptr)
-      begun.push_back(std::move(load));
+  std::map<std::string, LoadRecord*> unfinished;
+  for (LoadRecord& record : records) {
+    if (!record.ended()) unfinished[fmt::to_string(record.id)] = &record;
   }
-  for (const job::Roster::Report& report : roster_.Reports(begun)) {
+  std::vector<job::Roster::Handle> jobs = roster_.All();
+  std::erase_if(jobs, [&](const auto& job) { return !unfinished.contains(job->description().id); });
+  for (const job::Roster::Report& report : roster_.Reports(jobs)) {
+    LoadRecord& record = *unfinished.at(report.job->description().id);
     const Result<LoadRecord> progress = LoadRecord::Decode(report.figures);
-    if (!progress) continue;
-    const auto record = std::ranges::find(records, progress->id, &LoadRecord::id);
-    if (progress->runs == record->runs) *record = *progress;
+    if (progress && progress->runs == record.runs) record = *progress;
+    if (report.status.state == job::State::kRetrying)
+      record.error = report.status.error.value_or({}).message;
   }
   std::ranges::stable_sort(records, {}, &LoadRecord::created);
   return records;

@@ -15,27 +15,24 @@ class LoadJobs {
   Status Submit(LoadStatement statement);
   // Returns false if it has ended, or has been committed.
   Result<bool> Cancel(int64_t id);
-  // Oldest first.
+  // Oldest first. One that is being tried again has the reason as its error.
   std::vector<LoadRecord> List(const std::string& database);
 
  private:
-  // What a job that is being submitted through this node starts with.
-  struct Submission {
-    std::shared_ptr<const LoadRequest> request;
-    std::unique_ptr<Labels::Claim> label;
-  };
-
   Result<job::Roster::Handle> MakeLoad(const std::string& stored,
                                        const job::Roster::Handle& previous);
   // Null if there is none.
   std::shared_ptr<RunningLoad> Find(int64_t id);
-  // Answers another node's RunningLoad::ShareRequest().
+  // Gets the requests that this node has missed, as it may yet have to run their jobs.
+  void FetchRequests(const std::stop_token& stop);
+  // The message is a job's id and a blank, and then its request. Without one it asks for that.
   Result<std::string> ExchangeRequest(std::string_view message);
 
   Loads& loads_;
-  LoadRecords records_;
+  LoadRecords& records_;
   std::mutex mutex_;
-  std::map<int64_t, Submission> submissions_;
+  // Those of the jobs that are being submitted through this node.
+  std::map<int64_t, std::shared_ptr<const LoadRequest>> submissions_;
   job::Roster roster_;
   Peers::Serving serving_;
 };

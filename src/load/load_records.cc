@@ -17,7 +17,7 @@ namespace {
 
 // Version 1 lacks `runs`.
 constexpr int kLoadRecordVersion = 2;
-constexpr int64_t kMaxUnfinishedLoads = 1000;
+constexpr size_t kMaxUnfinishedLoads = 1000;
 constexpr size_t kMaxLoadRecords = 10'000;
 
 std::string KeyOfLoad(int64_t id) { return fmt::format("{}{}", LoadRecords::kPrefix, id); }
@@ -43,7 +43,10 @@ Status LoadRecords::Absorb(std::span<const MetaStore::Change> changes) {
     const int64_t id =
         TRY(ParseInteger(key.substr(std::string_view(kPrefix).size()), 0, INT64_MAX));
     records_.erase(id);
-    if (stored) records_[id] = TRY(LoadRecord::Decode(*stored));
+    std::erase_if(unfinished_, [&](const auto& entry) { return entry.second == id; });
+    if (!stored) continue;
+    const LoadRecord& record = records_[id] = TRY(LoadRecord::Decode(*stored));
+    if (!record.ended()) unfinished_[{record.database, record.label}] = id;
   }
   return {};
 }
@@ -60,6 +63,19 @@ std::vector<LoadRecord> LoadRecords::List(const std::string& database) const {
   return {std::from_range, records_ | std::views::values | std::views::filter(in_database)};
 }
 
+bool LoadRecords::AnyUnfinished() const {
+  const std::scoped_lock lock(mutex_);
+  return !unfinished_.empty();
+}
+
+std::optional<LoadRecord> LoadRecords::FindUnfinished(const std::string& database,
+                                                      const std::string& label) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = unfinished_.find({database, label});
+  if (found == unfinished_.end()) return std::nullopt;
+  return records_.at(found->second);
+}
+
 void LoadRecords::RemoveExpired(SharedStore::Changes& changes) const {
   const int64_t oldest = MillisOf(storage_.clock.Now() - storage_.settings.label_retention);
   for (const auto& [id, record] : records_) {
@@ -72,14 +88,10 @@ void LoadRecords::RemoveExpired(SharedStore::Changes& changes) const {
 Status LoadRecords::Add(const LoadRecord& record) {
   return storage_.shared->Update([&](SharedStore::Changes& changes) -> Status {
     const std::scoped_lock lock(mutex_);
-    int64_t unfinished = 0;
-    for (const LoadRecord& other : records_ | std::views::values) {
-      if (other.ended()) continue;
-      if (other.database == record.database && other.label == record.label)
-        return LabelInUse(record.label, other.id);
-      ++unfinished;
-    }
-    if (unfinished >= kMaxUnfinishedLoads)
+    if (const auto other = unfinished_.find({record.database, record.label});
+        other != unfinished_.end())
+      return LabelInUse(record.label, other->second);
+    if (unfinished_.size() >= kMaxUnfinishedLoads)
       return Fail(Errc::kBusy, "{} loads are waiting already", kMaxUnfinishedLoads);
     RemoveExpired(changes);
     changes.emplace_back(KeyOfLoad(record.id), record.Encode());

@@ -48,6 +48,10 @@ class LoadRecords {
   // Fails with kBusy if this node has not heard of it.
   [[nodiscard]] Result<LoadRecord> Find(int64_t id) const;
   [[nodiscard]] std::vector<LoadRecord> List(const std::string& database) const;
+  // These are about the jobs that have not ended.
+  [[nodiscard]] bool AnyUnfinished() const;
+  [[nodiscard]] std::optional<LoadRecord> FindUnfinished(const std::string& database,
+                                                         const std::string& label) const;
 
   // Fails if a job that has not ended has its label, or if too many are waiting.
   Status Add(const LoadRecord& record);
@@ -63,6 +67,7 @@ class LoadRecords {
   Storage& storage_;
   mutable std::mutex mutex_;
   std::map<int64_t, LoadRecord> records_;
+  std::map<std::pair<std::string, std::string>, int64_t> unfinished_;  // By database and label.
   SharedStore::Following following_;
 };
 

@@ -5,13 +5,15 @@ namespace freshet {
 Loads::Loads(Sql& sql, std::string host)
     : sql_(sql),
       host_(std::move(host)),
-      labels_(node()),
+      records_(node().storage()),
+      labels_(node(), records_),
       error_logs_(node().storage()),
       memory_(node().storage().budget.loads()),
       jobs_(*this) {}
 
 Result<std::unique_ptr<Loads>> Loads::Open(Sql& sql, std::string host) {
   std::unique_ptr<Loads> loads(new Loads(sql, std::move(host)));
+  TRY(loads->records_.Load());
   TRY(loads->jobs_.Open());
   RegisterLoadStatements(*loads);
   return loads;

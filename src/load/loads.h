@@ -28,6 +28,7 @@ class Loads {
 
   Sql& sql() { return sql_; }
   Node& node() { return sql_.node(); }
+  LoadRecords& records() { return records_; }
   Labels& labels() { return labels_; }
   ErrorLogs& error_logs() { return error_logs_; }
   LoadJobs& jobs() { return jobs_; }
@@ -44,6 +45,7 @@ class Loads {
 
   Sql& sql_;
   const std::string host_;
+  LoadRecords records_;
   Labels labels_;
   ErrorLogs error_logs_;
   MemoryPool memory_;

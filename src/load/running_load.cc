@@ -51,22 +51,20 @@ LoadRequest LoadRequest::Decode(std::string_view encoded) {
           json.at("tables").get<std::vector<int64_t>>()};
 }
 
-RunningLoad::RunningLoad(Loads& loads, LoadRecords& records, const LoadRecord& record)
+RunningLoad::RunningLoad(Loads& loads, const LoadRecord& record)
     : Job({.id = fmt::to_string(record.id),
            .name = fmt::format("{}{}", LoadRecords::kPrefix, record.id),
            .title = fmt::format("load {}.{}", record.database, record.label),
            .remedy = "another LOAD LABEL",
            .wanted = record.ended() ? job::State::kFinished : job::State::kRunning}),
       loads_(loads),
-      records_(records),
+      records_(loads.records()),
       id_(record.id),
       home_(record.server) {}
 
-void RunningLoad::Hold(std::shared_ptr<const LoadRequest> request,
-                       std::unique_ptr<Labels::Claim> label) {
+void RunningLoad::Hold(std::shared_ptr<const LoadRequest> request) {
   const std::scoped_lock lock(mutex_);
   if (!request_) request_ = std::move(request);
-  if (label) label_ = std::move(label);
 }
 
 std::shared_ptr<const LoadRequest> RunningLoad::request() const {
@@ -74,24 +72,23 @@ std::shared_ptr<const LoadRequest> RunningLoad::request() const {
   return request_;
 }
 
-Status RunningLoad::ShareRequest() {
-  const std::shared_ptr<const LoadRequest> own = request();
-  if (own && own->local) return {};
+Status RunningLoad::FetchRequest() {
+  if (request() || request_denied_) return {};
   Peers& peers = loads_.node().peers();
   const Servers members = peers.topology().Members();
   const std::map<ServerId, std::string> answers =
-      peers.AskOthers(kRequestService, fmt::format("{} {}", id_, own ? own->Encode() : ""));
-  if (own) return {};
+      peers.AskOthers(kRequestService, fmt::format("{} ", id_));
   for (const std::string& answer : answers | std::views::values) {
     if (answer.empty()) continue;
-    Hold(std::make_shared<LoadRequest>(LoadRequest::Decode(answer)), nullptr);
-    return ShareRequest();
+    Hold(std::make_shared<LoadRequest>(LoadRequest::Decode(answer)));
+    return {};
   }
   for (const ServerId member : members) {
     if (member != peers.self() && !answers.contains(member))
       return Fail(Errc::kBusy, "server {} may have the load's statement, and does not answer",
                   member);
   }
+  request_denied_ = true;
   return {};
 }
 
@@ -124,7 +121,12 @@ Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
   if (read.server != node.peers().self() && node.peers().IsMember(read.server))
     return Fail(Errc::kConflict, "server {} has the load", read.server);
   if (TRY(IsCommitted(read))) return Ending{read};
-  TRY(ShareRequest());
+  // The next node is to have the runs that are left.
+  if (attempt.stop.stop_requested() || loads_.stopping)
+    return Fail(Errc::kBusy, "the server is stopping");
+  // A node that has it may have come back.
+  request_denied_ = false;
+  TRY(FetchRequest());
   const std::shared_ptr<const LoadRequest> own = request();
   if (!own || read.runs >= kMaxLoadRuns) return Ending{read, std::unexpected(LoadWasInterrupted())};
 
@@ -151,16 +153,14 @@ Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
 
 Status RunningLoad::Load(const LoadRequest& request, const LoadRecord& record,
                          const job::Attempt& attempt) {
-  std::unique_lock lock(mutex_);
-  std::unique_ptr<Labels::Claim> label = std::move(label_);
-  lock.unlock();
   const LoadJob load = TRY(ParseLoad(loads_.node(), request.statement));
   for (const auto& [data, table] : std::views::zip(load.data, request.tables)) {
     if (data.table->id != TableId{table})
       return Fail(Errc::kTableMissing, "table {} has been dropped", data.table->path);
   }
-  if (std::optional<Labels::Use> earlier; !label)
-    label = TRY(loads_.labels().Begin(load.data.front().table->path, load.label, earlier, id_));
+  std::optional<Labels::Use> earlier;
+  const auto label =
+      TRY(loads_.labels().Begin(load.data.front().table->path, load.label, earlier, id_));
   const std::stop_callback pass_on(attempt.stop, [this] { loads_.labels().Stop(id_); });
   label->transaction().expected = attempt.claim;
 
@@ -192,8 +192,9 @@ Status RunningLoad::Load(const LoadRequest& request, const LoadRecord& record,
     counted = progress;
   });
   TRY(loader.CheckQuality());
-  // Another node may be the one to find the load committed, and then needs its counts.
-  TRY(records_.Change(record, [&](LoadRecord& stored) { stored = counted; }));
+  // Another node may be the one to find the load committed, and then needs its counts. The
+  // commit does not depend on them, and is refused by itself if the load has been ended.
+  std::ignore = records_.Change(record, [&](LoadRecord& stored) { stored = counted; });
   const Status committed = label->Commit(true);
   const Marker& claim = attempt.claim.front();
   const bool fenced = !committed && committed.error().code == Errc::kConflict &&
@@ -211,13 +212,13 @@ Result<bool> RunningLoad::IsCommitted(const LoadRecord& record) const {
 Result<bool> RunningLoad::End(const LoadRecord& read, Status outcome) {
   Node& node = loads_.node();
   // A later run is not fenced for the failure of this one, which Change() refuses anyway.
-  if (!outcome && TRY(records_.Find(id_)).runs == read.runs) {
-    TRY(node.supervisor().Fence(*this));
-    if (TRY(IsCommitted(read))) outcome = {};
+  const bool fences = !outcome && TRY(records_.Find(id_)).runs == read.runs;
+  if (fences) {
+    TRY(node.supervisor().Retire(*this));
+    // After damage, a load that is committed lacks some of its rows.
+    if (outcome.error().code != Errc::kDamaged && TRY(IsCommitted(read))) outcome = {};
   }
   std::unique_lock lock(mutex_);
-  // Whoever sees that it has failed can use its label again.
-  label_.reset();
   const std::optional<LoadRecord> progress = progress_;
   lock.unlock();
   const LoadRecord ended = TRY(records_.Change(read, [&](LoadRecord& record) {
@@ -226,7 +227,7 @@ Result<bool> RunningLoad::End(const LoadRecord& read, Status outcome) {
   }));
   loads_.counts.Add(outcome, ended.loaded);
   // If that fails, a marker of a few bytes stays.
-  std::ignore = node.supervisor().Retire(*this);
+  if (!fences) std::ignore = node.supervisor().Retire(*this);
   return !outcome;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "job/roster.h"
-#include "load/labels.h"
 #include "load/load_records.h"
 #include "load/load_syntax.h"
 
@@ -29,16 +28,15 @@ class RunningLoad final : public job::Job {
   // The method by which nodes pass requests on.
   static constexpr auto kRequestService = "load request";
 
-  // The references outlive it.
-  RunningLoad(Loads& loads, LoadRecords& records, const LoadRecord& record);
+  // `loads` outlives it.
+  RunningLoad(Loads& loads, const LoadRecord& record);
 
-  // `label` keeps the label from other loads through this node until the job runs. It may be null.
-  void Hold(std::shared_ptr<const LoadRequest> request, std::unique_ptr<Labels::Claim> label);
+  void Hold(std::shared_ptr<const LoadRequest> request);
   // Null if this node does not have it.
   [[nodiscard]] std::shared_ptr<const LoadRequest> request() const;
-  // Gives the request to the other nodes, or gets it from them. It fails with kBusy if this node
-  // lacks it, and one that may have it does not answer.
-  Status ShareRequest();
+  // Asks the other nodes for the request, unless this one has it or all have once denied it. It
+  // fails with kBusy if one that may have it does not answer.
+  Status FetchRequest();
   void MoveTo(ServerId server) { home_ = server; }
 
   // Ends the job: as finished if it is committed, and otherwise as cancelled for that cause.
@@ -46,7 +44,7 @@ class RunningLoad final : public job::Job {
   Result<bool> Abort(const Error& cause);
 
   Result<job::Next> Run(const job::Attempt& attempt) override;
-  void GiveUp(const Error& cause) override { std::ignore = Abort(cause); }
+  Status GiveUp(const Error& cause) override { return TRY(Abort(cause)), Status(); }
   [[nodiscard]] ServerId home() const override { return home_; }
   // Its record as far as this node's run has come, or nothing.
   std::string Figures() override;
@@ -68,11 +66,11 @@ class RunningLoad final : public job::Job {
   LoadRecords& records_;
   const int64_t id_;
   std::atomic<ServerId> home_;
+  std::atomic<bool> request_denied_ = false;
   std::optional<Ending> ending_;  // Only Run() uses it.
 
   mutable std::mutex mutex_;
   std::shared_ptr<const LoadRequest> request_;
-  std::unique_ptr<Labels::Claim> label_;
   std::optional<LoadRecord> progress_;
 };
 

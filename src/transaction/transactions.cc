@@ -92,6 +92,8 @@ bool MayBeUnapplied(const Status& committed) {
          (committed.error().code == Errc::kIo || committed.error().code == Errc::kUnfinished);
 }
 
+std::string ClaimKey(std::string_view job) { return fmt::format("claim/{}", job); }
+
 }  // namespace
 
 Transaction::Transaction(Transactions& owner, int64_t id)
@@ -228,11 +230,12 @@ Status Transactions::Decide(Transaction& transaction, bool commit) {
   return {};
 }
 
-Marker Transactions::Unclaim(std::string_view job) { return {fmt::format("claim/{}", job)}; }
+Status Transactions::Unclaim(std::string_view job, std::vector<Marker> expected) {
+  return RemoveMarkers({{ClaimKey(job)}}, std::move(expected));
+}
 
 Result<std::vector<Marker>> Transactions::Claim(std::string_view job) {
-  std::vector claim{Unclaim(job)};
-  claim.front().value = fmt::to_string(TRY(roles_->NewId()));
+  std::vector claim{Marker{ClaimKey(job), fmt::to_string(TRY(roles_->NewId()))}};
   TRY(CommitMarkers(claim));
   return claim;
 }

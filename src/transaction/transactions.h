@@ -89,8 +89,8 @@ class Transactions {
   // Takes a job from whichever node has run it. Returns what its transactions are to expect, so
   // that they fail once another has claimed it.
   Result<std::vector<Marker>> Claim(std::string_view job);
-  // Removes what that has stored, when it is committed.
-  [[nodiscard]] static Marker Unclaim(std::string_view job);
+  // Removes what that has stored, which fails those transactions too. It works on a full disk.
+  Status Unclaim(std::string_view job, std::vector<Marker> expected = {});
   // Readers see all rows of the transaction that has set it. One that has expired is found until
   // it has been removed.
   Result<std::optional<std::string>> FindMarker(std::string_view key);

@@ -309,7 +309,7 @@ Status MoveMisplacedKeys(Node& node, TableId id, const std::stop_token& stop) {
   if (moved > 0)
     spdlog::warn("table {} had rows for {} keys in other buckets than theirs; each key now has one",
                  table.info->path, moved);
-  TRY(node.transactions().CommitMarkers({Transactions::Unclaim(job)}, claim));
+  TRY(node.transactions().Unclaim(job, claim));
   return node.catalog().RewriteTable(
       id, [](TableInfo& stored) { stored.descriptor.properties.erase(kMovingKeysProperty); });
 }

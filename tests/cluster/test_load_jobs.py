@@ -67,6 +67,11 @@ def test_a_load_goes_on_at_another_node_and_is_committed_once(cluster, store, fa
     db = cluster.other_than(runner).db
     with sql_error("409", "Label [moved] has already been used"):
         db.sql(store.load("moved"))
+    refused = db.try_load("t", "1", label="moved")
+    assert (refused["Status"], refused["ExistingJobStatus"]) == ("Label Already Exists", "RUNNING")
+    # A node takes a while to stop its queries.
+    for i in range(6):
+        db.sql(f"CREATE STREAM copy{i} AS SELECT * FROM t")
     with fault(cluster, runner):
         store.released.set()
         done = ended(db, "moved")
@@ -92,6 +97,23 @@ def test_a_load_is_cancelled_through_another_node_and_frees_its_label(cluster, s
     runner.db.sql(store.load("again"))
     assert ended(db, "again")["State"] == "FINISHED"
     assert db.value("SELECT count(*) FROM t") == ROWS
+
+
+@pytest.mark.slow
+def test_waiting_loads_outlive_a_rolling_restart(cluster, store):
+    db = cluster[0].db
+    for i in range(20):
+        db.sql(store.load(f"l{i}"))
+    for node in cluster.nodes:
+        node.stop()
+        node.start()
+        cluster.settle()
+    store.released.set()
+    outcomes = [ended(db, f"l{i}") for i in range(20)]
+    # Only a load that was under way at each of the three stops has used up its runs.
+    finished = sum(each["State"] == "FINISHED" for each in outcomes)
+    assert finished >= 18
+    assert db.value("SELECT count(*) FROM t") == finished * ROWS
 
 
 @pytest.mark.slow
