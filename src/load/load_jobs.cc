@@ -69,12 +69,12 @@ Result<std::string> LoadJobs::ExchangeRequest(std::string_view message) {
   const size_t blank = message.find(' ');
   const int64_t id = TRY(ParseInteger(message.substr(0, blank), 0, INT64_MAX));
   // The other node may have heard of a job before the one that is submitting it has.
-  std::shared_ptr<const LoadRequest> request;
+  std::shared_ptr<const JobRequest> request;
   if (const std::scoped_lock lock(mutex_); submissions_.contains(id)) request = submissions_.at(id);
   const auto load = Find(id);
   if (const std::string_view given = message.substr(blank + 1); !given.empty()) {
     if (load && load->description().wanted == job::State::kRunning)
-      load->Hold(std::make_shared<LoadRequest>(LoadRequest::Decode(given)));
+      load->Hold(std::make_shared<JobRequest>(JobRequest::Decode(given)));
     return "";
   }
   if (!request && load) request = load->request();
@@ -101,7 +101,7 @@ Status LoadJobs::Submit(LoadStatement statement) {
       .created = MillisOf(node.storage().clock.Now()),
       .server = load.local ? self
                            : node.supervisor().OwnerOf(roster_.stored().KeyOf(fmt::to_string(id)))};
-  LoadRequest request{.statement = std::move(statement), .local = load.local};
+  JobRequest request{.statement = std::move(statement), .local = load.local};
   for (const LoadJob::Data& data : load.data) {
     record.tables.push_back(data.table->path.table);
     request.tables.push_back(std::to_underlying(data.table->id));
@@ -110,7 +110,7 @@ Status LoadJobs::Submit(LoadStatement statement) {
 
   {
     const std::scoped_lock lock(mutex_);
-    submissions_[id] = std::make_shared<LoadRequest>(std::move(request));
+    submissions_[id] = std::make_shared<JobRequest>(std::move(request));
   }
   const boost::scope::scope_exit submitted([&] {
     const std::scoped_lock lock(mutex_);

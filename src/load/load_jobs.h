@@ -32,7 +32,7 @@ class LoadJobs {
   LoadRecords& records_;
   std::mutex mutex_;
   // Those of the jobs that are being submitted through this node.
-  std::map<int64_t, std::shared_ptr<const LoadRequest>> submissions_;
+  std::map<int64_t, std::shared_ptr<const JobRequest>> submissions_;
   job::Roster roster_;
   Peers::Serving serving_;
 };

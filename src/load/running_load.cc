@@ -33,7 +33,7 @@ Error LoadWasInterrupted() {
   return {Errc::kBusy, "the server stopped before the load was committed"};
 }
 
-std::string LoadRequest::Encode() const {
+std::string JobRequest::Encode() const {
   const auto& [text, who, database] = statement;
   return Dump(Json{{"text", text},
                    {"user", who.user},
@@ -43,7 +43,7 @@ std::string LoadRequest::Encode() const {
                    {"tables", tables}});
 }
 
-LoadRequest LoadRequest::Decode(std::string_view encoded) {
+JobRequest JobRequest::Decode(std::string_view encoded) {
   const Json json = Json::parse(encoded);
   return {{json.at("text"),
            {json.at("user"), json.at("host"), json.at("trusted")},
@@ -62,12 +62,12 @@ RunningLoad::RunningLoad(Loads& loads, const LoadRecord& record)
       id_(record.id),
       home_(record.server) {}
 
-void RunningLoad::Hold(std::shared_ptr<const LoadRequest> request) {
+void RunningLoad::Hold(std::shared_ptr<const JobRequest> request) {
   const std::scoped_lock lock(mutex_);
   if (!request_) request_ = std::move(request);
 }
 
-std::shared_ptr<const LoadRequest> RunningLoad::request() const {
+std::shared_ptr<const JobRequest> RunningLoad::request() const {
   const std::scoped_lock lock(mutex_);
   return request_;
 }
@@ -80,7 +80,7 @@ Status RunningLoad::FetchRequest() {
       peers.AskOthers(kRequestService, fmt::format("{} ", id_));
   for (const std::string& answer : answers | std::views::values) {
     if (answer.empty()) continue;
-    Hold(std::make_shared<LoadRequest>(LoadRequest::Decode(answer)));
+    Hold(std::make_shared<JobRequest>(JobRequest::Decode(answer)));
     return {};
   }
   for (const ServerId member : members) {
@@ -127,7 +127,7 @@ Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
   // A node that has it may have come back.
   request_denied_ = false;
   TRY(FetchRequest());
-  const std::shared_ptr<const LoadRequest> own = request();
+  const std::shared_ptr<const JobRequest> own = request();
   if (!own || read.runs >= kMaxLoadRuns) return Ending{read, std::unexpected(LoadWasInterrupted())};
 
   const LoadRecord begun = TRY(records_.Change(read, [&](LoadRecord& record) {
@@ -151,7 +151,7 @@ Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
   return Ending{begun, loaded};
 }
 
-Status RunningLoad::Load(const LoadRequest& request, const LoadRecord& record,
+Status RunningLoad::Load(const JobRequest& request, const LoadRecord& record,
                          const job::Attempt& attempt) {
   const LoadJob load = TRY(ParseLoad(loads_.node(), request.statement));
   for (const auto& [data, table] : std::views::zip(load.data, request.tables)) {

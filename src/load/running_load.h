@@ -9,8 +9,8 @@ namespace freshet {
 class Loads;
 
 // What a server needs to run a load job. It is only ever in memory, on each node that may have to.
-struct LoadRequest {
-  static LoadRequest Decode(std::string_view encoded);
+struct JobRequest {
+  static JobRequest Decode(std::string_view encoded);
   [[nodiscard]] std::string Encode() const;
 
   LoadStatement statement;
@@ -31,9 +31,9 @@ class RunningLoad final : public job::Job {
   // `loads` outlives it.
   RunningLoad(Loads& loads, const LoadRecord& record);
 
-  void Hold(std::shared_ptr<const LoadRequest> request);
+  void Hold(std::shared_ptr<const JobRequest> request);
   // Null if this node does not have it.
-  [[nodiscard]] std::shared_ptr<const LoadRequest> request() const;
+  [[nodiscard]] std::shared_ptr<const JobRequest> request() const;
   // Asks the other nodes for the request, unless this one has it or all have once denied it. It
   // fails with kBusy if one that may have it does not answer.
   Status FetchRequest();
@@ -57,7 +57,7 @@ class RunningLoad final : public job::Job {
   };
 
   Result<Ending> Begin(const job::Attempt& attempt);
-  Status Load(const LoadRequest& request, const LoadRecord& record, const job::Attempt& attempt);
+  Status Load(const JobRequest& request, const LoadRecord& record, const job::Attempt& attempt);
   [[nodiscard]] Result<bool> IsCommitted(const LoadRecord& record) const;
   Result<bool> End(const LoadRecord& read, Status outcome);
   void Update(const std::function<void(LoadRecord&)>& change);
@@ -70,7 +70,7 @@ class RunningLoad final : public job::Job {
   std::optional<Ending> ending_;  // Only Run() uses it.
 
   mutable std::mutex mutex_;
-  std::shared_ptr<const LoadRequest> request_;
+  std::shared_ptr<const JobRequest> request_;
   std::optional<LoadRecord> progress_;
 };
 
