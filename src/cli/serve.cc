@@ -19,6 +19,7 @@
 #include "server/http_server.h"
 #include "server/rpc_server.h"
 #include "stream/streams.h"
+#include "stream/topic_tables.h"
 #include "upgrade/upgrade.h"
 
 namespace freshet {
@@ -131,9 +132,12 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
     spdlog::warn("a crash may go uncounted: {}", watched.error().message);
   }
   const auto lake = TRY(Lake::Open(*node));
-  const auto sql = TRY(Sql::Open(*node, *lake));
+  stream::Directory relations(*node);
+  TRY(relations.Load());
+  const auto topics = stream::NewTopicTables(relations);
+  const auto sql = TRY(Sql::Open(*node, *lake, topics.get()));
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
-  auto streams = TRY(stream::Streams::Open(*sql));
+  auto streams = TRY(stream::Streams::Open(*sql, relations));
   auto pipelines = TRY(cdc::Pipelines::Open(*sql));
   const auto images = backup::ServeImages(*node, ScratchFolder(*node));
   Service service(*node, *lake, cluster.get());

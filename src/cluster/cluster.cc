@@ -118,7 +118,7 @@ Cluster::Cluster(const Settings& settings, Transport& transport, std::shared_ptr
     : settings_(settings),
       transport_(transport),
       mirror_(std::move(mirror)),
-      store_(std::make_shared<EtcdStore>(*mirror_, layout_)) {}
+      store_(std::make_shared<EtcdStore>(*mirror_, layout_, [this] { Spread(); })) {}
 
 Cluster::~Cluster() = default;
 
@@ -152,7 +152,7 @@ Status Cluster::Join(std::span<const Address> bound) {
   parts_->replica_manager = TRY(ReplicaManager::Start(parts_->context));
   parts_->server.emplace(parts_->context,
                          [this](int64_t revision) { parts_->replica_manager->Settle(revision); });
-  store_->SetSpreader([this] { Spread(); });
+  NoteJoined(true);
   AwaitCondition(kLongestJoining, [&] { return CheckMember().has_value(); });
   TRY(CheckMember());
   TRY(mirror_->Await(identity_->membership.session().id));
@@ -185,7 +185,7 @@ void Cluster::Leave() {
   parts_->context.peers.Stop();
   parts_->threads.clear();
   parts_->server.reset();
-  store_->SetSpreader(nullptr);
+  NoteJoined(false);
   parts_->replica_manager.reset();
   identity_->membership.End();
 }
@@ -207,7 +207,14 @@ std::vector<Clone> Cluster::ListClones() { return parts_->cloner.ListAll(); }
 
 Status Cluster::CheckMember() const { return identity_->membership.Check(); }
 
+void Cluster::NoteJoined(bool joined) {
+  const std::scoped_lock lock(spreading_);
+  joined_ = joined;
+}
+
 void Cluster::Spread() {
+  const std::shared_lock lock(spreading_);
+  if (!joined_) return;
   // The coordinator may have died just now.
   AwaitCondition(settings_.cluster_lease * 2, [&] {
     const auto now = layout();

@@ -57,12 +57,17 @@ class Cluster {
 
   Cluster(const Settings& settings, Transport& transport, std::shared_ptr<Mirror> mirror);
   // Waits a while for new buckets to be placed, and for all members to know what this one knows.
+  // It does nothing before Join() or after Leave().
   void Spread();
+  // Returns once no Spread() is under way.
+  void NoteJoined(bool joined);
 
   const Settings& settings_;
   Transport& transport_;
   const std::shared_ptr<Mirror> mirror_;
   CurrentLayout layout_;
+  std::shared_mutex spreading_;
+  bool joined_ = false;
   std::shared_ptr<class EtcdStore> store_;
   std::unique_ptr<Identity> identity_;
   std::unique_ptr<Parts> parts_;

@@ -42,17 +42,18 @@ Status Statement::Reply(const Listing& listing, const Listing::Feed& more) {
   return WriteListing(*this, listing, more);
 }
 
-Sql::Sql(Node& node, Lake& lake)
+Sql::Sql(Node& node, Lake& lake, OutsideTables* outside)
     : node_(node),
       lake_(lake),
       rollups_(node),
       engine_(std::make_unique<Engine>(node, Engine::Role::kQueries)),
-      companion_maker_(NewCompanionMaker(node, rollups_)) {}
+      companion_maker_(NewCompanionMaker(node, rollups_)),
+      outside_(outside) {}
 
 Sql::~Sql() { node_.rowset_builder().SetCompanionMaker(nullptr); }
 
-Result<std::unique_ptr<Sql>> Sql::Open(Node& node, Lake& lake) {
-  std::unique_ptr<Sql> sql(new Sql(node, lake));
+Result<std::unique_ptr<Sql>> Sql::Open(Node& node, Lake& lake, OutsideTables* outside) {
+  std::unique_ptr<Sql> sql(new Sql(node, lake, outside));
   TRY(sql->rollups_.Load());
   TRY(node.storage().disk.Remove(ScratchFolder(node)));
   // A full disk must not stop a start.

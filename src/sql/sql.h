@@ -52,14 +52,13 @@ class Sql {
     std::function<bool(const SqlSession&, Parser)> takes;
   };
 
-  // The arguments outlive it.
-  static Result<std::unique_ptr<Sql>> Open(Node& node, Lake& lake);
+  // The arguments outlive it. Without `outside`, queries read only the catalog's tables.
+  static Result<std::unique_ptr<Sql>> Open(Node& node, Lake& lake,
+                                           OutsideTables* outside = nullptr);
   ~Sql();
 
   // Call it before the first Run().
   void Register(Handler handler) { handlers_.push_back(std::move(handler)); }
-  // The same, and it outlives the last.
-  void SetOutsideTables(OutsideTables& tables) { outside_ = &tables; }
   // Null if there is none.
   [[nodiscard]] OutsideTables* outside() const { return outside_; }
   // Runs the statements in turn, each on its own, until one fails. Writes the last one's result.
@@ -75,7 +74,7 @@ class Sql {
   RunningStatements& running() { return running_; }
 
  private:
-  Sql(Node& node, Lake& lake);
+  Sql(Node& node, Lake& lake, OutsideTables* outside);
   Status RunOne(SqlSession& session, std::string_view text, Output& output,
                 const std::stop_token& cancel);
 
@@ -86,7 +85,7 @@ class Sql {
   std::unique_ptr<CompanionMaker> companion_maker_;
   RunningStatements running_;
   std::vector<Handler> handlers_;
-  OutsideTables* outside_ = nullptr;
+  OutsideTables* const outside_;
 };
 
 }  // namespace freshet

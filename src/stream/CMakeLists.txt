@@ -38,10 +38,10 @@ freshet_module(stream
     statements/queries.cc
     statements/relations.cc
     statements/skew.cc
-    statements/topic_tables.cc
     streams.cc
     table_sink.cc
     table_source.cc
+    topic_tables.cc
   PUBLIC freshet_kafka freshet_sql
   PRIVATE
     freshet_avro nlohmann_json::nlohmann_json PkgConfig::arrow PkgConfig::openssl simdjson::simdjson)

@@ -19,20 +19,17 @@ job::StoredJobs::WasRead ExpectingQuery(const QueryDefinition& read) {
 
 }  // namespace
 
-Streams::Streams(Sql& sql)
+Streams::Streams(Sql& sql, Directory& directory)
     : sql_(sql),
-      directory_(sql.node()),
+      directory_(directory),
       roster_(sql.node().supervisor(), {.prefix = std::string(kQueryPrefix),
                                         .plural = "stream queries",
                                         .make = std::bind_front(&Streams::MakeQuery, this),
                                         .tend = std::bind_front(&Streams::FollowOthers, this)}) {}
 
-Result<std::unique_ptr<Streams>> Streams::Open(Sql& sql) {
-  std::unique_ptr<Streams> streams(new Streams(sql));
-  TRY(streams->directory_.Load());
+Result<std::unique_ptr<Streams>> Streams::Open(Sql& sql, Directory& directory) {
+  std::unique_ptr<Streams> streams(new Streams(sql, directory));
   TRY(streams->roster_.Load());
-  streams->outside_ = NewTopicTables(*streams);
-  sql.SetOutsideTables(*streams->outside_);
   for (const auto add :
        {RegisterPeerStatements, RegisterEntityStatements, RegisterRelationStatements,
         RegisterInsert, RegisterQueryStatements, RegisterPrint, RegisterSkew})

@@ -8,9 +8,9 @@ namespace freshet::stream {
 // some of them. Thread-safe.
 class Streams {
  public:
-  // Registers its statements with `sql`, which outlives it. Call it before the node's background
-  // work starts.
-  static Result<std::unique_ptr<Streams>> Open(Sql& sql);
+  // Registers its statements with `sql`. Both arguments outlive it. Call it before the node's
+  // background work starts.
+  static Result<std::unique_ptr<Streams>> Open(Sql& sql, Directory& directory);
   Streams(const Streams&) = delete;
   Streams& operator=(const Streams&) = delete;
   ~Streams();
@@ -42,7 +42,7 @@ class Streams {
   Status Remove(const RunningQuery& query);
 
  private:
-  explicit Streams(Sql& sql);
+  Streams(Sql& sql, Directory& directory);
   Result<job::Roster::Handle> MakeQuery(const std::string& stored,
                                         const job::Roster::Handle& previous);
   // Lets this node's logs expire as far as the queries of other nodes have read.
@@ -51,8 +51,7 @@ class Streams {
   Status DropUnusedState();
 
   Sql& sql_;
-  Directory directory_;
-  std::unique_ptr<OutsideTables> outside_;
+  Directory& directory_;
   std::mutex defining_;
   std::chrono::steady_clock::time_point next_following_;  // Only FollowOthers() uses it.
   job::Roster roster_;

@@ -12,11 +12,6 @@ constexpr int kTries = 4;
 
 }  // namespace
 
-void EtcdStore::SetSpreader(std::function<void()> spread) {
-  const std::scoped_lock lock(spreading_);
-  spread_ = std::move(spread);
-}
-
 Result<SharedStore::Following> EtcdStore::Follow(std::string prefix, Follower follower) {
   return mirror_.Follow(std::string(kPrefix) + prefix,
                         [follower = std::move(follower)](std::span<const Etcd::Entry> entries) {
@@ -34,7 +29,7 @@ Status EtcdStore::Update(const std::function<Status(Changes&)>& plan, Reach reac
   lock.unlock();
   if (reach == Reach::kThisNode) return {};
   // With nothing to do, it may be because another node has just done it.
-  if (const std::shared_lock spreading(spreading_); spread_) spread_();
+  spread_();
   return {};
 }
 

@@ -11,12 +11,9 @@ class EtcdStore final : public SharedStore {
  public:
   static constexpr std::string_view kPrefix = "shared/";
 
-  // The arguments outlive it.
-  EtcdStore(Mirror& mirror, const CurrentLayout& layout) : mirror_(mirror), layout_(layout) {}
-
-  // `spread` waits until the other nodes have what this one has. Once this returns, an earlier one
-  // is no longer called.
-  void SetSpreader(std::function<void()> spread);
+  // The references outlive it. `spread` waits until the other nodes have what this one has.
+  EtcdStore(Mirror& mirror, const CurrentLayout& layout, std::function<void()> spread)
+      : mirror_(mirror), layout_(layout), spread_(std::move(spread)) {}
 
   Result<Following> Follow(std::string prefix, Follower follower) override;
   Status Update(const std::function<Status(Changes&)>& plan, Reach reach) override;
@@ -29,9 +26,8 @@ class EtcdStore final : public SharedStore {
 
   Mirror& mirror_;
   const CurrentLayout& layout_;
+  const std::function<void()> spread_;
   std::mutex updating_;
-  std::shared_mutex spreading_;
-  std::function<void()> spread_;
 };
 
 }  // namespace freshet::cluster

@@ -14,8 +14,6 @@ void RegisterInsert(Sql& sql, Streams& streams);
 void RegisterQueryStatements(Sql& sql, Streams& streams);
 void RegisterPrint(Sql& sql, Streams& streams);
 void RegisterSkew(Sql& sql, Streams& streams);
-// Lets a SELECT read relations.
-std::unique_ptr<OutsideTables> NewTopicTables(Streams& streams);
 
 // For a handler whose last word could be a table's name, such as that of DESCRIBE STORE.
 inline bool NameFollows(const SqlSession& /*session*/, Parser parser) {

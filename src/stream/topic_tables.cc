@@ -1,12 +1,13 @@
-// Lets an ordinary SELECT read what a topic holds now.
+#include "stream/topic_tables.h"
 
 #include <fmt/ranges.h>
 
 #include <ranges>
 
+#include "base/background.h"
 #include "stream/faults.h"
 #include "stream/rights.h"
-#include "stream/statements/statements.h"
+#include "stream/source.h"
 
 namespace freshet::stream {
 namespace {
@@ -75,23 +76,23 @@ class TopicScan {
 
 class TopicTables final : public OutsideTables {
  public:
-  explicit TopicTables(Streams& streams) : streams_(streams) {}
+  explicit TopicTables(const Directory& directory) : directory_(directory) {}
 
   [[nodiscard]] bool Has(const TablePath& path) const override {
-    const std::optional<Relation> relation = streams_.directory().FindRelation(path);
+    const std::optional<Relation> relation = directory_.FindRelation(path);
     return relation && !relation->is_table();
   }
 
   [[nodiscard]] TablePath TableBehind(const TablePath& path) const override {
-    const std::optional<Relation> relation = streams_.directory().FindRelation(path);
+    const std::optional<Relation> relation = directory_.FindRelation(path);
     return relation ? TablePath{relation->path.database, relation->topic} : path;
   }
 
   Result<std::optional<OutsideRows>> Find(Statement& statement, const TablePath& path) override {
-    const std::optional<Relation> relation = streams_.directory().FindRelation(path);
+    const std::optional<Relation> relation = directory_.FindRelation(path);
     if (!relation || !relation->in_topic()) return std::nullopt;
     TRY(CheckRight(statement.node, statement.session.who, Operation::kRead, *relation));
-    const Context context = streams_.ContextOf(statement);
+    const Context context{statement.sql, directory_, statement.stop};
     const Extents extents = TRY(ExtentsOf(context, *relation));
     OutsideRows rows{relation->schema.columns};
     for (Field& column : rows.columns) column.type.nullable = true;
@@ -120,13 +121,13 @@ class TopicTables final : public OutsideTables {
   }
 
  private:
-  Streams& streams_;
+  const Directory& directory_;
 };
 
 }  // namespace
 
-std::unique_ptr<OutsideTables> NewTopicTables(Streams& streams) {
-  return std::make_unique<TopicTables>(streams);
+std::unique_ptr<OutsideTables> NewTopicTables(const Directory& directory) {
+  return std::make_unique<TopicTables>(directory);
 }
 
 }  // namespace freshet::stream
