@@ -5,30 +5,30 @@ import threading
 import pytest
 
 from tests.cluster.test_faults import killed, paused, stopped
-from tests.lake.gate import Gate
+from tests.lake.mock import Mock
 from tests.load.test_load_label import ended, job
 from tests.refusals import sql_error
 from tests.waiting import eventually
 from tools import s3
 
 ROWS = 1000
+FILE = "".join(f"{i}\n" for i in range(ROWS))
 
 
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    with s3.seaweed(tmp_path_factory.mktemp("s3"), "lake") as (address, files):
-        with files.open_output_stream("lake/in/a.csv") as stream:
-            stream.write("".join(f"{i}\n" for i in range(ROWS)).encode())
-        yield address
+class HeldStore(Mock):
+    """An S3 bucket with one file. It answers nothing until it is released."""
 
-
-class HeldStore(Gate):
-    """It answers nothing until it is released."""
-
-    def __init__(self, target):
-        super().__init__(target)
+    def __init__(self):
         self.released = threading.Event()
-        self.before = lambda _: not self.released.wait(120)
+        super().__init__(self.serve)
+
+    def serve(self, request):
+        self.released.wait(120)
+        if "list-type" in request.path:
+            file = f"<Contents><Key>in/a.csv</Key><Size>{len(FILE)}</Size></Contents>"
+            return request.answer(200, f"<ListBucketResult>{file}</ListBucketResult>")
+        first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
+        return request.answer(206, FILE[first : last + 1])
 
     def load(self, label):
         return f"""LOAD LABEL {label} (DATA INFILE ('s3://lake/in/*.csv') INTO TABLE t) WITH S3 (
@@ -37,8 +37,8 @@ class HeldStore(Gate):
 
 
 @pytest.fixture
-def store(seaweed):
-    with HeldStore(seaweed) as store:
+def store():
+    with HeldStore() as store:
         yield store
         store.released.set()
 
