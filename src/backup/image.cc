@@ -186,6 +186,7 @@ Result<Image> Image::Take(Node& node, const Manifest& earlier) {
 std::vector<ImageFile> Image::ListFiles() {
   made_files_[kMetaFile] = EncodeMetaFile(meta_);
   std::vector<ImageFile> all;
+  all.reserve(files_.size() + made_files_.size());
   for (const auto& [path, source] : files_)
     all.emplace_back(path, source.file.bytes, source.file.stamp);
   for (const auto& [path, bytes] : made_files_)

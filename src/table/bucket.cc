@@ -419,9 +419,10 @@ void Bucket::Expire(Timestamp now, Offset needed) {
   if (const auto ttl = info->options.log_ttl) log_.Expire(now, *ttl, needed);
 }
 
-size_t Bucket::EvictRows(size_t count) {
+size_t Bucket::EvictRows(size_t count, bool wait) {
   if (!keyed_) return 0;
-  const Lock lock(mutex_);
+  const Lock lock = wait ? Lock(mutex_) : Lock(mutex_, std::try_to_lock);
+  if (!lock) return 0;
   size_t seen = 0;
   keys_.ForEach([&](KeyIndex& index) { seen += index.Evict(count); });
   return seen;

@@ -185,7 +185,9 @@ class Bucket final : public BucketReader {
 
   // Keeps the log from `needed` on, whatever its age.
   void Expire(Timestamp now, Offset needed);
-  size_t EvictRows(size_t count);
+  // Looks at up to `count` stored rows, and returns how many. Unless it may `wait`, it looks at none
+  // while the bucket is busy.
+  size_t EvictRows(size_t count, bool wait = true);
   [[nodiscard]] bool follows() const;
   // From now on every read and write fails with `reason`, and no file is touched.
   void TakeOffline(Error reason);

@@ -18,7 +18,7 @@ bool RowKeeper::NeedsCheckpoint() const { return HasUnstored(storage_.rows, 50);
 
 bool RowKeeper::Overloaded() { return HasUnstored(storage_.rows, 80) && storage_.gate.Admit(0); }
 
-void RowKeeper::Trim() {
+void RowKeeper::Evict(bool wait_for_busy_buckets) {
   if (NeedsCheckpoint()) want_checkpoint_();
   const MemoryPool& pool = storage_.rows.all;
   const auto is_tight = [&] { return !pool.HasRoomFor(pool.limit() / 50); };
@@ -36,7 +36,8 @@ void RowKeeper::Trim() {
     }
     last_evicted_ = bucket->id().storage();
     const bool follows = bucket->follows();
-    if ((only_followers_ && !follows) || bucket->EvictRows(kEvictionStep) == 0) continue;
+    if (only_followers_ && !follows) continue;
+    if (bucket->EvictRows(kEvictionStep, wait_for_busy_buckets) == 0) continue;
     bare_laps = 0;
     follower_gave_ = follower_gave_ || follows;
   }
@@ -46,6 +47,12 @@ void RowKeeper::MakeRoom() {
   // If it fails, the next write is refused.
   if (Overloaded()) std::ignore = checkpointer_.Run();
   Trim();
+}
+
+void RowKeeper::MakeRoomAfterSmallWrite() {
+  const RowMemory& rows = storage_.rows;
+  const bool far_overdrawn = rows.all.used() > rows.all.limit() * 3 / 2;
+  rows.unstored.HasRoomFor(0) && !far_overdrawn ? Evict(false) : MakeRoom();
 }
 
 std::shared_ptr<MemoryCharge> RowKeeper::Borrow(Borrowers who, uint64_t bytes) {
@@ -58,7 +65,7 @@ std::shared_ptr<MemoryCharge> RowKeeper::Borrow(Borrowers who, uint64_t bytes) {
 std::unique_ptr<MemoryCharge> RowKeeper::Borrow(uint64_t bytes) {
   auto charge = std::make_unique<MemoryCharge>(storage_.rows.all);
   charge->Set(static_cast<int64_t>(bytes));
-  Trim();
+  Evict(false);
   return charge;
 }
 

@@ -28,16 +28,21 @@ class RowKeeper {
   // Whether upserts should wait for a checkpoint to free memory. They need not wait to be refused.
   bool Overloaded();
   // Call it after work on keys.
-  void Trim();
+  void Trim() { Evict(true); }
   // The same for a thread that may wait for a checkpoint.
   void MakeRoom();
+  // The same after a small write, which leaves the waiting to large ones while any memory is left.
+  void MakeRoomAfterSmallWrite();
 
-  // Counts `bytes` against the memory of rows, and evicts rows to make up for them.
+  // Counts `bytes` against the memory of rows, and evicts rows to make up for them. A busy bucket
+  // is left to the thread that works on it, which trims next.
   std::unique_ptr<MemoryCharge> Borrow(uint64_t bytes);
   // The same for all who ask at one time, and for as long as any of them holds it.
   std::shared_ptr<MemoryCharge> Borrow(Borrowers who, uint64_t bytes);
 
  private:
+  void Evict(bool wait_for_busy_buckets);
+
   Storage& storage_;
   BucketMap& buckets_;
   Checkpointer& checkpointer_;

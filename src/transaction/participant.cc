@@ -337,7 +337,8 @@ Status Participant::Commit(const Intents::Some& intents) {
   const bool large = intents.back()->prepared->record.has_staged();
   TRY(AwaitCommitted(context_.store.committer(), buckets, 0,
                      large ? WriteSize::kLarge : WriteSize::kSmall));
-  context_.store.row_keeper().MakeRoom();
+  RowKeeper& keeper = context_.store.row_keeper();
+  large ? keeper.MakeRoom() : keeper.MakeRoomAfterSmallWrite();
   return {};
 }
 
