@@ -13,6 +13,7 @@ from bench.cluster_works import clone, replicated_keys, replicated_log
 from bench.lake_works import FORMATS, lake_formats, lake_freshness, lake_job, lake_rounds
 from bench.load_works import file_loads, small_loads
 from bench.meter import Meter
+from bench.neighbour_works import keyed_load
 from bench.pipeline_works import pipelines
 from bench.query_works import tpch
 from bench.sides import Fluss, Freshet, FreshetCluster, Side
@@ -45,8 +46,9 @@ SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
     ),
     "warehouse": (
         lambda folder: Freshet(folder, PROMPT | {"server.memory": "4gb"}),
-        [file_loads, small_loads, tpch],
+        [file_loads, small_loads, keyed_load, tpch],
     ),
+    "tight": (lambda folder: Freshet(folder, PROMPT | {"server.memory": "512mb"}), [keyed_load]),
     "Flink": (lambda folder: Fluss(folder, tiering=True), [lake_job]),
     "lake": (
         lambda folder: with_lakes(folder, UNSYNCED | {"datalake.format": "paimon"}),

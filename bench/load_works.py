@@ -33,7 +33,7 @@ SMALL_LOAD_BYTES = 10_000
 CLIENTS = 32
 
 
-def _curl(db: Warehouse, file: Path, load_format: str) -> None:
+def curl(db: Warehouse, file: Path, load_format: str) -> None:
     headers = ["-H", f"format: {load_format}", "-H", "column_separator: ,"]
     url = f"http://{db.address}/api/{db.database}/events/_stream_load"
     reply = subprocess.check_output(["curl", "-sS", "--noproxy", "*", *headers, "-T", file, url])
@@ -59,7 +59,7 @@ def file_loads(meter: Meter, sizes: Sizes) -> Samples:
             db.sql(f"DROP TABLE IF EXISTS events; {TABLE}")
             warm_free_memory(sizes.loaded_rows * 200)
             started = time.monotonic()
-            _curl(db, file, load_format)
+            curl(db, file, load_format)
             yield f"load {name}", sizes.loaded_rows / (time.monotonic() - started)
             meter.settle()
             if db.sql(DIGEST) != expected:

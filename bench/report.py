@@ -61,6 +61,15 @@ ROWS = [
     Row("small loads by the clock", "loads a second", "", "warehouse"),
     Row("syncs a small load", "syncs", "", "warehouse"),
     *(
+        row
+        for side, memory in {"warehouse": "4gb", "tight": "512mb"}.items()
+        for row in (
+            Row(f"keyed load, {memory}", RATE, "", side),
+            Row(f"lookup beside it, p99, {memory}", "ms", "under 10", side),
+            Row(f"INSERT beside it, p99, {memory}", "ms", "under 10", side),
+        )
+    ),
+    *(
         Row(f"TPC-H {query}, {kind} tables", "ms", target, "warehouse", "DuckDB")
         for kind, target in {"log": "1.2 or less", "keyed": "1.5 or less"}.items()
         for query in ("Q1", "Q3", "Q6")

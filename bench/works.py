@@ -29,10 +29,29 @@ class Sizes:
     fresh_seconds: int = 60
     lake_rounds: int = 1010
     mirrored_rows: int = 3_000_000
+    keyed_load_rows: int = 3_000_000
 
 
 QUICK = Sizes(
-    1, 1, 400_000, 2, 4_000, 20_000, 20_000, 500, 200, 50_000, 1, 48_000, 200, 1, 0.01, 1, 3, 15_000
+    rounds=1,
+    quiet_seconds=1,
+    appended_rows=400_000,
+    fetch_passes=2,
+    few_keys=4_000,
+    many_keys=20_000,
+    keyed_rows=20_000,
+    timed_rows=500,
+    many_buckets=200,
+    client_rows=50_000,
+    load_rounds=1,
+    loaded_rows=48_000,
+    small_loads=200,
+    query_rounds=1,
+    tpch_scale=0.01,
+    fresh_seconds=1,
+    lake_rounds=3,
+    mirrored_rows=15_000,
+    keyed_load_rows=48_000,
 )
 
 

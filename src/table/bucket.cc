@@ -419,13 +419,16 @@ void Bucket::Expire(Timestamp now, Offset needed) {
   if (const auto ttl = info->options.log_ttl) log_.Expire(now, *ttl, needed);
 }
 
-size_t Bucket::EvictRows(size_t count, bool wait) {
-  if (!keyed_) return 0;
-  const Lock lock = wait ? Lock(mutex_) : Lock(mutex_, std::try_to_lock);
-  if (!lock) return 0;
+Bucket::Evicted Bucket::EvictRows(const Eviction& eviction) {
+  if (!keyed_) return Evicted::kNothing;
+  const Lock lock = eviction.wait_if_busy ? Lock(mutex_) : Lock(mutex_, std::try_to_lock);
+  if (!lock) return Evicted::kNothing;
+  const bool follower = replica_.role == Replica::Role::kFollower;
+  if (eviction.only_as_follower && !follower) return Evicted::kNothing;
   size_t seen = 0;
-  keys_.ForEach([&](KeyIndex& index) { seen += index.Evict(count); });
-  return seen;
+  keys_.ForEach([&](KeyIndex& index) { seen += index.Evict(eviction.rows); });
+  if (seen == 0) return Evicted::kNothing;
+  return follower ? Evicted::kAsFollower : Evicted::kAsLeader;
 }
 
 void Bucket::TakeOffline(Error reason) {

@@ -185,9 +185,13 @@ class Bucket final : public BucketReader {
 
   // Keeps the log from `needed` on, whatever its age.
   void Expire(Timestamp now, Offset needed);
-  // Looks at up to `count` stored rows, and returns how many. Unless it may `wait`, it looks at none
-  // while the bucket is busy.
-  size_t EvictRows(size_t count, bool wait = true);
+  struct Eviction {
+    size_t rows = SIZE_MAX;  // How many stored ones to look at.
+    bool only_as_follower = false;
+    bool wait_if_busy = true;
+  };
+  enum class Evicted : uint8_t { kNothing, kAsLeader, kAsFollower };
+  Evicted EvictRows(const Eviction& eviction);
   [[nodiscard]] bool follows() const;
   // From now on every read and write fails with `reason`, and no file is touched.
   void TakeOffline(Error reason);

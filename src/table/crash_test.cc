@@ -107,7 +107,7 @@ class Simulation {
       sim_.clock.Advance(Millis(Pick({10, 3'000, 1'000'000})));
       sim_.node->Maintain();
     } else if (roll < 85) {
-      sim_.Find(bucket.id)->EvictRows(Below(kKeyCount));
+      sim_.Find(bucket.id)->EvictRows({Below(kKeyCount)});
     } else if (roll < 87) {
       TogglePartition();
     } else if (roll < 90) {

@@ -154,7 +154,7 @@ TEST(Node, ServesWritersAndReadersDuringCheckpoints) {
           });
       Must(told.get());
       EXPECT_EQ(RowOf(*bucket, key), MakeRow(bucket->table()->format, 1, std::to_string(i)));
-      bucket->EvictRows(3);
+      bucket->EvictRows({3});
       // This wakes the thread that does checkpoints.
       if (i % 10 == 0) sim.node->NoteDrop();
       if (i % 50 == 0) EXPECT_FALSE(BatchesOf(*bucket).empty());
@@ -193,7 +193,7 @@ TEST(Node, EvictsAFollowersRowsBeforeThoseThatAreRead) {
   const auto most = sim.node->row_keeper().Borrow(pool.limit() - pool.limit() / 50 - held * 3 / 4);
   EXPECT_LE(pool.used() - most->bytes(), held * 3 / 4);
   const int64_t before = pool.used();
-  buckets[1]->EvictRows(kRows);
+  buckets[1]->EvictRows({kRows});
   EXPECT_LT(before - pool.used(), held * 32 / 100);
   const auto rest = sim.node->row_keeper().Borrow(held);
   EXPECT_EQ(pool.used(), most->bytes() + rest->bytes());

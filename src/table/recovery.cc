@@ -67,7 +67,7 @@ Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& bucket
       if (!done) TRY(set_aside(bucket, done.error()));
       if (storage.rows.unstored.HasRoomFor(storage.rows.unstored.limit() / 4)) continue;
       TRY(checkpointer.Run());
-      for (const std::shared_ptr<Bucket>& each : all) each->EvictRows(SIZE_MAX);
+      for (const std::shared_ptr<Bucket>& each : all) each->EvictRows({});
     }
   }
   return damaged;

@@ -35,11 +35,11 @@ void RowKeeper::Evict(bool wait_for_busy_buckets) {
       only_followers_ = std::exchange(follower_gave_, false);
     }
     last_evicted_ = bucket->id().storage();
-    const bool follows = bucket->follows();
-    if (only_followers_ && !follows) continue;
-    if (bucket->EvictRows(kEvictionStep, wait_for_busy_buckets) == 0) continue;
+    const Bucket::Evicted evicted =
+        bucket->EvictRows({kEvictionStep, only_followers_, wait_for_busy_buckets});
+    if (evicted == Bucket::Evicted::kNothing) continue;
     bare_laps = 0;
-    follower_gave_ = follower_gave_ || follows;
+    follower_gave_ = follower_gave_ || evicted == Bucket::Evicted::kAsFollower;
   }
 }
 
