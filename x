@@ -245,7 +245,7 @@ case $command in
   bench)
     set_up
     set_up_databases
-    build release freshet loadgen client_bench watcher
+    build release freshet loadgen client_bench prober watcher
     cd "$root"
     python -m bench "$@"
     ;;

@@ -199,5 +199,32 @@ TEST(Node, EvictsAFollowersRowsBeforeThoseThatAreRead) {
   EXPECT_EQ(pool.used(), most->bytes() + rest->bytes());
 }
 
+TEST(Node, LendsMemoryWithoutWaitingForABusyBucket) {
+  SimNode sim;
+  Must(sim.Open());
+  const auto bucket = sim.Find({sim.Create("t", KeyedTable())});
+  Upsert(*bucket, "k", "v");
+  Must(sim.Commit(bucket));
+  Must(sim.node->checkpointer().Run());
+  RowKeeper& keeper = sim.node->row_keeper();
+  const MemoryPool& pool = sim.node->storage().rows.all;
+
+  // A visitor runs under the bucket's lock.
+  std::future<std::unique_ptr<MemoryCharge>> lent;
+  Must(bucket->VisitLatest(std::array{std::string_view("k")}, [&](size_t, const KeyEntry*) {
+    lent = std::async(std::launch::async, [&] {
+      auto all = keeper.Borrow(pool.limit());
+      keeper.MakeRoomAfterSmallWrite();
+      return all;
+    });
+    EXPECT_EQ(lent.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+    return Status();
+  }));
+  const auto all = lent.get();
+  EXPECT_GT(pool.used(), all->bytes());
+  keeper.Trim();
+  EXPECT_EQ(pool.used(), all->bytes());
+}
+
 }  // namespace
 }  // namespace freshet
