@@ -2,6 +2,7 @@
 
 #include "loadgen/events.h"
 #include "loadgen/remote_table.h"
+#include "loadgen/retry.h"
 #include "loadgen/work.h"
 
 namespace freshet::loadgen {
@@ -62,7 +63,10 @@ Result<Figures> FirstWrite(const Options& options) {
   const LogBatch row(0, 1);
   return Measure([&]() -> Status {
     RemoteTable table = TRY(OpenLog(options));
-    return Produce(table, 1, 1, 1, [&](int32_t, int32_t) -> const LogBatch& { return row; });
+    // A bucket has its leader before a majority of its replicas are in sync.
+    return RetryWhileStarting([&] {
+      return Produce(table, 1, 1, 1, [&](int32_t, int32_t) -> const LogBatch& { return row; });
+    });
   });
 }
 

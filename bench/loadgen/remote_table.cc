@@ -1,12 +1,9 @@
 #include "loadgen/remote_table.h"
 
-#include <chrono>
-#include <thread>
+#include "loadgen/retry.h"
 
 namespace freshet::loadgen {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr auto kHost = "127.0.0.1";
 constexpr int32_t kLatestOffset = 1;
@@ -21,12 +18,7 @@ void SetPath(pb::TablePath& path, const std::string& name) {
 
 Result<RemoteTable> RemoteTable::Open(uint16_t port, const std::string& name,
                                       const TableDescriptor& descriptor) {
-  const auto deadline = std::chrono::steady_clock::now() + 90s;
-  while (true) {
-    Result<RemoteTable> table = TryOpen(port, name, descriptor);
-    if (table || std::chrono::steady_clock::now() > deadline) return table;
-    std::this_thread::sleep_for(5ms);
-  }
+  return RetryWhileStarting([&] { return TryOpen(port, name, descriptor); });
 }
 
 Result<RemoteTable> RemoteTable::TryOpen(uint16_t port, const std::string& name,

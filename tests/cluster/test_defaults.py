@@ -95,8 +95,9 @@ def test_no_path_writes_without_a_majority(cluster):
                 wire.put(keyed, kv_batch([event(1)]), acks=acks)
     assert "is RED" in cluster.command("status")
     assert "A write needs 2" in cluster.command("status")
-    assert "6 buckets take no writes" in freshet("status", "--server", cluster[0].http, status=1)
-    assert cluster[0].metric("freshet_cluster_unwritable_buckets") == 6
+    # Those of the four tables, the markers, and a commit log for each node.
+    assert "8 buckets take no writes" in freshet("status", "--server", cluster[0].http, status=1)
+    assert cluster[0].metric("freshet_cluster_unwritable_buckets") == 8
     with ThreadPoolExecutor() as pool:
         insert = pool.submit(db.sql, "INSERT INTO s VALUES (2)")
         load = pool.submit(db.try_load, "s", "3")
