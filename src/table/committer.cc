@@ -1,6 +1,6 @@
 #include "table/committer.h"
 
-#include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 namespace freshet {
 namespace {
@@ -108,8 +108,8 @@ void Committer::CommitWaiting() {
 
 Status Committer::Sync(std::vector<std::shared_ptr<Bucket>> buckets) {
   TRY(storage_.gate.CheckOpen());
-  std::ranges::sort(buckets);
-  buckets.erase(std::ranges::unique(buckets).begin(), buckets.end());
+  boost::unordered_flat_set<const Bucket*> seen(buckets.size());
+  std::erase_if(buckets, [&](const auto& bucket) { return !seen.insert(bucket.get()).second; });
   std::vector<LogChanges> changes;
   changes.reserve(buckets.size());
   std::vector<BucketChanges> journaled;

@@ -43,6 +43,9 @@ class MergeCheck {
     double start = 0;   // The largest value that any of them starts from.
     double growth = 0;  // What all their writes add to that.
   };
+  struct ById {
+    bool operator()(const Bucket* a, const Bucket* b) const { return a->id() < b->id(); }
+  };
   class PartCheck;
 
   Bound& BoundOf(std::string_view key);
@@ -51,7 +54,7 @@ class MergeCheck {
   Storage& storage_;
   MemoryCharge charge_;
   const uint64_t max_bytes_;
-  std::map<Bucket*, Outcome> outcomes_;
+  std::map<Bucket*, Outcome, ById> outcomes_;
   int64_t new_rows_ = 0;  // Of all of those.
   std::vector<Bound> bounds_;
 };

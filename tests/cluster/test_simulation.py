@@ -31,9 +31,12 @@ def test_every_seed_passes():
     assert tried > acknowledged > tried / 2 > 50 * len(counts)
 
 
-def test_a_seed_replays_alone_as_it_ran_among_others(monkeypatch):
+def test_a_seed_replays_alone_and_at_other_addresses(monkeypatch):
     monkeypatch.delenv("FRESHET_TEST_SEED", raising=False)
     together = runs_of(simulate(FRESHET_TEST_SEEDS=8).stdout)
     assert len(set(together.values())) == 8
     for seed, run in together.items():
         assert runs_of(simulate(FRESHET_TEST_SEED=seed).stdout) == {seed: run}
+    # Without its cache, malloc gives other addresses.
+    moved = simulate(FRESHET_TEST_SEEDS=8, GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
+    assert runs_of(moved.stdout) == together
