@@ -4,13 +4,16 @@ import base64
 import datetime as dt
 import hashlib
 import json
+import re
 import socket
+import subprocess
 
 import pytest
 
 from tests.lake.gate import Gate
 from tests.lake.mock import Mock
 from tests.lake.model import Model
+from tests.lake.readers import s3_options
 from tests.lake.rig import ON_DEMAND, s3_lake
 from tests.load.test_load_label import ended
 from tests.refusals import sql_error
@@ -47,6 +50,31 @@ def test_every_upload_has_the_checksum_that_object_lock_needs(rig):
     model = Model(rig.db, rig.format, keyed=True)
     model.run(2)
     rig.check(model)
+
+
+@pytest.mark.slow
+def test_a_lake_in_a_bucket_with_object_lock(tmp_path, readers, lake_format):
+    def call(method, path, *options):
+        command = ["curl", "-sSi", "--noproxy", "*", "--aws-sigv4", "aws:amz:us-east-1:s3"]
+        command += [f"-u{s3.ACCESS_KEY}:{s3.SECRET_KEY}", f"-X{method}", *options]
+        return subprocess.check_output([*command, f"http://{address}/lake{path}"], text=True)
+
+    rule = "<DefaultRetention><Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention>"
+    lock = f"<ObjectLockEnabled>Enabled</ObjectLockEnabled><Rule>{rule}</Rule>"
+    versioning = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"
+    with s3.seaweed(tmp_path, "lake") as (address, _):
+        call("PUT", "?versioning=", f"-d{versioning}")
+        call("PUT", "?object-lock=", f"-d<ObjectLockConfiguration>{lock}</ObjectLockConfiguration>")
+        reply = call("PUT", "/kept", "-dtext", "-HContent-Type: text/plain")
+        [version] = re.findall(r"X-Amz-Version-Id: (\S+)", reply)
+        assert "AccessDenied" in call("DELETE", f"/kept?versionId={version}")
+
+        with Server(tmp_path / "server", s3_lake(lake_format, address, "locked")) as server:
+            model = Model(Warehouse(server.http), lake_format, keyed=True)
+            model.run(2)
+            options = s3_options(lake_format, address)
+            model.check(readers.read(lake_format, "s3://lake/locked", model.path, options))
+            model.check_sql()
 
 
 def test_an_endpoint_without_a_scheme_is_never_plain_http(tmp_path):
