@@ -1,6 +1,8 @@
 # Compiler and linker flags shared by every target.
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+# See base/mutex.h.
+add_compile_options("$<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>")
 # Programs too, so that they share the libraries' precompiled headers.
 add_compile_options(-fPIC)
 # With a timestamp, ccache could not reuse those.
