@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 
-#include "base/bytes.h"
-
 namespace freshet::client {
 namespace {
 
@@ -40,104 +38,38 @@ Outcome<std::unique_ptr<Link>> Link::Open(const Endpoint& server,
   return link;
 }
 
-void Link::Send(Request request, Deadline deadline, Callback done) {
-  const auto version = versions_.find(request.key);
-  if (version == versions_.end()) {
-    done(Failed(ErrorCode::UNSUPPORTED_VERSION, "the server at {} lacks the call with API key {}",
-                server_, std::to_underlying(request.key)));
-    return;
-  }
-  if (broken()) {
-    done(Lost("it has closed"));
-    return;
-  }
-  const auto id = static_cast<int32_t>(next_id_++ & INT32_MAX);
-  RequestHeader{RequestHeader::kSize + request.body.size(), request.key,
-                std::min(version->second, NewestVersion(request.key)), id}
-      .Write(unsent_.emplace_back());
-  unsent_.push_back(std::move(request.body));
-  awaited_[id] = {deadline, std::move(done)};
-  // A failure shows again in Pump().
-  std::ignore = Flush();
+Outcome<int16_t> Link::VersionOf(ApiKey key) const {
+  if (const auto version = versions_.find(key); version != versions_.end())
+    return std::min(version->second, NewestVersion(key));
+  return Failed(ErrorCode::UNSUPPORTED_VERSION, "the server at {} lacks the call with API key {}",
+                server_, std::to_underlying(key));
 }
 
-void Link::Pump() {
-  if (broken()) return;
-  // Replies that came before a failure count.
-  Done sound = Receive().and_then([&] { return Flush(); });
-  const auto now = Steady::now();
-  if (sound &&
-      std::ranges::any_of(awaited_, [&](auto& each) { return each.second.deadline <= now; })) {
-    sound = Failed(ErrorCode::REQUEST_TIME_OUT, "the server at {} did not answer in time", server_);
+Outcome<std::string> Link::BodyOf(Result<Reply> reply) const {
+  if (reply && reply->refused) return std::unexpected(ReadError(reply->body));
+  if (reply) return std::move(reply->body);
+  if (reply.error().code == Errc::kTimedOut)
+    return Failed(ErrorCode::REQUEST_TIME_OUT, "the server at {} did not answer in time", server_);
+  return Failed(ErrorCode::NETWORK_EXCEPTION, "the connection to {} is lost: {}", server_,
+                reply.error().message);
+}
+
+void Link::Send(Request request, Deadline deadline,
+                std::move_only_function<void(Outcome<std::string>)> done) {
+  const Outcome<int16_t> version = VersionOf(request.key);
+  if (!version) {
+    done(std::unexpected(version.error()));
+    return;
   }
-  if (sound) return;
-  socket_.reset();
-  for (auto& [id, awaited] : std::exchange(awaited_, {}))
-    awaited.done(std::unexpected(sound.error()));
+  RpcConnection::Send(request.key, *version, std::move(request.body), deadline,
+                      [this, done = std::move(done)](Result<Reply> reply) mutable {
+                        done(BodyOf(std::move(reply)));
+                      });
 }
 
 Outcome<std::string> Link::Call(Request request, Deadline deadline) {
-  std::optional<Outcome<std::string>> reply;
-  Send(std::move(request), deadline, [&](Outcome<std::string> body) { reply = std::move(body); });
-  for (Link* self = this; !reply; Pump()) Await({&self, 1}, deadline);
-  return *std::move(reply);
-}
-
-void Link::Await(std::span<Link* const> links, Deadline until, int also) {
-  std::vector<pollfd> events = {{also, POLLIN, 0}};
-  for (const Link* link : links) {
-    events.push_back({link->broken() ? -1 : link->socket_->descriptor(),
-                      static_cast<short>(link->unsent_.empty() ? POLLIN : POLLIN | POLLOUT), 0});
-    for (const auto& [id, awaited] : link->awaited_) until = std::min(until, awaited.deadline);
-  }
-  Poll(events, until);
-}
-
-Done Link::Flush() {
-  while (!unsent_.empty()) {
-    const std::string_view rest = std::string_view(unsent_.front()).substr(sent_);
-    const bool more = unsent_.size() > 1 && !unsent_[1].empty();
-    if (!rest.empty()) {
-      const Result<size_t> count = socket_->Send(rest, more);
-      if (!count) return Lost(count.error().message);
-      if (*count == 0) return {};
-      sent_ += *count;
-    }
-    if (sent_ < unsent_.front().size()) continue;
-    unsent_.pop_front();
-    sent_ = 0;
-  }
-  return {};
-}
-
-Done Link::Receive() {
-  while (true) {
-    const size_t wanted = header_ ? header_->frame_size - ReplyHeader::kSize : ReplyHeader::kSize;
-    Extend(incoming_, wanted - incoming_.size());
-    if (received_ < wanted) {
-      const Result<size_t> count = socket_->Receive({&incoming_[received_], wanted - received_});
-      if (!count) return Lost(count.error().message);
-      if (*count == 0) return {};
-      received_ += *count;
-      continue;
-    }
-    received_ = 0;
-    std::string whole = std::exchange(incoming_, {});
-    if (!header_) {
-      const Result<ReplyHeader> header = ReplyHeader::Parse(whole);
-      if (!header || !awaited_.contains(header->id)) return Lost("what it sends is not a reply");
-      header_ = *header;
-      continue;
-    }
-    const ReplyHeader header = *std::exchange(header_, std::nullopt);
-    awaited_.extract(header.id).mapped().done(header.kind == ReplyHeader::Kind::kSuccess
-                                                  ? Outcome<std::string>(std::move(whole))
-                                                  : std::unexpected(ReadError(whole)));
-  }
-}
-
-std::unexpected<Fault> Link::Lost(std::string_view why) const {
-  return Failed(ErrorCode::NETWORK_EXCEPTION, "the connection to {} is lost: {}", server_, why);
+  const int16_t version = TRY(VersionOf(request.key));
+  return BodyOf(RpcConnection::Call(request.key, version, std::move(request.body), deadline));
 }
 
 }  // namespace freshet::client

@@ -27,12 +27,12 @@ class LinkSet {
 
   // As Link::Await(), and then pumps them all.
   void Pump(Deadline until, int also = -1) {
-    std::vector<Link*> links;
+    std::vector<RpcConnection*> links;
     for (const auto& [server, entry] : entries_) {
       if (entry.link) links.push_back(entry.link->get());
     }
     Link::Await(links, until, also);
-    for (Link* link : links) link->Pump();
+    for (RpcConnection* link : links) link->Pump();
   }
 
  private:

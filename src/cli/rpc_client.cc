@@ -3,6 +3,7 @@
 #include "base/listener_settings.h"
 #include "base/units.h"
 #include "fluss.pb.h"
+#include "wire/rpc_connection.h"
 
 namespace freshet {
 namespace {
@@ -10,71 +11,30 @@ namespace {
 using Message = google::protobuf::MessageLite;
 
 constexpr std::chrono::seconds kConnectTime(10);
-constexpr std::chrono::milliseconds kStopCheckInterval(100);
 
 }  // namespace
 
 class RpcClient::Connection {
  public:
   Connection(Address address, std::unique_ptr<ClientSocket> socket)
-      : address_(std::move(address)), socket_(std::move(socket)) {}
+      : address_(std::move(address)), rpc_(std::move(socket)) {}
 
   [[nodiscard]] const Address& address() const { return address_; }
 
   Status Call(ApiKey key, const Message& request, Message& response, const Patience& patience) {
-    deadline_ = std::chrono::steady_clock::now() + patience.time;
-    stop_ = patience.stop;
-    std::string frame;
-    RequestHeader{.frame_size = RequestHeader::kSize + request.ByteSizeLong(), .key = key}.Write(
-        frame);
-    const auto silent = [&](const Error& error) {
-      return Fail(Errc::kIo, "no reply from {}: {}", address_, error.message).error();
-    };
-    TRY(Write(frame + request.SerializeAsString()).transform_error(silent));
-    const ReplyHeader header =
-        TRY(ReplyHeader::Parse(TRY(Read(ReplyHeader::kSize).transform_error(silent))));
+    const auto reply = rpc_.Call(key, 0, request.SerializeAsString(),
+                                 std::chrono::steady_clock::now() + patience.time, patience.stop);
+    if (!reply) return Fail(Errc::kIo, "no reply from {}: {}", address_, reply.error().message);
     pb::ErrorResponse error;
-    const bool failed = header.kind == ReplyHeader::Kind::kError;
-    if (!(failed ? error : response)
-             .ParseFromString(
-                 TRY(Read(header.frame_size - ReplyHeader::kSize).transform_error(silent))))
+    if (!(reply->refused ? error : response).ParseFromString(reply->body))
       return Fail(Errc::kUnsupported, "{} does not answer as a Freshet server does", address_);
-    if (failed) return Fail(Errc::kUnsupported, "{} refused: {}", address_, error.error_message());
-    return {};
+    if (!reply->refused) return {};
+    return Fail(Errc::kUnsupported, "{} refused: {}", address_, error.error_message());
   }
 
  private:
-  Status Await(short event) {
-    while (!stop_.stop_requested()) {
-      const auto until = std::min(deadline_, std::chrono::steady_clock::now() + kStopCheckInterval);
-      if (Status ready = socket_->Await(event, until); ready || until == deadline_) return ready;
-    }
-    return Fail(Errc::kTimedOut, "it did not answer in time");
-  }
-
-  Status Write(std::string_view bytes) {
-    while (!bytes.empty()) {
-      const size_t count = TRY(socket_->Send(bytes, false));
-      if (count == 0) TRY(Await(POLLOUT));
-      bytes.remove_prefix(count);
-    }
-    return {};
-  }
-
-  Result<std::string> Read(size_t size) {
-    std::string bytes(size, '\0');
-    for (std::span<char> rest = bytes; !rest.empty();) {
-      const size_t count = TRY(socket_->Receive(rest));
-      if (count == 0) TRY(Await(POLLIN));
-      rest = rest.subspan(count);
-    }
-    return bytes;
-  }
-
   Address address_;
-  std::unique_ptr<ClientSocket> socket_;
-  ClientSocket::Deadline deadline_;
-  std::stop_token stop_;
+  RpcConnection rpc_;
 };
 
 RpcClient::RpcClient(Options options) : options_(std::move(options)) {}
@@ -128,16 +88,16 @@ Result<std::string> RpcClient::FindHttpListener() {
 
 Status RpcClient::Exchange(ApiKey key, const auto& request, auto& response,
                            const Patience& patience) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   std::unique_ptr<Connection> connection;
   if (!idle_.empty()) {
     connection = std::move(idle_.back());
     idle_.pop_back();
   }
-  lock.unlock();
+  lock.Unlock();
   if (!connection) connection = TRY(Connect(patience));
   const Status status = connection->Call(key, request, response, patience);
-  lock.lock();
+  lock.Relock();
   // The others are likely to be as dead as this one.
   if (!status) idle_.clear();
   TRY(status);

@@ -2,11 +2,11 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 #include <vector>
 
 #include "base/client_socket.h"
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "lake/tiering/messages.h"
 #include "wire/frame.h"
@@ -54,8 +54,8 @@ class RpcClient {
   Status Exchange(ApiKey key, const auto& request, auto& response, const Patience& patience);
 
   const Options options_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Connection>> idle_;
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

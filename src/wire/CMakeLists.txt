@@ -1,5 +1,5 @@
 freshet_module(wire PRECOMPILED protobuf
-  SOURCES error_code.cc filter.cc fluss.proto frame.cc write_request.cc
+  SOURCES error_code.cc filter.cc fluss.proto frame.cc rpc_connection.cc write_request.cc
   PUBLIC freshet_format protobuf::libprotobuf-lite)
 
 set(generated "${PROJECT_BINARY_DIR}/generated/protobuf")
