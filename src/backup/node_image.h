@@ -58,7 +58,7 @@ class NodeImage {
   const std::string folder_;
   std::unique_lock<std::shared_mutex> commits_;
   std::unique_lock<std::mutex> checkpoints_;
-  std::unique_lock<std::mutex> writes_;
+  Committer::Paused writes_;
   std::vector<LedBucket> led_;
   Share share_;
 };

@@ -29,6 +29,20 @@ class ByteBuffer {
   void AppendZeros(size_t count) { std::fill_n(Extend(count), count, '\0'); }
   // The low `width` bytes of `number`.
   void AppendNumber(int64_t number, size_t width) { Store(Extend(width), number); }
+  // As PutVarint().
+  void AppendVarint(uint64_t number) {
+    constexpr size_t kLongest = 10;
+    char* out = Extend(kLongest);
+    for (; number >= 0x80; number >>= 7) *out++ = static_cast<char>(number | 0x80);
+    *out++ = static_cast<char>(number);
+    size_ = out - data();
+  }
+  // Makes room for that many more.
+  void Reserve(size_t count) {
+    Extend(count);
+    size_ -= count;
+  }
+  void Truncate(size_t size) { size_ = std::min(size_, size); }
 
  private:
   struct Free {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/settings.h"
 
 namespace freshet {
@@ -17,18 +17,18 @@ class LiveSettings {
   [[nodiscard]] const Settings& initial() const { return initial_; }
 
   [[nodiscard]] std::shared_ptr<const Settings> Get() const {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return current_;
   }
   void Set(Settings settings) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     current_ = std::make_shared<const Settings>(std::move(settings));
   }
 
  private:
   const Settings& initial_;
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Settings> current_;
+  mutable Mutex mutex_;
+  std::shared_ptr<const Settings> current_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

@@ -14,6 +14,7 @@
 #define REQUIRES(...) FRESHET_LOCKING(requires_capability(__VA_ARGS__))
 #define REQUIRES_SHARED(...) FRESHET_LOCKING(requires_shared_capability(__VA_ARGS__))
 #define EXCLUDES(...) FRESHET_LOCKING(locks_excluded(__VA_ARGS__))
+#define UNCHECKED_LOCKING FRESHET_LOCKING(no_thread_safety_analysis)
 
 namespace freshet {
 

@@ -48,15 +48,15 @@ struct ClusterCoordinator::Route {
 };
 
 ClusterCoordinator::ClusterCoordinator(RpcClient::Options options) : options_(std::move(options)) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Address& address : options_.addresses) AddRoute(address, std::nullopt);
 }
 
 ClusterCoordinator::~ClusterCoordinator() {
   // A watcher that has been stopped changes nothing, but it needs the lock to find that out.
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (const auto& route : routes_) route->watcher.request_stop();
-  lock.unlock();
+  lock.Unlock();
   for (const auto& route : routes_) route->watcher.join();
 }
 
@@ -74,9 +74,9 @@ void ClusterCoordinator::AddRoute(const Address& address, std::optional<int32_t>
   route.client = std::make_unique<RpcClient>(OptionsFor(address));
   route.coordinator =
       NewRemoteCoordinator([this, &route](const TierMessage& request, TierUrgency urgency) {
-        std::unique_lock lock(mutex_);
+        MutexLock lock(mutex_);
         const RpcClient::Patience patience{.stop = route.calls.get_token()};
-        lock.unlock();
+        lock.Unlock();
         return route.client->Call(
             urgency == TierUrgency::kAtOnce ? ApiKey::kTierRenew : ApiKey::kTierCall, request,
             patience);
@@ -89,7 +89,7 @@ void ClusterCoordinator::Watch(Route& route, const std::stop_token& stop) {
   RpcClient client(OptionsFor(route.address));
   for (; !stop.stop_requested(); Sleep(kWatchInterval, stop)) {
     const Result<RpcClient::Nodes> nodes = client.ListNodes({kAnswerTime, stop});
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (stop.stop_requested()) return;
     if (nodes) {
       NoteAnswer(route, *nodes);
@@ -129,7 +129,7 @@ void ClusterCoordinator::NoteSilence(Route& route, const Error& error) {
 }
 
 std::vector<std::shared_ptr<ClusterCoordinator::Route>> ClusterCoordinator::RoutesToAsk() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto now = std::chrono::steady_clock::now();
   std::vector<std::shared_ptr<Route>> chosen;
   for (const auto& route : routes_) {
@@ -148,16 +148,16 @@ std::vector<std::shared_ptr<ClusterCoordinator::Route>> ClusterCoordinator::Rout
 
 Result<std::optional<Job>> ClusterCoordinator::Take(const Claim& claim) {
   const std::vector<std::shared_ptr<Route>> routes = RoutesToAsk();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   // The node after the one that last gave such a job comes first, so that a busy node starves none.
   size_t& turn = turns_[claim.kind];
   const size_t first = turn;
   for (size_t i = 0; i < routes.size(); ++i) {
     const size_t index = (first + i) % routes.size();
     const std::shared_ptr<Route>& route = routes[index];
-    lock.unlock();
+    lock.Unlock();
     Result<std::optional<Job>> job = route->coordinator->Take(claim);
-    lock.lock();
+    lock.Relock();
     if (!job) {
       route->Complain(job.error());
       route->next_ask = std::chrono::steady_clock::now() + kWatchInterval;
@@ -169,14 +169,14 @@ Result<std::optional<Job>> ClusterCoordinator::Take(const Claim& claim) {
     jobs_[(*job)->id] = route;
     return job;
   }
-  lock.unlock();
+  lock.Unlock();
   Sleep(kAskInterval, {});
   return std::nullopt;
 }
 
 Result<std::shared_ptr<ClusterCoordinator::Route>> ClusterCoordinator::RouteOf(
     const std::string& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = jobs_.find(job); found != jobs_.end()) return found->second;
   return Fail(Errc::kCancelled, "the job has ended");
 }
@@ -188,7 +188,7 @@ Result<std::vector<std::string>> ClusterCoordinator::Renew(const std::string& jo
 Status ClusterCoordinator::Finish(const std::string& job, const Result<Outcome>& outcome) {
   const std::shared_ptr<Route> route = TRY(RouteOf(job));
   Status status = route->coordinator->Finish(job, outcome);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   jobs_.erase(job);
   return status;
 }

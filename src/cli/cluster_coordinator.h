@@ -2,9 +2,9 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "base/mutex.h"
 #include "cli/rpc_client.h"
 #include "lake/tiering/job.h"
 
@@ -40,18 +40,19 @@ class ClusterCoordinator final : public Coordinator {
   Result<std::shared_ptr<Route>> RouteOf(const std::string& job);
   void Watch(Route& route, const std::stop_token& stop);
 
-  // These need `mutex_`. `node` is the id of the node that advertises the address, and a bootstrap
+  // `node` is the id of the node that advertises the address, and a bootstrap
   // address has none.
-  void AddRoute(const Address& address, std::optional<int32_t> node);
-  void NoteAnswer(Route& route, const RpcClient::Nodes& nodes);
-  void NoteSilence(Route& route, const Error& error);
+  void AddRoute(const Address& address, std::optional<int32_t> node) REQUIRES(mutex_);
+  void NoteAnswer(Route& route, const RpcClient::Nodes& nodes) REQUIRES(mutex_);
+  void NoteSilence(Route& route, const Error& error) REQUIRES(mutex_);
 
   const RpcClient::Options options_;
-  std::mutex mutex_;  // Guards what follows, and the state of each route.
-  std::vector<std::shared_ptr<Route>> routes_;
-  std::map<std::string, std::shared_ptr<Route>> jobs_;  // By id, from Take() until Finish().
-  std::map<int32_t, Address> members_;                  // From the latest metadata.
-  std::map<JobKind, size_t> turns_;                     // Which of the routes to ask first.
+  Mutex mutex_;  // Guards what follows, and the state of each route.
+  std::vector<std::shared_ptr<Route>> routes_ GUARDED_BY(mutex_);
+  std::map<std::string, std::shared_ptr<Route>> jobs_
+      GUARDED_BY(mutex_);                                  // By id, from Take() until Finish().
+  std::map<int32_t, Address> members_ GUARDED_BY(mutex_);  // From the latest metadata.
+  std::map<JobKind, size_t> turns_ GUARDED_BY(mutex_);     // Which of the routes to ask first.
 };
 
 }  // namespace freshet

@@ -208,12 +208,12 @@ std::vector<Clone> Cluster::ListClones() { return parts_->cloner.ListAll(); }
 Status Cluster::CheckMember() const { return identity_->membership.Check(); }
 
 void Cluster::NoteJoined(bool joined) {
-  const std::scoped_lock lock(spreading_);
+  const WriteLock lock(spreading_);
   joined_ = joined;
 }
 
 void Cluster::Spread() {
-  const std::shared_lock lock(spreading_);
+  const ReadLock lock(spreading_);
   if (!joined_) return;
   // The coordinator may have died just now.
   AwaitCondition(settings_.cluster_lease * 2, [&] {

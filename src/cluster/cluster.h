@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "cluster/administration.h"
 #include "cluster/clone/clones.h"
 #include "cluster/health.h"
@@ -66,8 +67,8 @@ class Cluster {
   Transport& transport_;
   const std::shared_ptr<Mirror> mirror_;
   CurrentLayout layout_;
-  std::shared_mutex spreading_;
-  bool joined_ = false;
+  SharedMutex spreading_;
+  bool joined_ GUARDED_BY(spreading_) = false;
   std::shared_ptr<class EtcdStore> store_;
   std::unique_ptr<Identity> identity_;
   std::unique_ptr<Parts> parts_;

@@ -45,7 +45,7 @@ ClusterTopology::Connection::~Connection() {
   pb::Request request;
   request.set_let_go(true);
   if (holds_ && !channel_->Send(request)) return;
-  const std::scoped_lock lock(topology_.mutex_);
+  const MutexLock lock(topology_.mutex_);
   if (auto& idle = topology_.idle_[server_]; idle.size() < kMaxIdleChannels)
     idle.emplace_back(session_, std::move(channel_));
 }
@@ -66,12 +66,12 @@ Result<std::string> ClusterTopology::Connection::Ask(std::string_view method, st
   const auto connect = [&]() -> Status {
     session_ = session_now();
     TRY(is_worth_it());
-    std::unique_lock lock(topology_.mutex_);
+    MutexLock lock(topology_.mutex_);
     for (auto& idle = topology_.idle_[server_]; !channel_ && !idle.empty(); idle.pop_back()) {
       if (idle.back().first == session_ && idle.back().second->IsQuiet({}))
         channel_ = std::move(idle.back().second);
     }
-    lock.unlock();
+    lock.Unlock();
     const auto layout = topology_.layout_.Get();
     if (const Member* member = layout->FindMember(server_); member && !channel_)
       channel_ =

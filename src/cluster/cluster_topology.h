@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "cluster/membership.h"
 #include "cluster/peer/channel.h"
 #include "cluster/topology.h"
@@ -38,9 +39,10 @@ class ClusterTopology final : public Topology {
   const Membership& membership_;
   Transport& transport_;
   const Credentials& credentials_;
-  std::mutex mutex_;
+  Mutex mutex_;
   // By the server, with the session that each was made in.
-  std::map<ServerId, std::vector<std::pair<int64_t, std::unique_ptr<Channel>>>> idle_;
+  std::map<ServerId, std::vector<std::pair<int64_t, std::unique_ptr<Channel>>>> idle_
+      GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet::cluster

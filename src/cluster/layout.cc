@@ -178,7 +178,7 @@ Status CurrentLayout::Follow(Mirror& mirror) {
 Status CurrentLayout::Absorb(std::span<const Etcd::Entry> entries) {
   auto next = std::make_shared<Layout>(*Get());
   for (const Etcd::Entry& entry : entries) TRY(ApplyEntry(entry, *next));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   layout_ = std::move(next);
   return {};
 }

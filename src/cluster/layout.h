@@ -2,11 +2,11 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/ids.h"
+#include "base/mutex.h"
 #include "cluster/etcd/mirror.h"
 #include "cluster/topology.h"
 
@@ -129,15 +129,15 @@ class CurrentLayout {
   Status Follow(Mirror& mirror);
 
   [[nodiscard]] std::shared_ptr<const Layout> Get() const {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return layout_;
   }
 
  private:
   Status Absorb(std::span<const Etcd::Entry> entries);
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Layout> layout_ = std::make_shared<Layout>();
+  mutable Mutex mutex_;
+  std::shared_ptr<const Layout> layout_ GUARDED_BY(mutex_) = std::make_shared<Layout>();
   Mirror::Following following_;
 };
 

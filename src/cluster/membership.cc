@@ -17,24 +17,26 @@ Lease::Time EndOfLease(const Settings& settings) {
 }  // namespace
 
 void Membership::Start(Member member) {
+  const MutexLock lock(mutex_);
   member_ = std::move(member);
   thread_ = std::jthread(std::bind_front(&Membership::Run, this));
 }
 
 void Membership::End() {
   thread_ = {};
-  session_.lease->Set(Lease::Time::min());
+  const Session ended = session();
+  ended.lease->Set(Lease::Time::min());
   // If it fails, the lease expires.
-  if (session_.id != 0) std::ignore = mirror_.etcd().Revoke(lease_id_);
+  if (ended.id != 0) std::ignore = mirror_.etcd().Revoke(lease_id_);
 }
 
 Membership::Session Membership::session() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return session_;
 }
 
 Status Membership::Check() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (session_.lease->valid()) return {};
   return Fail(Errc::kBusy, "server {} has no lease: {}", settings_.server_id,
               trouble_.empty() ? "it has expired" : trouble_);
@@ -44,11 +46,11 @@ void Membership::Run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const Status sound = mirror_.CheckSound();
     const Status status = sound.and_then([&] { return session().id == 0 ? Begin() : Renew(); });
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!sound) session_.lease->Set(Lease::Time::min());
     const std::string trouble = status ? "" : status.error().message;
     if (std::exchange(trouble_, trouble).empty() && !status) spdlog::warn("{}", trouble);
-    lock.unlock();
+    lock.Unlock();
     Sleep(status ? settings_.cluster_lease / kRenewalsEachLease : Millis(100), stop);
   }
 }
@@ -59,15 +61,15 @@ Status Membership::Begin() {
   Session session;
   session.lease->Set(EndOfLease(settings_));
   const int64_t lease_id = TRY(mirror_.etcd().Grant(settings_.cluster_lease));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   member_.session = 0;
   const Etcd::Transaction joining = Replace(settings_.server_id, member_, lease_id);
-  lock.unlock();
+  lock.Unlock();
   session.id = TRY(mirror_.Submit({&joining, 1}));
   if (session.id == 0)
     return Fail(Errc::kInUse, "another session has tablet-server.id {}", settings_.server_id);
   spdlog::info("joined the cluster '{}' as server {}", settings_.cluster_name, settings_.server_id);
-  lock.lock();
+  lock.Relock();
   member_.session = session.id;
   session_ = std::move(session);
   lease_id_ = lease_id;
@@ -77,7 +79,7 @@ Status Membership::Begin() {
 Status Membership::Renew() {
   const Lease::Time end = EndOfLease(settings_);
   const bool renewed = TRY(mirror_.etcd().Renew(lease_id_, settings_.cluster_lease / 4));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   session_.lease->Set(renewed ? end : Lease::Time::min());
   if (renewed) return {};
   session_ = {};
@@ -86,10 +88,10 @@ Status Membership::Renew() {
 
 Status Membership::AnnounceLeaving() {
   TRY(Check());
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   member_.leaving = true;
   const Etcd::Transaction leaving = Replace(settings_.server_id, member_, lease_id_);
-  lock.unlock();
+  lock.Unlock();
   TRY(mirror_.Commit({&leaving, 1}));
   return {};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "cluster/layout.h"
 #include "table/replica.h"
 
@@ -35,11 +36,11 @@ class Membership {
 
   const Settings& settings_;
   Mirror& mirror_;
-  mutable std::mutex mutex_;
-  Member member_;
-  Session session_;
-  int64_t lease_id_ = 0;
-  std::string trouble_ = "it has not joined yet";
+  mutable Mutex mutex_;
+  Member member_ GUARDED_BY(mutex_);
+  Session session_ GUARDED_BY(mutex_);
+  std::atomic<int64_t> lease_id_ = 0;
+  std::string trouble_ GUARDED_BY(mutex_) = "it has not joined yet";
   std::jthread thread_;
 };
 

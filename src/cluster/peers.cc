@@ -50,21 +50,21 @@ Peers::Serving Peers::Serve(const std::string& name, Handler handler) {
 
 Peers::Serving Peers::Offer(const std::string& name, Method method) {
   const auto offered = std::make_shared<Offered>(std::move(method));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   methods_[name] = offered;
   return {this, [offered](const void*) {
             offered->stop.request_stop();
-            const std::scoped_lock ended(offered->running);
+            const WriteLock ended(offered->running);
           }};
 }
 
 Result<std::string> Peers::Answer(std::string_view name, std::string_view request, Held& held) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto found = methods_.find(name);
   const std::shared_ptr<Offered> offered = found == methods_.end() ? nullptr : found->second;
-  lock.unlock();
+  lock.Unlock();
   if (!offered) return Fail(Errc::kUnsupported, "server {} has no call {}", self(), name);
-  const std::shared_lock running(offered->running);
+  const ReadLock running(offered->running);
   const std::stop_callback pass_on(stop(), [&] { offered->stop.request_stop(); });
   const auto stopping = [&] { return Fail(Errc::kNotLeader, "server {} is stopping", self()); };
   if (offered->stop.stop_requested()) return stopping();

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <shared_mutex>
-
+#include "base/mutex.h"
 #include "cluster/topology.h"
 #include "table/bucket_map.h"
 #include "table/replication.h"
@@ -136,7 +135,7 @@ class Peers {
   struct Offered {
     Method method;
     std::stop_source stop;
-    std::shared_mutex running;
+    SharedMutex running;
   };
 
   Topology& topology_;
@@ -144,8 +143,8 @@ class Peers {
   BucketMap& buckets_;
   std::stop_source stop_;
   std::atomic<bool> hurried_ = false;
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Offered>, std::less<>> methods_;
+  Mutex mutex_;
+  std::map<std::string, std::shared_ptr<Offered>, std::less<>> methods_ GUARDED_BY(mutex_);
 };
 
 // Whether it passes once a bucket has a leader and enough replicas again.

@@ -28,14 +28,14 @@ ReplicaManager::~ReplicaManager() {
 }
 
 void ReplicaManager::Wake() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   woken_ = true;
   changed_.notify_all();
 }
 
 void ReplicaManager::Settle(int64_t revision) {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, kLongestSettling, [&] { return settled_ >= revision; });
+  MutexLock lock(mutex_);
+  changed_.wait_for(lock, kLongestSettling, [&] REQUIRES(mutex_) { return settled_ >= revision; });
 }
 
 void ReplicaManager::Run(const std::stop_token& stop) {
@@ -60,7 +60,7 @@ void ReplicaManager::Run(const std::stop_token& stop) {
     const bool busy = WarmUp();
     TendReplicas(*layout, changes);
     {
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       settled_ = revision;
       changed_.notify_all();
     }
@@ -78,10 +78,10 @@ void ReplicaManager::Run(const std::stop_token& stop) {
           "storing leaders and replicas in etcd",
           (coordinating ? leading : coordinating).transform([](bool) {}));
     }
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!busy)
       changed_.wait_for(lock, stop, kReplicaManagerTick,
-                        [&] { return std::exchange(woken_, false); });
+                        [&] REQUIRES(mutex_) { return std::exchange(woken_, false); });
   }
 }
 
@@ -108,7 +108,7 @@ bool ReplicaManager::WarmUp() {
   const auto end = std::chrono::steady_clock::now() + kWarmingSlice;
   return std::ranges::any_of(leader_states_ | std::views::values, [&](const auto& leader_state) {
     if (!leader_state->bucket().keyed() || leader_state->bucket().progress().leading) return false;
-    while (!leader_state->bucket().CatchUpKeys()) {
+    while (!leader_state->bucket().replica().CatchUpKeys()) {
       context_.store.row_keeper().MakeRoom();
       if (std::chrono::steady_clock::now() >= end) return true;
     }
@@ -127,7 +127,7 @@ void ReplicaManager::TendReplicas(const Layout& layout, std::vector<Etcd::Transa
       context_.store.Erase(bucket, {Errc::kNotLeader, "the bucket has moved to other servers"});
     const Placement* placement = layout.FindPlacement(bucket->id().storage());
     if (!placement) continue;
-    bucket->NoteLag(placement->in_sync.size() < placement->replicas.size());
+    bucket->replica().NoteLag(placement->in_sync.size() < placement->replicas.size());
     const ServerId leader = layout.LeaderOf(*placement);
     const Bucket::Progress own = bucket->progress();
     if (leader == kNobody || leader == context_.self() || (!own.unfit && !own.lacks_keys)) continue;

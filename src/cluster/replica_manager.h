@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "cluster/peer/leader_state.h"
 
 namespace freshet::cluster {
@@ -27,10 +28,10 @@ class ReplicaManager {
 
   const Context& context_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  bool woken_ = false;
-  int64_t settled_ = 0;
+  bool woken_ GUARDED_BY(mutex_) = false;
+  int64_t settled_ GUARDED_BY(mutex_) = 0;
 
   // Only the thread uses these.
   std::map<StorageId, std::shared_ptr<LeaderState>> leader_states_;

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/background.h"
+#include "base/mutex.h"
 #include "cluster/remote/bucket_service.h"
 #include "cluster/remote/messages.h"
 #include "cluster/remote/remote_bucket.h"
@@ -32,10 +33,10 @@ Result<std::map<BucketId, std::vector<std::string>>> Tables::PartitionsOfBuckets
 }
 
 Result<Tables::Readers> Tables::FindBuckets(std::span<const BucketId> buckets) {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<BucketId, std::shared_ptr<BucketReader>> found;
   const auto note = [&](const std::shared_ptr<BucketReader>& bucket) {
-    const std::scoped_lock lock(mutex);
+    const MutexLock lock(mutex);
     found[bucket->id()] = bucket;
   };
   const auto ask = [&](ServerId server, const std::vector<BucketId>& ids) -> Status {

@@ -7,6 +7,7 @@ freshet_module(format
     arrow_layout.cc
     arrow_message.cc
     arrow_reader.cc
+    arrow_rows.cc
     arrow_values.cc
     arrow_view.cc
     arrow_writer.cc

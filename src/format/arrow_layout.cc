@@ -41,6 +41,18 @@ int64_t UnitOf(const DataType& type) {
   return kUnits[(type.precision + 2) / 3];
 }
 
+ArrowLayout::Coding CodingOf(const DataType& type, bool plain_number) {
+  using enum ArrowLayout::Coding;
+  constexpr int64_t kNanosPerMicro = 1000;
+  if (type.kind == TypeKind::kFloat) return kFloat;
+  if (type.kind == TypeKind::kDouble) return kDouble;
+  if (type.kind == TypeKind::kString || type.kind == TypeKind::kChar) return kText;
+  if (type.kind == TypeKind::kDecimal && !IsWideDecimal(type)) return kNarrowDecimal;
+  if (IsTimestamp(type) && UnitOf(type) == kNanosPerMicro) return kMicros;
+  if (!plain_number || NumberWidth(type) < sizeof(int32_t)) return kOther;
+  return NumberWidth(type) == sizeof(int32_t) ? kInt : kLong;
+}
+
 size_t BufferCount(Shape shape) {
   if (shape == Shape::kStruct) return 1;
   return shape == Shape::kVariable ? 3 : 2;
@@ -60,7 +72,8 @@ void ArrowLayout::Add(const DataType& type, Shape shape) {
   const int64_t unit = UnitOf(type);
   const bool plain_number = shape == Shape::kFixed && WidthOf(type) == NumberWidth(type) &&
                             (unit == 0 || unit == kNanosPerMilli);
-  nodes.push_back({&type, shape, WidthOf(type), unit, buffer_count, 0, plain_number});
+  nodes.push_back({&type, shape, WidthOf(type), unit, buffer_count, 0, plain_number,
+                   CodingOf(type, plain_number)});
   buffer_count += BufferCount(shape);
   if (type.kind == TypeKind::kMap && shape == Shape::kList) {
     Add(type, Shape::kStruct);

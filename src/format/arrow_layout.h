@@ -20,6 +20,18 @@ struct ArrowLayout {
     kStruct,    // Nothing; a child for each field.
   };
 
+  // How a value gets between its buffer and a compacted row, for the commonest types.
+  enum class Coding : uint8_t {
+    kInt,
+    kLong,
+    kFloat,
+    kDouble,
+    kNarrowDecimal,
+    kMicros,  // A timestamp.
+    kText,
+    kOther,
+  };
+
   struct Node {
     const DataType* type;  // A map's entries have the map's type.
     Shape shape;
@@ -29,6 +41,7 @@ struct ArrowLayout {
     size_t first_buffer;
     size_t end;         // The first node that is not this one or below it.
     bool plain_number;  // Whether it holds Value::number as it is.
+    Coding coding;
   };
 
   explicit ArrowLayout(std::span<const Field> fields);

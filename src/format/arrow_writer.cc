@@ -18,6 +18,13 @@ void PushBit(ByteBuffer& bitmap, size_t bit, bool set) {
   if (set) SetBit(bitmap.data(), bit);
 }
 
+void TruncateBits(ByteBuffer& bitmap, size_t bits) {
+  bitmap.Truncate(BitmapSize(bits));
+  if (bits % 8 == 0) return;
+  char& last = bitmap.data()[bits / 8];
+  last = static_cast<char>(last & ((1 << (bits % 8)) - 1));
+}
+
 }  // namespace
 
 void ArrowWriter::Column::PushValidity(bool valid) {
@@ -37,6 +44,7 @@ ArrowWriter::ArrowWriter(const ArrowLayout& layout, RowFormat nested_format, siz
 
 Result<Fidelity> ArrowWriter::Add(std::span<const Value> row) {
   fidelity_ = Fidelity::kExact;
+  const size_t before = rows();
   for (size_t i = 0; i < row.size(); ++i) {
     const size_t index = layout_.column_nodes[i];
     const ArrowLayout::Node& node = layout_.nodes[index];
@@ -51,11 +59,36 @@ Result<Fidelity> ArrowWriter::Add(std::span<const Value> row) {
       column.Push(true);
       column.values.AppendNumber(value.number, node.width);
     } else if (const Status status = Append(index, value); !status) {
+      Truncate(before);
       return Fail(status.error().code, "column '{}': {}", layout_.columns[i].name,
                   status.error().message);
     }
   }
   return fidelity_;
+}
+
+void ArrowWriter::Truncate(size_t rows) {
+  for (const size_t index : layout_.column_nodes) TruncateNode(index, rows);
+}
+
+void ArrowWriter::TruncateNode(size_t index, size_t length) {
+  const ArrowLayout::Node& node = layout_.nodes[index];
+  Column& column = columns_[index];
+  for (size_t i = length; i < column.length && column.nulls > 0; ++i)
+    column.nulls -= GetBit(column.validity.data(), i) ? 0 : 1;
+  TruncateBits(column.validity, column.nulls > 0 ? length : 0);
+  column.length = length;
+  if (node.shape == Shape::kVariable || node.shape == Shape::kList) {
+    column.offsets.Truncate((length + 1) * sizeof(uint32_t));
+    length = Load<uint32_t>(column.offsets.data() + length * sizeof(uint32_t));
+  }
+  if (node.shape == Shape::kBits) {
+    TruncateBits(column.values, length);
+  } else {
+    column.values.Truncate(node.shape == Shape::kFixed ? length * node.width : length);
+  }
+  for (size_t child = index + 1; child < node.end; child = layout_.nodes[child].end)
+    TruncateNode(child, length);
 }
 
 Status ArrowWriter::Append(size_t index, const Value& value) {

@@ -22,8 +22,11 @@ class ArrowWriter {
   // Nulls take room in Arrow and none in rows; `max_null_bytes` bounds that growth.
   ArrowWriter(const ArrowLayout& layout, RowFormat nested_format, size_t max_null_bytes);
 
-  // The values have passed CheckValues(). After an error the writer is of no further use.
+  // The values have passed CheckValues(). A row that is refused changes nothing.
   Result<Fidelity> Add(std::span<const Value> row);
+  // Decodes and checks rows that are in the format of its nested values, a column at a time. It
+  // appends the positions of those that it has rounded. After an error it has only some of them.
+  Status AddEncoded(std::span<const std::string_view> rows, std::vector<uint32_t>& rounded);
   // Copies rows that have the same layout, a column at a time. A column that `from` lacks, or has
   // no rows of, is null.
   void AddRange(const ArrowView& from, size_t begin, size_t end);
@@ -54,6 +57,10 @@ class ArrowWriter {
     ByteBuffer values;
   };
 
+  // Returns false, with columns of uneven lengths, if a row is bad or has to be rounded.
+  bool TryAddCompacted(std::span<const std::string_view> rows, std::vector<ByteReader>& readers);
+  void Truncate(size_t rows);
+  void TruncateNode(size_t index, size_t length);
   Status Append(size_t index, const Value& value);
   void AppendRange(const ArrowView& from, size_t index, size_t begin, size_t end);
   // Returns false if `from` has the column.

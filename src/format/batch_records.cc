@@ -1,10 +1,12 @@
 #include "format/batch_records.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/bytes.h"
 #include "format/arrow_check.h"
 #include "format/arrow_reader.h"
+#include "format/arrow_rows.h"
 #include "format/row.h"
 #include "format/statistics.h"
 
@@ -99,38 +101,33 @@ Status ReadRecords(const TableFormat& format, const BatchHeader& header, std::st
   }
   const ArrowRecords arrow = TRY(SplitArrowRecords(header, records));
   const auto reader = TRY(ArrowReader::Open(format.layout, arrow.message, header.record_count));
-  std::string row;
+  RowEncoder encoder(reader.view(), format.kv_format);
+  ByteBuffer row;
   for (int32_t i = 0; i < header.record_count; ++i) {
-    row.clear();
+    row.Truncate(0);
     const ChangeType change =
         header.append_only ? ChangeType::kAppend : static_cast<ChangeType>(arrow.change_types[i]);
     if (change != ChangeType::kUpdateBefore || old_images == OldImages::kRead)
-      reader.view().ReadRow(i, format.kv_format, row);
-    TRY(visit(change, row));
+      encoder.Append(i, row);
+    TRY(visit(change, row.view()));
   }
   return {};
 }
 
-BatchBuilder::BatchBuilder(const TableFormat& format, size_t max_bytes)
-    : format_(format), max_bytes_(max_bytes), batch_(BatchHeader::kMinSize, '\0') {
-  if (format.log_format == LogFormat::kArrow) {
-    arrow_.emplace(format.layout, format.kv_format, max_bytes / 2);
-  }
+BatchBuilder::BatchBuilder(const TableFormat& format, size_t max_null_bytes)
+    : format_(format), batch_(BatchHeader::kMinSize, '\0') {
+  if (format.log_format == LogFormat::kArrow)
+    arrow_.emplace(format.layout, format.kv_format, max_null_bytes);
 }
 
 Result<Fidelity> BatchBuilder::Add(ChangeType change, std::string_view row,
                                    std::span<const Value> values) {
   row_bytes_ += row.size();
-  if (row_bytes_ > max_bytes_) {
-    return Fail(Errc::kTooLarge,
-                "the changes of one batch exceed {} bytes; send smaller batches or raise "
-                "server.memory",
-                max_bytes_);
-  }
-  ++count_;
   if (arrow_) {
-    if (change != ChangeType::kAppend) Put<ChangeType>(batch_, change);
-    return arrow_->Add(values);
+    const Fidelity fidelity = TRY(arrow_->Add(values));
+    if (change != ChangeType::kAppend) batch_.push_back(static_cast<char>(change));
+    ++count_;
+    return fidelity;
   }
   std::string transcoded;
   if (format_.kv_format != format_.log_row_format()) {
@@ -141,7 +138,31 @@ Result<Fidelity> BatchBuilder::Add(ChangeType change, std::string_view row,
   Put<uint32_t>(batch_, row.size() + 1);
   Put<ChangeType>(batch_, change);
   batch_.append(row);
+  ++count_;
   return Fidelity::kExact;
+}
+
+Status BatchBuilder::AddEncoded(std::string_view changes, std::span<const std::string_view> rows,
+                                std::vector<uint32_t>& rounded) {
+  if (arrow_) {
+    batch_.append(changes);
+    count_ += static_cast<int32_t>(rows.size());
+    return arrow_->AddEncoded(rows, rounded);
+  }
+  std::vector<Value> values(format_.columns().size());
+  for (const auto& [change, row] : std::views::zip(changes, rows)) {
+    TRY(DecodeRow(format_.kv_format, format_.columns(), row, values));
+    TRY(CheckValues(format_.kv_format, format_.columns(), values));
+    TRY(Add(static_cast<ChangeType>(change), row, values));
+  }
+  return {};
+}
+
+void BatchBuilder::AddRows(ChangeType change, const ArrowView& from,
+                           std::span<const uint32_t> rows) {
+  if (change != ChangeType::kAppend) batch_.append(rows.size(), static_cast<char>(change));
+  count_ += static_cast<int32_t>(rows.size());
+  arrow_->AddRows(from, rows);
 }
 
 void BatchBuilder::Append(const ArrowView& from, size_t begin, size_t end) {

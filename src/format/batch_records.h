@@ -45,14 +45,18 @@ Status ReadRecords(const TableFormat& format, const BatchHeader& header, std::st
 // Builds a batch from rows in the table's KV format. The format outlives it.
 class BatchBuilder {
  public:
-  // Refuses rows beyond `max_bytes` in all with kTooLarge.
-  BatchBuilder(const TableFormat& format, size_t max_bytes);
+  // `max_null_bytes` is as for an ArrowWriter.
+  BatchBuilder(const TableFormat& format, size_t max_null_bytes);
 
   // `values` are the fields of `row`, and have passed CheckValues(). An Arrow log needs only
-  // `values`. A batch is all appends, or has none.
+  // `values`. A batch is all appends, or has none. A row that is refused changes nothing.
   Result<Fidelity> Add(ChangeType change, std::string_view row, std::span<const Value> values);
-  // Adds appends to an Arrow log. They do not count towards `max_bytes`.
+  // As ArrowWriter::AddEncoded(), with a ChangeType for each row, none of which is an append.
+  Status AddEncoded(std::string_view changes, std::span<const std::string_view> rows,
+                    std::vector<uint32_t>& rounded);
+  // These add to an Arrow log.
   void Append(const ArrowView& from, size_t begin, size_t end);
+  void AddRows(ChangeType change, const ArrowView& from, std::span<const uint32_t> rows);
   [[nodiscard]] size_t row_bytes() const { return row_bytes_; }
   [[nodiscard]] int32_t count() const { return count_; }
 
@@ -62,7 +66,6 @@ class BatchBuilder {
 
  private:
   const TableFormat& format_;
-  size_t max_bytes_;
   size_t row_bytes_ = 0;
   int32_t count_ = 0;
   std::string batch_;

@@ -36,6 +36,45 @@ TEST(Batch, GivesBackRowsOfEveryTypeInEveryFormat) {
   }
 }
 
+std::string MessageOf(const ArrowWriter& writer) {
+  std::string message;
+  writer.Finish({Codec::kNone}, message);
+  return message;
+}
+
+TEST(ArrowWriter, TakesEncodedRowsAsItDoesTheirValuesEvenWhenDamaged) {
+  const std::vector<Field> columns = ColumnsOfEveryType();
+  const TableFormat format = EveryFormat(columns).front();
+  std::vector<Value> values(columns.size());
+  int refusals = 0;
+  for (const uint64_t seed : Seeds(2000)) {
+    std::vector<std::string> rows = RandomRows(format, seed);
+    std::mt19937_64 random(seed);
+    rows.back()[random() % rows.back().size()] = static_cast<char>(random());
+    ArrowWriter by_values(format.layout, format.kv_format, SIZE_MAX);
+    std::vector<uint32_t> expected;
+    const auto add_each = [&]() -> Status {
+      for (const auto& [i, row] : std::views::enumerate(rows)) {
+        TRY(DecodeRow(format.kv_format, columns, row, values));
+        TRY(CheckValues(format.kv_format, columns, values));
+        if (TRY(by_values.Add(values)) == Fidelity::kRounded) expected.push_back(i);
+      }
+      return {};
+    };
+    const Status added = add_each();
+    refusals += added ? 0 : 1;
+
+    ArrowWriter by_columns(format.layout, format.kv_format, SIZE_MAX);
+    std::vector<uint32_t> rounded;
+    const Status encoded =
+        by_columns.AddEncoded(std::vector<std::string_view>(std::from_range, rows), rounded);
+    ASSERT_EQ(encoded.error_or(Error()).message, added.error_or(Error()).message) << seed;
+    ASSERT_EQ(rounded, expected) << seed;
+    ASSERT_EQ(MessageOf(by_columns), MessageOf(by_values)) << seed;
+  }
+  EXPECT_GT(refusals, 0);
+}
+
 TEST(Batch, ThatIsCutShortAnywhereIsRefused) {
   const std::vector<Field> columns = PlainTable().schema.columns;
   for (const TableFormat& format : EveryFormat(columns)) {

@@ -24,7 +24,7 @@ Result<KvBatchReader> KvBatchReader::Open(std::string_view batch) {
   in.Get<uint8_t>();  // Attributes, of which there are none.
   reader.from.writer = in.Get<int64_t>();
   reader.from.sequence = in.Get<int32_t>();
-  const auto count = in.Get<uint32_t>();
+  const uint32_t count = reader.count = in.Get<uint32_t>();
   if (!in.ok() || size != batch.size()) {
     return Fail(Errc::kMalformed, "the {} bytes sent are not one whole KV batch", batch.size());
   }

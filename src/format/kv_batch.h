@@ -29,6 +29,7 @@ class KvBatchReader {
 
   SchemaId schema_id = 0;
   WriterSequence from;
+  uint32_t count = 0;  // Of all its records.
 
  private:
   ByteReader records_{{}};

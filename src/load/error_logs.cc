@@ -17,7 +17,7 @@ std::string Stamp(Timestamp time) {
 Result<std::string> ErrorLogs::Add(std::string_view text) {
   Disk& disk = storage_.disk;
   const Timestamp now = storage_.clock.Now();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(disk.CreateDirectories(folder_));
   const std::vector<std::string> names = TRY(disk.List(folder_));
   for (size_t i = 0;

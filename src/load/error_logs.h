@@ -1,9 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "table/storage.h"
 
 namespace freshet {
@@ -23,7 +23,7 @@ class ErrorLogs {
  private:
   const Storage& storage_;
   const std::string folder_;
-  std::mutex mutex_;
+  Mutex mutex_;
 };
 
 }  // namespace freshet

@@ -41,7 +41,7 @@ std::unexpected<Error> LabelInUse(const std::string& label, int64_t transaction)
 }
 
 Labels::Claim::~Claim() {
-  const std::scoped_lock lock(owner_.mutex_);
+  const MutexLock lock(owner_.mutex_);
   if (const auto own = owner_.running_.find(key_);
       own != owner_.running_.end() && own->second == this)
     owner_.running_.erase(own);
@@ -58,7 +58,7 @@ Status Labels::Claim::Explain(Status outcome) const {
 
 Status Labels::Claim::Seal(bool remember) {
   if (remember) transaction_->expected.push_back({key_});
-  const std::scoped_lock lock(owner_.mutex_);
+  const MutexLock lock(owner_.mutex_);
   TRY(CheckNotStopped(stop_.get_token(), "load"));
   sealed_ = true;
   return {};
@@ -83,7 +83,7 @@ Status Labels::Claim::Prepare() {
 }
 
 std::chrono::steady_clock::duration Labels::LongestRunning() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto now = std::chrono::steady_clock::now();
   auto first = now;
   for (const auto& [key, claim] : running_) first = std::min(first, claim->started_);
@@ -130,7 +130,7 @@ Result<std::optional<Labels::Use>> Labels::FindLabel(const std::string& database
                                                      const std::string& label) {
   const std::string key = TRY(KeyOf(database, label));
   std::optional<Use> running = FindJob(database, label);
-  if (const std::scoped_lock lock(mutex_); running_.contains(key)) {
+  if (const MutexLock lock(mutex_); running_.contains(key)) {
     running = running_.at(key)->use_;
     if (running_.at(key)->sealed_) return running;
   }
@@ -145,9 +145,11 @@ Result<std::optional<Labels::Use>> Labels::FindCommitted(const std::string& data
 
 Result<std::optional<Labels::Use>> Labels::FindTransaction(int64_t id) {
   std::optional<Use> running;
-  for (const std::scoped_lock lock(mutex_); const Claim* claim : running_ | std::views::values) {
+  MutexLock lock(mutex_);
+  for (const Claim* claim : running_ | std::views::values) {
     if (claim->use_.transaction == id) running = claim->use_;
   }
+  lock.Unlock();
   return TRY(FindStored(TransactionKey(id))).or_else([&] { return running; });
 }
 
@@ -163,8 +165,7 @@ Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
   claim->key_ = TRY(KeyOf(table.database, label));
   std::optional<Use> running = FindJob(table.database, label);
   if (running && running->transaction == id) running.reset();
-  if (const std::scoped_lock lock(mutex_);
-      !running && !running_.emplace(claim->key_, claim.get()).second)
+  if (const MutexLock lock(mutex_); !running && !running_.emplace(claim->key_, claim.get()).second)
     running = running_.at(claim->key_)->use_;
   // Whoever held it before has ended by now.
   earlier = TRY(FindStored(claim->key_)).or_else([&] { return running; });
@@ -173,7 +174,7 @@ Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
 }
 
 bool Labels::Stop(int64_t id) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = std::ranges::find(
       running_, id, [](const auto& entry) { return entry.second->use_.transaction; });
   if (found == running_.end() || found->second->sealed_) return false;

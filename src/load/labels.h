@@ -1,9 +1,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <stop_token>
 
+#include "base/mutex.h"
 #include "load/load_records.h"
 #include "node/node.h"
 
@@ -86,8 +86,8 @@ class Labels {
 
   Node& node_;
   const LoadRecords& jobs_;
-  std::mutex mutex_;
-  std::map<std::string, Claim*> running_;
+  Mutex mutex_;
+  std::map<std::string, Claim*> running_ GUARDED_BY(mutex_);
 };
 
 std::unexpected<Error> LabelInUse(const std::string& label, int64_t transaction);

@@ -48,7 +48,7 @@ Result<job::Roster::Handle> LoadJobs::MakeLoad(const std::string& stored,
     return previous;
   }
   auto load = std::make_shared<RunningLoad>(loads_, record);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (submissions_.contains(record.id) && !record.ended()) load->Hold(submissions_.at(record.id));
   return load;
 }
@@ -70,7 +70,7 @@ Result<std::string> LoadJobs::ExchangeRequest(std::string_view message) {
   const int64_t id = TRY(ParseInteger(message.substr(0, blank), 0, INT64_MAX));
   // The other node may have heard of a job before the one that is submitting it has.
   std::shared_ptr<const JobRequest> request;
-  if (const std::scoped_lock lock(mutex_); submissions_.contains(id)) request = submissions_.at(id);
+  if (const MutexLock lock(mutex_); submissions_.contains(id)) request = submissions_.at(id);
   const auto load = Find(id);
   if (const std::string_view given = message.substr(blank + 1); !given.empty()) {
     if (load && load->description().wanted == job::State::kRunning)
@@ -109,11 +109,11 @@ Status LoadJobs::Submit(LoadStatement statement) {
   const std::string offer = fmt::format("{} {}", id, request.Encode());
 
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     submissions_[id] = std::make_shared<JobRequest>(std::move(request));
   }
   const boost::scope::scope_exit submitted([&] {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     submissions_.erase(id);
   });
   TRY(records_.Add(record));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "load/running_load.h"
 
 namespace freshet {
@@ -30,9 +31,9 @@ class LoadJobs {
 
   Loads& loads_;
   LoadRecords& records_;
-  std::mutex mutex_;
+  Mutex mutex_;
   // Those of the jobs that are being submitted through this node.
-  std::map<int64_t, std::shared_ptr<const JobRequest>> submissions_;
+  std::map<int64_t, std::shared_ptr<const JobRequest>> submissions_ GUARDED_BY(mutex_);
   job::Roster roster_;
   Peers::Serving serving_;
 };

@@ -38,7 +38,7 @@ Status LoadRecords::Load() {
 }
 
 Status LoadRecords::Absorb(std::span<const MetaStore::Change> changes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [key, stored] : changes) {
     const int64_t id =
         TRY(ParseInteger(key.substr(std::string_view(kPrefix).size()), 0, INT64_MAX));
@@ -52,25 +52,25 @@ Status LoadRecords::Absorb(std::span<const MetaStore::Change> changes) {
 }
 
 Result<LoadRecord> LoadRecords::Find(int64_t id) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (records_.contains(id)) return records_.at(id);
   return Fail(Errc::kBusy, "this server has no record of load {}", id);
 }
 
 std::vector<LoadRecord> LoadRecords::List(const std::string& database) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto in_database = [&](const LoadRecord& record) { return record.database == database; };
   return {std::from_range, records_ | std::views::values | std::views::filter(in_database)};
 }
 
 bool LoadRecords::AnyUnfinished() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return !unfinished_.empty();
 }
 
 std::optional<LoadRecord> LoadRecords::FindUnfinished(const std::string& database,
                                                       const std::string& label) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = unfinished_.find({database, label});
   if (found == unfinished_.end()) return std::nullopt;
   return records_.at(found->second);
@@ -87,7 +87,7 @@ void LoadRecords::RemoveExpired(SharedStore::Changes& changes) const {
 
 Status LoadRecords::Add(const LoadRecord& record) {
   return storage_.shared->Update([&](SharedStore::Changes& changes) -> Status {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto other = unfinished_.find({record.database, record.label});
         other != unfinished_.end())
       return LabelInUse(record.label, other->second);
@@ -103,7 +103,7 @@ Result<LoadRecord> LoadRecords::Change(const LoadRecord& read,
                                        const std::function<void(LoadRecord&)>& change) {
   LoadRecord record;
   TRY(storage_.shared->Update([&](SharedStore::Changes& changes) -> Status {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto stored = records_.find(read.id);
     if (stored == records_.end() || stored->second.ended() || stored->second.runs != read.runs)
       return Fail(Errc::kConflict, "load {} has just been ended or begun again", read.label);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "table/storage.h"
 
 namespace freshet {
@@ -61,13 +61,13 @@ class LoadRecords {
 
  private:
   Status Absorb(std::span<const MetaStore::Change> changes);
-  // It needs `mutex_`.
-  void RemoveExpired(SharedStore::Changes& changes) const;
+  void RemoveExpired(SharedStore::Changes& changes) const REQUIRES(mutex_);
 
   Storage& storage_;
-  mutable std::mutex mutex_;
-  std::map<int64_t, LoadRecord> records_;
-  std::map<std::pair<std::string, std::string>, int64_t> unfinished_;  // By database and label.
+  mutable Mutex mutex_;
+  std::map<int64_t, LoadRecord> records_ GUARDED_BY(mutex_);
+  std::map<std::pair<std::string, std::string>, int64_t> unfinished_
+      GUARDED_BY(mutex_);  // By database and label.
   SharedStore::Following following_;
 };
 

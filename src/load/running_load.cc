@@ -63,12 +63,12 @@ RunningLoad::RunningLoad(Loads& loads, const LoadRecord& record)
       home_(record.server) {}
 
 void RunningLoad::Hold(std::shared_ptr<const JobRequest> request) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!request_) request_ = std::move(request);
 }
 
 std::shared_ptr<const JobRequest> RunningLoad::request() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return request_;
 }
 
@@ -93,12 +93,12 @@ Status RunningLoad::FetchRequest() {
 }
 
 std::string RunningLoad::Figures() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return progress_ ? progress_->Encode() : "";
 }
 
 void RunningLoad::Update(const std::function<void(LoadRecord&)>& change) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   change(*progress_);
 }
 
@@ -138,7 +138,7 @@ Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
     ++record.runs;
   }));
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     progress_ = begun;
   }
   attempt.monitor.SetState(job::State::kRunning);
@@ -218,9 +218,9 @@ Result<bool> RunningLoad::End(const LoadRecord& read, Status outcome) {
     // After damage, a load that is committed lacks some of its rows.
     if (outcome.error().code != Errc::kDamaged && TRY(IsCommitted(read))) outcome = {};
   }
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::optional<LoadRecord> progress = progress_;
-  lock.unlock();
+  lock.Unlock();
   const LoadRecord ended = TRY(records_.Change(read, [&](LoadRecord& record) {
     if (progress && progress->runs == record.runs) record = *progress;
     Conclude(record, outcome, node.storage().clock.Now());

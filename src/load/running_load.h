@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "job/roster.h"
 #include "load/load_records.h"
 #include "load/load_syntax.h"
@@ -69,9 +70,9 @@ class RunningLoad final : public job::Job {
   std::atomic<bool> request_denied_ = false;
   std::optional<Ending> ending_;  // Only Run() uses it.
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<const JobRequest> request_;
-  std::optional<LoadRecord> progress_;
+  mutable Mutex mutex_;
+  std::shared_ptr<const JobRequest> request_ GUARDED_BY(mutex_);
+  std::optional<LoadRecord> progress_ GUARDED_BY(mutex_);
 };
 
 // The cause of a job that no running server has the request of.

@@ -141,6 +141,7 @@ Result<std::vector<uint64_t>> Journal::List() {
 
 Result<Journal::Floors> Journal::Replay(uint64_t first, LogFiles& files,
                                         const std::function<bool(StorageId)>& wanted) {
+  const MutexLock lock(mutex_);
   Floors floors;
   number_ = std::max(number_, first);
   for (const uint64_t number : TRY(List())) {
@@ -156,7 +157,7 @@ Result<Journal::Floors> Journal::Replay(uint64_t first, LogFiles& files,
 }
 
 Status Journal::Append(const JournalFrame& frame) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!file_) {
     auto file = TRY(disk_.Open(Path(number_), OpenMode::kCreate));
     TRY(disk_.SyncDirectory(directory_));
@@ -172,7 +173,7 @@ Status Journal::Append(const JournalFrame& frame) {
 }
 
 uint64_t Journal::Rotate() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   file_.reset();
   size_ = 0;
   return ++number_;

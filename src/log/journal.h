@@ -5,10 +5,10 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "base/disk.h"
+#include "base/mutex.h"
 #include "log/bucket_log.h"
 
 namespace freshet {
@@ -59,9 +59,9 @@ class Journal {
   Disk& disk_;
   const std::string directory_;
 
-  std::mutex mutex_;
-  uint64_t number_ = 1;
-  std::shared_ptr<File> file_;  // Made by the first frame.
+  Mutex mutex_;
+  uint64_t number_ GUARDED_BY(mutex_) = 1;
+  std::shared_ptr<File> file_ GUARDED_BY(mutex_);  // Made by the first frame.
   std::atomic<uint64_t> size_ = 0;
 };
 

@@ -37,14 +37,14 @@ std::string LogFiles::Path(const FileId& id) const { return Directory(id.log) + 
 
 Result<std::shared_ptr<File>> LogFiles::Open(const FileId& id, OpenMode mode) {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto found = recent_.find(id); found != recent_.end()) return found->second;
     if (auto node = older_.extract(id)) return recent_.insert(std::move(node)).position->second;
   }
   if (mode == OpenMode::kCreate) TRY(disk_.CreateDirectories(Directory(id.log)));
   std::shared_ptr<File> file = TRY(disk_.Open(Path(id), mode));
   Generation closing;  // Outlives the lock.
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (recent_.size() >= max_open_ / 2) closing = std::exchange(older_, std::exchange(recent_, {}));
   return recent_.emplace(id, std::move(file)).first->second;
 }
@@ -57,7 +57,7 @@ Status LogFiles::Read(const FileId& id, uint64_t position, std::span<char> into)
 
 Status LogFiles::Remove(const FileId& id) {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     recent_.erase(id);
     older_.erase(id);
   }
@@ -98,7 +98,7 @@ Result<std::vector<FileId>> LogFiles::ListFiles(StorageId log) {
 
 Status LogFiles::RemoveLog(StorageId log) {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (Generation* open : {&recent_, &older_})
       std::erase_if(*open, [&](const auto& entry) { return entry.first.log == log; });
   }
@@ -117,12 +117,12 @@ Status LogFiles::RemoveOwner(int64_t owner) { return disk_.Remove(Directory(owne
 
 void LogFiles::CloseIdle() {
   Generation closing;  // Outlives the lock.
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   closing = std::exchange(older_, std::exchange(recent_, {}));
 }
 
 size_t LogFiles::open_count() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return recent_.size() + older_.size();
 }
 

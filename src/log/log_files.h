@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include <array>
 #include "base/disk.h"
 #include "base/ids.h"
+#include "base/mutex.h"
 
 namespace freshet {
 
@@ -69,9 +69,9 @@ class LogFiles {
   const std::string root_;
   const size_t max_open_;
 
-  mutable std::mutex mutex_;
-  Generation recent_;
-  Generation older_;
+  mutable Mutex mutex_;
+  Generation recent_ GUARDED_BY(mutex_);
+  Generation older_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

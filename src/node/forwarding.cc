@@ -60,7 +60,7 @@ Result<Forwarded> PlanForwarding(Node& node, const MisroutedBatch& sent, const W
     const std::string key =
         fmt::format("forwarded/{}/{}/{}", batch.from.writer, id.owner, id.bucket);
     plan.expected = {{key, TRY(node.transactions().FindMarker(key))}};
-    if (TRY(sent.bucket->CheckSequence(batch.from))) return Forwarded();
+    if (TRY(sent.bucket->writer().CheckSequence(batch.from))) return Forwarded();
     plan.markers = {{key, fmt::to_string(batch.from.sequence),
                      node.storage().clock.Now() + kForwardedMarkerLife}};
   }

@@ -59,7 +59,7 @@ std::vector<Activity::Reading> Activity::Read() const {
 
 void Activity::Sample(std::chrono::duration<float> elapsed) {
   std::vector<Reading> readings = Read();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   auto earlier = std::exchange(series_, {});
   for (Reading& reading : readings) {
     const std::pair key(reading.kind, reading.name);
@@ -78,7 +78,7 @@ std::string Activity::Render(const Identity& who) {
   using nlohmann::json;
   const auto rounded = [](double value) { return std::round(value * 100) / 100; };
   json all = json::array();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [last, points] : series_ | std::views::values) {
     if (!services_.service.node.access().Check(who, Operation::kDescribe, last.resource)) continue;
     json rates = json::array();

@@ -3,6 +3,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/mutex.h"
 #include "server/http_routes.h"
 
 namespace freshet {
@@ -37,8 +38,8 @@ class Activity {
   void Sample(std::chrono::duration<float> elapsed);
 
   const HttpServices services_;
-  std::mutex mutex_;
-  std::map<std::pair<std::string, std::string>, Series> series_;
+  Mutex mutex_;
+  std::map<std::pair<std::string, std::string>, Series> series_ GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

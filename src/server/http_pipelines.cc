@@ -1,6 +1,7 @@
 #include "server/http_pipelines.h"
 
 #include "base/json.h"
+#include "base/mutex.h"
 #include "server/http_routes.h"
 
 namespace freshet {
@@ -85,9 +86,9 @@ Status PipelineRoutes::Drop(const std::string& name, bool force) {
 }
 
 Status PipelineRoutes::Run() {
-  std::mutex mutex;
+  Mutex mutex;
   const auto send = [&](const Ordered& json) {
-    const std::scoped_lock lock(mutex);
+    const MutexLock lock(mutex);
     return exchange_.Stream("application/x-ndjson", Line(json));
   };
   const cdc::Pipelines::Handle pipeline =

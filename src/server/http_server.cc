@@ -5,6 +5,7 @@
 #include <list>
 #include <thread>
 
+#include "base/mutex.h"
 #include "server/activity.h"
 #include "server/tls.h"
 
@@ -35,7 +36,7 @@ struct HttpServer::State {
   void Accept(Accepted client, Millis idle_limit) {
     boost::system::error_code error;
     if (client.socket.native_non_blocking(false, error)) return;
-    const std::scoped_lock lock(mutex);
+    const MutexLock lock(mutex);
     connections.remove_if([](const Connection& connection) { return connection.done; });
     if (connections.size() == kMaxThreads) return;
     Connection& connection = connections.emplace_back(std::move(client));
@@ -54,7 +55,7 @@ struct HttpServer::State {
               [&](HttpExchange& exchange) { Handle(connection, exchange); });
     shutdown(descriptor, SHUT_RDWR);
     connection.client.pending->BeforeClose(descriptor);
-    const std::scoped_lock lock(mutex);
+    const MutexLock lock(mutex);
     if (std::exchange(connection.admitted, false)) --admitted;
     connection.done = true;
   }
@@ -66,17 +67,17 @@ struct HttpServer::State {
       return;
     }
     exchange.admit = [this, &connection] { return Admit(connection); };
-    std::unique_lock lock(mutex);
+    MutexLock lock(mutex);
     const std::optional<HttpServices> own = services;
     connection.request = own ? &exchange : nullptr;
-    lock.unlock();
+    lock.Unlock();
     try {
       own ? RouteHttp(*own, *activity, exchange)
           : exchange.Reply(503, "text/plain", "the server is starting or stopping\n");
     } catch (const std::exception& error) {
       spdlog::error("an HTTP request failed: {}", error.what());
     }
-    lock.lock();
+    lock.Relock();
     connection.request = nullptr;
     connection.last_request = std::chrono::steady_clock::now();
     idle.notify_all();
@@ -84,7 +85,7 @@ struct HttpServer::State {
 
   // A connection that has been evicted must start no work, as its client would get no reply.
   Status Admit(Connection& connection) {
-    const std::scoped_lock lock(mutex);
+    const MutexLock lock(mutex);
     if (connection.admitted) return {};
     if (connection.evicted || (admitted == kMaxConnections && !Evict()) ||
         !connection.client.pending->Admit())
@@ -97,7 +98,7 @@ struct HttpServer::State {
 
   // Shuts down the connection that has been idle longest, or else the newest whose body trickles:
   // an older one may be a load that a connector keeps open. False if all are at work.
-  bool Evict() {
+  bool Evict() REQUIRES(mutex) {
     Connection* idlest = nullptr;
     Connection* trickling = nullptr;
     for (Connection& each : connections) {
@@ -115,12 +116,12 @@ struct HttpServer::State {
   }
 
   asio::io_context context{1};
-  std::mutex mutex;
+  Mutex mutex;
   std::condition_variable idle;
-  std::optional<HttpServices> services;
-  std::optional<Activity> activity;
-  std::list<Connection> connections;
-  size_t admitted = 0;
+  std::optional<HttpServices> services GUARDED_BY(mutex);
+  std::optional<Activity> activity;  // It is there while any request has the services.
+  std::list<Connection> connections GUARDED_BY(mutex);
+  size_t admitted GUARDED_BY(mutex) = 0;
   std::jthread thread;
 };
 
@@ -147,18 +148,18 @@ Result<std::unique_ptr<HttpServer>> HttpServer::Start(const Settings& settings) 
 }
 
 void HttpServer::Attach(const HttpServices& services) {
-  const std::scoped_lock lock(state_->mutex);
+  const MutexLock lock(state_->mutex);
   state_->services.emplace(services);
   state_->activity.emplace(services);
 }
 
 void HttpServer::Detach() {
-  std::unique_lock lock(state_->mutex);
+  MutexLock lock(state_->mutex);
   state_->services->loads.stopping = true;
   state_->services->sql.running().CancelAll();
   state_->services.reset();
   // A commit that is under way still gets its reply out.
-  const auto finished = [&] {
+  const auto finished = [&] REQUIRES(state_->mutex) {
     return std::ranges::none_of(state_->connections, [](const State::Connection& connection) {
       return connection.request != nullptr;
     });
@@ -168,7 +169,7 @@ void HttpServer::Detach() {
       shutdown(connection.client.socket.native_handle(), how);
     state_->idle.wait_for(lock, std::chrono::seconds(5), finished);
   }
-  lock.unlock();
+  lock.Unlock();
   state_->activity.reset();
 }
 

@@ -15,7 +15,7 @@ std::string Logins::Digest(const ScramVerifier& verifier, std::string_view passw
 bool Logins::IsRemembered(const std::string& user, std::string_view password) const {
   // The key is secret, so the time of the comparison tells a client nothing.
   const std::string digest = Digest(VerifierOf(user), password);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = digests_.find(user);
   return found != digests_.end() && found->second == digest;
 }
@@ -24,7 +24,7 @@ bool Logins::Check(const std::string& user, std::string_view password) {
   if (IsRemembered(user, password)) return true;
   const ScramVerifier verifier = VerifierOf(user);
   if (!verifier.Matches(password)) return false;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   digests_[user] = Digest(verifier, password);
   return true;
 }

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <string>
 #include <string_view>
 
 #include "base/live_settings.h"
+#include "base/mutex.h"
 #include "base/random.h"
 
 namespace freshet {
@@ -31,8 +31,8 @@ class Logins {
   const LiveSettings& live_;
   const std::string key_ = RandomHex(64);
   const ScramVerifier nobody_ = ScramVerifier::Of(RandomHex(64));
-  mutable std::mutex mutex_;
-  std::map<std::string, std::string> digests_;  // By user.
+  mutable Mutex mutex_;
+  std::map<std::string, std::string> digests_ GUARDED_BY(mutex_);  // By user.
 };
 
 }  // namespace freshet

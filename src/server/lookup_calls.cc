@@ -123,8 +123,8 @@ void InsertAndRead(const Call& call, std::unique_ptr<PendingLookup<pb::LookupReq
   Receipt receipt(call.node().storage(), call.node().committer(), Receipt::Acks::kInSyncReplicas);
   Status inserted =
       InsertEach(call, lookup->request, [&](const auto& bucket, const auto& keys) -> Status {
-        TRY(receipt.Write(bucket, [&](Bucket& to) {
-          return InsertMissingRows(call.node().catalog(), to, keys);
+        TRY(receipt.Write(bucket, [&](BucketWriter&) {
+          return InsertMissingRows(call.node().catalog(), *bucket, keys);
         }));
         return {};
       });

@@ -10,7 +10,7 @@ namespace freshet {
 std::shared_ptr<PendingConnections::Entry> PendingConnections::Add(int socket,
                                                                    const std::string& address) {
   auto entry = std::make_shared<Entry>(shared_from_this(), socket);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (entries_.size() >= capacity_) {
     Entry& victim = **std::ranges::max_element(
         entries_, {}, [](const Entry* each) { return each->count_->second; });
@@ -32,13 +32,13 @@ void PendingConnections::Remove(Entry& entry) {
 }
 
 bool PendingConnections::Entry::Admit() {
-  const std::scoped_lock lock(owner_->mutex_);
+  const MutexLock lock(owner_->mutex_);
   owner_->Remove(*this);
   return !evicted_;
 }
 
 bool PendingConnections::Entry::evicted() const {
-  const std::scoped_lock lock(owner_->mutex_);
+  const MutexLock lock(owner_->mutex_);
   return evicted_;
 }
 

@@ -3,8 +3,9 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
+
+#include "base/mutex.h"
 
 namespace freshet {
 
@@ -24,13 +25,12 @@ class PendingConnections : public std::enable_shared_from_this<PendingConnection
  private:
   using Counts = std::map<std::string, size_t>;
 
-  // The mutex is held.
-  void Remove(Entry& entry);
+  void Remove(Entry& entry) REQUIRES(mutex_);
 
   const size_t capacity_;
-  std::mutex mutex_;
-  std::list<Entry*> entries_;  // The oldest is first.
-  Counts counts_;              // By address.
+  Mutex mutex_;
+  std::list<Entry*> entries_ GUARDED_BY(mutex_);  // The oldest is first.
+  Counts counts_ GUARDED_BY(mutex_);              // By address.
 };
 
 class PendingConnections::Entry {

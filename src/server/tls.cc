@@ -130,6 +130,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
 
 Result<std::shared_ptr<Tls>> Tls::Load(const Settings& settings) {
   std::shared_ptr<Tls> tls(new Tls(settings));
+  const MutexLock lock(tls->mutex_);
   TRY(tls->Refresh());
   return tls;
 }
@@ -160,7 +161,7 @@ Status Tls::Refresh() {
 }
 
 void Tls::Accept(Accepted client, std::function<void(Accepted)> serve) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const Status read = Refresh(); !read)
     spdlog::warn("keeping the last certificate: {}", read.error().message);
   const auto executor = client.socket.get_executor();

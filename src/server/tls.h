@@ -1,8 +1,8 @@
 #pragma once
 
 #include <filesystem>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "server/listen.h"
 
 namespace boost::asio::ssl {
@@ -26,12 +26,12 @@ class Tls {
 
   explicit Tls(const Settings& settings) : settings_(settings) {}
   // Reads the certificate and its key again if either has changed. A failure keeps the last.
-  Status Refresh();
+  Status Refresh() REQUIRES(mutex_);
 
   const Settings& settings_;
-  std::mutex mutex_;
-  std::optional<Times> read_;
-  std::shared_ptr<boost::asio::ssl::context> context_;
+  Mutex mutex_;
+  std::optional<Times> read_ GUARDED_BY(mutex_);
+  std::shared_ptr<boost::asio::ssl::context> context_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

@@ -64,8 +64,8 @@ class PendingWrite {
   using Answer = pb::WriteResponse::Bucket;
 
   Status Append(std::shared_ptr<Bucket> bucket, std::string_view records, Answer& answer) {
-    const OffsetRange offsets =
-        TRY(receipt_.Write(std::move(bucket), [&](Bucket& to) { return to.Append(records); }));
+    const OffsetRange offsets = TRY(
+        receipt_.Write(std::move(bucket), [&](BucketWriter& to) { return to.Append(records); }));
     answer.set_offset(std::to_underlying(offsets.begin));
     written_.push_back(&answer);
     return {};
@@ -84,8 +84,9 @@ class PendingWrite {
       forwarded_.push_back(&answer);
       return {};
     }
-    const OffsetRange offsets = TRY(receipt_.Write(
-        std::move(bucket), [&](Bucket& to) { return to.Put(batch, {target_columns_, merge_}); }));
+    const OffsetRange offsets = TRY(receipt_.Write(std::move(bucket), [&](BucketWriter& to) {
+      return to.Put(WriteBatch(batch), {target_columns_, merge_});
+    }));
     answer.set_offset(std::to_underlying(offsets.end));
     written_.push_back(&answer);
     call_.node().row_keeper().Trim();

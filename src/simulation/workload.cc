@@ -138,7 +138,7 @@ Result<std::unique_ptr<Transaction>> Workload::Stage(Node& node, const Write& wr
 
 Result<std::optional<WriteId>> Workload::LookUp(Node& node, int64_t key) {
   const Part part = PartsOf({.rows = {{true, key}}}).front();
-  const std::string_view encoded = TRY(KvBatchReader::Open(part.batch)).Next().key;
+  const std::string_view encoded = TRY(WriteBatch::Open(*tables_[1], part.batch)).keys().front();
   Lookup lookup{Now(), key};
   const auto bucket = TRY(node.tables().FindBucket(BucketOf(part)));
   TRY(bucket->Lookup({&encoded, 1}, [&](std::string_view value) {
@@ -164,7 +164,10 @@ void Workload::WriteDirectly(bool keyed, int64_t writer, std::map<int32_t, int32
   Part part = PartsOf(write).front();
   const WriterSequence from{writer, sequences[part.target.bucket]++};
   if (keyed) {
-    KvBatchBuilder::Restamp(part.batch, from);
+    const WriteBatch routed = Must(WriteBatch::Open(*tables_[1], part.batch));
+    KvBatchBuilder batch(routed.schema_id());
+    batch.Add({routed[0].key, routed[0].row});
+    part.batch = std::move(batch).Finish(from);
   } else {
     BatchHeader header = Must(BatchHeader::Parse(part.batch));
     header.from = from;
@@ -174,8 +177,8 @@ void Workload::WriteDirectly(bool keyed, int64_t writer, std::map<int32_t, int32
   const auto send = [part, keyed, leader](Node& node) -> Status {
     *leader = node.peers().LeaderOf(BucketOf(part)).value_or(kNobody);
     Receipt receipt(node.storage(), node.committer(), Receipt::Acks::kInSyncReplicas);
-    TRY(receipt.Write(TRY(node.peers().FindReplica(BucketOf(part))), [&](Bucket& bucket) {
-      return keyed ? bucket.Put(part.batch) : bucket.Append(part.batch);
+    TRY(receipt.Write(TRY(node.peers().FindReplica(BucketOf(part))), [&](BucketWriter& to) {
+      return keyed ? to.Put(part.batch) : to.Append(part.batch);
     }));
     std::promise<Status> told;
     std::future<Status> outcome = told.get_future();

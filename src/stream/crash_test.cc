@@ -77,7 +77,7 @@ class Simulation {
     BatchBuilder batch(table->format, SIZE_MAX);
     for (uint64_t left = 1 + random_() % 3000; left > 0; --left)
       TRY(batch.Add(ChangeType::kAppend, "", std::array{Value::Number(next_id_++)}));
-    TRY(bucket->Append(batch.Finish({}).second));
+    TRY(bucket->writer().Append(batch.Finish({}).second));
     return sim_.settings.durability == Durability::kSync
                ? sim_.node->committer().CommitNow({bucket})
                : Status();

@@ -5,7 +5,10 @@ freshet_module(table
     bucket.cc
     bucket_map.cc
     bucket_replica.cc
+    bucket_state.cc
+    bucket_upkeep.cc
     bucket_view.cc
+    bucket_writer.cc
     changelog.cc
     checkpointer.cc
     committer.cc
@@ -29,8 +32,10 @@ freshet_module(table
     rowset_source.cc
     rowset_store.cc
     snapshots.cc
+    write_batch.cc
     write_gate.cc
   PUBLIC freshet_catalog freshet_keys freshet_log freshet_rowset)
 
 freshet_tests(table
-  SOURCES crash_test.cc node_test.cc replica_test.cc rowset_repair_test.cc stored_formats_test.cc)
+  SOURCES crash_test.cc node_test.cc replica_test.cc rowset_repair_test.cc stored_formats_test.cc
+    write_batch_test.cc)

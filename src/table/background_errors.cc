@@ -6,7 +6,7 @@ namespace freshet {
 
 void BackgroundErrors::Report(const std::string& work, const Status& status,
                               std::optional<TableId> table) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (status) {
     entries_.erase(work);
     return;
@@ -18,7 +18,7 @@ void BackgroundErrors::Report(const std::string& work, const Status& status,
 }
 
 std::map<std::string, BackgroundError> BackgroundErrors::All() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(entries_, [&](const auto& each) {
     return each.second.table && !storage_.catalog->GetTable(*each.second.table);
   });

@@ -2,9 +2,9 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <stop_token>
 
+#include "base/mutex.h"
 #include "table/bucket_reader.h"
 
 namespace freshet {
@@ -17,22 +17,24 @@ class Bell {
 
   // Returns once a bucket has rung, or is stopped, or after that time.
   void Wait(Millis time, const std::stop_token& stop) {
-    std::unique_lock lock(state_->mutex);
-    state_->rung.wait_for(lock, stop, time, [&] { return std::exchange(state_->pending, false); });
+    MutexLock lock(state_->mutex);
+    state_->rung.wait_for(lock, stop, time, [&] REQUIRES(state_->mutex) {
+      return std::exchange(state_->pending, false);
+    });
     // The buckets that have not rung then forget the old one.
     watcher_ = NewWatcher();
   }
 
  private:
   struct State {
-    std::mutex mutex;
+    Mutex mutex;
     std::condition_variable_any rung;
-    bool pending = false;
+    bool pending GUARDED_BY(mutex) = false;
   };
 
   [[nodiscard]] std::shared_ptr<Watcher> NewWatcher() const {
     return std::make_shared<Watcher>([state = state_] {
-      const std::scoped_lock lock(state->mutex);
+      const MutexLock lock(state->mutex);
       state->pending = true;
       state->rung.notify_one();
     });

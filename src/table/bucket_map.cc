@@ -127,7 +127,7 @@ void BucketMap::ForgetDropped() {
   std::erase_if(buckets_, [&](const auto& entry) {
     if (IsInternal(entry.second.bucket->id())) return false;
     const Result<int32_t> count = CountBuckets(entry.second.bucket->id());
-    if (!count) entry.second.bucket->TakeOffline(count.error());
+    if (!count) entry.second.bucket->upkeep().TakeOffline(count.error());
     return !count;
   });
 }

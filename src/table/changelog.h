@@ -5,12 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "format/batch_records.h"
-#include "format/kv_batch.h"
+#include "format/arena.h"
 #include "keys/key_index.h"
 #include "log/annex.h"
 #include "table/row_merger.h"
-#include "table/table.h"
+#include "table/write_batch.h"
 
 // The two directions between a primary-key table's rows and its log.
 namespace freshet {
@@ -28,49 +27,68 @@ struct KeyViews {
 };
 
 // Applies one batch of writes to a key index, uncommitted, and builds the one log batch that
-// records what changed. It borrows its arguments.
+// records what changed. Only the first of those needs the index. After any failure, the caller
+// truncates the index where the batch was to start. It borrows its arguments.
 class ChangelogWriter {
  public:
   using NextId = std::function<Result<int64_t>()>;
 
-  // The batch will start at `base`. `next_id` gives auto-increment values.
-  ChangelogWriter(const Table& table, RowMerger merger, const KeyViews& views, Offset base,
+  // The log's batch will start at `base`, and have up to `max_bytes` of rows. `next_id` gives
+  // auto-increment values.
+  ChangelogWriter(const Table& table, const WriteBatch& writes, RowMerger merger, Offset base,
                   size_t max_bytes, NextId next_id);
 
-  // `deletes` is as in WriteMode. After a failure the caller truncates the views at `base`.
-  Status Write(KvBatchReader& batch, std::string_view deletes);
-
-  BatchBuilder& batch() { return batch_; }
+  [[nodiscard]] bool merged() const { return next_ == writes_.size(); }
+  // Merges the next few writes with their keys' rows. Others may read the index between two calls.
+  Status MergeSome(const KeyViews& views);
+  // Checks the changed rows and turns them into columns. The batch is valid while this lives.
+  // `compress_small` is for a client's writes.
+  Result<WholeBatch> Finish(bool compress_small);
   Annotation& annotation() { return annotation_; }
 
  private:
-  Status Upsert(const KvRecord& record, SchemaId schema);
-  Status Delete(const KvRecord& record, SchemaId schema);
+  Status Upsert(const WriteBatch::Write& write);
+  Status Delete(const WriteBatch::Write& write);
+  Status DecodeOld(const KeyEntry* old);
   // Whether the write in `new_` comes before `old`, or before the key's deletion if that is null.
   bool IsLate(std::string_view key, const KeyEntry* old);
   // A null sequence removes the key's tombstone.
   void SetTombstone(std::string_view key, const Value& sequence);
-  // Writes `row`, whose fields are in `new_`, over `old`, whose fields are in `old_`.
+  // `row` lasts as long as this does.
   Status Replace(std::string_view key, const KeyEntry* old, std::string_view row);
-  std::string_view Encode(std::span<const Value> values, std::string& space) const;
-  // Logs the old row, whose fields are in `old_`.
-  Status AddOld(ChangeType change, const KeyEntry& old);
+  // Encodes the row, and keeps it.
+  std::string_view Keep(std::span<const Value> values);
+  Status LogOld(ChangeType change, std::string_view key, const KeyEntry& old);
+  Status Log(ChangeType change, std::string_view key, std::string_view row);
 
   const Table& table_;
   const TableFormat& format_;
+  const WriteBatch& writes_;
   RowMerger merger_;
-  KeyIndex& index_;
-  KeyIndex* tombstones_;
-  std::string tombstone_changes_;
-  Offset base_;
+  const Offset base_;
+  const size_t max_bytes_;
   NextId next_id_;
-  BatchBuilder batch_;
+  // Whether each upsert's row is stored as it has come, if at all.
+  const bool as_sent_;
+
+  // Those of the MergeSome() under way.
+  KeyIndex* index_ = nullptr;
+  KeyIndex* tombstones_ = nullptr;
+  size_t next_ = 0;
+
+  // The changelog's records so far.
+  std::string changes_;
+  std::vector<std::string_view> keys_;
+  std::vector<std::string_view> rows_;
+  size_t row_bytes_ = 0;
+  Arena kept_rows_;
+
+  std::string tombstone_changes_;
   Annotation annotation_;
+  std::optional<BatchBuilder> batch_;
   std::vector<Value> old_;
   std::vector<Value> new_;
-  std::string merged_;
-  std::string widened_;
-  std::string value_;
+  std::string space_;
 };
 
 // One record of a changelog, other than an update's old image.

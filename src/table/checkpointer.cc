@@ -58,27 +58,28 @@ MetaStore::Change Checkpointer::ChangeOf(StorageId id, const Record& record) {
 }
 
 void Checkpointer::Keep(StorageId id, const Record& record) {
+  const MutexLock lock(running_);
   kept_.push_back(ChangeOf(id, record));
 }
 
 Status Checkpointer::Run() {
-  const std::scoped_lock lock(running_);
+  const MutexLock lock(running_);
   return Store(true);
 }
 
 Status Checkpointer::Cut(const std::function<Buckets()>& change) {
-  const std::scoped_lock lock(running_);
-  std::unique_lock paused = committer_.Pause();
+  const MutexLock lock(running_);
+  Committer::Paused paused = committer_.Pause();
   const Buckets cut = change();
-  paused.unlock();
+  paused = {};
   if (cut.empty()) return {};
-  const auto finish = [&]() -> Status {
+  const auto finish = [&] REQUIRES(running_) -> Status {
     // Until this is stored, the journal and the last checkpoint need the bytes that are to go.
     TRY(Store(false));
     for (const std::shared_ptr<Bucket>& bucket : cut) {
-      const LogChanges changes = TRY(bucket->TrimFiles());
+      const LogChanges changes = TRY(bucket->replica().TrimFiles());
       TRY(SyncInPlace(storage_, std::array{BucketChanges{bucket.get(), &changes}}));
-      bucket->EndCutting();
+      bucket->replica().EndCutting();
     }
     return {};
   };
@@ -86,10 +87,10 @@ Status Checkpointer::Cut(const std::function<Buckets()>& change) {
 }
 
 Status Checkpointer::Erase(const Buckets& replicas) {
-  const std::scoped_lock lock(running_);
-  committer_.Pause().unlock();
+  const MutexLock lock(running_);
+  committer_.Pause();
   for (const std::shared_ptr<Bucket>& replica : replicas) {
-    TRY(replica->RemoveFiles());
+    TRY(replica->upkeep().RemoveFiles());
     const std::string key = Encode(replica->id().storage(), {}, {}).key;
     std::erase_if(kept_, [&](const MetaStore::Change& kept) { return kept.key == key; });
     kept_.push_back({key});
@@ -109,9 +110,10 @@ Status Checkpointer::Store(bool with_keys) {
 
   std::vector<Part> parts;
   const Status keys_stored = StoreKeys(parts, with_keys);
-  const Status stored = keys_stored.and_then([&] { return StoreLogs(parts, first_journal); });
+  const Status stored = keys_stored ? StoreLogs(parts, first_journal) : keys_stored;
   for (const Part& part : parts) {
-    part.bucket->EndCheckpoint(part.checkpoint, keys_stored.has_value(), stored.has_value());
+    part.bucket->upkeep().EndCheckpoint(part.checkpoint, keys_stored.has_value(),
+                                        stored.has_value());
   }
   if (!stored && stored.error().code == Errc::kIo) storage_.gate.Close(stored.error());
   TRY(stored);
@@ -126,7 +128,7 @@ Status Checkpointer::Store(bool with_keys) {
 
 Status Checkpointer::StoreKeys(std::vector<Part>& parts, bool with_keys) {
   for (std::shared_ptr<Bucket>& bucket : buckets_.All()) {
-    if (auto checkpoint = TRY(bucket->BeginCheckpoint(with_keys))) {
+    if (auto checkpoint = TRY(bucket->upkeep().BeginCheckpoint(with_keys))) {
       parts.push_back({std::move(bucket), *std::move(checkpoint)});
     }
   }
@@ -160,7 +162,7 @@ Status Checkpointer::StoreLogs(const std::vector<Part>& parts, uint64_t first_jo
 }
 
 Status Checkpointer::RemoveDropped() {
-  const std::scoped_lock lock(running_);
+  const MutexLock lock(running_);
   std::vector<int64_t> owners = TRY(storage_.files.ListOwners());
   // A folder that this catalog never knew is not ours to remove.
   std::erase_if(owners, [&](int64_t owner) {

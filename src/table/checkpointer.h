@@ -1,9 +1,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <string>
 
+#include "base/mutex.h"
 #include "table/bucket_map.h"
 #include "table/committer.h"
 
@@ -42,7 +42,7 @@ class Checkpointer {
   // Lets `change` cut logs in memory, and then cuts those that it returns on the disk.
   Status Cut(const std::function<Buckets()>& change);
   // While it is held no checkpoint is under way, so the holder may write to the key store.
-  std::unique_lock<std::mutex> Pause() { return std::unique_lock(running_); }
+  std::unique_lock<std::mutex> Pause() { return std::unique_lock<std::mutex>(running_); }
   // Removes all that is stored of replicas that are offline, and forgets them. What a crash leaves
   // of one is a prefix of it, or is found damaged.
   Status Erase(const Buckets& replicas);
@@ -50,19 +50,18 @@ class Checkpointer {
  private:
   struct Part {
     std::shared_ptr<Bucket> bucket;
-    Bucket::Checkpoint checkpoint;
+    BucketUpkeep::Checkpoint checkpoint;
   };
 
-  // It needs `running_`.
-  Status Store(bool with_keys);
-  Status StoreKeys(std::vector<Part>& parts, bool with_keys);
-  Status StoreLogs(const std::vector<Part>& parts, uint64_t first_journal);
+  Status Store(bool with_keys) REQUIRES(running_);
+  Status StoreKeys(std::vector<Part>& parts, bool with_keys) REQUIRES(running_);
+  Status StoreLogs(const std::vector<Part>& parts, uint64_t first_journal) REQUIRES(running_);
 
   Storage& storage_;
   BucketMap& buckets_;
   Committer& committer_;
-  std::mutex running_;
-  std::vector<MetaStore::Change> kept_;
+  Mutex running_;
+  std::vector<MetaStore::Change> kept_ GUARDED_BY(running_);
 };
 
 }  // namespace freshet

@@ -15,7 +15,7 @@ constexpr size_t kMaxSeparateSyncs = 64;
 
 Result<uint64_t> SyncInPlace(Storage& storage, std::span<const BucketChanges> all) {
   if (all.empty()) return 0;
-  const std::scoped_lock lock(storage.syncing);
+  const MutexLock lock(storage.syncing);
   TRY(storage.gate.CheckOpen());
   size_t file_count = 0;
   for (const BucketChanges& one : all) file_count += one.changes->extents.size();
@@ -55,53 +55,55 @@ void Committer::AfterCommit(std::vector<std::shared_ptr<Bucket>> buckets, Callba
 }
 
 void Committer::Enqueue(std::vector<std::shared_ptr<Bucket>> buckets, Callback done) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   buckets_.append_range(std::move(buckets));
   callbacks_.push_back(std::move(done));
 }
 
 Status Committer::CommitNow(std::vector<std::shared_ptr<Bucket>> buckets) {
   Caller own;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   buckets_.append_range(std::move(buckets));
   callbacks_.emplace_back([this, &own](const Status& status) {
-    const std::scoped_lock telling(mutex_);
+    const MutexLock telling(mutex_);
     own.outcome = status;
     callers_.pop_front();
     own.changed.notify_one();
   });
   callers_.push_back(&own);
-  own.changed.wait(lock, [&] { return own.outcome || (callers_.front() == &own && !grouping_); });
+  own.changed.wait(lock, [&] REQUIRES(mutex_) {
+    return own.outcome || (callers_.front() == &own && !grouping_);
+  });
   if (own.outcome) return *own.outcome;
-  lock.unlock();
-  const std::scoped_lock committing(committing_);
+  lock.Unlock();
+  const MutexLock committing(committing_);
   if (!own.outcome) CommitWaiting();
   return *own.outcome;
 }
 
 void Committer::Run(const std::stop_token& stop) {
   const auto wait = [&] {
-    std::unique_lock lock(mutex_);
-    return arrived_.wait(lock, stop, [&] { return !callbacks_.empty(); });
+    MutexLock lock(mutex_);
+    return arrived_.wait(lock, stop, [&] REQUIRES(mutex_) { return !callbacks_.empty(); });
   };
   while (wait()) CommitGroup();
 }
 
 void Committer::CommitGroup() {
-  const std::scoped_lock lock(committing_);
+  const MutexLock lock(committing_);
   CommitWaiting();
 }
 
 void Committer::CommitWaiting() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   auto buckets = std::exchange(buckets_, {});
   auto callbacks = std::exchange(callbacks_, {});
   grouping_ = true;
-  lock.unlock();
+  lock.Unlock();
 
   const Status status = Sync(std::move(buckets));
   for (Callback& done : callbacks) done(status);
-  lock.lock();
+  lock.Relock();
   grouping_ = false;
   if (!callers_.empty()) callers_.front()->changed.notify_one();
 }
@@ -116,11 +118,11 @@ Status Committer::Sync(std::vector<std::shared_ptr<Bucket>> buckets) {
   std::vector<BucketChanges> in_place;
   JournalFrame frame;
   for (const std::shared_ptr<Bucket>& bucket : buckets) {
-    const LogChanges& unsynced = changes.emplace_back(bucket->Unsynced());
+    const LogChanges& unsynced = changes.emplace_back(bucket->upkeep().Unsynced());
     const StorageId id = bucket->id().storage();
     if (unsynced.extents.empty()) {
       // A checkpoint has synced it.
-      bucket->Commit(unsynced, false);
+      bucket->upkeep().Commit(unsynced, false);
     } else if (unsynced.bytes() <= kMaxJournaledBytes && frame.bytes().size() < kMaxFrameBytes &&
                frame.AddChanges(storage_.files, id, unsynced)) {
       journaled.push_back({bucket.get(), &unsynced});
@@ -140,8 +142,8 @@ Status Committer::Sync(std::vector<std::shared_ptr<Bucket>> buckets) {
   } else {
     return std::unexpected(storage_.gate.Close(written.error()));
   }
-  for (const BucketChanges& one : in_place) one.bucket->Commit(*one.changes, true);
-  for (const BucketChanges& one : journaled) one.bucket->Commit(*one.changes, false);
+  for (const BucketChanges& one : in_place) one.bucket->upkeep().Commit(*one.changes, true);
+  for (const BucketChanges& one : journaled) one.bucket->upkeep().Commit(*one.changes, false);
   return {};
 }
 

@@ -4,11 +4,11 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <stop_token>
 #include <vector>
 
+#include "base/mutex.h"
 #include "table/bucket.h"
 
 namespace freshet {
@@ -29,14 +29,22 @@ class Committer {
   // what is waiting. It needs no Run().
   Status CommitNow(std::vector<std::shared_ptr<Bucket>> buckets);
 
-  // The same for a large write. A single node syncs it outside the groups, which therefore do not
-  // wait for it. A replica cannot, as Pause() must stop all of its syncs.
+  // The same for a large write. It is synced outside the groups, which therefore do not wait for
+  // it.
   Status CommitLarge(std::vector<std::shared_ptr<Bucket>> buckets) {
-    return storage_.settings.clustered() ? CommitNow(std::move(buckets)) : Sync(std::move(buckets));
+    const MutexLock lock(committing_large_);
+    return Sync(std::move(buckets));
   }
 
-  // While it is held, no group is under way.
-  std::unique_lock<std::mutex> Pause() { return std::unique_lock(committing_); }
+  // While that exists, nothing is being committed.
+  struct Paused {
+    std::unique_lock<std::mutex> large;
+    std::unique_lock<std::mutex> groups;
+  };
+  Paused Pause() {
+    return {std::unique_lock<std::mutex>(committing_large_),
+            std::unique_lock<std::mutex>(committing_)};
+  }
 
   // Commits what is waiting.
   void CommitGroup();
@@ -52,19 +60,20 @@ class Committer {
   };
 
   void Enqueue(std::vector<std::shared_ptr<Bucket>> buckets, Callback done);
-  // It needs `committing_`.
-  void CommitWaiting();
+  void CommitWaiting() REQUIRES(committing_);
   // Each call covers all that is unsynced, so several may overlap.
   Status Sync(std::vector<std::shared_ptr<Bucket>> buckets);
 
   Storage& storage_;
-  std::mutex committing_;  // Taken before `mutex_`.
-  std::mutex mutex_;
+  // They are taken in this order.
+  Mutex committing_large_;
+  Mutex committing_;
+  Mutex mutex_;
   std::condition_variable_any arrived_;
-  std::vector<std::shared_ptr<Bucket>> buckets_;
-  std::vector<Callback> callbacks_;
-  bool grouping_ = false;       // Whether a group is under way.
-  std::list<Caller*> callers_;  // Those that have no outcome yet.
+  std::vector<std::shared_ptr<Bucket>> buckets_ GUARDED_BY(mutex_);
+  std::vector<Callback> callbacks_ GUARDED_BY(mutex_);
+  bool grouping_ GUARDED_BY(mutex_) = false;       // Whether a group is under way.
+  std::list<Caller*> callers_ GUARDED_BY(mutex_);  // Those that have no outcome yet.
 };
 
 // Changes to be synced in their logs' own files.

@@ -107,7 +107,7 @@ class Simulation {
       sim_.clock.Advance(Millis(Pick({10, 3'000, 1'000'000})));
       sim_.node->Maintain();
     } else if (roll < 85) {
-      sim_.Find(bucket.id)->EvictRows({Below(kKeyCount)});
+      sim_.Find(bucket.id)->upkeep().EvictRows({Below(kKeyCount)});
     } else if (roll < 87) {
       TogglePartition();
     } else if (roll < 90) {
@@ -199,7 +199,7 @@ class Simulation {
     }
     const ModelBatch& batch = model.batches[model.next];
     const Result<OffsetRange> offsets =
-        table.keyed() ? bucket->Put(batch.sent) : bucket->Append(batch.sent);
+        table.keyed() ? bucket->writer().Put(batch.sent) : bucket->writer().Append(batch.sent);
     ExpectExcused(offsets);
     if (!offsets) return;
     EXPECT_EQ(*offsets, batch.offsets);

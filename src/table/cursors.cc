@@ -14,7 +14,7 @@ constexpr auto kMaxIdleTime = std::chrono::minutes(10);
 Result<std::string> Cursors::Add(const BucketId& bucket, std::unique_ptr<RowCursor> rows,
                                  int64_t limit) {
   std::string name = RandomHex();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   int64_t bytes = 0;
   for (const auto& [other, cursor] : cursors_) bytes += cursor->rows->footprint();
   if (cursors_.size() >= kMaxCursors || (bytes > 0 && bytes + rows->footprint() > max_bytes_)) {
@@ -35,18 +35,18 @@ Result<std::shared_ptr<Cursors::Cursor>> Cursors::Find(const std::string& name) 
 }
 
 Result<TableId> Cursors::TableOf(const std::string& name) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return TRY(Find(name))->bucket.table;
 }
 
 Result<Cursors::Page> Cursors::Read(const std::string& name, int32_t page, size_t page_bytes) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<Cursor> cursor = TRY(Find(name));
   if (std::exchange(cursor->busy, true) || page != cursor->next_page) {
     cursors_.erase(name);
     return Fail(Errc::kInvalidScan, "page {} of the scan was asked for out of turn", page);
   }
-  lock.unlock();
+  lock.Unlock();
 
   ValueBatchBuilder values;
   const Result<bool> declined = cursor->rows->Visit([&](const KeyStore::Row& row) {
@@ -59,7 +59,7 @@ Result<Cursors::Page> Cursors::Read(const std::string& name, int32_t page, size_
   });
   const bool more = declined.value_or(false) && cursor->rows_left > 0;
 
-  lock.lock();
+  lock.Relock();
   if (!more) cursors_.erase(name);
   cursor->busy = false;
   cursor->used = clock_.Now();
@@ -69,12 +69,12 @@ Result<Cursors::Page> Cursors::Read(const std::string& name, int32_t page, size_
 }
 
 void Cursors::Close(const std::string& name) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   cursors_.erase(name);
 }
 
 void Cursors::CloseIdle() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(cursors_, [&](const auto& named) {
     return clock_.Now() - named.second->used > kMaxIdleTime;
   });

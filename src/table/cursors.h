@@ -2,10 +2,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "base/clock.h"
+#include "base/mutex.h"
 #include "keys/row_cursor.h"
 
 namespace freshet {
@@ -42,12 +42,12 @@ class Cursors {
     bool busy = false;
   };
 
-  Result<std::shared_ptr<Cursor>> Find(const std::string& name) const;
+  Result<std::shared_ptr<Cursor>> Find(const std::string& name) const REQUIRES(mutex_);
 
   const Clock& clock_;
   const int64_t max_bytes_;
-  mutable std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Cursor>> cursors_;
+  mutable Mutex mutex_;
+  std::map<std::string, std::shared_ptr<Cursor>> cursors_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

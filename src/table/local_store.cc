@@ -90,7 +90,8 @@ Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared) 
   damaged_ = TRY(RecoverBuckets(storage_, buckets_, checkpointer_, *snapshots_));
   TRY(rowsets_.Load());
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
-    if (bucket->follows()) bucket->AssumeCommitted(rowsets_.Of(bucket->id().storage())->span().end);
+    if (bucket->replica().follows())
+      bucket->replica().AssumeCommitted(rowsets_.Of(bucket->id().storage())->span().end);
   }
   return {};
 }
@@ -100,8 +101,9 @@ void LocalStore::StartThreads() {
   maintenance_thread_ = std::jthread([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       MaintainFiles();
-      std::unique_lock lock(waking_);
-      wake_.wait_for(lock, stop, kTick, [&] { return std::exchange(woken_, false); });
+      MutexLock lock(waking_);
+      wake_.wait_for(lock, stop, kTick,
+                     [&] REQUIRES(waking_) { return std::exchange(woken_, false); });
     }
   });
   snapshot_thread_ =
@@ -157,7 +159,7 @@ Status LocalStore::Close() {
 }
 
 void LocalStore::Wake() {
-  const std::scoped_lock lock(waking_);
+  const MutexLock lock(waking_);
   woken_ = true;
   wake_.notify_one();
 }
@@ -169,18 +171,18 @@ void LocalStore::NoteDrop() {
 }
 
 void LocalStore::Erase(std::shared_ptr<Bucket> replica, Error why) {
-  const std::scoped_lock lock(erasing_);
+  const MutexLock lock(erasing_);
   const StorageId id = replica->id().storage();
   // It may have gone since the caller found it.
   if (to_erase_.contains(id) || buckets_.FindAny(replica->id()) != replica) return;
-  replica->TakeOffline(std::move(why));
+  replica->upkeep().TakeOffline(std::move(why));
   to_erase_[id] = std::move(replica);
 }
 
 void LocalStore::EraseReplicas() {
-  std::unique_lock lock(erasing_);
+  MutexLock lock(erasing_);
   const Checkpointer::Buckets replicas(std::from_range, to_erase_ | std::views::values);
-  lock.unlock();
+  lock.Unlock();
   if (replicas.empty()) return;
   const auto erase = [&]() -> Status {
     // The views go first, as none may outlive its log.
@@ -193,7 +195,7 @@ void LocalStore::EraseReplicas() {
   const Status erased = erase();
   background_errors_.Report("erasing replicas", erased);
   if (!erased) return;
-  lock.lock();
+  lock.Relock();
   for (const std::shared_ptr<Bucket>& replica : replicas) to_erase_.erase(replica->id().storage());
 }
 
@@ -209,14 +211,14 @@ Result<std::unique_ptr<RowCursor>> LocalStore::Capture(Bucket& bucket) {
 }
 
 void LocalStore::AdvanceHorizon(Horizon horizon) {
-  const std::scoped_lock lock(advancing_);
+  const MutexLock lock(advancing_);
   horizon_ = std::move(horizon);
 }
 
 void LocalStore::Expire() {
-  std::unique_lock lock(advancing_);
+  MutexLock lock(advancing_);
   auto [records, now] = horizon_;
-  lock.unlock();
+  lock.Unlock();
   const std::map<StorageId, Offset> leased = snapshots_->LeasedOffsets();
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
     Offset needed = bucket->keyed() ? Offset{INT64_MAX} : records[bucket->id()];
@@ -224,7 +226,7 @@ void LocalStore::Expire() {
       needed = std::min(rowset_builder_.Needed(*bucket), log_holds_.FirstHeld(bucket->id()));
     if (!IsInternal(bucket->id()) && bucket->keyed())
       needed = std::min(needed, snapshots_->Needed(bucket->id().storage(), leased));
-    bucket->Expire(now, needed);
+    bucket->upkeep().Expire(now, needed);
   }
   background_errors_.Report("removing producers' expired offsets",
                             producer_offsets_->RemoveExpired());

@@ -2,10 +2,10 @@
 
 #include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 
+#include "base/mutex.h"
 #include "catalog/access_control.h"
 #include "catalog/cluster_settings.h"
 #include "table/background_errors.h"
@@ -120,11 +120,11 @@ class LocalStore {
   std::optional<Snapshots> snapshots_;
   Checkpointer::Buckets damaged_;
 
-  std::mutex advancing_;
-  Horizon horizon_;
+  Mutex advancing_;
+  Horizon horizon_ GUARDED_BY(advancing_);
 
-  std::mutex erasing_;
-  std::map<StorageId, std::shared_ptr<Bucket>> to_erase_;
+  Mutex erasing_;
+  std::map<StorageId, std::shared_ptr<Bucket>> to_erase_ GUARDED_BY(erasing_);
 
   std::atomic<bool> drops_pending_ = true;
   std::atomic<bool> snapshots_wanted_ = false;
@@ -137,9 +137,9 @@ class LocalStore {
   Timestamp last_expiry_;
   Timestamp last_closing_;
 
-  std::mutex waking_;
+  Mutex waking_;
   std::condition_variable_any wake_;
-  bool woken_ = false;
+  bool woken_ GUARDED_BY(waking_) = false;
   std::jthread commit_thread_;
   std::jthread maintenance_thread_;
   std::jthread snapshot_thread_;

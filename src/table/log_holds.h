@@ -2,10 +2,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "base/ids.h"
+#include "base/mutex.h"
 
 namespace freshet {
 
@@ -22,8 +22,8 @@ class LogHolds {
    private:
     friend class LogHolds;
 
-    std::mutex mutex_;
-    std::map<StorageId, Offset> positions_;
+    Mutex mutex_;
+    std::map<StorageId, Offset> positions_ GUARDED_BY(mutex_);
   };
 
   std::shared_ptr<Hold> Add(TableId table);
@@ -33,9 +33,9 @@ class LogHolds {
   Offset FirstHeld(const BucketId& bucket);
 
  private:
-  std::mutex mutex_;
-  std::map<TableId, std::vector<std::weak_ptr<Hold>>> holds_;
-  bool all_held_ = false;
+  Mutex mutex_;
+  std::map<TableId, std::vector<std::weak_ptr<Hold>>> holds_ GUARDED_BY(mutex_);
+  bool all_held_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace freshet

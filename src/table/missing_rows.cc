@@ -26,7 +26,7 @@ Result<OffsetRange> InsertMissingRows(const Catalog& catalog, Bucket& bucket,
     EncodeRow(format.kv_format, format.columns(), TRY(rows.Of(key)), row);
     batch.Add({key, row});
   }
-  return bucket.Put(std::move(batch).Finish({}), {.merge = MergeMode::kKeyOnly});
+  return bucket.writer().Put(std::move(batch).Finish({}), {.merge = MergeMode::kKeyOnly});
 }
 
 }  // namespace freshet

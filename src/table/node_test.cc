@@ -12,7 +12,7 @@ namespace {
 
 void Upsert(Bucket& bucket, std::string_view key, std::string_view payload) {
   const std::string row = MakeRow(bucket.table()->format, 1, payload);
-  Must(bucket.Put(MakeKvBatch(std::array{KvRecord{key, row}})));
+  Must(bucket.writer().Put(MakeKvBatch(std::array{KvRecord{key, row}})));
 }
 
 TEST(Node, ShowsNoRowBeforeItIsDurable) {
@@ -51,7 +51,7 @@ TEST(Node, AcknowledgesNoWriteWhosePartitionHasGoneMeanwhile) {
 
   Receipt receipt(sim.node->storage(), sim.node->committer(), Receipt::Acks::kLeader);
   Must(receipt.Write(
-      bucket, [](Bucket& to) { return to.Put(MakeKvBatch(std::array{KvRecord{"k", ""}})); }));
+      bucket, [](BucketWriter& to) { return to.Put(MakeKvBatch(std::array{KvRecord{"k", ""}})); }));
   Must(catalog.DropPartition(path, {{"day", "mon"}}, IfMissing::kFail));
   Status outcome;
   std::move(receipt).Then([&](std::span<const Status> told) { outcome = told.front(); });
@@ -83,7 +83,7 @@ TEST(Node, ACursorKeepsItsMomentThroughWritesAndCheckpoints) {
   Must(sim.Commit(bucket));
   Must(sim.node->Checkpoint());
   Upsert(*bucket, "b", "in memory");
-  Must(bucket->Put(MakeKvBatch(std::array{KvRecord{"c", ""}})));
+  Must(bucket->writer().Put(MakeKvBatch(std::array{KvRecord{"c", ""}})));
   Must(sim.Commit(bucket));
   const auto expected = RowsOf(*bucket);
   Upsert(*bucket, "d", "uncommitted");
@@ -154,7 +154,7 @@ TEST(Node, ServesWritersAndReadersDuringCheckpoints) {
           });
       Must(told.get());
       EXPECT_EQ(RowOf(*bucket, key), MakeRow(bucket->table()->format, 1, std::to_string(i)));
-      bucket->EvictRows({3});
+      bucket->upkeep().EvictRows({3});
       // This wakes the thread that does checkpoints.
       if (i % 10 == 0) sim.node->NoteDrop();
       if (i % 50 == 0) EXPECT_FALSE(BatchesOf(*bucket).empty());
@@ -185,7 +185,7 @@ TEST(Node, EvictsAFollowersRowsBeforeThoseThatAreRead) {
     Must(sim.Commit(bucket));
   }
   Must(sim.node->checkpointer().Run());
-  buckets[1]->Follow(1);
+  buckets[1]->replica().Follow(1);
 
   // With the keeper's margin, that leaves room for three quarters of the rows, and then for none.
   const MemoryPool& pool = sim.node->storage().rows.all;
@@ -193,7 +193,7 @@ TEST(Node, EvictsAFollowersRowsBeforeThoseThatAreRead) {
   const auto most = sim.node->row_keeper().Borrow(pool.limit() - pool.limit() / 50 - held * 3 / 4);
   EXPECT_LE(pool.used() - most->bytes(), held * 3 / 4);
   const int64_t before = pool.used();
-  buckets[1]->EvictRows({kRows});
+  buckets[1]->upkeep().EvictRows({kRows});
   EXPECT_LT(before - pool.used(), held * 32 / 100);
   const auto rest = sim.node->row_keeper().Borrow(held);
   EXPECT_EQ(pool.used(), most->bytes() + rest->bytes());
@@ -211,15 +211,16 @@ TEST(Node, LendsMemoryWithoutWaitingForABusyBucket) {
 
   // A visitor runs under the bucket's lock.
   std::future<std::unique_ptr<MemoryCharge>> lent;
-  Must(bucket->VisitLatest(std::array{std::string_view("k")}, [&](size_t, const KeyEntry*) {
-    lent = std::async(std::launch::async, [&] {
-      auto all = keeper.Borrow(pool.limit());
-      keeper.MakeRoomAfterSmallWrite();
-      return all;
-    });
-    EXPECT_EQ(lent.wait_for(std::chrono::minutes(1)), std::future_status::ready);
-    return Status();
-  }));
+  Must(
+      bucket->writer().VisitLatest(std::array{std::string_view("k")}, [&](size_t, const KeyEntry*) {
+        lent = std::async(std::launch::async, [&] {
+          auto all = keeper.Borrow(pool.limit());
+          keeper.MakeRoomAfterSmallWrite();
+          return all;
+        });
+        EXPECT_EQ(lent.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+        return Status();
+      }));
   const auto all = lent.get();
   EXPECT_GT(pool.used(), all->bytes());
   keeper.Trim();

@@ -19,11 +19,13 @@ struct Target {
   MergeMode merge = MergeMode::kEngine;
 };
 
-// One batch for one bucket: of a log, or of upserts and deletes.
+// One batch for one bucket: a log's batch, or an encoded WriteBatch.
 struct Part {
   Target target;
   std::string batch;
-  std::string deletes;  // As in WriteMode.
+  // For a batch of rows: if not empty, a byte for each. One that is not 0 makes it a delete of the
+  // whole row.
+  std::string deletes;
 };
 
 }  // namespace freshet

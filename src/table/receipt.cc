@@ -7,9 +7,7 @@ namespace freshet {
 Receipt::Receipt(const Storage& storage, Committer& committer, Acks acks)
     : catalog_(*storage.catalog),
       committer_(committer),
-      clustered_(storage.settings.clustered()),
-      min_in_sync_(clustered_ && acks == Acks::kInSyncReplicas ? storage.live.Get()->min_in_sync
-                                                               : 0) {}
+      min_in_sync_(acks == Acks::kInSyncReplicas ? storage.live.Get()->min_in_sync : 0) {}
 
 Status Receipt::CheckOpen(const Bucket& bucket) const {
   const std::optional<PartitionId> partition = bucket.id().partition;
@@ -34,26 +32,26 @@ void Receipt::Then(Callback done) && {
       done(outcomes);
     };
   }
-  committer_.AfterCommit(std::move(buckets_), [written = std::move(written_),
-                                               done = std::move(done), clustered = clustered_,
-                                               min_in_sync =
-                                                   min_in_sync_](const Status& durable) mutable {
-    std::vector<Status> outcomes(written.size(), durable);
-    if (!clustered || !durable || written.empty()) {
-      done(outcomes);
-      return;
-    }
-    const auto pending =
-        std::make_shared<Pending>(std::move(outcomes), std::move(done), written.size());
-    for (const auto& [i, one] : std::views::enumerate(written)) {
-      one.bucket->AfterReplication(one.epoch, {min_in_sync > 0 ? one.end : Offset{}, min_in_sync,
-                                               [pending, i](const Status& outcome) {
-                                                 pending->outcomes[i] = outcome;
-                                                 if (--pending->left == 0)
-                                                   pending->done(pending->outcomes);
-                                               }});
-    }
-  });
+  committer_.AfterCommit(
+      std::move(buckets_), [written = std::move(written_), done = std::move(done),
+                            min_in_sync = min_in_sync_](const Status& durable) mutable {
+        std::vector<Status> outcomes(written.size(), durable);
+        if (!durable || written.empty()) {
+          done(outcomes);
+          return;
+        }
+        const auto pending =
+            std::make_shared<Pending>(std::move(outcomes), std::move(done), written.size());
+        for (const auto& [i, one] : std::views::enumerate(written)) {
+          one.bucket->replica().AfterReplication(one.epoch,
+                                                 {min_in_sync > 0 ? one.end : Offset{}, min_in_sync,
+                                                  [pending, i](const Status& outcome) {
+                                                    pending->outcomes[i] = outcome;
+                                                    if (--pending->left == 0)
+                                                      pending->done(pending->outcomes);
+                                                  }});
+        }
+      });
 }
 
 }  // namespace freshet

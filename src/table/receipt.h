@@ -20,8 +20,8 @@ class Receipt {
   Result<OffsetRange> Write(std::shared_ptr<Bucket> bucket, const auto& write) {
     TRY(CheckOpen(*bucket));
     // A writer that does not wait for the followers still needs a majority to be in sync.
-    const int32_t epoch = clustered_ ? TRY(bucket->CheckServing(std::max(min_in_sync_, 1))) : 0;
-    const OffsetRange offsets = TRY(write(*buckets_.emplace_back(bucket)));
+    const int32_t epoch = TRY(bucket->CheckServing(std::max(min_in_sync_, 1)));
+    const OffsetRange offsets = TRY(write(buckets_.emplace_back(bucket)->writer()));
     written_.emplace_back(std::move(bucket), epoch, offsets.end);
     return offsets;
   }
@@ -41,7 +41,6 @@ class Receipt {
 
   const Catalog& catalog_;
   Committer& committer_;
-  bool clustered_;
   int32_t min_in_sync_;                           // 0 if the leader's word is enough.
   std::vector<std::shared_ptr<Bucket>> buckets_;  // A write that fails may have left some batches.
   std::vector<Written> written_;

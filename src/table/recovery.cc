@@ -40,7 +40,7 @@ Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& bucket
                            bucket->id().index, bucket->table()->info->path, error.message)
                           .error();
     spdlog::error("{}", why.message);
-    damaged.emplace_back(bucket)->TakeOffline(why);
+    damaged.emplace_back(bucket)->upkeep().TakeOffline(why);
     const StorageId id = bucket->id().storage();
     checkpointer.Keep(id, stored.buckets.at(id));
     return {};
@@ -53,7 +53,8 @@ Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& bucket
     // The log may yet have all of the rows.
     if (const Status restored = snapshots.RestoreIfLost(id); !restored)
       spdlog::warn("{}", restored.error().message);
-    if (const Status status = bucket->RecoverLog(record.log_state, record.synced); !status) {
+    if (const Status status = bucket->upkeep().RecoverLog(record.log_state, record.synced);
+        !status) {
       TRY(set_aside(bucket, status.error()));
     }
   }
@@ -63,11 +64,11 @@ Result<Checkpointer::Buckets> RecoverBuckets(Storage& storage, BucketMap& bucket
   const auto all = buckets.All();
   for (const std::shared_ptr<Bucket>& bucket : all) {
     for (Result<bool> done = false; !done.value_or(true);) {
-      done = bucket->ReplayKeys();
+      done = bucket->upkeep().ReplayKeys();
       if (!done) TRY(set_aside(bucket, done.error()));
       if (storage.rows.unstored.HasRoomFor(storage.rows.unstored.limit() / 4)) continue;
       TRY(checkpointer.Run());
-      for (const std::shared_ptr<Bucket>& each : all) each->EvictRows({});
+      for (const std::shared_ptr<Bucket>& each : all) each->upkeep().EvictRows({});
     }
   }
   return damaged;

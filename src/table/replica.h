@@ -28,13 +28,14 @@ class Lease {
 
 // What a bucket is to the other replicas of it.
 struct Replica {
+  // That of a bucket which has no other replicas, and so was never elected.
+  static constexpr int32_t kSoleEpoch = 0;
   // No transaction can have been prepared before it.
   static constexpr int32_t kFirstEpoch = 1;
   // How far a log is replicated while a follower that counts has not yet answered its new leader.
   static constexpr Offset kUncompared{-1};
 
   enum class Role : uint8_t {
-    kAlone,  // The node is in no cluster.
     kFollower,
     // It cannot tell how much of its log an earlier leader has acknowledged, so it serves nothing
     // until it has committed all of it. It also waits until the followers that count are cut to it,
@@ -54,13 +55,17 @@ struct Replica {
     Offset committed{};
   };
 
+  static Replica Sole() { return {.role = Role::kLeader, .replicated = Offset{INT64_MAX}}; }
+
+  [[nodiscard]] bool Leads() const { return role == Role::kLeader && (!lease || lease->valid()); }
   // A write needs `min_in_sync` replicas, and never fewer than a majority. With 0 it needs none.
   [[nodiscard]] int32_t InSyncNeeded(int32_t min_in_sync) const {
     return min_in_sync == 0 ? 0 : std::max(min_in_sync, majority);
   }
 
-  Role role = Role::kAlone;
-  int32_t epoch = 0;
+  Role role = Role::kFollower;
+  int32_t epoch = kSoleEpoch;
+  int64_t demotions = 0;  // How often it has become a follower.
   // Up to here all replicas that count have the log, so it is committed once it is durable here.
   Offset replicated{};
   // Why it cannot be trusted with more. It must be erased.
@@ -70,7 +75,7 @@ struct Replica {
   bool rowsets_cloned = false;
 
   // Of a leader.
-  std::shared_ptr<const Lease> lease;
+  std::shared_ptr<const Lease> lease;  // The sole replica needs none.
   std::function<void()> on_write;
   int32_t in_sync = 1;
   int32_t majority = 1;

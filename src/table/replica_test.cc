@@ -32,12 +32,12 @@ class Trio {
   std::shared_ptr<Bucket> bucket(size_t i) { return Must(sims[i].node->buckets().FindAny(id_)); }
 
   void Elect(size_t i) {
-    bucket(leader)->Follow(++epoch_);
+    bucket(leader)->replica().Follow(++epoch_);
     leader = i;
     ends_ = {};
     lease->Set(Lease::Time::max());
-    bucket(i)->Lead(epoch_, lease, [] {});
-    bucket(i)->NoteFencesRestored(epoch_);
+    bucket(i)->replica().Lead(epoch_, lease, [] {});
+    bucket(i)->writer().NoteFencesRestored(epoch_);
   }
 
   // `outcome` is set once the writer is told.
@@ -46,7 +46,7 @@ class Trio {
     Node& node = *sims[leader].node;
     Receipt receipt(node.storage(), node.committer(), Receipt::Acks::kInSyncReplicas);
     const std::string row = MakeRow(bucket(leader)->table()->format, 1, payload);
-    TRY(receipt.Write(bucket(leader), [&](Bucket& to) {
+    TRY(receipt.Write(bucket(leader), [&](BucketWriter& to) {
       return to.Put(MakeKvBatch(std::array{KvRecord{key, row}}, from));
     }));
     std::move(receipt).Then([&outcome](std::span<const Status> told) { outcome = told.front(); });
@@ -58,36 +58,37 @@ class Trio {
     Bucket& from = *bucket(leader);
     const std::shared_ptr<Bucket> follower = bucket(to);
     Node& node = *sims[to].node;
-    follower->Follow(epoch_);
+    follower->replica().Follow(epoch_);
     if (const std::optional<Offset> end = std::exchange(ends_[to], std::nullopt)) {
-      const Shipment sent =
-          *end < from.progress().end ? Must(from.Ship(epoch_, *end, max_bytes)) : Shipment();
-      TRY(follower->Receive(epoch_, {sent.epoch, BytesOf(sent.batches), BytesOf(sent.annex),
-                                     from.progress().committed}));
+      const Shipment sent = *end < from.progress().end
+                                ? Must(from.replica().Ship(epoch_, *end, max_bytes))
+                                : Shipment();
+      TRY(follower->replica().Receive(epoch_, {sent.epoch, BytesOf(sent.batches),
+                                               BytesOf(sent.annex), from.progress().committed}));
     } else {
       TRY(node.checkpointer().Cut([&]() -> Checkpointer::Buckets {
-        const auto match =
-            follower->MatchLeader(epoch_, Must(from.Describe(epoch_)), Bucket::MayCut::kYes);
-        EXPECT_NE(match, Bucket::Match::kHopeless);
-        if (match != Bucket::Match::kDiverged) return {};
+        const auto match = follower->replica().MatchLeader(
+            epoch_, Must(from.replica().Describe(epoch_)), BucketReplica::MayCut::kYes);
+        EXPECT_NE(match, BucketReplica::Match::kHopeless);
+        if (match != BucketReplica::Match::kDiverged) return {};
         ++cuts;
         return {follower};
       }));
     }
     TRY(node.committer().CommitNow({follower}));
-    ends_[to] = TRY(follower->Acknowledge(epoch_));
-    while (!follower->CatchUpKeys()) {
+    ends_[to] = TRY(follower->replica().Acknowledge(epoch_));
+    while (!follower->replica().CatchUpKeys()) {
     }
-    from.SetReplicated(
+    from.replica().SetReplicated(
         epoch_,
         std::min(ends_[(leader + 1) % 3].value_or({}), ends_[(leader + 2) % 3].value_or({})), 3, 2);
-    while (!from.CatchUpKeys()) {
+    while (!from.replica().CatchUpKeys()) {
     }
     return {};
   }
 
   void Reboot(size_t i) {
-    if (i == leader) bucket(i)->Follow(epoch_);
+    if (i == leader) bucket(i)->replica().Follow(epoch_);
     sims[i].Reboot();
     ends_[i].reset();
     if (i == leader) Elect((i + 1) % 3);
@@ -204,7 +205,7 @@ TEST(Replica, IsEmptyAfterErasureWhereverThePowerIsCut) {
 }
 
 TEST(Replica, KeepsItsLogOrKnowsThatItLacksKeysWhereverARestartOfTheLogIsCut) {
-  const Bucket::History leader{{Offset{100}}};
+  const BucketReplica::History leader{{Offset{100}}};
   for (int changes = 0;; changes += 2) {
     Trio trio(changes);
     trio.Settle();
@@ -215,8 +216,8 @@ TEST(Replica, KeepsItsLogOrKnowsThatItLacksKeysWhereverARestartOfTheLogIsCut) {
     if (changes % 4 == 0) Must(sim.node->Checkpoint());
     sim.disk.HaltAfter(changes);
     std::ignore = sim.node->checkpointer().Cut([&]() -> Checkpointer::Buckets {
-      EXPECT_EQ(trio.bucket(1)->MatchLeader(1, leader, Bucket::MayCut::kYes),
-                Bucket::Match::kBehind);
+      EXPECT_EQ(trio.bucket(1)->replica().MatchLeader(1, leader, BucketReplica::MayCut::kYes),
+                BucketReplica::Match::kBehind);
       return {trio.bucket(1)};
     });
     const bool finished = !sim.disk.halted();
@@ -240,7 +241,7 @@ TEST(Replica, LeavesItsRowsetsAloneWhileItLacksRowsBeforeItsLog) {
   Bucket& follower = *trio.bucket(1);
   Must(node.rowset_builder().Compact(follower, Compaction::kBase));
   const auto before = node.rowsets().Of(follower.id().storage());
-  Must(follower.MatchLeader(1, {{Offset{100}}}, Bucket::MayCut::kYes));
+  Must(follower.replica().MatchLeader(1, {{Offset{100}}}, BucketReplica::MayCut::kYes));
   EXPECT_TRUE(Failed(node.rowset_builder().Compact(follower, Compaction::kBase), Errc::kBusy));
   EXPECT_EQ(node.rowsets().Of(follower.id().storage()), before);
 }
@@ -251,9 +252,10 @@ TEST(Replica, CannotKeepItsViewsIfALossHasBeenAcceptedSince) {
   std::optional<Status> told;
   Must(trio.Put("k", "v", told));
   trio.Settle();
-  trio.bucket(1)->Follow(2);
-  EXPECT_EQ(trio.bucket(1)->MatchLeader(2, {{Offset{100}}, "", 2}, Bucket::MayCut::kYes),
-            Bucket::Match::kHopeless);
+  trio.bucket(1)->replica().Follow(2);
+  EXPECT_EQ(
+      trio.bucket(1)->replica().MatchLeader(2, {{Offset{100}}, "", 2}, BucketReplica::MayCut::kYes),
+      BucketReplica::Match::kHopeless);
 }
 
 TEST(Replica, AllAgreeAndKeepWhatWasAcknowledgedThroughElectionsAndPowerCuts) {

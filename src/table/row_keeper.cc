@@ -25,6 +25,7 @@ void RowKeeper::Evict(bool wait_for_busy_buckets) {
   if (!is_tight()) return;
   const std::unique_lock lock(evicting_, std::try_to_lock);
   if (!lock) return;
+  evicting_.AssumeHeld();
   // Each bucket gives in turn, until a whole round of all finds nothing to give. Nobody reads a
   // follower's rows, so the others are passed over for as long as followers have any.
   for (int bare_laps = 0; bare_laps < 3 && is_tight();) {
@@ -35,11 +36,11 @@ void RowKeeper::Evict(bool wait_for_busy_buckets) {
       only_followers_ = std::exchange(follower_gave_, false);
     }
     last_evicted_ = bucket->id().storage();
-    const Bucket::Evicted evicted =
-        bucket->EvictRows({kEvictionStep, only_followers_, wait_for_busy_buckets});
-    if (evicted == Bucket::Evicted::kNothing) continue;
+    const BucketUpkeep::Evicted evicted =
+        bucket->upkeep().EvictRows({kEvictionStep, only_followers_, wait_for_busy_buckets});
+    if (evicted == BucketUpkeep::Evicted::kNothing) continue;
     bare_laps = 0;
-    follower_gave_ = follower_gave_ || evicted == Bucket::Evicted::kAsFollower;
+    follower_gave_ = follower_gave_ || evicted == BucketUpkeep::Evicted::kAsFollower;
   }
 }
 
@@ -56,7 +57,7 @@ void RowKeeper::MakeRoomAfterSmallWrite() {
 }
 
 std::shared_ptr<MemoryCharge> RowKeeper::Borrow(Borrowers who, uint64_t bytes) {
-  const std::scoped_lock lock(lending_);
+  const MutexLock lock(lending_);
   std::shared_ptr<MemoryCharge> charge = lent_[who].lock();
   if (!charge) lent_[who] = charge = Borrow(bytes);
   return charge;

@@ -3,8 +3,8 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "table/bucket_map.h"
 #include "table/checkpointer.h"
 
@@ -48,14 +48,14 @@ class RowKeeper {
   Checkpointer& checkpointer_;
   const std::function<void()> want_checkpoint_;
 
-  std::mutex lending_;
-  std::map<Borrowers, std::weak_ptr<MemoryCharge>> lent_;
+  Mutex lending_;
+  std::map<Borrowers, std::weak_ptr<MemoryCharge>> lent_ GUARDED_BY(lending_);
 
-  std::mutex evicting_;
-  StorageId last_evicted_;
+  Mutex evicting_;
+  StorageId last_evicted_ GUARDED_BY(evicting_);
   // Of this round through the buckets.
-  bool only_followers_ = false;
-  bool follower_gave_ = false;
+  bool only_followers_ GUARDED_BY(evicting_) = false;
+  bool follower_gave_ GUARDED_BY(evicting_) = false;
 };
 
 }  // namespace freshet

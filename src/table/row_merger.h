@@ -19,9 +19,6 @@ enum class MergeMode : uint8_t {
 struct WriteMode {
   std::span<const int32_t> targets;  // The positions of the columns to write; none means all.
   MergeMode merge = MergeMode::kEngine;
-  // If not empty, a byte for each record. One that is not 0 makes it a delete of the whole row,
-  // whose own row gives only its sequence.
-  std::string_view deletes;
 };
 
 // Whether a write with the sequence `next` comes before one with `held`. Null is the earliest.

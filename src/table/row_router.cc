@@ -13,8 +13,8 @@ namespace freshet {
 namespace {
 
 constexpr size_t kLogBatchBytes = 2 << 20;
-// A keyed batch is merged under its bucket's lock.
-constexpr size_t kKeyedBatchBytes = 256 << 10;
+// The bucket's other writers wait while a keyed batch is merged.
+constexpr size_t kKeyedBatchBytes = 1 << 20;
 
 int32_t NextTurn(const TableInfo& table) {
   static std::atomic<uint32_t> turns = 0;
@@ -34,8 +34,18 @@ Result<RowRouter> RowRouter::Make(std::shared_ptr<const Table> table, std::vecto
     std::erase(columns, schema.Find(*schema.auto_increment_column));
   router.written_.assign_range(columns);
   if (columns.size() == schema.columns.size() && !schema.auto_increment_column) columns.clear();
+  router.format_ = {table, &table->format};
   if (info.keyed()) {
-    TRY(RowMerger::Make(info, {columns, merge}));
+    const bool arrow_log = table->format.log_format == LogFormat::kArrow;
+    router.may_be_logged_ = TRY(RowMerger::Make(info, {columns, merge})).plain() && arrow_log;
+    router.change_ = info.options.changelog_image == ChangelogImage::kFull
+                         ? ChangeType::kInsert
+                         : ChangeType::kUpdateAfter;
+    if (!arrow_log) {
+      auto in_arrow = std::make_shared<TableFormat>(table->format);
+      in_arrow->log_format = LogFormat::kArrow;
+      router.format_ = std::move(in_arrow);
+    }
     router.stored_key_ = TRY(KeyCodec::ForStoredKey(info.descriptor, info.options));
     router.stores_bucket_key_ = StoredKeyNames(info.descriptor) == info.descriptor.bucket_key;
   }
@@ -44,6 +54,11 @@ Result<RowRouter> RowRouter::Make(std::shared_ptr<const Table> table, std::vecto
     router.partition_key_.push_back(*schema.Find(name));
   for (const std::string& name : schema.primary_key)
     router.identifying_.push_back(*schema.Find(name));
+  router.routed_ = router.identifying_;
+  if (!info.keyed()) {
+    router.routed_ = router.partition_key_;
+    router.routed_.append_range(router.bucket_key_.positions());
+  }
   if (const auto sequence = schema.Find(info.options.sequence_column))
     router.identifying_.push_back(*sequence);
   for (const size_t i : router.written_) {
@@ -75,7 +90,8 @@ Status RowRouter::Check(std::span<const Value> row, std::span<const size_t> posi
   return {};
 }
 
-Result<RowRouter::Buckets*> RowRouter::FindPartition(std::span<const Value> row) {
+Result<RowRouter::Partition*> RowRouter::FindPartition(std::span<const Value> row) {
+  if (last_partition_ && partition_key_.empty()) return last_partition_;
   const std::span<const Field> columns = table_->format.columns();
   partition_.clear();
   for (const size_t i : partition_key_) {
@@ -85,8 +101,9 @@ Result<RowRouter::Buckets*> RowRouter::FindPartition(std::span<const Value> row)
     if (i != partition_key_.front()) partition_.push_back('$');
     partition_ += PartitionText(columns[i].type, row[i]);
   }
+  if (last_partition_ && last_partition_->first == partition_) return last_partition_;
   if (const auto known = partitions_.find(partition_); known != partitions_.end())
-    return &known->second;
+    return last_partition_ = &*known;
 
   const TableInfo& info = *table_->info;
   const AutoPartition& by_time = info.options.auto_partition;
@@ -102,86 +119,153 @@ Result<RowRouter::Buckets*> RowRouter::FindPartition(std::span<const Value> row)
   if (!only_partitions.empty() && !std::ranges::contains(only_partitions, partition_))
     return Fail(Errc::kInvalidPartition, "its partition, '{}', is not one of those asked for",
                 partition_);
-  return &partitions_[partition_];
+  return last_partition_ = &*partitions_.try_emplace(partition_).first;
 }
 
-Status RowRouter::EncodeKeyed(std::span<const Value> row, bool remove) {
-  const TableFormat& format = table_->format;
-  if (remove && table_->info->options.delete_behavior == DeleteBehavior::kDisable &&
-      target_.merge == MergeMode::kEngine)
-    return Fail(Errc::kDeletesDisabled, "deletes are disabled by table.delete.behavior");
+Result<RowRouter::Destination> RowRouter::Route(std::span<const Value> row) {
+  const TableInfo& info = *table_->info;
+  Destination to{TRY(FindPartition(row)), only_bucket.value_or(turn_)};
+  const auto is_null = [&](size_t i) { return row[i].null; };
+  if (!bucket_key_.positions().empty() &&
+      !(spread_null_keys && std::ranges::any_of(bucket_key_.positions(), is_null))) {
+    key_.clear();
+    TRY(bucket_key_.Encode(row, key_));
+    to.bucket = bucket_key_.BucketOf(key_, *info.descriptor.bucket_count);
+  }
+  if (!info.keyed()) return to;
   if (!stores_bucket_key_) {
     key_.clear();
     TRY(stored_key_.Encode(row, key_));
   }
   if (key_.size() > kMaxKeySize)
     return Fail(Errc::kTooLarge, "its key has {} bytes; the limit is {}", key_.size(), kMaxKeySize);
+  return to;
+}
+
+RowRouter::Open& RowRouter::OpenPart(const Destination& to) {
+  Open& open = to.partition->second[to.bucket];
+  if (!open.batch) open.batch.emplace(*format_, SIZE_MAX);
+  return open;
+}
+
+void RowRouter::Grow(const Destination& to, Open& open, size_t bytes) {
+  bytes_ += bytes;
+  open.bytes += bytes;
+  if (open.bytes >= (table_->info->keyed() ? kKeyedBatchBytes : kLogBatchBytes))
+    Seal(to.partition->first, to.bucket, open);
+}
+
+Status RowRouter::AddKeyed(std::span<const Value> row, bool remove, Open& open) {
+  if (remove && table_->info->options.delete_behavior == DeleteBehavior::kDisable &&
+      target_.merge == MergeMode::kEngine)
+    return Fail(Errc::kDeletesDisabled, "deletes are disabled by table.delete.behavior");
   // A value that no merge would take makes a bad row. MergeCheck finds the overflows.
   for (const auto& [i, aggregator] : aggregators_) {
     if (!remove) TRY(aggregator.Combine({}, row[i], row_));
   }
-  row_.clear();
-  if (remove && bare_deletes) return {};
   if (remove || !target_.columns.empty()) {
     values_.assign(row.size(), {});
     for (const size_t i : remove ? identifying_ : written_) values_[i] = row[i];
     row = values_;
   }
-  EncodeRow(format.kv_format, format.columns(), row, row_);
+  if (TRY(open.batch->Add(remove ? ChangeType::kDelete : change_, {}, row)) == Fidelity::kExact) {
+    PutChangeKey(open.keys, key_, std::nullopt);
+    return {};
+  }
+  row_.clear();
+  EncodeRow(format_->kv_format, format_->columns(), row, row_);
+  PutChangeKey(open.keys, key_, row_);
   return {};
 }
 
 Status RowRouter::Add(std::span<const Value> row, bool remove) {
-  const TableInfo& info = *table_->info;
-  const TableFormat& format = table_->format;
-  TRY(Check(row, remove ? std::span(identifying_).first(info.descriptor.schema.primary_key.size())
-                        : std::span(written_)));
-  Buckets& buckets = *TRY(FindPartition(row));
-  int32_t bucket = only_bucket.value_or(turn_);
-  const auto is_null = [&](size_t i) { return row[i].null; };
-  if (!bucket_key_.positions().empty() &&
-      !(spread_null_keys && std::ranges::any_of(bucket_key_.positions(), is_null))) {
-    key_.clear();
-    TRY(bucket_key_.Encode(row, key_));
-    bucket = bucket_key_.BucketOf(key_, *info.descriptor.bucket_count);
+  // A delete's sequence may be null.
+  TRY(Check(row, remove ? routed_ : written_));
+  const Destination to = TRY(Route(row));
+  Open& open = OpenPart(to);
+  if (table_->info->keyed()) {
+    TRY(AddKeyed(row, remove, open));
+  } else {
+    row_.clear();
+    if (format_->log_format != LogFormat::kArrow)
+      EncodeRow(format_->kv_format, format_->columns(), row, row_);
+    TRY(open.batch->Add(ChangeType::kAppend, row_, row));
   }
   size_t size = row.size() * sizeof(int64_t);
   for (const Value& value : row) size += value.bytes.size();
-
-  if (info.keyed()) TRY(EncodeKeyed(row, remove));
-  Open& open = buckets[bucket];
-  if (info.keyed()) {
-    if (!open.keyed) open.keyed.emplace(format.schema_id);
-    open.keyed->Add({key_, row_});
-    open.deletes.push_back(remove && !bare_deletes ? 1 : 0);
-  } else {
-    row_.clear();
-    if (format.log_format != LogFormat::kArrow)
-      EncodeRow(format.kv_format, format.columns(), row, row_);
-    if (!open.log) open.log.emplace(format, SIZE_MAX);
-    // Checked values leave the builder nothing to refuse.
-    std::ignore = open.log->Add(ChangeType::kAppend, row_, row);
-  }
-  bytes_ += size;
-  open.bytes += size;
-  if (open.bytes >= (info.keyed() ? kKeyedBatchBytes : kLogBatchBytes))
-    Seal(partition_, bucket, open);
+  Grow(to, open, size);
   return {};
 }
 
-bool RowRouter::AddColumns(const ArrowView& rows, size_t count) {
-  if (only_bucket || table_->info->keyed() || table_->format.log_format != LogFormat::kArrow ||
-      !partition_key_.empty() || !bucket_key_.positions().empty() || !CheckArrowValues(rows)) {
-    return false;
-  }
+bool RowRouter::CheckColumns(const ArrowView& rows) const {
+  const ArrowLayout& layout = format_->layout;
+  const auto is_plain = [&](size_t column) {
+    const size_t node = layout.column_nodes[column];
+    const DataType& type = *layout.nodes[node].type;
+    if (rows.nodes[node].length == 0) return type.nullable;
+    if (type.kind != TypeKind::kChar) return true;
+    return std::ranges::all_of(std::views::iota(0UZ, rows.nodes[node].length), [&](size_t row) {
+      return std::cmp_less_equal(rows.nodes[node].Offset(row + 1) - rows.nodes[node].Offset(row),
+                                 type.length);
+    });
+  };
+  // A stored row holds less of such a time than its changelog would.
+  const auto is_fine_time = [](const ArrowLayout::Node& node) {
+    return node.type->kind == TypeKind::kTime && node.unit_nanos < kNanosPerMilli;
+  };
+  return format_->log_format == LogFormat::kArrow && aggregators_.empty() &&
+         std::ranges::all_of(written_, is_plain) && CheckArrowValues(rows) &&
+         !(table_->info->keyed() && std::ranges::any_of(layout.nodes, is_fine_time));
+}
+
+bool RowRouter::AddColumns(const ArrowView& all_columns, size_t count) {
   if (count == 0) return true;
-  Open& open = partitions_[""][turn_];
-  if (!open.log) open.log.emplace(table_->format, SIZE_MAX);
-  open.log->Append(rows, 0, count);
-  const size_t size = count + rows.Size(0, count);
-  bytes_ += size;
-  open.bytes += size;
-  if (open.bytes >= kLogBatchBytes) Seal("", turn_, open);
+  const ArrowLayout& layout = format_->layout;
+  ArrowView rows{&layout, std::vector<ArrowView::Node>(layout.nodes.size())};
+  for (const size_t column : written_) {
+    const size_t first = layout.column_nodes[column];
+    for (size_t node = first; node < layout.nodes[first].end; ++node)
+      rows.nodes[node] = all_columns.nodes[node];
+  }
+  if (!CheckColumns(rows)) return false;
+  values_.assign(layout.columns.size(), {});
+  if (routed_.empty()) {
+    const Result<Destination> to = Route(values_);
+    if (!to) return false;
+    Open& open = OpenPart(*to);
+    open.batch->Append(rows, 0, count);
+    Grow(*to, open, count + rows.Size(0, count));
+    return true;
+  }
+
+  struct Share {
+    Destination to;
+    std::vector<uint32_t> rows;
+    std::string keys;
+  };
+  std::vector<Share> shares;
+  boost::unordered_flat_map<std::pair<Partition*, int32_t>, size_t> places;
+  std::vector<std::string> spaces(values_.size());
+  for (uint32_t row = 0; row < count; ++row) {
+    for (const size_t column : routed_) {
+      const size_t node = layout.column_nodes[column];
+      if (rows.nodes[node].length > 0)
+        values_[column] = rows.Read(node, row, format_->kv_format, spaces[column]);
+    }
+    const Result<Destination> to = Route(values_);
+    if (!to) return false;
+    const auto [place, added] = places.try_emplace({to->partition, to->bucket}, shares.size());
+    Share& share = added ? shares.emplace_back(*to) : shares[place->second];
+    share.rows.push_back(row);
+    if (table_->info->keyed()) PutChangeKey(share.keys, key_, std::nullopt);
+  }
+  const size_t row_bytes = rows.Size(0, count) / count + 1;
+  for (const Share& share : shares) {
+    Open& open = OpenPart(share.to);
+    open.batch->AddRows(change_, rows, share.rows);
+    open.keys += share.keys;
+    Grow(share.to, open, share.rows.size() * row_bytes);
+  }
   return true;
 }
 
@@ -190,13 +274,15 @@ void RowRouter::Seal(const std::string& partition, int32_t bucket, Open& open) {
   Part& part = sealed_.emplace_back(target_);
   part.target.partition = partition;
   part.target.bucket = bucket;
-  part.batch = open.log
-                   ? std::string(open.log->Finish({}, table_->LightCompression(open.bytes)).second)
-                   : std::move(*open.keyed).Finish({});
-  if (open.deletes.contains(1)) part.deletes = open.deletes;
-  open.log.reset();
-  open.keyed.reset();
-  open.deletes.clear();
+  const Compression compression =
+      may_be_logged_ ? table_->LightCompression(open.bytes) : Compression{Codec::kNone};
+  const std::string_view batch = open.batch->Finish({}, compression).second;
+  using enum WriteBatch::Deletes;
+  part.batch = table_->info->keyed()
+                   ? WriteBatch::EncodeColumns(batch, open.keys, bare_deletes ? kBare : kWholeRows)
+                   : std::string(batch);
+  open.batch.reset();
+  open.keys.clear();
   open.bytes = 0;
 }
 
@@ -205,6 +291,7 @@ std::vector<Part> RowRouter::Take() {
     for (auto& [bucket, open] : buckets) Seal(partition, bucket, open);
   }
   partitions_.clear();
+  last_partition_ = nullptr;
   bytes_ = 0;
   turn_ = (turn_ + 1) % *table_->info->descriptor.bucket_count;
   return std::exchange(sealed_, {});

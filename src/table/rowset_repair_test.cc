@@ -26,7 +26,8 @@ class RowsetRepair : public testing::Test {
   void Append(Compaction then = Compaction::kIfDue) {
     const auto bucket = sim.Find(id);
     const TableFormat& format = bucket->table()->format;
-    Must(bucket->Append(MakeLogBatch(format, std::vector(2, MakeRow(format, 1, "payload")))));
+    Must(bucket->writer().Append(
+        MakeLogBatch(format, std::vector(2, MakeRow(format, 1, "payload")))));
     Must(sim.Commit(bucket));
     Must(sim.node->rowset_builder().Compact(*bucket, then));
   }
@@ -36,7 +37,7 @@ class RowsetRepair : public testing::Test {
     Must(sim.node->Checkpoint());
     const auto bucket = sim.Find(id);
     for (int round = 0; round < 2; ++round) {
-      bucket->Expire(sim.clock.Now() + 10min, Offset{INT64_MAX});
+      bucket->upkeep().Expire(sim.clock.Now() + 10min, Offset{INT64_MAX});
       Must(sim.node->Checkpoint());
     }
     ASSERT_EQ(Must(bucket->Bounds()).begin, Must(bucket->Bounds()).end);
@@ -113,7 +114,8 @@ TEST_F(RowsetRepair, DamageWithoutASourceOutlivesARestartAndHoldsUpNoLaterCompac
   const auto bucket = sim.Find(id);
   const TableFormat& format = bucket->table()->format;
   for (int step = 0; step < 12; ++step) {
-    Must(bucket->Append(MakeLogBatch(format, std::vector(2, MakeRow(format, 1, "payload")))));
+    Must(bucket->writer().Append(
+        MakeLogBatch(format, std::vector(2, MakeRow(format, 1, "payload")))));
     Must(sim.Commit(bucket));
     sim.clock.Advance(1min);
     Must(sim.node->rowset_builder().Run());

@@ -75,6 +75,7 @@ Status Snapshots::Load() {
   root_ = (std::filesystem::absolute(folder, ignored) / fmt::format("kv-{:016x}", part_))
               .lexically_normal();
 
+  const MutexLock lock(mutex_);
   const std::vector<std::string> present = TRY(storage_.disk.List(root_));
   for (const auto& [key, value] : TRY(storage_.meta->Scan(kSnapshotPrefix))) {
     StorageId bucket;
@@ -94,7 +95,7 @@ Status Snapshots::Load() {
 }
 
 std::vector<Snapshots::Snapshot> Snapshots::Of(StorageId bucket) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = snapshots_.find(bucket);
   return found == snapshots_.end() ? std::vector<Snapshot>() : found->second;
 }
@@ -131,7 +132,7 @@ Offset Snapshots::Needed(StorageId bucket, const std::map<StorageId, Offset>& le
 }
 
 Status Snapshots::Forget(StorageId bucket) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!snapshots_.contains(bucket)) return {};
   std::vector<MetaStore::Change> changes;
   for (const Snapshot& snapshot : snapshots_.at(bucket)) changes.push_back({Key(snapshot.id)});
@@ -224,7 +225,7 @@ Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
   Put<Offset>(record, snapshot.state.end);
   Put<int64_t>(record, snapshot.state.rows);
   Put<Timestamp>(record, snapshot.taken);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   // It may have been dropped or erased meanwhile.
   if (!bucket.CheckOnline()) return {};
   TRY(storage_.meta->Commit({{Key(snapshot.id), record}}));
@@ -234,7 +235,7 @@ Status Snapshots::Take(Bucket& bucket, const std::stop_token& stop) {
 
 Status Snapshots::Retire() {
   // Held throughout, so that no lease is given on a snapshot that is on its way out.
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::set<std::pair<StorageId, int64_t>> leased;
   for (const auto& [bucket, id] : leases_.AllNumbers()) leased.emplace(bucket.storage(), id);
   std::map<StorageId, std::vector<Snapshot>> kept;
@@ -258,9 +259,11 @@ Status Snapshots::Retire() {
 
 Status Snapshots::Sweep() {
   std::set<std::string> known;
-  for (const std::scoped_lock lock(mutex_); const auto& [bucket, all] : snapshots_) {
+  MutexLock lock(mutex_);
+  for (const auto& [bucket, all] : snapshots_) {
     for (const Snapshot& snapshot : all) known.insert(Name(bucket, snapshot.id));
   }
+  lock.Unlock();
   for (const std::string& name : TRY(storage_.disk.List(root_))) {
     if (!known.contains(name)) TRY(storage_.disk.Remove(root_ + "/" + name));
   }
@@ -270,9 +273,9 @@ Status Snapshots::Sweep() {
 Result<Ledger::Numbers> Snapshots::Lease(const std::string& name, Millis duration,
                                          const Ledger::Numbers& snapshots,
                                          const std::map<BucketId, Offers>& elsewhere) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Ledger::Numbers missing;
-  TRY(leases_.Update(name, [&](std::optional<Ledger::Entry>& lease) {
+  TRY(leases_.Update(name, [&](std::optional<Ledger::Entry>& lease) REQUIRES(mutex_) {
     if (!lease) lease.emplace();
     lease->expiry = leases_.ExpiryAfter(duration);
     for (const auto& [bucket, id] : snapshots) {

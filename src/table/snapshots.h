@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "catalog/ledger.h"
 #include "table/bucket_map.h"
 
@@ -76,8 +76,8 @@ class Snapshots {
   int64_t next_id_ = 0;
   std::vector<MetaStore::Change> lost_;  // The records of snapshots whose files are gone.
 
-  mutable std::mutex mutex_;
-  std::map<StorageId, std::vector<Snapshot>> snapshots_;
+  mutable Mutex mutex_;
+  std::map<StorageId, std::vector<Snapshot>> snapshots_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory_budget.h"
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "catalog/catalog.h"
 #include "catalog/job_crashes.h"
@@ -30,6 +31,7 @@ struct StorageCounters {
 struct Storage {
   Storage(const Settings& settings, Disk& disk, const Clock& clock)
       : settings(settings),
+        replicated(settings.clustered()),
         live(settings),
         disk(disk),
         clock(clock),
@@ -40,6 +42,8 @@ struct Storage {
         journal(disk, settings.data_dir + "/journal") {}
 
   const Settings& settings;
+  // Whether its buckets are replicas, which are placed here and lead only once they are elected.
+  const bool replicated;
   LiveSettings live;
   Disk& disk;
   const Clock& clock;
@@ -59,7 +63,7 @@ struct Storage {
   std::unique_ptr<KeyStore> keys;
   // Held to sync logs' own files. The kernel reports a lost write to only one of two syncs that
   // overlap, and the other must not take its success for true.
-  std::mutex syncing;
+  Mutex syncing;
 };
 
 }  // namespace freshet

@@ -26,7 +26,7 @@ class StoredFormats : public testing::Test {
   void Put(std::string_view key) {
     const auto bucket = sim.Find(id);
     const std::string row = MakeRow(bucket->table()->format, 1, key);
-    Must(bucket->Put(MakeKvBatch(std::array{KvRecord{key, row}})));
+    Must(bucket->writer().Put(MakeKvBatch(std::array{KvRecord{key, row}})));
     Must(sim.Commit(bucket));
   }
 

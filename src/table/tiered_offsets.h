@@ -1,11 +1,10 @@
 #pragma once
 
 #include <map>
-#include <mutex>
-#include <shared_mutex>
 #include <vector>
 
 #include "base/ids.h"
+#include "base/mutex.h"
 
 namespace freshet {
 
@@ -16,7 +15,7 @@ class TieredOffsets {
   using Ends = std::map<int64_t, std::vector<Offset>>;
 
   [[nodiscard]] Offset Of(const BucketId& bucket) const {
-    const std::shared_lock lock(mutex_);
+    const ReadLock lock(mutex_);
     const auto table = tables_.find(bucket.table);
     if (table == tables_.end()) return {};
     const auto owner = table->second.find(bucket.storage().owner);
@@ -26,14 +25,14 @@ class TieredOffsets {
   }
 
   void Set(TableId table, Ends ends) {
-    const std::scoped_lock lock(mutex_);
+    const WriteLock lock(mutex_);
     tables_.erase(table);
     if (!ends.empty()) tables_[table] = std::move(ends);
   }
 
  private:
-  mutable std::shared_mutex mutex_;
-  std::map<TableId, Ends> tables_;
+  mutable SharedMutex mutex_;
+  std::map<TableId, Ends> tables_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

@@ -13,7 +13,7 @@ constexpr uint64_t kMaxAllowance = uint64_t{64} << 20;
 }  // namespace
 
 Status WriteGate::Admit(uint64_t bytes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (closed_) return std::unexpected(*closed_);
   if (bytes >= allowance_) {
     const auto settings = settings_.Get();
@@ -34,12 +34,12 @@ Status WriteGate::Admit(uint64_t bytes) {
 }
 
 void WriteGate::Remeasure() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   allowance_ = 0;
 }
 
 Error WriteGate::Close(const Error& cause) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!closed_) {
     closed_ = Fail(Errc::kIo, "writes are refused until a restart, because the disk failed: {}",
                    cause.message)
@@ -50,7 +50,7 @@ Error WriteGate::Close(const Error& cause) {
 }
 
 Status WriteGate::CheckOpen() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (closed_) return std::unexpected(*closed_);
   return {};
 }

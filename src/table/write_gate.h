@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 
 #include "base/disk.h"
 #include "base/live_settings.h"
+#include "base/mutex.h"
 
 namespace freshet {
 
@@ -32,9 +32,9 @@ class WriteGate {
   Disk& disk_;
   const LiveSettings& settings_;
 
-  mutable std::mutex mutex_;
-  std::optional<Error> closed_;
-  uint64_t allowance_ = 0;  // What may be written before the next measurement.
+  mutable Mutex mutex_;
+  std::optional<Error> closed_ GUARDED_BY(mutex_);
+  uint64_t allowance_ GUARDED_BY(mutex_) = 0;  // What may be written before the next measurement.
 };
 
 }  // namespace freshet

@@ -63,6 +63,7 @@ std::vector<Field> ColumnsOfEveryType() {
       {kDate},
       {.kind = kTime, .precision = 3},
       {.kind = kTimestamp, .precision = 3},
+      {.kind = kTimestamp, .precision = 6},
       {.kind = kTimestampLtz, .precision = 9},
       texts,
       Nested(kArray, {{"", wide_decimal}}),

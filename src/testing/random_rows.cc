@@ -28,6 +28,9 @@ class Maker {
   int64_t Signed(size_t width) {
     return static_cast<int64_t>(random_()) >> (64 - 1 - Below(8 * static_cast<int64_t>(width)));
   }
+  int32_t Nanos(const DataType& type) {
+    return static_cast<int32_t>(type.precision > 6 ? Below(1'000'000) : Below(1000) * 1000);
+  }
   Value Keep(std::string bytes) { return Value::Bytes(kept_.emplace_back(std::move(bytes))); }
 
   Value Text(int64_t size) {
@@ -61,7 +64,7 @@ class Maker {
       case kTimestamp:
       case kTimestampLtz:
         return {.null = false,
-                .nanos = HasNanos(type) ? static_cast<int32_t>(Below(1'000'000)) : 0,
+                .nanos = HasNanos(type) ? Nanos(type) : 0,
                 .number = Within(4'000'000'000'000)};
       case kArray:
         return Keep(Array(type.children[0].type, Below(4)));

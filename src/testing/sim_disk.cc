@@ -100,7 +100,7 @@ class SimDisk::SimFile final : public File {
       : disk_(disk), inode_(std::move(inode)), path_(std::move(path)) {}
 
   Result<size_t> Read(uint64_t position, std::span<char> into) override {
-    const std::scoped_lock lock(disk_.mutex_);
+    const MutexLock lock(disk_.mutex_);
     TRY(disk_.CheckAlive());
     if (position >= inode_->bytes.size()) return 0;
     const size_t count = inode_->bytes.copy(into.data(), into.size(), position);
@@ -109,7 +109,7 @@ class SimDisk::SimFile final : public File {
   }
 
   Status Write(uint64_t position, std::initializer_list<std::string_view> pieces) override {
-    const std::scoped_lock lock(disk_.mutex_);
+    const MutexLock lock(disk_.mutex_);
     TRY(disk_.CheckAlive());
     std::string bytes;
     for (const std::string_view piece : pieces) bytes.append(piece);
@@ -128,7 +128,7 @@ class SimDisk::SimFile final : public File {
   }
 
   Status Truncate(uint64_t size) override {
-    const std::scoped_lock lock(disk_.mutex_);
+    const MutexLock lock(disk_.mutex_);
     TRY(disk_.BeginChange());
     if (size < inode_->bytes.size()) inode_->MarkDirty(size, inode_->bytes.size());
     inode_->bytes.resize(size);
@@ -136,14 +136,14 @@ class SimDisk::SimFile final : public File {
   }
 
   Result<uint64_t> Size() override {
-    const std::scoped_lock lock(disk_.mutex_);
+    const MutexLock lock(disk_.mutex_);
     TRY(disk_.CheckAlive());
     return inode_->bytes.size();
   }
 
   Status Sync() override {
     disk_.before_sync();
-    const std::scoped_lock lock(disk_.mutex_);
+    const MutexLock lock(disk_.mutex_);
     const Status synced = disk_.Sync({inode_}, path_);
     // As in Linux, each open file hears once of bytes that any sync has failed to store.
     if (std::exchange(known_failures_, inode_->failures) == inode_->failures) return synced;
@@ -215,13 +215,13 @@ uint64_t SimDisk::UsedBytes() const {
 }
 
 Result<std::shared_ptr<File>> SimDisk::Open(const std::string& path, OpenMode mode) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   InodePtr inode = TRY(mode == OpenMode::kCreate ? FindOrMake(path, false) : Find(path));
   return std::make_shared<SimFile>(*this, std::move(inode), path);
 }
 
 Result<std::shared_ptr<File>> SimDisk::Lock(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const InodePtr inode = TRY(FindOrMake(path, false));
   if (!inode->lock.expired()) return Fail(Errc::kInUse, "{} is locked", path);
   auto file = std::make_shared<SimFile>(*this, inode, path);
@@ -230,13 +230,13 @@ Result<std::shared_ptr<File>> SimDisk::Lock(const std::string& path) {
 }
 
 Status SimDisk::CreateDirectories(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(FindOrMake(path, true));
   return {};
 }
 
 Result<std::vector<std::string>> SimDisk::List(const std::string& directory) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(CheckAlive());
   std::vector<std::string> names;
   if (const Result<InodePtr> found = Find(directory)) {
@@ -247,7 +247,7 @@ Result<std::vector<std::string>> SimDisk::List(const std::string& directory) {
 
 Status SimDisk::Remove(const std::string& path) {
   for (const std::string& name : TRY(List(path))) TRY(Remove(fmt::format("{}/{}", path, name)));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(BeginChange());
   if (Find(path)) TRY(Find(ParentOf(path)))->ChangeNames({{NameOf(path), nullptr}});
   return {};
@@ -255,26 +255,26 @@ Status SimDisk::Remove(const std::string& path) {
 
 Status SimDisk::SyncDirectory(const std::string& directory) {
   before_sync();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return Sync({TRY(Find(directory))}, directory);
 }
 
 Status SimDisk::SyncEverything(const std::string& directory) {
   before_sync();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<InodePtr> all;
   Inode::Collect(root_, all);
   return Sync(all, directory);
 }
 
 Result<DiskSpace> SimDisk::Space(const std::string& /*directory*/) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(CheckAlive());
   return DiskSpace{capacity_, Excess(capacity_, UsedBytes())};
 }
 
 Status SimDisk::Link(const std::string& from, const std::string& to) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(BeginChange());
   const InodePtr inode = TRY(Find(from));
   if (Find(to)) return Fail(Errc::kIo, "{} exists", to);
@@ -283,7 +283,7 @@ Status SimDisk::Link(const std::string& from, const std::string& to) {
 }
 
 Status SimDisk::Rename(const std::string& from, const std::string& to) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(BeginChange());
   const InodePtr inode = TRY(Find(from));
   TRY(Find(ParentOf(to)))->ChangeNames({{NameOf(from), nullptr}, {NameOf(to), inode}});
@@ -291,38 +291,38 @@ Status SimDisk::Rename(const std::string& from, const std::string& to) {
 }
 
 bool SimDisk::Exists(const std::string& path) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return Find(path).has_value();
 }
 
 void SimDisk::KeepOrder(const std::string& directory) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const Result<InodePtr> found = Find(directory)) (*found)->in_order = true;
 }
 
 void SimDisk::HaltAfter(int changes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   changes_left_ = changes;
 }
 
 void SimDisk::FailSyncAfter(int syncs) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   syncs_left_ = syncs;
 }
 
 void SimDisk::SetFreeBytes(uint64_t bytes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   capacity_ = UsedBytes() + bytes;
 }
 
 void SimDisk::Revive() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   changes_left_ = syncs_left_ = std::nullopt;
   halted_ = sync_has_failed_ = false;
 }
 
 void SimDisk::ReleaseLocks() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<InodePtr> all;
   Inode::Collect(root_, all);
   for (const InodePtr& inode : all) inode->lock.reset();
@@ -330,22 +330,22 @@ void SimDisk::ReleaseLocks() {
 
 void SimDisk::CutPower() {
   Revive();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   root_->CutPower(random_);
 }
 
 bool SimDisk::halted() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return halted_;
 }
 
 bool SimDisk::sync_has_failed() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return sync_has_failed_;
 }
 
 uint64_t SimDisk::bytes_read() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return bytes_read_;
 }
 

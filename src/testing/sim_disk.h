@@ -4,13 +4,13 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <random>
 #include <string>
 #include <vector>
 
 #include "base/disk.h"
+#include "base/mutex.h"
 
 namespace freshet {
 
@@ -64,23 +64,22 @@ class SimDisk final : public Disk {
   class SimFile;
   using InodePtr = std::shared_ptr<Inode>;
 
-  // These need the lock.
-  Status CheckAlive() const;
-  Status BeginChange();
-  Result<InodePtr> Find(const std::string& path) const;
-  Result<InodePtr> FindOrMake(const std::string& path, bool directory);
-  Status Sync(const std::vector<InodePtr>& inodes, const std::string& path);
-  [[nodiscard]] uint64_t UsedBytes() const;
+  Status CheckAlive() const REQUIRES(mutex_);
+  Status BeginChange() REQUIRES(mutex_);
+  Result<InodePtr> Find(const std::string& path) const REQUIRES(mutex_);
+  Result<InodePtr> FindOrMake(const std::string& path, bool directory) REQUIRES(mutex_);
+  Status Sync(const std::vector<InodePtr>& inodes, const std::string& path) REQUIRES(mutex_);
+  [[nodiscard]] uint64_t UsedBytes() const REQUIRES(mutex_);
 
-  mutable std::mutex mutex_;
-  std::mt19937_64 random_;
+  mutable Mutex mutex_;
+  std::mt19937_64 random_ GUARDED_BY(mutex_);
   InodePtr root_;
-  uint64_t capacity_ = uint64_t{1} << 40;
-  uint64_t bytes_read_ = 0;
-  std::optional<int> changes_left_;
-  std::optional<int> syncs_left_;
-  bool halted_ = false;
-  bool sync_has_failed_ = false;
+  uint64_t capacity_ GUARDED_BY(mutex_) = uint64_t{1} << 40;
+  uint64_t bytes_read_ GUARDED_BY(mutex_) = 0;
+  std::optional<int> changes_left_ GUARDED_BY(mutex_);
+  std::optional<int> syncs_left_ GUARDED_BY(mutex_);
+  bool halted_ GUARDED_BY(mutex_) = false;
+  bool sync_has_failed_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace freshet

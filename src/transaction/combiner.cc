@@ -61,13 +61,13 @@ Status Combiner::Commit(const Submission& own, const std::function<Status()>& al
     return alone();
   std::set<int64_t> tables;
   for (const pb::Target& target : own.record.targets()) tables.insert(target.bucket().table());
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto entry = lanes_.try_emplace(std::move(tables)).first;
   Lane& lane = entry->second;
   std::shared_ptr<Group> group = lane.open;
   if (group && group->TryToAdd(own)) {
     group->done.wait(lock, [&] { return group->outcome.has_value(); });
-    lock.unlock();
+    lock.Unlock();
   } else {
     group = lane.open = std::make_shared<Group>();
     group->TryToAdd(own);
@@ -75,13 +75,13 @@ Status Combiner::Commit(const Submission& own, const std::function<Status()>& al
     lane.idle.wait_for(lock, kLongestCombining, [&] { return lane.running == 0; });
     if (lane.open == group) lane.open.reset();
     ++lane.running;
-    lock.unlock();
+    lock.Unlock();
     Submitted outcome = group->members.size() > 1 ? group->Submit(attempt_) : Submitted{alone()};
-    lock.lock();
+    lock.Relock();
     group->outcome = std::move(outcome);
     if (--lane.running == 0) lane.idle.notify_one();
     if (--lane.users == 0) lanes_.erase(entry);
-    lock.unlock();
+    lock.Unlock();
     group->done.notify_all();
   }
   return group->outcome->refused ? alone() : group->outcome->status;

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "base/mutex.h"
 #include "transaction/submission.h"
 
 namespace freshet::transaction {
@@ -27,8 +28,8 @@ class Combiner {
   };
 
   const std::function<Submitted(Submission)> attempt_;
-  std::mutex mutex_;
-  std::map<std::set<int64_t>, Lane> lanes_;  // By the tables.
+  Mutex mutex_;
+  std::map<std::set<int64_t>, Lane> lanes_ GUARDED_BY(mutex_);  // By the tables.
 };
 
 }  // namespace freshet::transaction

@@ -41,6 +41,7 @@ Result<std::shared_ptr<CommitLog>> CommitLog::Open(const Context& context, LedBu
   request.add_keys(SettledKey(log->led_.bucket->id()));
   const auto found = TRY(Peers::Session(context.peers, TRY(context.peers.LeaderOf(kMarkerBucket)))
                              .Ask<cluster::pb::Values>("lookup", request));
+  const MutexLock lock(log->mutex_);
   if (!found.values(0).empty()) {
     const Marker marker = TRY(DecodeMarker(found.values(0)));
     ByteReader in(*marker.value);
@@ -54,9 +55,10 @@ Result<std::shared_ptr<CommitLog>> CommitLog::Open(const Context& context, LedBu
     TRY(log->StoreSettled(log->settled_, log->last_order_));
   }
   log->settled_ = std::max(log->settled_, progress.start);
-  TRY(log->VisitRecords({log->settled_, progress.committed}, [&](Offset at, pb::Record record) {
-    log->Note(at, std::make_shared<pb::Record>(std::move(record)), true);
-  }));
+  TRY(log->VisitRecords({log->settled_, progress.committed},
+                        [&](Offset at, pb::Record record) REQUIRES(log->mutex_) {
+                          log->Note(at, std::make_shared<pb::Record>(std::move(record)), true);
+                        }));
   context.clock.Observe(log->last_order_);
   TRY(log->CheckLeading());
   return log;
@@ -108,7 +110,7 @@ Status CommitLog::CheckEpochs(const pb::Record& record) const {
 Result<pb::Decision> CommitLog::Commit(pb::Record record) {
   const int32_t min_in_sync = context_.min_in_sync();
   const auto table = led_.bucket->table();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   TRY(CheckLeading(min_in_sync));
   if (refused_.contains(record.id()))
     return Fail(Errc::kNotLeader, "transaction {} has been given up", record.id());
@@ -121,10 +123,10 @@ Result<pb::Decision> CommitLog::Commit(pb::Record record) {
   TRY(batch.Add(ChangeType::kAppend, MakeInternalRow(record.SerializeAsString()), {}));
   const Offset offset = led_.bucket->progress().end;
   const auto [header, bytes] = batch.Finish({});
-  TRY(led_.bucket->Apply(bytes, {}, {.time = time, .epoch = led_.epoch}));
+  TRY(led_.bucket->writer().Apply(bytes, {}, {}, {.time = time, .epoch = led_.epoch}));
   pb::Decision decision = DecisionOf(record);
   Note(offset, std::make_shared<pb::Record>(std::move(record)), false);
-  lock.unlock();
+  lock.Unlock();
   const Status committed = AwaitCommitted(context_.store.committer(), {&led_, 1}, min_in_sync);
   if (committed) return decision;
   return Fail(IsFailover(committed.error()) ? Errc::kNotLeader : Errc::kIo, "{}",
@@ -133,10 +135,10 @@ Result<pb::Decision> CommitLog::Commit(pb::Record record) {
 
 Result<pb::Outcome> CommitLog::Inquire(const pb::Inquiry& inquiry) {
   pb::Outcome outcome;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   outcome.set_pending(unfinished_.contains(inquiry.id()));
   if (!outcome.pending()) refused_.insert(inquiry.id());
-  lock.unlock();
+  lock.Unlock();
   if (inquiry.has_since()) {
     const Offset start = led_.bucket->progress().start;
     const Offset since{inquiry.since()};
@@ -166,7 +168,7 @@ Result<pb::LogStates::State> CommitLog::Describe(const std::set<BucketId>& bucke
   const auto is_wanted = [&](const pb::Target& target) {
     return buckets.contains(IdOf(target.bucket()));
   };
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   Timestamp time = context_.store.storage().clock.Now();
   for (const Entry& entry : unsettled_ | std::views::values) {
     time = std::min(time, entry.time);
@@ -177,18 +179,18 @@ Result<pb::LogStates::State> CommitLog::Describe(const std::set<BucketId>& bucke
   state.set_settled(std::to_underlying(settled_));
   state.set_time(time.time_since_epoch().count());
   state.set_order(last_order_);
-  lock.unlock();
+  lock.Unlock();
   TRY(CheckLeading());
   return state;
 }
 
 void CommitLog::NoteFinished(int64_t id) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = unfinished_.extract(id)) unsettled_.at(found.mapped()).record.reset();
 }
 
 void CommitLog::Abandon(int64_t id) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (unfinished_.contains(id)) unsettled_.at(unfinished_.at(id)).abandoned = true;
 }
 
@@ -197,7 +199,7 @@ std::vector<CommitLog::Record> CommitLog::Abandoned() const {
   const Offset committed = DurableEnd(*led_.bucket);
   if (!CheckLeading()) return {};
   std::vector<Record> records;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [offset, entry] : unsettled_) {
     if (entry.record && entry.abandoned && offset < committed) records.push_back(entry.record);
   }
@@ -205,7 +207,7 @@ std::vector<CommitLog::Record> CommitLog::Abandoned() const {
 }
 
 Status CommitLog::CheckFinished() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (unfinished_.empty()) return {};
   return Fail(Errc::kBusy,
               "transaction {} is committed, but the disk has not yet taken all of its rows",
@@ -225,7 +227,7 @@ Status CommitLog::StoreSettled(Offset settled, int64_t order) {
 }
 
 Status CommitLog::Settle() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   Offset settled = settled_;
   for (const auto& [offset, entry] : unsettled_) {
     if (entry.record) break;
@@ -233,9 +235,9 @@ Status CommitLog::Settle() {
   }
   if (settled == settled_) return {};
   const int64_t order = last_order_;
-  lock.unlock();
+  lock.Unlock();
   TRY(StoreSettled(settled, order));
-  lock.lock();
+  lock.Relock();
   settled_ = settled;
   unsettled_.erase(unsettled_.begin(), unsettled_.lower_bound(settled));
   return {};

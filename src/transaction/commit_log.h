@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "transaction/context.h"
 #include "transaction/records.h"
 
@@ -51,19 +52,18 @@ class CommitLog {
   [[nodiscard]] Status CheckLeading(int32_t min_in_sync = 0) const;
   Status VisitRecords(OffsetRange offsets, const std::function<void(Offset, pb::Record)>& visit);
   Status StoreSettled(Offset settled, int64_t order);
-  // These need `mutex_`.
-  Status CheckEpochs(const pb::Record& record) const;
-  void Note(Offset offset, const Record& record, bool abandoned);
+  Status CheckEpochs(const pb::Record& record) const REQUIRES(mutex_);
+  void Note(Offset offset, const Record& record, bool abandoned) REQUIRES(mutex_);
 
   const Context context_;
   const LedBucket led_;
 
-  mutable std::mutex mutex_;
-  Offset settled_{};
-  int64_t last_order_ = 0;
-  std::map<Offset, Entry> unsettled_;
-  std::map<int64_t, Offset> unfinished_;  // By the id.
-  std::set<int64_t> refused_;
+  mutable Mutex mutex_;
+  Offset settled_ GUARDED_BY(mutex_){};
+  int64_t last_order_ GUARDED_BY(mutex_) = 0;
+  std::map<Offset, Entry> unsettled_ GUARDED_BY(mutex_);
+  std::map<int64_t, Offset> unfinished_ GUARDED_BY(mutex_);  // By the id.
+  std::set<int64_t> refused_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet::transaction

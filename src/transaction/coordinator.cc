@@ -1,4 +1,5 @@
 #include "transaction/coordinator.h"
+#include "base/mutex.h"
 
 namespace freshet::transaction {
 namespace {
@@ -26,16 +27,16 @@ Coordinator::Coordinator(const Context& context)
 Result<std::shared_ptr<CommitLog>> Coordinator::Find(const BucketId& log) {
   const auto find_open = [&]() -> Result<std::shared_ptr<CommitLog>> {
     const LedBucket led = TRY(context_.peers.FindLed(log));
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     const std::shared_ptr<CommitLog>& open = logs_[log];
     return open && open->led().epoch == led.epoch ? open : nullptr;
   };
   if (auto open = TRY(find_open())) return open;
-  const std::scoped_lock opening(opening_);
+  const MutexLock opening(opening_);
   const LedBucket led = TRY(context_.peers.FindLed(log));
   if (auto open = TRY(find_open())) return open;
   auto opened = TRY(CommitLog::Open(context_, led));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return logs_[log] = std::move(opened);
 }
 
@@ -133,13 +134,13 @@ Result<std::vector<pb::LogStates::State>> SurveyLogs(Peers& peers,
 
 Result<std::optional<std::string>> ApplyAtLeaders(Peers& peers, const pb::Application& application,
                                                   std::span<const BucketId> buckets) {
-  std::mutex mutex;
+  Mutex mutex;
   std::optional<std::string> lost;
   const auto ask = [&](ServerId server, const std::vector<BucketId>& own) -> Status {
     pb::Application request = application;
     FillAll(*request.mutable_buckets(), own);
     const auto applied = TRY(Peers::Session(peers, server).Ask<pb::Applied>("apply", request));
-    const std::scoped_lock lock(mutex);
+    const MutexLock lock(mutex);
     if (applied.has_lost()) lost = applied.lost();
     return {};
   };

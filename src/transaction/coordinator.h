@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "transaction/commit_log.h"
 
 namespace freshet::transaction {
@@ -27,9 +28,9 @@ class Coordinator {
   Status AnswerSurvey(const pb::Survey& request, pb::LogStates& response, Peers::Held& held);
 
   const Context context_;
-  std::mutex opening_;  // Taken before `mutex_`.
-  std::mutex mutex_;
-  std::map<BucketId, std::shared_ptr<CommitLog>> logs_;
+  Mutex opening_;  // Taken before `mutex_`.
+  Mutex mutex_;
+  std::map<BucketId, std::shared_ptr<CommitLog>> logs_ GUARDED_BY(mutex_);
   const std::vector<Peers::Serving> serving_;
 };
 

@@ -93,14 +93,14 @@ Result<std::set<int64_t>> Housekeeping::RefreshHorizon() {
     horizon.time = std::min(horizon.time, Timestamp(Millis(log.time())));
     staged.insert_range(log.staged());
   }
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   floors_ = horizon.records;
   context_.store.AdvanceHorizon(std::move(horizon));
   return staged;
 }
 
 Result<Offset> Housekeeping::FloorOf(const BucketId& log) {
-  if (const std::scoped_lock lock(mutex_); floors_.contains(log)) return floors_.at(log);
+  if (const MutexLock lock(mutex_); floors_.contains(log)) return floors_.at(log);
   const auto bounds =
       TRY(Peers::Session(context_.peers, TRY(context_.peers.LeaderOf(log)))
               .Ask<cluster::pb::Ranges>("bounds", cluster::RequestFor(std::span(&log, 1))));

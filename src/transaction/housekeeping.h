@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/mutex.h"
 #include "transaction/coordinator.h"
 #include "transaction/markers.h"
 #include "transaction/participant.h"
@@ -43,8 +44,8 @@ class Housekeeping {
   PartStore& parts_;
   Coordinator& coordinator_;
   Participant& participant_;
-  std::mutex mutex_;
-  std::map<BucketId, Offset> floors_;
+  Mutex mutex_;
+  std::map<BucketId, Offset> floors_ GUARDED_BY(mutex_);
   std::set<int64_t> seen_prepared_;  // Only CopyPreparedParts() uses it.
   std::vector<std::jthread> threads_;
 };

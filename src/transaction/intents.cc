@@ -78,7 +78,7 @@ Result<Intents::Queue*> Intents::QueueOf(const LedBucket& led) {
 }
 
 bool Intents::IsRestored(const LedBucket& led) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = queues_.find(led.bucket->id().storage());
   return found != queues_.end() && found->second.epoch >= led.epoch;
 }
@@ -86,8 +86,8 @@ bool Intents::IsRestored(const LedBucket& led) const {
 void Intents::Restore(const LedBucket& led, const Some& intents, int64_t latest) {
   context_.clock.Observe(latest);
   const bool fences = !intents.empty() && !InMarkers(*intents.front());
-  const Bucket::Hold fence = fences ? led.bucket->Fence() : nullptr;
-  const std::scoped_lock lock(mutex_);
+  const Bucket::Hold fence = fences ? led.bucket->writer().Fence() : nullptr;
+  const MutexLock lock(mutex_);
   Queue& queue = queues_[led.bucket->id().storage()];
   for (const std::shared_ptr<Intent>& old : Some(queue.intents)) Erase(*old);
   queue = {led.bucket, led.epoch, intents, latest};
@@ -98,7 +98,7 @@ void Intents::Restore(const LedBucket& led, const Some& intents, int64_t latest)
   }
 }
 
-Status Intents::Await(Guard& lock, const LedBucket& led, const BlockerFinder& find,
+Status Intents::Await(MutexLock& lock, const LedBucket& led, const BlockerFinder& find,
                       bool impatient) {
   for (Millis left = impatient ? kIntentPoll : kPatienceWithOrphans;;) {
     const std::shared_ptr<Intent> blocker = find(*TRY(QueueOf(led)));
@@ -130,7 +130,7 @@ void Intents::SetFence(Intent& intent, Bucket::Hold fence) {
 }
 
 Status Intents::Lock(const Some& intents) {
-  Guard lock(mutex_);
+  MutexLock lock(mutex_);
   // All at once, so that two transactions have the same order of coming in each bucket here.
   for (const std::shared_ptr<Intent>& intent : intents) {
     Queue& queue = *TRY(QueueOf(intent->led));
@@ -151,16 +151,16 @@ Status Intents::Lock(const Some& intents) {
   }
   for (const std::shared_ptr<Intent>& own : intents) {
     if (!own->prepared->exclusive) continue;
-    lock.unlock();
-    Bucket::Hold fence = own->led.bucket->Fence();
-    lock.lock();
+    lock.Unlock();
+    Bucket::Hold fence = own->led.bucket->writer().Fence();
+    lock.Relock();
     SetFence(*own, std::move(fence));
   }
   return {};
 }
 
 int64_t Intents::Propose(const Some& intents) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const int64_t order = context_.clock.Tick();
   for (const std::shared_ptr<Intent>& intent : intents) {
     intent->order = order;
@@ -172,7 +172,7 @@ int64_t Intents::Propose(const Some& intents) {
 Result<Intents::Some> Intents::BeginWriting(const pb::Application& decided,
                                             std::span<const LedBucket> buckets) {
   const int64_t order = decided.decision().order();
-  Guard lock(mutex_);
+  MutexLock lock(mutex_);
   context_.clock.Observe(order);
   Some own;
   for (const LedBucket& led : buckets) {
@@ -218,27 +218,27 @@ Result<Intents::Some> Intents::BeginWriting(const pb::Application& decided,
   }
   // A bucket's lock can be held for long, so it is not taken under this one.
   for (const auto& [bucket, starts] : watched) {
-    lock.unlock();
+    lock.Unlock();
     const Offset end = bucket->progress().end;
-    lock.lock();
+    lock.Relock();
     if (starts) starts->emplace_back(order, end);
   }
   return own;
 }
 
 void Intents::NoteWritten(const Some& intents) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::shared_ptr<Intent>& intent : intents) Move(*intent, kWritten);
 }
 
 void Intents::NoteApplied(const Some& intents) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::shared_ptr<Intent>& intent : intents)
     InMarkers(*intent) ? Move(*intent, kApplied) : Erase(*intent);
 }
 
 void Intents::NoteFailed(const Some& intents, const Error& why) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::shared_ptr<Intent>& intent : intents) {
     intent->stalled = !IsFailover(why);
     Move(*intent, kDecided);
@@ -253,17 +253,17 @@ void Intents::Erase(Intent& intent) {
 }
 
 void Intents::Remove(const Some& intents) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const std::shared_ptr<Intent>& intent : intents) Erase(*intent);
 }
 
 bool Intents::AnyLeft(const Some& intents) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return FindFirst(intents, [](const Intent& one) { return one.state != kGone; }) != nullptr;
 }
 
 Status Intents::Drain(const LedBucket& led) {
-  Guard lock(mutex_);
+  MutexLock lock(mutex_);
   Some prepared = TRY(QueueOf(led))->intents;
   std::erase_if(prepared, [](const auto& intent) { return intent->state == kLocking; });
   return Await(lock, led, [&](const Queue&) {
@@ -272,7 +272,7 @@ Status Intents::Drain(const LedBucket& led) {
 }
 
 Result<int64_t> Intents::Watch(const LedBucket& led, const std::shared_ptr<Starts>& starts) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Queue& queue = *TRY(QueueOf(led));
   std::erase_if(queue.watchers, [](const auto& watcher) { return watcher.expired(); });
   queue.watchers.push_back(starts);
@@ -280,18 +280,18 @@ Result<int64_t> Intents::Watch(const LedBucket& led, const std::shared_ptr<Start
 }
 
 Result<Offset> Intents::FindEnd(const LedBucket& led, const Starts& starts, int64_t order) {
-  Guard lock(mutex_);
+  MutexLock lock(mutex_);
   context_.clock.Observe(order);
   TRY(Await(lock, led, [&](const Queue& queue) {
     return FindFirst(queue.intents, [&](const Intent& one) {
       return one.state != kLocking && one.order <= order;
     });
   }));
-  lock.unlock();
+  lock.Unlock();
   // A transaction's start is noted before it writes, so the starts are looked at afterwards.
   Offset end = TRY(led.bucket->Bounds()).end;
   TRY(CheckStillLed(led));
-  lock.lock();
+  lock.Relock();
   for (const auto& [started, offset] : starts) {
     if (started > order) end = std::min(end, offset);
   }
@@ -299,12 +299,12 @@ Result<Offset> Intents::FindEnd(const LedBucket& led, const Starts& starts, int6
 }
 
 bool Intents::Fenced(TableId table) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return fenced_.contains(table);
 }
 
 void Intents::Prune() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(queues_, [](const auto& entry) { return entry.second.bucket.expired(); });
 }
 

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "base/mutex.h"
 #include "transaction/context.h"
 #include "transaction/records.h"
 
@@ -99,21 +100,19 @@ class Intents {
     int64_t last_started = 0;
     std::vector<std::weak_ptr<Starts>> watchers;
   };
-  using Guard = std::unique_lock<std::mutex>;
   using BlockerFinder = std::function<std::shared_ptr<Intent>(const Queue&)>;
 
-  // All of these need `mutex_`.
-  Result<Queue*> QueueOf(const LedBucket& led);
+  Result<Queue*> QueueOf(const LedBucket& led) REQUIRES(mutex_);
   // Waits until the bucket has no intent that `find` objects to.
-  Status Await(Guard& lock, const LedBucket& led, const BlockerFinder& find,
-               bool impatient = false);
-  void SetFence(Intent& intent, Bucket::Hold fence);
-  void Erase(Intent& intent);
+  Status Await(MutexLock& lock, const LedBucket& led, const BlockerFinder& find,
+               bool impatient = false) REQUIRES(mutex_);
+  void SetFence(Intent& intent, Bucket::Hold fence) REQUIRES(mutex_);
+  void Erase(Intent& intent) REQUIRES(mutex_);
 
   const Context context_;
-  mutable std::mutex mutex_;
-  std::map<StorageId, Queue> queues_;
-  std::multiset<TableId> fenced_;
+  mutable Mutex mutex_;
+  std::map<StorageId, Queue> queues_ GUARDED_BY(mutex_);
+  std::multiset<TableId> fenced_ GUARDED_BY(mutex_);
   std::atomic<size_t> fence_count_ = 0;
 };
 

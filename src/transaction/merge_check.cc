@@ -63,7 +63,8 @@ class MergeCheck::PartCheck {
         old_(columns_.size()),
         new_(columns_.size()) {}
 
-  Status Add(const KvRecord& record, SchemaId schema, bool removes, const KeyEntry* stored) {
+  Status Add(const WriteBatch::Write& record, SchemaId schema, const KeyEntry* stored) {
+    const bool removes = record.removes;
     if (removes && merger_.delete_behavior() != DeleteBehavior::kAllow) return {};
     key_ = record.key;
     const auto own = outcome_.rows.find(key_);
@@ -153,7 +154,8 @@ class MergeCheck::PartCheck {
 
 bool MergeCheck::IsNeeded(const Storage& storage, const TableInfo& table, MergeMode merge,
                           uint64_t bytes, size_t buckets) {
-  constexpr uint64_t kLeastRecordBytes = 8;
+  // Its change type and its key are never compressed.
+  constexpr uint64_t kLeastRecordBytes = 2;
   if (merge == MergeMode::kVerbatim) return false;
   return HasOverflows(table) ||
          (HasIntIds(table) && MayRunOut(storage, table, bytes / kLeastRecordBytes, buckets));
@@ -175,24 +177,19 @@ Status MergeCheck::ReserveIfFew(const TableInfo& table) {
       !MayRunOut(storage_, table, servers * new_rows_, servers * outcomes_.size()))
     return {};
   for (const auto& [bucket, outcome] : outcomes_) {
-    if (bucket->id().table == table.id) TRY(bucket->ReserveAutoIncrements(outcome.new_rows));
+    if (bucket->id().table == table.id)
+      TRY(bucket->writer().ReserveAutoIncrements(outcome.new_rows));
   }
   return {};
 }
 
-Status MergeCheck::Add(Bucket& bucket, std::string_view batch, const WriteMode& mode) {
+Status MergeCheck::Add(Bucket& bucket, const WriteBatch& batch, const WriteMode& mode) {
   const std::shared_ptr<const Table> table = bucket.table();
   const TableInfo& info = *table->info;
   if (mode.merge == MergeMode::kVerbatim || (!HasOverflows(info) && !HasIntIds(info))) return {};
-  KvBatchReader reader = TRY(KvBatchReader::Open(batch));
-  std::vector<KvRecord> records;
-  std::vector<std::string_view> keys;
-  while (!reader.done()) keys.push_back(records.emplace_back(reader.Next()).key);
-
   PartCheck part(*this, bucket, mode.merge, table, TRY(RowMerger::Make(info, mode)));
-  TRY(bucket.VisitLatest(keys, [&](size_t i, const KeyEntry* stored) {
-    const bool removes = records[i].row.empty() || (!mode.deletes.empty() && mode.deletes[i] != 0);
-    return part.Add(records[i], reader.schema_id, removes, stored);
+  TRY(bucket.writer().VisitLatest(batch.keys(), [&](size_t i, const KeyEntry* stored) {
+    return part.Add(batch[i], batch.schema_id(), stored);
   }));
   return ReserveIfFew(info);
 }

@@ -27,7 +27,7 @@ class MergeCheck {
   // Takes each bucket's parts in their order, and reserves their auto-increment values if few are
   // left. The bucket outlives it. Fails with kMalformed for a write that would fail, or with
   // kTooLarge if it cannot tell.
-  Status Add(Bucket& bucket, std::string_view batch, const WriteMode& mode);
+  Status Add(Bucket& bucket, const WriteBatch& batch, const WriteMode& mode);
 
  private:
   // What the parts so far would make of a bucket.

@@ -31,7 +31,7 @@ std::string PartStore::PathOf(const Settings& settings, int64_t transaction, int
 Status PartStore::Load() {
   for (const std::string& name : TRY(disk_.List(folder_))) {
     const Result<int64_t> copy = ParseInteger(name.substr(name.find('.') + 1), 0, INT64_MAX);
-    last_copy_ = std::max(last_copy_, copy.value_or(0));
+    last_copy_ = std::max(last_copy_.load(), copy.value_or(0));
     const std::string path = fmt::format("{}/{}", folder_, name);
     // The last run may have ended between the file's last write and its sync.
     TRY(TRY(disk_.Open(path, OpenMode::kExisting))->Sync());
@@ -45,21 +45,21 @@ Status PartStore::Load() {
 
 Status PartStore::Add(int64_t transaction, const std::string& path) {
   const PartReader reader = TRY(PartReader::Open(disk_, path));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   files_[transaction].emplace_back(path, reader.targets());
   return {};
 }
 
 Bucket::Hold PartStore::Use(int64_t transaction) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return {this, [this, use = used_.insert(transaction)](const void*) {
-            const std::scoped_lock ending(mutex_);
+            const MutexLock ending(mutex_);
             used_.erase(use);
           }};
 }
 
 TargetSet PartStore::Lacking(int64_t transaction, TargetSet targets) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!files_.contains(transaction)) return targets;
   for (const Entry& entry : files_.at(transaction))
     std::erase_if(targets, [&](int32_t target) { return entry.targets.contains(target); });
@@ -108,9 +108,7 @@ Result<bool> PartStore::CopyFrom(ServerId server, int64_t transaction, const Tar
   const TargetSet covered(std::from_range, piece.targets());
   if (covered.empty()) return false;
 
-  std::unique_lock lock(mutex_);
   PartWriter copy(disk_, PathOf(context_.store.storage().settings, transaction, ++last_copy_));
-  lock.unlock();
   const auto write = [&]() -> Status {
     for (; !piece.parts().empty(); piece = TRY(ask())) {
       TRY(context_.store.Admit(piece.ByteSizeLong()));
@@ -127,7 +125,7 @@ Result<bool> PartStore::CopyFrom(ServerId server, int64_t transaction, const Tar
 
 Error PartStore::GiveUpIfDamaged(int64_t transaction, const std::string& path, Error error) {
   if (error.code != Errc::kDamaged && error.code != Errc::kFileMissing) return error;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (files_.contains(transaction) &&
       std::erase_if(files_.at(transaction), [&](const Entry& one) { return one.path == path; }) > 0)
     spdlog::warn("{}", error.message);
@@ -137,7 +135,7 @@ Error PartStore::GiveUpIfDamaged(int64_t transaction, const std::string& path, E
 Result<std::optional<PartStore::Opened>> PartStore::OpenAny(int64_t transaction,
                                                             TargetSet& wanted) {
   Entry chosen;
-  if (const std::scoped_lock lock(mutex_); files_.contains(transaction)) {
+  if (const MutexLock lock(mutex_); files_.contains(transaction)) {
     for (const Entry& entry : files_.at(transaction)) {
       chosen.path = entry.path;
       std::ranges::set_intersection(entry.targets, wanted,
@@ -197,13 +195,13 @@ Status PartStore::AnswerParts(const pb::PartsRequest& request, pb::PartsPiece& r
 }
 
 Status PartStore::AnswerUsed(const Nothing& /*request*/, pb::Ids& response, Peers::Held& /*held*/) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   response.mutable_ids()->Assign(used_.begin(), used_.end());
   return {};
 }
 
 std::vector<std::pair<int64_t, std::string>> PartStore::List() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::pair<int64_t, std::string>> all;
   for (const auto& [transaction, entries] : files_) {
     for (const Entry& entry : entries) all.emplace_back(transaction, entry.path);
@@ -212,9 +210,9 @@ std::vector<std::pair<int64_t, std::string>> PartStore::List() const {
 }
 
 void PartStore::Remove(int64_t transaction) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   files_.erase(transaction);
-  lock.unlock();
+  lock.Unlock();
   // Sweep() finds the copies, and whatever this leaves.
   std::ignore = disk_.Remove(PathOf(context_.store.storage().settings, transaction));
 }
@@ -232,12 +230,12 @@ Status PartStore::Sweep(const NeedFinder& find_needed) {
   const std::set<int64_t> needed = TRY(find_needed(unused));
   for (const std::string& name : names) {
     const int64_t transaction = TransactionOfFile(name);
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!unused.contains(transaction) || needed.contains(transaction) ||
         used_.contains(transaction))
       continue;
     files_.erase(transaction);
-    lock.unlock();
+    lock.Unlock();
     TRY(disk_.Remove(fmt::format("{}/{}", folder_, name)));
   }
   return {};

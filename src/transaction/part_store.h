@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "transaction/context.h"
 #include "transaction/records.h"
 
@@ -63,10 +64,10 @@ class PartStore {
   const Context context_;
   Disk& disk_;
   const std::string folder_;
-  mutable std::mutex mutex_;
-  std::map<int64_t, std::vector<Entry>> files_;
-  std::multiset<int64_t> used_;
-  int64_t last_copy_ = 0;
+  mutable Mutex mutex_;
+  std::map<int64_t, std::vector<Entry>> files_ GUARDED_BY(mutex_);
+  std::multiset<int64_t> used_ GUARDED_BY(mutex_);
+  std::atomic<int64_t> last_copy_ = 0;
   const std::vector<Peers::Serving> serving_;
 };
 

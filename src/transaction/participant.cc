@@ -16,12 +16,9 @@ std::vector<LedBucket> LedOf(const Intents::Some& intents) {
 }
 
 // Fails with kConflict unless each key of the batch has a row from before that offset.
-Status CheckUnchanged(Bucket& bucket, std::string_view batch, Offset read_before) {
-  std::vector<std::string_view> keys;
-  for (KvBatchReader reader = TRY(KvBatchReader::Open(batch)); !reader.done();)
-    keys.push_back(reader.Next().key);
+Status CheckUnchanged(Bucket& bucket, const WriteBatch& batch, Offset read_before) {
   const std::shared_ptr<const Table> table = bucket.table();
-  return bucket.VisitLatest(keys, [&](size_t, const KeyEntry* row) -> Status {
+  return bucket.writer().VisitLatest(batch.keys(), [&](size_t, const KeyEntry* row) -> Status {
     if (row != nullptr && row->offset() < read_before) return {};
     return Fail(Errc::kConflict, "other writers keep changing the same rows of table {}",
                 table->info->path);
@@ -69,7 +66,7 @@ class Participant::Claim {
   ~Claim() {
     if (!owner_.intents_.AnyLeft(intents)) return;
     intents.front()->prepared->orphan = true;
-    const std::scoped_lock lock(owner_.mutex_);
+    const MutexLock lock(owner_.mutex_);
     owner_.orphans_.push_back(intents);
   }
 
@@ -110,7 +107,7 @@ Status Participant::Restore(std::vector<LedBucket> buckets) {
   if (!inherited.empty()) logs = TRY(SurveyLogs(context_.peers, inherited));
 
   // Another thread may have restored a bucket, and gone on to write it.
-  const std::scoped_lock restoring(restoring_);
+  const MutexLock restoring(restoring_);
   std::erase_if(buckets, [&](const LedBucket& led) { return intents_.IsRestored(led); });
   struct Inheritance {
     LedBucket led;
@@ -145,9 +142,9 @@ Status Participant::Restore(std::vector<LedBucket> buckets) {
   }
   for (const auto& [led, intents, floor] : found | std::views::values) {
     intents_.Restore(led, intents, latest);
-    led.bucket->NoteFencesRestored(led.epoch);
+    led.bucket->writer().NoteFencesRestored(led.epoch);
   }
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   orphans_.splice(orphans_.end(), orphans);
   return {};
 }
@@ -169,9 +166,9 @@ Status Participant::RestoreElected() {
 }
 
 Status Participant::ResolveOrphans() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   std::list<Intents::Some> orphans = std::exchange(orphans_, {});
-  lock.unlock();
+  lock.Unlock();
   std::map<BucketId, Error> failures;
   std::erase_if(orphans, [&](const Intents::Some& intents) {
     if (!intents_.AnyLeft(intents)) return true;
@@ -187,7 +184,7 @@ Status Participant::ResolveOrphans() {
     intents_.Remove(intents);
     return true;
   });
-  lock.lock();
+  lock.Relock();
   orphans_.splice(orphans_.begin(), orphans);
   return failures.empty() ? Status() : std::unexpected(failures.begin()->second);
 }
@@ -222,14 +219,16 @@ Status Participant::VisitParts(std::span<const std::shared_ptr<Intent>> intents,
 
 Status Participant::CheckRows(const Intents::Some& intents) {
   MergeCheck merges(context_.store.storage());
-  TRY(VisitParts(intents,
-                 [&](Intent& intent, const pb::Target& target, const StagedPart& part) -> Status {
-                   Bucket& bucket = *intent.led.bucket;
-                   if (target.has_read_before())
-                     TRY(CheckUnchanged(bucket, part.batch, Offset{target.read_before()}));
-                   const Target to = TargetOf(target);
-                   return merges.Add(bucket, part.batch, {to.columns, to.merge, part.deletes});
-                 }));
+  TRY(VisitParts(
+      intents, [&](Intent& intent, const pb::Target& target, const StagedPart& part) -> Status {
+        Bucket& bucket = *intent.led.bucket;
+        if (!bucket.keyed()) return {};
+        const auto batch = TRY(WriteBatch::Open(*bucket.table(), part.batch, part.deletes));
+        if (target.has_read_before())
+          TRY(CheckUnchanged(bucket, batch, Offset{target.read_before()}));
+        const Target to = TargetOf(target);
+        return merges.Add(bucket, batch, {to.columns, to.merge});
+      }));
   // The check has seen clients' rows that a failover or a crash could still take back.
   std::vector<LedBucket> uncommitted = LedOf(intents);
   std::erase_if(uncommitted, [](const LedBucket& led) {
@@ -293,22 +292,23 @@ Status Participant::Write(const Intents::Some& intents, Timestamp time, pb::Appl
                          const StagedPart& part) -> Status {
     Bucket& bucket = *intent.led.bucket;
     const Target to = TargetOf(target);
-    if (const Status applied = bucket.Apply(part.batch, {to.columns, to.merge, part.deletes},
-                                            {id, part.number, time, intent.led.epoch});
-        !applied) {
+    const Result<size_t> applied =
+        bucket.writer().Apply(part.batch, part.deletes, {to.columns, to.merge},
+                              {id, part.number, time, intent.led.epoch});
+    if (!applied) {
       using enum Errc;
       const Error& error = applied.error();
       if (std::ranges::contains(std::array{kDiskFull, kIo, kNotLeader, kBusy}, error.code))
-        return applied;
+        return std::unexpected(error);
       if (error.code == kDamaged && !context_.HasOneReplica(bucket.id())) {
-        bucket.Condemn(error);
+        bucket.replica().Condemn(error);
         return Fail(kNotLeader, "{}", error.message);
       }
       // A drop counts as having come after the commit.
       if (!IsDrop(error)) NoteLoss(id, error, response);
     }
     intent.held = part.number;
-    keyed_bytes += bucket.keyed() ? part.batch.size() : 0;
+    keyed_bytes += applied.value_or(0);
     if (keyed_bytes < kKeyedBytesEachSlice) return {};
     // Only committed rows can leave the memory.
     keyed_bytes = 0;
@@ -407,8 +407,9 @@ Status Participant::AnswerSettle(const pb::Settlement& request, Nothing& /*respo
   const LedBucket markers = TRY(context_.peers.FindLed(kMarkerBucket));
   TRY(context_.store.storage().gate.CheckOpen());
   TRY(markers.bucket->CheckServing(context_.min_in_sync()));
-  TRY(markers.bucket->Apply(
-      request.batch(), {}, {.time = context_.store.storage().clock.Now(), .epoch = markers.epoch}));
+  TRY(markers.bucket->writer().Apply(
+      request.batch(), {}, {},
+      {.time = context_.store.storage().clock.Now(), .epoch = markers.epoch}));
   return AwaitCommitted(context_.store.committer(), {&markers, 1}, context_.min_in_sync());
 }
 

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "base/mutex.h"
 #include "transaction/intents.h"
 #include "transaction/part_store.h"
 
@@ -52,10 +53,10 @@ class Participant {
   const Context context_;
   PartStore& parts_;
   Intents intents_;
-  std::mutex restoring_;
+  Mutex restoring_;
   uint64_t elections_restored_ = 0;
-  std::mutex mutex_;
-  std::list<Intents::Some> orphans_;  // Each has intents of one Prepared.
+  Mutex mutex_;
+  std::list<Intents::Some> orphans_ GUARDED_BY(mutex_);  // Each has intents of one Prepared.
   const std::vector<Peers::Serving> serving_;
 };
 

@@ -105,7 +105,7 @@ Transaction::Transaction(Transactions& owner, int64_t id)
 
 Transaction::~Transaction() {
   if (!needs_files_ && (staging_.has_file() || prepared_)) owner_.roles_->parts.Remove(id_);
-  const std::scoped_lock lock(owner_.mutex_);
+  const MutexLock lock(owner_.mutex_);
   owner_.open_.erase(id_);
 }
 
@@ -150,14 +150,14 @@ Status Transactions::Sweep() {
 Result<std::unique_ptr<Transaction>> Transactions::Begin() {
   const int64_t id = TRY(roles_->NewId());
   auto transaction = std::make_unique<Transaction>(*this, id);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   open_.insert(id);
   return transaction;
 }
 
 std::shared_lock<std::shared_mutex> Transactions::EnterCommit() {
-  const std::scoped_lock entering(entering_);
-  return std::shared_lock(committing_);
+  const MutexLock entering(entering_);
+  return std::shared_lock<std::shared_mutex>(committing_);
 }
 
 Status Transactions::Commit(Transaction& transaction) {
@@ -203,7 +203,7 @@ Status Transactions::Prepare(Transaction& transaction, Timestamp expiry) {
 }
 
 Result<std::unique_ptr<Transaction>> Transactions::Resume(int64_t id) {
-  if (const std::scoped_lock lock(mutex_); !open_.insert(id).second)
+  if (const MutexLock lock(mutex_); !open_.insert(id).second)
     return Fail(Errc::kBusy, "transaction {} is being written or committed", id);
   auto transaction = std::make_unique<Transaction>(*this, id);
   transaction->needs_files_ = true;
@@ -266,8 +266,8 @@ bool Transactions::Fenced(TableId table) const {
 bool Transactions::AnyFenced() const { return roles_->participant.intents().AnyFenced(); }
 
 std::unique_lock<std::shared_mutex> Transactions::Pause() {
-  const std::scoped_lock entering(entering_);
-  return std::unique_lock(committing_);
+  const MutexLock entering(entering_);
+  return std::unique_lock<std::shared_mutex>(committing_);
 }
 
 Result<std::vector<std::string>> Transactions::FilesOfPrepared() {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <shared_mutex>
 
+#include "base/mutex.h"
 #include "cluster/tables.h"
 #include "table/bucket_view.h"
 #include "transaction/markers.h"
@@ -121,10 +121,10 @@ class Transactions {
   Peers& peers_;
   Tables& tables_;
   const std::unique_ptr<Roles> roles_;
-  std::mutex entering_;  // Held to wait for the next, so that commits cannot starve Pause().
-  std::shared_mutex committing_;
-  std::mutex mutex_;
-  std::set<int64_t> open_;
+  Mutex entering_;  // Held to wait for the next, so that commits cannot starve Pause().
+  SharedMutex committing_;
+  Mutex mutex_;
+  std::set<int64_t> open_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

@@ -47,7 +47,7 @@ class Sums : public testing::Test {
   Status CheckWithin(uint64_t bytes, const Amounts& amounts) {
     MergeCheck check(sim_.node->storage(), bytes);
     for (const Part& part : PartsOf(amounts))
-      TRY(check.Add(*bucket_, part.batch, {.deletes = part.deletes}));
+      TRY(check.Add(*bucket_, TRY(WriteBatch::Open(*bucket_->table(), part.batch)), {}));
     return {};
   }
 

@@ -171,9 +171,11 @@ Status FinishLoneRecord(LocalStore& store, std::string_view record) {
   return LogIfLost(id, parts.Read([&](const StagedPart& part) -> Status {
     if (part.number <= held[part.target]) return {};
     const Target& target = parts.targets[part.target];
-    TRY(LogIfLost(
-        id, buckets[part.target]->Apply(part.batch, {target.columns, target.merge, part.deletes},
-                                        {id, part.number, time})));
+    TRY(LogIfLost(id, buckets[part.target]
+                          ->writer()
+                          .Apply(part.batch, part.deletes, {target.columns, target.merge},
+                                 {id, part.number, time})
+                          .transform([](size_t) {})));
     TRY(store.committer().CommitNow({buckets[part.target]}));
     store.row_keeper().MakeRoom();
     return {};
@@ -226,7 +228,8 @@ Status MigrateLoneNode(LocalStore& store, Bucket& log) {
   }
   Put<Offset>(settled.value.emplace(), bounds.end);
   changes.push_back(settled);
-  TRY(markers->Apply(MakeMarkerPart(changes).batch, {}, {.time = store.storage().clock.Now()}));
+  TRY(markers->writer().Apply(MakeMarkerPart(changes).batch, {}, {},
+                              {.time = store.storage().clock.Now()}));
   return store.committer().CommitNow({markers});
 }
 
@@ -244,7 +247,7 @@ Status MigrateTransactions(LocalStore& store) {
   if (!alone && !migrated && migrated.error().code == Errc::kDamaged) {
     // The other replicas have the log and the parts.
     spdlog::error("{}", migrated.error().message);
-    log->Condemn(migrated.error());
+    log->replica().Condemn(migrated.error());
     return {};
   }
   TRY(migrated);

@@ -41,7 +41,7 @@ BUGS = {
 SIMULATED_BUGS = {
     "a new leader takes upserts before it knows of an UPDATE": (
         "table/bucket_replica.cc",
-        ("replica_.lacks_fences = keyed_ &&", "replica_.lacks_fences = false &&"),
+        ("lacks_fences = state_.keyed &&", "lacks_fences = false &&"),
         "overwritten",
     ),
     "a record is committed that an earlier leader has prepared": (

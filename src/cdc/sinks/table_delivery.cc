@@ -92,8 +92,8 @@ class TableDelivery final : public Delivery {
       const Target& target = staged.targets()[part.target];
       if (target.table != table.info->id || part.number < emptied_[target.table]) return {};
       Deletions deletions(*transaction_, schema, target);
-      for (KvBatchReader batch = TRY(KvBatchReader::Open(part.batch)); !batch.done();)
-        TRY(deletions.Add(batch.Next().key));
+      const WriteBatch batch = TRY(WriteBatch::Open(table, part.batch));
+      for (const std::string_view key : batch.keys()) TRY(deletions.Add(key));
       return deletions.Finish();
     }));
     if (emptied_[table.info->id] == 0) TRY(DeleteCommitted(table));

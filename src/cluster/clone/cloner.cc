@@ -102,12 +102,12 @@ Status Cloner::CloneReplica(Bucket& bucket, const std::stop_token& stop) {
   };
   const AwaitLog await_log = [&](Offset end) { return AwaitOwnLog(store, bucket, end, stop); };
   if (!IsInternal(bucket.id())) TRY(CloneRowsets(context_, disk_, leader, bucket, pace, await_log));
-  if (!bucket.keyed()) return bucket.NoteRowsetsCloned(start), Status();
+  if (!bucket.keyed()) return bucket.replica().NoteRowsetsCloned(start), Status();
 
   TRY(store.snapshots().Forget(bucket.id().storage()));
   TRY(CloneKeys(context_, leader, bucket, pace, await_log));
   store.WantSnapshots();
-  while (!stop.stop_requested() && !bucket.CatchUpKeys()) store.row_keeper().MakeRoom();
+  while (!stop.stop_requested() && !bucket.replica().CatchUpKeys()) store.row_keeper().MakeRoom();
   return {};
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "base/ids.h"
+#include "base/mutex.h"
 
 namespace freshet::cluster {
 
@@ -31,7 +31,7 @@ class Clones {
  public:
   // One that is not done only gets further, in goal and kind.
   void Begin(const Clone& clone) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     Clone& known = clones_.try_emplace(clone.bucket, clone).first->second;
     if (known.done) known = clone;
     known.goal = std::max(known.goal, clone.goal);
@@ -39,7 +39,7 @@ class Clones {
   }
   // If the bucket has one that is not done.
   void Change(const BucketId& bucket, const auto& change) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto found = clones_.find(bucket); found != clones_.end() && !found->second.done)
       change(found->second);
   }
@@ -47,17 +47,17 @@ class Clones {
     Change(bucket, [&](Clone& clone) { clone.bytes += bytes; });
   }
   void Forget(const BucketId& bucket) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     clones_.erase(bucket);
   }
   [[nodiscard]] std::map<BucketId, Clone> All() const {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return clones_;
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::map<BucketId, Clone> clones_;
+  mutable Mutex mutex_;
+  std::map<BucketId, Clone> clones_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet::cluster

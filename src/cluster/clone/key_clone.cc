@@ -13,7 +13,7 @@ constexpr int64_t kMaxScannedRows = 1'000'000;
 
 class KeySource {
  public:
-  KeySource(Bucket::Keys keys, std::string_view present) : keys_(std::move(keys)) {
+  KeySource(BucketReplica::Keys keys, std::string_view present) : keys_(std::move(keys)) {
     present_.Decode(present);
   }
 
@@ -51,7 +51,7 @@ class KeySource {
   }
 
  private:
-  Bucket::Keys keys_;
+  BucketReplica::Keys keys_;
   OffsetSet present_;
   OffsetSet kept_;
   pb::KeysAnswer::Summary summary_;
@@ -127,7 +127,7 @@ class KeyReceiver {
       if (rows.end != old_.end && rows.end < bucket_.progress().start)
         return Fail(Errc::kBusy, "the log has moved on");
       TRY(keys_.Store(deltas));
-      return bucket_.ReloadKeys();
+      return bucket_.replica().ReloadKeys();
     }));
     rows_.clear();
     tombstones_.clear();
@@ -176,7 +176,8 @@ Peers::Serving ServeKeyClones(const Context& context) {
         if (!held) {
           const auto bucket = TRY(context.peers.FindLed(IdOf(request.bucket()))).bucket;
           TRY(context.store.PrepareCapture(*bucket));
-          held = std::make_shared<KeySource>(TRY(bucket->CaptureKeys()), request.present());
+          held =
+              std::make_shared<KeySource>(TRY(bucket->replica().CaptureKeys()), request.present());
         }
         return std::static_pointer_cast<KeySource>(held)->Next(request.max_bytes(), answer);
       });

@@ -77,7 +77,7 @@ void Scrubber::Run(const std::stop_token& stop) {
     if (damaged && HasSoundReplica(*bucket)) {
       spdlog::error("{} has found damage, so it is copied anew: {}", work, sound.error().message);
       store.background_errors().Report(work, {});
-      bucket->Condemn({Errc::kDamaged, sound.error().message});
+      bucket->replica().Condemn({Errc::kDamaged, sound.error().message});
       continue;
     }
     store.background_errors().Report(

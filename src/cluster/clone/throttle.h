@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <mutex>
 
 #include "base/live_settings.h"
+#include "base/mutex.h"
 
 namespace freshet::cluster {
 
@@ -27,15 +27,15 @@ class Throttle {
     constexpr Millis kBurst{250};
     const std::chrono::duration<double> cost(static_cast<double>(bytes) /
                                              static_cast<double>(settings_.Get()->clone_rate));
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return next_ = std::max(next_, std::chrono::steady_clock::now() - kBurst) +
                    std::chrono::ceil<Time::duration>(cost);
   }
 
  private:
   const LiveSettings& settings_;
-  std::mutex mutex_;
-  Time next_;
+  Mutex mutex_;
+  Time next_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet::cluster

@@ -3,8 +3,7 @@
 #include <absl/log/globals.h>
 #include <grpcpp/grpcpp.h>
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "base/settings_file.h"
 #include "etcd/etcd.grpc.pb.h"
 
@@ -213,13 +212,13 @@ class GrpcEtcd final : public Etcd {
     // A member that is cut off from the others then fails a call, and does not leave it waiting.
     context.AddMetadata("hasleader", "true");
     if (timeout) context.set_deadline(std::chrono::system_clock::now() + *timeout);
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return current_;
   }
 
   // It is stopped once calls no longer go to that endpoint.
   std::stop_token MovingOn(size_t endpoint) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (endpoint == current_) return moving_on_.get_token();
     std::stop_source past;
     past.request_stop();
@@ -234,7 +233,7 @@ class GrpcEtcd final : public Etcd {
       return Fail(Errc::kDiskFull, "{}", kEtcdIsFull);
     const bool lasting = code == grpc::INVALID_ARGUMENT || code == grpc::PERMISSION_DENIED ||
                          code == grpc::UNAUTHENTICATED || code == grpc::UNIMPLEMENTED;
-    if (const std::scoped_lock lock(mutex_); endpoint == current_ && !lasting) {
+    if (const MutexLock lock(mutex_); endpoint == current_ && !lasting) {
       current_ = (current_ + 1) % channels_.size();
       std::exchange(moving_on_, {}).request_stop();
     }
@@ -259,9 +258,9 @@ class GrpcEtcd final : public Etcd {
   const std::string after_;
   std::vector<std::shared_ptr<grpc::Channel>> channels_;
 
-  std::mutex mutex_;
-  size_t current_ = 0;
-  std::stop_source moving_on_;
+  Mutex mutex_;
+  size_t current_ GUARDED_BY(mutex_) = 0;
+  std::stop_source moving_on_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -29,8 +29,8 @@ Result<std::shared_ptr<Mirror>> Mirror::Open(std::unique_ptr<Etcd> etcd,
 }
 
 Status Mirror::StartSaving() {
-  const std::scoped_lock absorbing(absorbing_);
-  TRY(saved_->ReplaceAll(entries_));
+  const MutexLock absorbing(absorbing_);
+  TRY(saved_->ReplaceAll(settled_entries()));
   saving_ = true;
   return {};
 }
@@ -40,7 +40,7 @@ void Mirror::Run(const std::stop_token& stop) {
     EtcdEntries changes = ByKey(std::move(watched.entries));
     if (Under(changes, kRecoveryPrefix).empty())
       return Absorb(std::move(changes), watched.revision);
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return GiveUp(EtcdWasRestored());
   };
   const auto goes_on = [&] { return !stop.stop_requested() && CheckSound(); };
@@ -57,15 +57,18 @@ Status Mirror::Reload() {
   Etcd::Snapshot all = TRY(etcd_->Load());
   EtcdEntries changes = ByKey(std::move(all.entries));
   TRY(CheckNotRestored(changes, all.revision));
-  for (const auto& [key, known] : entries_) {
+  MutexLock absorbing(absorbing_);
+  for (const auto& [key, known] : settled_entries()) {
     const auto [present, gone] = changes.try_emplace(key, key);
     if (!gone && present->second.modified == known.modified) changes.erase(present);
   }
+  absorbing.Unlock();
   return Absorb(std::move(changes), all.revision);
 }
 
 Status Mirror::CheckNotRestored(const EtcdEntries& present, int64_t revision) {
-  const History own = History::Of(entries_);
+  const MutexLock absorbing(absorbing_);
+  const History own = History::Of(settled_entries());
   const History etcds = History::Of(present);
   const bool recovered = revision_ > 0 && etcds.generation > own.generation;
   const bool recovering = !Under(present, etcds.recovery_prefix()).empty();
@@ -73,24 +76,24 @@ Status Mirror::CheckNotRestored(const EtcdEntries& present, int64_t revision) {
     if (!own.IsAheadOf(etcds) && revision >= newest_) return {};
     // This stops the nodes that cannot tell by themselves, such as one that has long been down.
     const Etcd::Transaction alarm = etcds.SetRecoveryKey("needed", "");
-    if (IsSameCluster(entries_, present).value_or(false))
+    if (IsSameCluster(settled_entries(), present).value_or(false))
       std::ignore = etcd_->Commit({&alarm, 1}, {});
   }
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return GiveUp(EtcdWasRestored());
 }
 
 Status Mirror::Absorb(EtcdEntries changes, int64_t revision) {
-  const std::scoped_lock absorbing(absorbing_);
+  const MutexLock absorbing(absorbing_);
   if (saving_) saved_->Apply(changes);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [prefix, follower] : followers_) {
     const std::vector<Etcd::Entry> own = Under(changes, prefix);
     if (const Status told = own.empty() ? Status() : follower(own); !told)
       return GiveUp(told.error());
   }
   for (auto& [key, entry] : changes) {
-    newest_ = std::max(newest_, entry.modified);
+    newest_ = std::max(newest_.load(), entry.modified);
     if (entry.value) {
       entries_[key] = std::move(entry);
     } else {
@@ -108,36 +111,36 @@ Status Mirror::GiveUp(Error why) {
 }
 
 Result<Mirror::Following> Mirror::Follow(std::string prefix, Follower follower) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(follower(Under(entries_, prefix)));
   const auto entry = followers_.emplace(followers_.end(), std::move(prefix), std::move(follower));
   return Following(this, [this, entry](const void*) {
-    const std::scoped_lock leaving(mutex_);
+    const MutexLock leaving(mutex_);
     followers_.erase(entry);
   });
 }
 
 Etcd::Entry Mirror::Find(const std::string& key) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = entries_.find(key);
   return found == entries_.end() ? Etcd::Entry{key} : found->second;
 }
 
 int64_t Mirror::newest() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return newest_;
 }
 
 Status Mirror::Await(int64_t revision) const {
   if (revision_ >= revision) return {};
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (advanced_.wait_for(lock, kLongestLag, [&] { return revision_ >= revision; })) return {};
   return Fail(Errc::kBusy, "this node has not heard from etcd of revision {}", revision);
 }
 
 Result<int64_t> Mirror::Submit(std::span<const Etcd::Transaction> transactions) {
   if (transactions.empty()) return 0;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   TRY(sound_);
   Etcd::Transaction envelope{.changes = {{saved_->stamp(), ""}}};
   // An etcd that has lost any change has lost the newest.
@@ -145,7 +148,7 @@ Result<int64_t> Mirror::Submit(std::span<const Etcd::Transaction> transactions) 
     const Etcd::Entry last = std::ranges::max(stamps, {}, &Etcd::Entry::modified);
     envelope.conditions = {{last.key, Etcd::Condition::Field::kModifiedSince, last.modified}};
   }
-  lock.unlock();
+  lock.Unlock();
   return etcd_->Commit(transactions, envelope).transform_error([](const Error& error) {
     return error.code == Errc::kConflict ? EtcdWasRestored() : error;
   });
@@ -158,7 +161,7 @@ Result<bool> Mirror::Commit(std::span<const Etcd::Transaction> transactions) {
 }
 
 Status Mirror::CheckSound() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return sound_;
 }
 

@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <list>
 #include <map>
-#include <mutex>
 #include <thread>
 
+#include "base/mutex.h"
 #include "cluster/etcd/saved_copy.h"
 
 namespace freshet::cluster {
@@ -50,23 +50,27 @@ class Mirror {
   Status Reload();
   Status CheckNotRestored(const EtcdEntries& present, int64_t revision);
   Status Absorb(EtcdEntries changes, int64_t revision);
-  // It needs `mutex_`, and returns the reason.
-  Status GiveUp(Error why);
+  // Whoever changes the entries holds both locks, so either is enough to read them.
+  const EtcdEntries& settled_entries() const REQUIRES(absorbing_) UNCHECKED_LOCKING {
+    return entries_;
+  }
+  // Returns the reason.
+  Status GiveUp(Error why) REQUIRES(mutex_);
 
   const std::unique_ptr<Etcd> etcd_;
   const std::unique_ptr<SavedCopy> saved_;
   // Held to change `entries_` or `saving_`, and taken before `mutex_`. Readers need not wait for
   // the disk.
-  std::mutex absorbing_;
-  bool saving_ = false;
-  mutable std::mutex mutex_;
+  Mutex absorbing_;
+  bool saving_ GUARDED_BY(absorbing_) = false;
+  mutable Mutex mutex_;
   mutable std::condition_variable advanced_;
-  EtcdEntries entries_;
-  std::list<std::pair<std::string, Follower>> followers_;
+  EtcdEntries entries_ GUARDED_BY(mutex_);
+  std::list<std::pair<std::string, Follower>> followers_ GUARDED_BY(mutex_);
   // Of etcd as a whole, which other programs may change too. It is where a watch goes on.
   std::atomic<int64_t> revision_ = 0;
-  int64_t newest_ = 0;
-  Status sound_;
+  std::atomic<int64_t> newest_ = 0;
+  Status sound_ GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

@@ -56,15 +56,15 @@ Status SavedCopy::ReplaceAll(const EtcdEntries& entries) {
 }
 
 void SavedCopy::Apply(const EtcdEntries& changes) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (const auto& [key, entry] : changes)
     unsaved_[std::string(kSavedPrefix) + key] = EncodeSaved(entry);
-  lock.unlock();
+  lock.Unlock();
   std::ignore = Flush();
 }
 
 Status SavedCopy::Flush() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (unsaved_.empty()) return {};
   std::vector<MetaStore::Change> changes;
   changes.reserve(unsaved_.size());

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "cluster/etcd/client.h"
 
 namespace freshet::cluster {
@@ -29,8 +28,8 @@ class SavedCopy {
 
   const std::unique_ptr<MetaStore> store_;
   std::string stamp_;
-  std::mutex mutex_;
-  std::map<std::string, std::optional<std::string>> unsaved_;
+  Mutex mutex_;
+  std::map<std::string, std::optional<std::string>> unsaved_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet::cluster

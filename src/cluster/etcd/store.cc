@@ -23,10 +23,10 @@ Result<SharedStore::Following> EtcdStore::Follow(std::string prefix, Follower fo
 }
 
 Status EtcdStore::Update(const std::function<Status(Changes&)>& plan, Reach reach) {
-  std::unique_lock lock(updating_);
+  MutexLock lock(updating_);
   Outcome outcome = Outcome::kOvertaken;
   while (outcome == Outcome::kOvertaken) outcome = TRY(Attempt(plan));
-  lock.unlock();
+  lock.Unlock();
   if (reach == Reach::kThisNode) return {};
   // With nothing to do, it may be because another node has just done it.
   spread_();

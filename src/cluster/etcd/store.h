@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "catalog/shared_store.h"
 #include "cluster/etcd/mirror.h"
 #include "cluster/layout.h"
@@ -27,7 +28,7 @@ class EtcdStore final : public SharedStore {
   Mirror& mirror_;
   const CurrentLayout& layout_;
   const std::function<void()> spread_;
-  std::mutex updating_;
+  Mutex updating_;
 };
 
 }  // namespace freshet::cluster

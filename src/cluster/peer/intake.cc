@@ -9,8 +9,8 @@
 namespace freshet::cluster {
 namespace {
 
-Bucket::History HistoryOf(const pb::Request::Probe& probe) {
-  Bucket::History history{{Offset{probe.start()}}, probe.writers(), probe.lossless_since()};
+BucketReplica::History HistoryOf(const pb::Request::Probe& probe) {
+  BucketReplica::History history{{Offset{probe.start()}}, probe.writers(), probe.lossless_since()};
   for (const auto& run : probe.runs())
     history.lineage.runs.emplace_back(run.epoch(), Offset{run.end()});
   return history;
@@ -48,7 +48,7 @@ class Intake {
     for (const std::shared_ptr<Bucket>& replica : found) {
       for (bool done = !replica->keyed(); !done && !stop.stop_requested();
            store_.row_keeper().MakeRoom())
-        done = replica->CatchUpKeys();
+        done = replica->replica().CatchUpKeys();
     }
     return {};
   }
@@ -71,36 +71,37 @@ class Intake {
     if (part.probe().may_erase() && std::ranges::contains(placement->in_sync, context_.self()))
       return Fail(Errc::kBusy, "server {} is in sync, as far as it has heard", context_.self());
     std::shared_ptr<Bucket> bucket = TRY(store_.buckets().FindAny(placement->bucket));
-    bucket->Follow(part.epoch());
+    bucket->replica().Follow(part.epoch());
     return bucket;
   }
 
   Status Deliver(Bucket& bucket, const pb::Request::Part& part) {
     const std::string_view bytes = buffer_;
     if (!bytes.empty()) context_.clones.Count(bucket.id(), bytes.size());
-    return bucket.Receive(part.epoch(),
-                          {part.batches_epoch(), bytes.substr(0, part.batches_size()),
-                           bytes.substr(part.batches_size()), Offset{part.committed()}});
+    return bucket.replica().Receive(part.epoch(),
+                                    {part.batches_epoch(), bytes.substr(0, part.batches_size()),
+                                     bytes.substr(part.batches_size()), Offset{part.committed()}});
   }
 
   // Most logs need no cut, and so need not wait for a checkpoint that is under way.
   void MatchLeader() {
-    const auto match = [&](Bucket::MayCut may_cut) {
+    const auto match = [&](BucketReplica::MayCut may_cut) {
       Checkpointer::Buckets cut;
       for (const auto& [part, replica] : std::views::zip(request_.parts(), replicas_)) {
         if (!replica || !part.has_probe()) continue;
         const std::shared_ptr<Bucket> bucket = *replica;
-        const Bucket::History leader = HistoryOf(part.probe());
+        const BucketReplica::History leader = HistoryOf(part.probe());
         const Offset own_end = bucket->progress().end;
-        const Result<Bucket::Match> found = bucket->MatchLeader(part.epoch(), leader, may_cut);
-        const bool behind = found == Bucket::Match::kBehind;
+        const Result<BucketReplica::Match> found =
+            bucket->replica().MatchLeader(part.epoch(), leader, may_cut);
+        const bool behind = found == BucketReplica::Match::kBehind;
         if (found && part.probe().may_erase() && own_end < leader.lineage.end())
           context_.clones.Begin({bucket->id(), context_.self(),
                                  own_end == Offset{} ? Clone::Kind::kFull : Clone::Kind::kLog,
                                  leader.lineage.end()});
-        if (found == Bucket::Match::kDiverged || (behind && part.probe().may_erase())) {
+        if (found == BucketReplica::Match::kDiverged || (behind && part.probe().may_erase())) {
           cut.push_back(bucket);
-        } else if (behind || found == Bucket::Match::kHopeless ||
+        } else if (behind || found == BucketReplica::Match::kHopeless ||
                    (!found && found.error().code == Errc::kDamaged)) {
           Note(replica,
                Renew(bucket, part.probe(),
@@ -111,8 +112,9 @@ class Intake {
       }
       return cut;
     };
-    if (match(Bucket::MayCut::kNo).empty()) return;
-    const Status cut = store_.checkpointer().Cut([&] { return match(Bucket::MayCut::kYes); });
+    if (match(BucketReplica::MayCut::kNo).empty()) return;
+    const Status cut =
+        store_.checkpointer().Cut([&] { return match(BucketReplica::MayCut::kYes); });
     for (Replica& replica : replicas_) Note(replica, cut);
   }
 
@@ -131,7 +133,7 @@ class Intake {
     for (const auto& [part, replica] : std::views::zip(request_.parts(), replicas_)) {
       const Result<Offset> end =
           durable.and_then([&] { return replica; }).and_then([&](const auto& bucket) {
-            return bucket->Acknowledge(part.epoch());
+            return bucket->replica().Acknowledge(part.epoch());
           });
       pb::Response::Part& answer = *response.add_parts();
       if (end) {

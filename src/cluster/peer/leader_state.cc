@@ -28,13 +28,13 @@ std::shared_ptr<LeaderState> LeaderState::Begin(const Context& context,
   std::shared_ptr<LeaderState> leader_state(
       new LeaderState(context, std::move(bucket), epoch, std::move(wake)));
   // End() takes the bucket's lock, under which this is called.
-  leader_state->bucket_->Lead(epoch, std::move(lease),
-                              [raw = leader_state.get()] { raw->NotifyLinks(); });
+  leader_state->bucket_->replica().Lead(epoch, std::move(lease),
+                                        [raw = leader_state.get()] { raw->NotifyLinks(); });
   return leader_state;
 }
 
 void LeaderState::NotifyLinks() {
-  const std::scoped_lock lock(notifying_);
+  const MutexLock lock(notifying_);
   for (Link* link : links_) link->Notify(weak_from_this());
 }
 
@@ -61,7 +61,7 @@ void LeaderState::Adopt(const Placement& placement, const Links& links) {
     if (counted && !follower.counts)
       follower = {.link = follower.link, .failing = follower.failing};
   }
-  const std::scoped_lock lock(notifying_);
+  const MutexLock lock(notifying_);
   links_.assign_range(followers_ | std::views::values | std::views::transform(&Follower::link));
 }
 
@@ -72,7 +72,7 @@ void LeaderState::Publish() {
     const Offset end = known ? follower.end : Replica::kUncompared;
     if (follower.counts) replicated = std::min(replicated, end);
   }
-  bucket_->SetReplicated(epoch_, replicated, in_sync_, majority_);
+  bucket_->replica().SetReplicated(epoch_, replicated, in_sync_, majority_);
 }
 
 Servers LeaderState::ChooseInSync(const Layout& layout, const Placement& placement) {
@@ -103,7 +103,7 @@ ServerId LeaderState::ChooseLeader(const Layout& layout, const Placement& next) 
   const Member* member = layout.FindMember(self);
   const bool fit = IsFit();
   const bool able = member != nullptr && !member->leaving && contains(next.replicas, self) && fit;
-  auto candidates = next.replicas | std::views::filter([&](ServerId id) {
+  auto candidates = next.replicas | std::views::filter([&](ServerId id) REQUIRES(mutex_) {
                       if (id == self) return able;
                       if (!fit)
                         return contains(next.in_sync, id) && layout.FindMember(id) != nullptr;
@@ -117,7 +117,7 @@ ServerId LeaderState::ChooseLeader(const Layout& layout, const Placement& next) 
 
 std::optional<Etcd::Transaction> LeaderState::Tend(const Layout& layout, const Placement& placement,
                                                    const Links& links) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Adopt(placement, links);
   Publish();
   Placement next = placement;
@@ -152,7 +152,7 @@ std::optional<Etcd::Transaction> LeaderState::Tend(const Layout& layout, const P
   if (leader != self || resigned_) {
     // Once it has resigned, only a new epoch lets it serve again, as etcd may yet store the
     // handover.
-    bucket_->Resign();
+    bucket_->replica().Resign();
     if (!resigned_) resigned_ = now;
     const Bucket::Progress last = bucket_->progress();
     if (last.committed < last.end && now - *resigned_ < kLongestDraining) return std::nullopt;
@@ -175,7 +175,7 @@ std::optional<Etcd::Transaction> LeaderState::Tend(const Layout& layout, const P
 
 std::optional<LeaderState::Order> LeaderState::Next(ServerId to, int64_t session,
                                                     uint64_t max_bytes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = followers_.find(to);
   if (found == followers_.end() || steady_clock::now() < found->second.next_try)
     return std::nullopt;
@@ -186,20 +186,20 @@ std::optional<LeaderState::Order> LeaderState::Next(ServerId to, int64_t session
   order.end = progress.end;
   if (std::exchange(follower.session, session) != session || follower.end < progress.start)
     follower.matched = false;
-  const auto fill = [&]() -> Status {
+  const auto fill = [&] REQUIRES(mutex_) -> Status {
     if (!follower.matched) {
-      order.probe = TRY(bucket_->Describe(epoch_));
+      order.probe = TRY(bucket_->replica().Describe(epoch_));
       order.probe->lossless_since = lossless_since_;
       order.may_erase = !follower.counts;
       follower.backlog = progress.end;
     } else if (!follower.counts && follower.end < follower.backlog) {
       // What has been written since is not held back, or it might never catch up.
-      order.shipment =
-          TRY(bucket_->Ship(epoch_, follower.end, std::min(max_bytes, context_.throttle.step())));
+      order.shipment = TRY(bucket_->replica().Ship(epoch_, follower.end,
+                                                   std::min(max_bytes, context_.throttle.step())));
       follower.next_try =
           context_.throttle.Spend(order.shipment.batches.size() + order.shipment.annex.size());
     } else if (follower.end < progress.end) {
-      order.shipment = TRY(bucket_->Ship(epoch_, follower.end, max_bytes));
+      order.shipment = TRY(bucket_->replica().Ship(epoch_, follower.end, max_bytes));
     }
     return {};
   };
@@ -214,7 +214,7 @@ std::optional<LeaderState::Order> LeaderState::Next(ServerId to, int64_t session
 }
 
 void LeaderState::Heard(ServerId from, const Order& order, Offset end, bool incomplete) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = followers_.find(from);
   if (found == followers_.end()) return;
   Follower& follower = found->second;
@@ -231,7 +231,7 @@ void LeaderState::Heard(ServerId from, const Order& order, Offset end, bool inco
 }
 
 void LeaderState::Missed(ServerId from, const std::string& why, bool lasting) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = followers_.find(from);
   if (found == followers_.end()) return;
   Follower& follower = found->second;

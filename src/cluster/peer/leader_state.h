@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "cluster/peer/link.h"
 
 namespace freshet::cluster {
@@ -13,7 +14,7 @@ class LeaderState : public std::enable_shared_from_this<LeaderState> {
  public:
   // What to send to a follower.
   struct Order {
-    std::optional<Bucket::History> probe;
+    std::optional<BucketReplica::History> probe;
     bool may_erase = false;
     Shipment shipment;
     Offset committed{};
@@ -27,7 +28,7 @@ class LeaderState : public std::enable_shared_from_this<LeaderState> {
   static std::shared_ptr<LeaderState> Begin(const Context& context, std::shared_ptr<Bucket> bucket,
                                             int32_t epoch, std::shared_ptr<const Lease> lease,
                                             std::function<void()> wake);
-  void End() { bucket_->Follow(epoch_); }
+  void End() { bucket_->replica().Follow(epoch_); }
 
   [[nodiscard]] Bucket& bucket() const { return *bucket_; }
   [[nodiscard]] int32_t epoch() const { return epoch_; }
@@ -63,27 +64,28 @@ class LeaderState : public std::enable_shared_from_this<LeaderState> {
 
   void NotifyLinks();
   [[nodiscard]] bool IsFit() const;
-  // These need `mutex_`.
-  void Adopt(const Placement& placement, const Links& links);
-  void Publish();
-  [[nodiscard]] Servers ChooseInSync(const Layout& layout, const Placement& placement);
-  [[nodiscard]] ServerId ChooseLeader(const Layout& layout, const Placement& next) const;
+  void Adopt(const Placement& placement, const Links& links) REQUIRES(mutex_);
+  void Publish() REQUIRES(mutex_);
+  [[nodiscard]] Servers ChooseInSync(const Layout& layout, const Placement& placement)
+      REQUIRES(mutex_);
+  [[nodiscard]] ServerId ChooseLeader(const Layout& layout, const Placement& next) const
+      REQUIRES(mutex_);
 
   const Context& context_;
   const std::shared_ptr<Bucket> bucket_;
   const int32_t epoch_;
   const std::function<void()> wake_;
 
-  std::mutex mutex_;  // Taken before the bucket's lock.
-  int64_t revision_ = 0;
-  int32_t in_sync_ = 1;
-  int32_t majority_ = 1;
-  int32_t lossless_since_ = 0;
-  std::map<ServerId, Follower> followers_;
-  std::optional<Lease::Time> resigned_;
+  Mutex mutex_;  // Taken before the bucket's lock.
+  int64_t revision_ GUARDED_BY(mutex_) = 0;
+  int32_t in_sync_ GUARDED_BY(mutex_) = 1;
+  int32_t majority_ GUARDED_BY(mutex_) = 1;
+  int32_t lossless_since_ GUARDED_BY(mutex_) = 0;
+  std::map<ServerId, Follower> followers_ GUARDED_BY(mutex_);
+  std::optional<Lease::Time> resigned_ GUARDED_BY(mutex_);
 
-  std::mutex notifying_;  // Taken under the bucket's lock.
-  std::vector<Link*> links_;
+  Mutex notifying_;  // Taken under the bucket's lock.
+  std::vector<Link*> links_ GUARDED_BY(notifying_);
 };
 
 }  // namespace freshet::cluster

@@ -36,25 +36,26 @@ void Describe(const LeaderState::Order& order, pb::Request::Part& part) {
 }  // namespace
 
 void Link::Notify(const std::weak_ptr<LeaderState>& leader_state) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!queued_.insert(leader_state).second) return;
   queue_.push_back(leader_state);
   notified_.notify_one();
 }
 
 void Link::Run(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (notified_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
+  MutexLock lock(mutex_);
+  while (notified_.wait(lock, stop, [&] REQUIRES(mutex_) { return !queue_.empty(); }) &&
+         !stop.stop_requested()) {
     std::vector<std::shared_ptr<LeaderState>> leader_states;
     for (; !queue_.empty() && leader_states.size() < kMaxParts; queue_.pop_front()) {
       queued_.erase(queue_.front());
       if (auto leader_state = queue_.front().lock())
         leader_states.push_back(std::move(leader_state));
     }
-    lock.unlock();
+    lock.Unlock();
     Exchange(leader_states, stop);
     leader_states.clear();
-    lock.lock();
+    lock.Relock();
   }
 }
 

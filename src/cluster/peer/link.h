@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <set>
 
+#include "base/mutex.h"
 #include "cluster/context.h"
 
 namespace freshet::cluster {
@@ -28,10 +29,10 @@ class Link {
   const Context& context_;
   const ServerId to_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any notified_;
-  std::deque<std::weak_ptr<LeaderState>> queue_;
-  std::set<std::weak_ptr<LeaderState>, std::owner_less<>> queued_;
+  std::deque<std::weak_ptr<LeaderState>> queue_ GUARDED_BY(mutex_);
+  std::set<std::weak_ptr<LeaderState>, std::owner_less<>> queued_ GUARDED_BY(mutex_);
 
   // Only the thread uses these.
   std::unique_ptr<Channel> channel_;

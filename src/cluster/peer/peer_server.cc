@@ -79,7 +79,7 @@ Status PeerServer::Serve(Channel& channel, const std::stop_token& stop) {
 }
 
 void PeerServer::Accept(Incoming incoming) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   served_.remove_if([](const Served& served) { return served.done.load(); });
   // The oldest stranger makes room, so that slow ones cannot keep the other nodes out.
   if (std::ranges::count_if(served_, &Served::unproven) >= kMaxUnproven) {

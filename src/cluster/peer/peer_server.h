@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "base/mutex.h"
 #include "cluster/context.h"
 
 namespace freshet::cluster {
@@ -27,8 +28,8 @@ class PeerServer {
 
   const Context& context_;
   const std::function<void(int64_t)> settle_;
-  std::mutex mutex_;
-  std::list<Served> served_;
+  Mutex mutex_;
+  std::list<Served> served_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet::cluster
