@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import report, works
 from bench.client_work import clients
-from bench.cluster_works import clone, replicated_keys, replicated_log
+from bench.cluster_works import clone, cluster_loads, replicated_keys, replicated_log
 from bench.lake_works import FORMATS, lake_formats, lake_freshness, lake_job, lake_rounds
 from bench.load_works import file_loads, small_loads
 from bench.meter import Meter
@@ -18,6 +18,7 @@ from bench.pipeline_works import pipelines
 from bench.query_works import tpch
 from bench.sides import Fluss, Freshet, FreshetCluster, Side
 from bench.stream_works import rekey_table, rekey_topic, table_delay
+from tools import server
 
 COMPARED: list[works.Work] = [works.log, works.few_keys, works.many_keys, works.latency]
 UNSYNCED = {"server.memory": "1gb", "log.durability": "os", "rowset.enabled": "false"}
@@ -68,8 +69,13 @@ SIDES: dict[str, tuple[Callable[[Path], Side], list[works.Work]]] = {
     ),
     "three Fluss": (lambda folder: Fluss(folder, tablets=3), [replicated_log, replicated_keys]),
     "cluster": (lambda folder: FreshetCluster(folder, UNSYNCED), [replicated_log, replicated_keys]),
+    "cluster loads": (
+        lambda folder: FreshetCluster(folder, PROMPT | {"server.memory": "2gb"}),
+        [cluster_loads],
+    ),
     "clone": (lambda folder: FreshetCluster(folder, FORGETFUL), [clone]),
 }
+PEERS = {"Fluss", "Flink", "three Fluss"}
 
 
 def parse_options() -> argparse.Namespace:
@@ -78,6 +84,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     parser.add_argument("--works", nargs="+", choices=names, default=names)
     parser.add_argument("--folder", type=Path, help="where to put the data; it needs 20 GB")
+    parser.add_argument("--earlier", type=Path, help="another build's freshet, to compare with")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, only to see it work")
     return parser.parse_args()
 
@@ -106,7 +113,16 @@ def measure(name: str, options: argparse.Namespace) -> dict[str, list[float]]:
 
 def main() -> None:
     options = parse_options()
-    print(*report.table({name: measure(name, options) for name in options.sides}), sep="\n")
+    results, earlier, own = {}, {}, server.BINARY
+    for name in options.sides:
+        results[name] = measure(name, options)
+        if options.earlier and name not in PEERS:
+            server.BINARY = options.earlier.resolve()
+            earlier[name] = measure(name, options)
+            server.BINARY = own
+    print(*report.table(results), sep="\n")
+    if earlier:
+        print("", *report.comparison(results, earlier), sep="\n")
 
 
 main()

@@ -4,9 +4,13 @@ import json
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from bench.meter import Meter
+import duckdb
+
+from bench.load_works import COLUMNS, EVENTS, curl
+from bench.meter import Meter, process_cpu_seconds, warm_free_memory
 from bench.sides import FreshetCluster
 from bench.works import Samples, Sizes
 from tools.warehouse import Warehouse
@@ -78,6 +82,38 @@ def replicated_keys(meter: Meter, sizes: Sizes) -> Samples:
             victim.start()
             until(lambda: is_settled(side))
         yield f"writes resume after {what}", max(waits)
+
+
+def _loopback_bytes() -> int:
+    return int(Path("/sys/class/net/lo/statistics/tx_bytes").read_text())
+
+
+def cluster_loads(meter: Meter, sizes: Sizes) -> Samples:
+    """Each node in turn takes the file."""
+    side, rows = meter.side, sizes.keyed_load_rows
+    assert isinstance(side, FreshetCluster)
+    doors = [Warehouse(node.server.http) for node in side.nodes]
+    pids = [node.server.process.pid for node in side.nodes]
+    file = side.lake.parent / "events.csv"
+    duckdb.execute(f"COPY ({EVENTS.format(rows)}) TO '{file}'")
+    for kind, key in {"log": "", "keyed": ", PRIMARY KEY (id)"}.items():
+        for db in doors:
+            db.sql(f"CREATE TABLE events ({COLUMNS}{key}) WITH ('bucket.num' = '{BUCKETS}')")
+            until(lambda: is_settled(side))
+            meter.settle()
+            warm_free_memory(rows * 500)
+            before, sent = [*map(process_cpu_seconds, pids)], _loopback_bytes()
+            curl(db, file, "csv_with_names")
+            meter.settle()
+            between = _loopback_bytes() - sent - file.stat().st_size
+            spent = [process_cpu_seconds(pid) - was for pid, was in zip(pids, before, strict=True)]
+            if db.value("SELECT count(*) FROM events") != rows:
+                raise ValueError(f"the {kind} table does not have each row once")
+            db.sql("DROP TABLE events")
+            yield f"{kind} load on three nodes", rows / sum(spent)
+            yield f"{kind} load between nodes", between / rows
+            yield f"{kind} load's busiest node", 100 * max(spent) / sum(spent)
+    file.unlink()
 
 
 def _clone(side: FreshetCluster, kind: str, rows: int) -> float:

@@ -1,5 +1,7 @@
 """Turns each side's samples into a Markdown table."""
 
+import math
+import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -101,6 +103,15 @@ ROWS = [
     ),
     Row("append, three replicas", RATE, "1.5 or more", "cluster", "three Fluss"),
     Row("upsert, three replicas", RATE, "2 or more", "cluster", "three Fluss"),
+    *(
+        row
+        for kind in ("log", "keyed")
+        for row in (
+            Row(f"{kind} load on three nodes", RATE, "", "cluster loads"),
+            Row(f"{kind} load between nodes", "bytes a row", "", "cluster loads"),
+            Row(f"{kind} load's busiest node", "% of the CPU", "under 45", "cluster loads"),
+        )
+    ),
     Row("writes resume after a stop", "s", "under 1", "cluster"),
     Row("writes resume after kill -9", "s", "under 5", "cluster"),
     *(
@@ -119,6 +130,22 @@ def _number(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def _name(row: Row) -> str:
+    return row.figure if row.side not in WITHOUT else f"{row.figure}, {row.side}"
+
+
+def comparison(results: Results, earlier: Results) -> Iterator[str]:
+    """Two builds of Freshet, each by the mean of all its rounds."""
+    yield "| Figure | Unit | This build | Earlier | Ratio |"
+    yield "|---|---|---|---|---|"
+    for row in ROWS:
+        both = [each.get(row.side, {}).get(row.figure) for each in (results, earlier)]
+        means = [_best(row, [statistics.fmean(samples)]) for samples in both if samples]
+        if len(means) == 2:
+            numbers = map(_number, [*means, means[0] / means[1] if means[1] else math.nan])
+            yield f"| {' | '.join([_name(row), row.unit, *numbers])} |"
+
+
 def table(results: Results) -> Iterator[str]:
     yield "| Figure | Unit | Freshet | Peer | Ratio | Target |"
     yield "|---|---|---|---|---|---|"
@@ -128,8 +155,7 @@ def table(results: Results) -> Iterator[str]:
         theirs = theirs or results.get(row.side, {}).get(f"{row.figure}, {row.against}")
         if not ours:
             continue
-        name = row.figure if row.side not in WITHOUT else f"{row.figure}, {row.side}"
-        cells = [name, row.unit, _number(_best(row, ours)), "", "", row.target]
+        cells = [_name(row), row.unit, _number(_best(row, ours)), "", "", row.target]
         if theirs:
             peer = WITHOUT.get(row.side, row.against)
             cells[3] = f"{_number(_best(row, theirs))} ({peer})"

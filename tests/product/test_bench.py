@@ -9,7 +9,7 @@ import pytest
 from bench.meter import Meter
 from bench.report import ROWS
 from bench.sides import Fluss, Freshet
-from tools.server import ROOT
+from tools.server import BINARY, ROOT
 
 pytestmark = pytest.mark.release_only
 
@@ -25,6 +25,22 @@ def test_every_figure_is_measured(tmp_path):
     assert sum("(Fluss)" in row[4] for row in rows) == 12
     assert sum("(three Fluss)" in row[4] for row in rows) == 2
     assert sum("(DuckDB)" in row[4] for row in rows) == 9
+
+
+@pytest.mark.slow
+def test_an_earlier_build_gets_the_same_work(tmp_path):
+    earlier = tmp_path / "earlier"
+    earlier.write_text(f'#!/bin/sh\ntouch "{tmp_path}/started"\nexec "{BINARY}" "$@"\n')
+    earlier.chmod(0o755)
+    options = ["--quick", f"--folder={tmp_path}", "--sides=tight", f"--earlier={earlier}"]
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "bench", *options], cwd=ROOT, text=True
+    )
+    compared = [line.split("|") for line in printed.split("\n\n")[1].splitlines()[2:]]
+    assert len(compared) == 3
+    for *_, own, other, ratio, _ in compared:
+        assert float(ratio) == pytest.approx(float(own) / float(other), rel=0.02)
+    assert (tmp_path / "started").exists()
 
 
 def test_a_missing_row_fails_the_load(tmp_path, capfd):
