@@ -43,7 +43,6 @@ int64_t UnitOf(const DataType& type) {
 
 ArrowLayout::Coding CodingOf(const DataType& type, bool plain_number) {
   using enum ArrowLayout::Coding;
-  constexpr int64_t kNanosPerMicro = 1000;
   if (type.kind == TypeKind::kFloat) return kFloat;
   if (type.kind == TypeKind::kDouble) return kDouble;
   if (type.kind == TypeKind::kString || type.kind == TypeKind::kChar) return kText;

@@ -13,8 +13,6 @@ namespace {
 
 using Coding = ArrowLayout::Coding;
 
-constexpr int64_t kMicrosPerMilli = 1000;
-constexpr int64_t kNanosPerMicro = 1000;
 // This many rows stay in the processor's cache while each of their columns is taken.
 constexpr size_t kRowsAtOnce = 128;
 

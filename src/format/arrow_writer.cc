@@ -58,6 +58,11 @@ Result<Fidelity> ArrowWriter::Add(std::span<const Value> row) {
     } else if (!value.null && node.plain_number) {
       column.Push(true);
       column.values.AppendNumber(value.number, node.width);
+    } else if (!value.null && node.coding == ArrowLayout::Coding::kMicros &&
+               value.nanos % kNanosPerMicro == 0 && value.number == value.number << 16 >> 16) {
+      column.Push(true);
+      column.values.AppendNumber(value.number * kMicrosPerMilli + value.nanos / kNanosPerMicro,
+                                 sizeof(int64_t));
     } else if (const Status status = Append(index, value); !status) {
       Truncate(before);
       return Fail(status.error().code, "column '{}': {}", layout_.columns[i].name,

@@ -21,17 +21,23 @@ int64_t LoadNumber(std::string_view bytes) {
 }
 
 Result<Value> TimeValue(const DataType& type, __int128 nanos) {
-  const auto floor = [](__int128 number, __int128 unit) {
-    return number - (number % unit + unit) % unit;
+  const int32_t digits =
+      type.kind == TypeKind::kTime ? std::min(type.precision, 3) : type.precision;
+  const auto split = [&]<typename Number>(Number all) -> Result<Value> {
+    const auto floor = [](Number number, Number unit) {
+      const Number rest = number % unit;
+      return number - rest - (rest < 0 ? unit : 0);
+    };
+    all = floor(all, static_cast<Number>(PowerOfTen(9 - digits)));
+    if (type.precision > 6 && all != static_cast<int64_t>(all))
+      return Fail(Errc::kMalformed, "{} holds only the years 1678 to 2261", ToString(type));
+    const Number whole = floor(all, kNanosPerMilli);
+    return Value{.null = false,
+                 .nanos = static_cast<int32_t>(all - whole),
+                 .number = static_cast<int64_t>(whole / kNanosPerMilli)};
   };
-  nanos = floor(nanos, PowerOfTen(9 - (type.kind == TypeKind::kTime ? std::min(type.precision, 3)
-                                                                    : type.precision)));
-  if (type.precision > 6 && nanos != static_cast<int64_t>(nanos))
-    return Fail(Errc::kMalformed, "{} holds only the years 1678 to 2261", ToString(type));
-  const __int128 whole = floor(nanos, kNanosPerMilli);
-  return Value{.null = false,
-               .nanos = static_cast<int32_t>(nanos - whole),
-               .number = static_cast<int64_t>(whole / kNanosPerMilli)};
+  // Dividing 128 bits takes many times as long.
+  return nanos >= 0 && nanos <= INT64_MAX ? split(static_cast<int64_t>(nanos)) : split(nanos);
 }
 
 __int128 Unscaled(const DataType& type, const Value& value) {

@@ -9,6 +9,8 @@
 
 namespace freshet {
 
+constexpr int64_t kNanosPerMicro = 1000;
+constexpr int64_t kMicrosPerMilli = 1000;
 constexpr int64_t kNanosPerMilli = 1'000'000;
 
 // One field of a row, whose type says which members count. It borrows its bytes.

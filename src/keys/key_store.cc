@@ -74,6 +74,8 @@ rocksdb::Options StoreOptions(rocksdb::Env& env, uint64_t cache_bytes) {
   table.partition_filters = true;
   // With few pieces, the way to each stays in the processor's cache.
   table.metadata_block_size = 32 << 10;
+  // An index's keys all start with their bucket, and Paimon's with eight more equal bytes.
+  table.index_block_restart_interval = 8;
 
   rocksdb::Options options = BaseRocksOptions(env);
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
