@@ -3,8 +3,8 @@
 #include <ranges>
 
 #include "backup/shadow_disk.h"
-#include "node/node.h"
 #include "rowset/rowset_disk.h"
+#include "table/local_store.h"
 #include "table/recovery.h"
 
 namespace freshet::backup {
@@ -58,7 +58,7 @@ class Checker {
   Status OpenCatalog() {
     storage_.meta = TRY(ReadRocksMetaStore(env_, settings_.data_dir + "/meta"));
     entries_ = TRY(storage_.meta->Scan(""));
-    if (std::ranges::contains(entries_ | std::views::keys, Node::kClusterKey)) return {};
+    if (std::ranges::contains(entries_ | std::views::keys, LocalStore::kClusterKey)) return {};
     storage_.shared = ShareWithNobody(*storage_.meta);
     storage_.catalog = TRY(Catalog::Open(*storage_.shared, clock_, settings_));
     return {};
@@ -172,7 +172,7 @@ class Checker {
 
 Result<CheckReport> CheckFolder(const std::string& data_dir, Disk& disk, rocksdb::Env& env,
                                 const KnownSound& known) {
-  TRY(Node::CheckRestored(data_dir, disk));
+  TRY(LocalStore::CheckRestored(data_dir, disk));
   const std::vector<std::string> names = TRY(disk.List(data_dir));
   if (!std::ranges::contains(names, "meta"))
     return Fail(Errc::kFileMissing, "{} is not a Freshet data folder: it has no meta/", data_dir);

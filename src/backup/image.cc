@@ -57,23 +57,23 @@ Result<std::vector<StorageId>> DecodeBucketsFile(std::string_view bytes) {
   return buckets;
 }
 
-std::vector<Peers::Serving> ServeImages(Node& node, const std::string& scratch) {
+std::vector<Peers::Serving> ServeImages(const Context& context, const std::string& scratch) {
   using Answer = Result<std::string>;
   using Stop = const std::stop_token&;
   const auto offer = [&](const char* name,
                          std::function<Answer(NodeImage&, std::string_view)> step) {
-    return node.peers().Offer(
+    return context.peers.Offer(
         name, [step = std::move(step)](std::string_view request, Peers::Held& held, Stop) {
           if (!held) return Answer(Fail(Errc::kMalformed, "no backup has been begun"));
           return step(*static_cast<NodeImage*>(held.get()), request);
         });
   };
   return {
-      node.peers().Offer(kPauseCommits,
-                         [&node, scratch](std::string_view, Peers::Held& held, Stop) -> Answer {
-                           held = std::make_shared<NodeImage>(node, scratch);
-                           return "";
-                         }),
+      context.peers.Offer(kPauseCommits,
+                          [context, scratch](std::string_view, Peers::Held& held, Stop) -> Answer {
+                            held = std::make_shared<NodeImage>(context, scratch);
+                            return "";
+                          }),
       offer(kPauseCheckpoints,
             [](NodeImage& image, std::string_view) -> Answer {
               TRY(image.PauseCheckpoints());
@@ -86,17 +86,17 @@ std::vector<Peers::Serving> ServeImages(Node& node, const std::string& scratch) 
             }),
       offer(kResume, [](NodeImage& image, std::string_view) { return image.Resume(), Answer(); }),
       offer(kCheck,
-            [&node](NodeImage& image, std::string_view earlier) -> Answer {
-              return TRY(CheckImage(node, image, TRY(Manifest::Decode(earlier, "the request"))))
+            [context](NodeImage& image, std::string_view earlier) -> Answer {
+              return TRY(CheckImage(context, image, TRY(Manifest::Decode(earlier, "the request"))))
                   .value_or("");
             }),
       offer(kRead, ReadLinkedFile)};
 }
 
-Status Image::Cut(Node& node, std::vector<Share>& shares) {
-  Peers& peers = node.peers();
+Status Image::Cut(const Context& context, std::vector<Share>& shares) {
+  Peers& peers = context.peers;
   const auto list_led = [&]() -> Result<std::vector<BucketId>> {
-    std::vector<BucketId> all = BucketsToBackUp(node.catalog());
+    std::vector<BucketId> all = BucketsToBackUp(context.store.catalog());
     all.append_range(peers.topology().CommitLogs());
     for (const BucketId& id : all) {
       if (const Result<ServerId> leader = peers.LeaderOf(id); !leader && !IsDrop(leader.error()))
@@ -112,7 +112,7 @@ Status Image::Cut(Node& node, std::vector<Share>& shares) {
     for (Peers::Session& session : sessions_) TRY(session.AskBytes(step, "", nullptr));
   }
   const std::vector<BucketId> wanted = TRY(list_led());
-  taken_ = node.storage().clock.Now();
+  taken_ = context.store.storage().clock.Now();
   const auto go_on = [end = std::chrono::steady_clock::now() + kLongestCut]() -> Status {
     if (std::chrono::steady_clock::now() < end) return {};
     return Fail(Errc::kTimedOut, "it has not linked its files in time");
@@ -158,17 +158,17 @@ void Image::Merge(std::span<const Share> shares) {
   meta_.assign_range(meta);
 }
 
-Result<Image> Image::Take(Node& node, const Manifest& earlier) {
+Result<Image> Image::Take(const Context& context, const Manifest& earlier) {
   for (bool repaired = false;; repaired = true) {
     Image image;
     std::vector<Share> shares;
-    const Status cut = node.peers().Persist([&] {
+    const Status cut = context.peers.Persist([&] {
       shares.clear();
-      Status attempt = image.Cut(node, shares);
+      Status attempt = image.Cut(context, shares);
       if (attempt) return attempt;
       image.sessions_.clear();
       // The writes that have waited get their turn.
-      if (IsFailover(attempt.error())) Sleep(kPauseBetweenCuts, node.peers().stop());
+      if (IsFailover(attempt.error())) Sleep(kPauseBetweenCuts, context.peers.stop());
       return attempt;
     });
     if (!cut) return RefuseDamage(cut.error());

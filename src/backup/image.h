@@ -8,7 +8,7 @@
 namespace freshet::backup {
 
 // Answers the requests of any node's Image while the result exists. The node outlives that.
-std::vector<Peers::Serving> ServeImages(Node& node, const std::string& scratch);
+std::vector<Peers::Serving> ServeImages(const Context& context, const std::string& scratch);
 
 // A single node or a whole cluster at one moment, with every acknowledged write and no part of a
 // transaction, as the files of one data folder. Each stays at its node until it is read. Not
@@ -17,7 +17,7 @@ class Image {
  public:
   // Writes wait while the nodes link their files. Those then verify the files that the `earlier`
   // backup does not have, and repair damaged rowsets. It fails with kDamaged if any damage is left.
-  static Result<Image> Take(Node& node, const Manifest& earlier);
+  static Result<Image> Take(const Context& context, const Manifest& earlier);
 
   // The meta store's entries. The caller removes their secrets.
   MetaStore::Entries& meta() { return meta_; }
@@ -33,7 +33,7 @@ class Image {
     ImageFile file;  // With its path at that node.
   };
 
-  Status Cut(Node& node, std::vector<Share>& shares);
+  Status Cut(const Context& context, std::vector<Share>& shares);
   void Merge(std::span<const Share> shares);
 
   std::deque<Peers::Session> sessions_;

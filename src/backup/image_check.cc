@@ -27,9 +27,10 @@ Status CheckStaged(Disk& disk, const std::string& path) {
   return {};
 }
 
-Result<CheckReport> FindProblems(Node& node, const NodeImage& image, const Manifest& earlier) {
-  Disk& disk = node.storage().disk;
-  rocksdb::Env& env = node.storage().keys->env();
+Result<CheckReport> FindProblems(const Context& context, const NodeImage& image,
+                                 const Manifest& earlier) {
+  Disk& disk = context.store.storage().disk;
+  rocksdb::Env& env = context.store.storage().keys->env();
   const std::string root = image.folder() + "/";
   // With a meta store, the image is a data folder like the one that a restore makes.
   const Share& share = image.share();
@@ -57,23 +58,23 @@ Result<CheckReport> FindProblems(Node& node, const NodeImage& image, const Manif
   return report;
 }
 
-Status RepairRowsets(Node& node, StorageId id) {
-  const std::optional<BucketId> bucket = node.buckets().Identify(id);
+Status RepairRowsets(const Context& context, StorageId id) {
+  const std::optional<BucketId> bucket = context.store.buckets().Identify(id);
   if (!bucket) return {};
   // The node learns of the damage by reading its own files.
-  const auto graph = node.rowsets().Of(id);
+  const auto graph = context.store.rowsets().Of(id);
   for (const auto& rowset : graph->all()) std::ignore = rowset->Verify();
-  return node.rowset_builder().Repair(*TRY(node.buckets().FindAny(*bucket)));
+  return context.store.rowset_builder().Repair(*TRY(context.store.buckets().FindAny(*bucket)));
 }
 
 }  // namespace
 
-Result<std::optional<std::string>> CheckImage(Node& node, const NodeImage& image,
+Result<std::optional<std::string>> CheckImage(const Context& context, const NodeImage& image,
                                               const Manifest& earlier) {
-  const CheckReport report = TRY(FindProblems(node, image, earlier));
+  const CheckReport report = TRY(FindProblems(context, image, earlier));
   if (report.problems.empty()) return std::nullopt;
-  const Settings& settings = node.storage().settings;
-  const std::string where = node.peers().topology().Members().size() > 1
+  const Settings& settings = context.store.storage().settings;
+  const std::string where = context.peers.topology().Members().size() > 1
                                 ? fmt::format("on server {}, ", settings.server_id)
                                 : "";
   const auto describe = [&](const std::string& problem) {
@@ -82,7 +83,7 @@ Result<std::optional<std::string>> CheckImage(Node& node, const NodeImage& image
   if (report.with_damaged_rowsets.empty())
     return Fail(Errc::kDamaged, "{}", describe(report.problems.front()));
   for (const StorageId id : report.with_damaged_rowsets) {
-    if (const Status done = RepairRowsets(node, id); !done)
+    if (const Status done = RepairRowsets(context, id); !done)
       return Fail(Errc::kDamaged, "{}", describe(done.error().message));
   }
   return describe(report.problems.front());

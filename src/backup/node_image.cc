@@ -49,18 +49,18 @@ std::vector<BucketId> BucketsToBackUp(const Catalog& catalog) {
   return buckets;
 }
 
-NodeImage::NodeImage(Node& node, const std::string& scratch)
-    : node_(node),
+NodeImage::NodeImage(const Context& context, const std::string& scratch)
+    : context_(context),
       folder_(fmt::format("{}/backup-{}", scratch, NewUuid())),
-      commits_(node.transactions().Pause()) {}
+      commits_(context.transactions.Pause()) {}
 
 NodeImage::~NodeImage() {
   Resume();
-  std::ignore = node_.storage().disk.Remove(folder_);
+  std::ignore = context_.store.storage().disk.Remove(folder_);
 }
 
 Status NodeImage::NoteLed(std::span<const BucketId> buckets) {
-  Peers& peers = node_.peers();
+  Peers& peers = context_.peers;
   for (const BucketId& id : buckets) {
     if (peers.topology().ReplicasOf(id.storage()).leader != peers.self()) continue;
     const Result<LedBucket> led = peers.FindLed(id);
@@ -73,35 +73,35 @@ Status NodeImage::NoteLed(std::span<const BucketId> buckets) {
 }
 
 Status NodeImage::PauseCheckpoints() {
-  TRY(NoteLed(node_.peers().topology().CommitLogs()));
+  TRY(NoteLed(context_.peers.topology().CommitLogs()));
   // The commit logs then hold nothing that a restore needs.
-  if (const Status finished = node_.transactions().CheckFinished(); !finished)
+  if (const Status finished = context_.transactions.CheckFinished(); !finished)
     return Fail(Errc::kNotLeader, "{}", finished.error().message);
-  TRY(node_.storage().disk.CreateDirectories(folder_));
+  TRY(context_.store.storage().disk.CreateDirectories(folder_));
   // It gets a copy of the meta store, with the passwords of stores and pipelines.
   if (chmod(folder_.c_str(), S_IRWXU) != 0)
     return Fail(Errc::kIo, "cannot protect {}: {}", folder_,
                 std::generic_category().message(errno));
-  for (const std::string& path : TRY(node_.transactions().FilesOfPrepared())) TRY(Link(path));
-  checkpoints_ = node_.checkpointer().Pause();
-  TRY(node_.storage().keys->Link(folder_ + "/keys"));
-  for (const std::string& name : TRY(node_.storage().disk.List(folder_ + "/keys")))
+  for (const std::string& path : TRY(context_.transactions.FilesOfPrepared())) TRY(Link(path));
+  checkpoints_ = context_.store.checkpointer().Pause();
+  TRY(context_.store.storage().keys->Link(folder_ + "/keys"));
+  for (const std::string& name : TRY(context_.store.storage().disk.List(folder_ + "/keys")))
     TRY(Note("keys/" + name));
   return {};
 }
 
 Status NodeImage::Cut() {
-  Storage& storage = node_.storage();
-  writes_ = node_.committer().Pause();
+  Storage& storage = context_.store.storage();
+  writes_ = context_.store.committer().Pause();
   const size_t commit_logs = led_.size();
-  TRY(NoteLed(BucketsToBackUp(node_.catalog())));
+  TRY(NoteLed(BucketsToBackUp(context_.store.catalog())));
   Checkpointer::Stored checkpoint = TRY(Checkpointer::Load(*storage.meta));
   std::set<StorageId> kept;
   // These keep a compaction from taking files away.
   std::vector<std::shared_ptr<const VersionGraph>> graphs;
   for (const LedBucket& led : led_ | std::views::drop(commit_logs)) {
     const StorageId id = *kept.insert(led.bucket->id().storage()).first;
-    graphs.push_back(node_.rowsets().Of(id));
+    graphs.push_back(context_.store.rowsets().Of(id));
     // All of it may have been acknowledged, so any damage in it is no torn tail.
     Checkpointer::Record& record = checkpoint.buckets[id];
     record.synced = led.bucket->progress().end;
@@ -112,7 +112,7 @@ Status NodeImage::Cut() {
 
   // In this order no view is ahead of its log, and the catalog has the schema of every batch.
   for (auto& entry : TRY(storage.meta->Scan(""))) {
-    bool wanted = !SharedStore::IsShared(entry.first) && entry.first != Node::kClusterKey &&
+    bool wanted = !SharedStore::IsShared(entry.first) && entry.first != LocalStore::kClusterKey &&
                   !Checkpointer::BucketOfKey(entry.first);
     for (const Rowset& rowset :
          TRY(DecodeRowsets(storage.disk, storage.settings.data_dir, {entry}))) {
@@ -152,9 +152,9 @@ Status NodeImage::LinkFilesOf(const Rowset& rowset) {
 }
 
 Status NodeImage::Link(const std::string& original) {
-  const std::string path = original.substr(node_.storage().settings.data_dir.size() + 1);
+  const std::string path = original.substr(context_.store.storage().settings.data_dir.size() + 1);
   const std::filesystem::path own = folder_ + "/" + path;
-  TRY(node_.storage().disk.CreateDirectories(own.parent_path()));
+  TRY(context_.store.storage().disk.CreateDirectories(own.parent_path()));
   if (link(original.c_str(), own.c_str()) == 0) return Note(path);
   const int error = errno;
   return Fail(error == ENOENT ? Errc::kFileMissing : Errc::kIo, "cannot link {} into {}: {}",

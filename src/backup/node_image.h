@@ -1,8 +1,15 @@
 #pragma once
 
-#include "node/node.h"
+#include "transaction/transactions.h"
 
 namespace freshet::backup {
+
+// What a backup uses of a running node. All of it outlives the backup.
+struct Context {
+  LocalStore& store;
+  Peers& peers;
+  Transactions& transactions;
+};
 
 struct ImageFile {
   std::string path;    // Below the data folder.
@@ -34,7 +41,7 @@ class NodeImage {
  public:
   // Waits for the commits that have begun at this node, and holds back the next. `scratch` is on
   // the node's filesystem, which is the system's.
-  NodeImage(Node& node, const std::string& scratch);
+  NodeImage(const Context& context, const std::string& scratch);
   NodeImage(const NodeImage&) = delete;
   NodeImage& operator=(const NodeImage&) = delete;
   ~NodeImage();
@@ -54,7 +61,7 @@ class NodeImage {
   Status Link(const std::string& original);
   Status Note(const std::string& path);
 
-  Node& node_;
+  const Context context_;
   const std::string folder_;
   std::unique_lock<std::shared_mutex> commits_;
   std::unique_lock<std::mutex> checkpoints_;

@@ -81,16 +81,17 @@ Status Restore(Repository& repository, const Manifest& manifest, const std::stri
     return names;
   };
   if (const auto names = TRY(contents());
-      !names.empty() && !std::ranges::contains(names, Node::kRestoringFile))
+      !names.empty() && !std::ranges::contains(names, LocalStore::kRestoringFile))
     return Fail(Errc::kInUse, "{} is not empty; restore into a new folder", data_dir);
   TRY(disk.CreateDirectories(data_dir));
-  const std::string mark = data_dir + "/" + Node::kRestoringFile;
+  const std::string mark = data_dir + "/" + LocalStore::kRestoringFile;
   const auto lock = TRY(disk.Lock(mark));
   TRY(disk.SyncDirectory(data_dir));
 
   const auto clear = [&]() -> Status {
     for (const std::string& name : TRY(contents())) {
-      if (name != Node::kRestoringFile) TRY(disk.Remove(fmt::format("{}/{}", data_dir, name)));
+      if (name != LocalStore::kRestoringFile)
+        TRY(disk.Remove(fmt::format("{}/{}", data_dir, name)));
     }
     return {};
   };

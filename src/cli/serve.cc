@@ -139,7 +139,8 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
   auto streams = TRY(stream::Streams::Open(*sql, relations));
   auto pipelines = TRY(cdc::Pipelines::Open(*sql));
-  const auto images = backup::ServeImages(*node, ScratchFolder(*node));
+  const auto images =
+      backup::ServeImages({*node, node->peers(), node->transactions()}, ScratchFolder(*node));
   Service service(*node, *lake, cluster.get());
   const auto rpc = TRY(RpcServer::Bind(service));
   node->StartBackground();

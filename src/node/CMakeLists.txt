@@ -1,3 +1,3 @@
 freshet_module(node
-  SOURCES forwarding.cc node.cc
+  SOURCES node.cc
   PUBLIC freshet_job)

@@ -18,7 +18,8 @@ Status ServeBackup(Node& node, const Identity& who, HttpExchange& exchange) {
   const auto borrowed = node.row_keeper().Borrow(4 * body->size() + 3 * backup::kMaxPieceBytes);
   const auto earlier = backup::Manifest::Decode(*std::exchange(body, std::nullopt), "the request");
   if (!earlier) return Fail(Errc::kMalformed, "{}", earlier.error().message);
-  backup::Image image = TRY(backup::Image::Take(node, *earlier));
+  backup::Image image =
+      TRY(backup::Image::Take({node, node.peers(), node.transactions()}, *earlier));
   TRY(stream::WithholdSecrets(image.meta()));
   TRY(cdc::WithholdSecrets(image.meta()));
   // An error may quote an expression that has just been withheld.

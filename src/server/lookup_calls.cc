@@ -1,7 +1,7 @@
-#include "node/forwarding.h"
 #include "server/calls.h"
 #include "table/missing_rows.h"
 #include "table/receipt.h"
+#include "transaction/forwarding.h"
 #include "wire/write_request.h"
 
 namespace freshet::calls {
@@ -71,7 +71,7 @@ Reply ReadKeys(const Call& call, PendingLookup<pb::LookupRequest>& lookup) {
           KeysOf(part), [&](std::string_view value) { return fill(*answer.add_values(), value); });
     }
     while (answer.values_size() < part.keys_size()) answer.add_values();
-    return ForwardingReader(call.node(), *lookup.misrouted, bucket)
+    return ForwardingReader(call.node().tables(), *lookup.misrouted, bucket)
         .Lookup(KeysOf(part), [&](size_t position, std::string_view value) {
           return fill(*answer.mutable_values(static_cast<int>(position)), value);
         });
@@ -95,7 +95,7 @@ Reply ReadPrefixes(const Call& call, PendingLookup<pb::PrefixLookupRequest>& loo
   };
   ReadEach(call, lookup.request, response, [&](Bucket& bucket, const auto& part, auto& answer) {
     if (!lookup.misrouted) return read(bucket, part, answer);
-    return read(ForwardingReader(call.node(), *lookup.misrouted, bucket), part, answer);
+    return read(ForwardingReader(call.node().tables(), *lookup.misrouted, bucket), part, answer);
   });
   return Reply(response);
 }
@@ -113,7 +113,8 @@ Status InsertEach(const Call& call, const pb::LookupRequest& request, const auto
 Result<Reply> ForwardLookup(const Call& call, PendingLookup<pb::LookupRequest>& lookup) {
   if (lookup.request.insert_if_missing()) {
     TRY(InsertEach(call, lookup.request, [&](const auto& bucket, const auto& keys) {
-      return ForwardingReader(call.node(), *lookup.misrouted, *bucket).InsertMissing(keys);
+      return ForwardingReader(call.node().tables(), *lookup.misrouted, *bucket)
+          .InsertMissing(call.node().storage(), call.node().transactions(), keys);
     }));
   }
   return ReadKeys(call, lookup);

@@ -1,8 +1,8 @@
 #include <ranges>
 
-#include "node/forwarding.h"
 #include "server/calls.h"
 #include "table/receipt.h"
+#include "transaction/forwarding.h"
 #include "wire/write_request.h"
 
 namespace freshet::calls {
@@ -37,7 +37,8 @@ class PendingWrite {
   [[nodiscard]] bool has_misrouted() const { return !misrouted_.empty(); }
 
   void Forward() {
-    const auto outcomes = ForwardWrites(call_.node(), misrouted_, {target_columns_, merge_});
+    const auto outcomes = ForwardWrites(call_.node().storage(), call_.node().transactions(),
+                                        misrouted_, {target_columns_, merge_});
     for (const auto& [answer, outcome] : std::views::zip(forwarded_, outcomes)) {
       if (outcome) {
         answer->set_offset(std::to_underlying(*outcome));

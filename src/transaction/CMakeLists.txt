@@ -5,6 +5,7 @@ freshet_module(transaction PRECOMPILED protobuf
     commit_log.cc
     coordinator.cc
     cuts.cc
+    forwarding.cc
     housekeeping.cc
     intents.cc
     locating.cc

@@ -1,8 +1,7 @@
-#include "node/forwarding.h"
+#include "transaction/forwarding.h"
 
 #include <ranges>
 
-#include "node/node.h"
 #include "table/key_rows.h"
 #include "table/row_router.h"
 
@@ -12,14 +11,14 @@ namespace {
 // Longer than any commit can be under way.
 constexpr Millis kForwardedMarkerLife = std::chrono::hours(1);
 
-Result<std::vector<Part>> RouteRecords(Node& node, const Bucket& addressed, KvBatchReader batch,
-                                       const WriteMode& mode) {
+Result<std::vector<Part>> RouteRecords(const Storage& storage, const Bucket& addressed,
+                                       KvBatchReader batch, const WriteMode& mode) {
   const std::shared_ptr<const Table> table = addressed.table();
   TRY(RowMerger::Make(*table->info, mode));
-  RowRouter router = TRY(RowRouter::Make(table, {std::from_range, mode.targets}, mode.merge,
-                                         node.storage().clock.Now()));
+  RowRouter router =
+      TRY(RowRouter::Make(table, {std::from_range, mode.targets}, mode.merge, storage.clock.Now()));
   router.bare_deletes = true;
-  KeyRows key_rows = TRY(KeyRows::Make(node.catalog(), *table, addressed.id()));
+  KeyRows key_rows = TRY(KeyRows::Make(*storage.catalog, *table, addressed.id()));
   std::vector<Value> row(table->format.columns().size());
   while (!batch.done()) {
     const KvRecord record = batch.Next();
@@ -49,7 +48,8 @@ struct Forwarded {
   std::vector<Marker> expected;
 };
 
-Result<Forwarded> PlanForwarding(Node& node, const MisroutedBatch& sent, const WriteMode& mode) {
+Result<Forwarded> PlanForwarding(const Storage& storage, Transactions& transactions,
+                                 const MisroutedBatch& sent, const WriteMode& mode) {
   const KvBatchReader batch = TRY(KvBatchReader::Open(sent.batch));
   const bool sequenced = batch.from.writer != WriterSequence::kNoWriter;
   Forwarded plan;
@@ -59,24 +59,25 @@ Result<Forwarded> PlanForwarding(Node& node, const MisroutedBatch& sent, const W
     const StorageId id = sent.bucket->id().storage();
     const std::string key =
         fmt::format("forwarded/{}/{}/{}", batch.from.writer, id.owner, id.bucket);
-    plan.expected = {{key, TRY(node.transactions().FindMarker(key))}};
+    plan.expected = {{key, TRY(transactions.FindMarker(key))}};
     if (TRY(sent.bucket->writer().CheckSequence(batch.from))) return Forwarded();
-    plan.markers = {{key, fmt::to_string(batch.from.sequence),
-                     node.storage().clock.Now() + kForwardedMarkerLife}};
+    plan.markers = {
+        {key, fmt::to_string(batch.from.sequence), storage.clock.Now() + kForwardedMarkerLife}};
   }
-  plan.parts = TRY(RouteRecords(node, *sent.bucket, batch, mode));
-  if (sequenced) plan.parts.push_back(TRY(SequencePart(node.catalog(), *sent.bucket, batch.from)));
+  plan.parts = TRY(RouteRecords(storage, *sent.bucket, batch, mode));
+  if (sequenced)
+    plan.parts.push_back(TRY(SequencePart(*storage.catalog, *sent.bucket, batch.from)));
   return plan;
 }
 
-Status CommitForwarded(Node& node, std::span<const Forwarded> plans) {
-  const auto transaction = TRY(node.transactions().Begin());
+Status CommitForwarded(Transactions& transactions, std::span<const Forwarded> plans) {
+  const auto transaction = TRY(transactions.Begin());
   for (const Forwarded& plan : plans) {
     for (const Part& part : plan.parts) TRY(transaction->Add(part));
     transaction->markers.append_range(plan.markers);
     transaction->expected.append_range(plan.expected);
   }
-  Status committed = node.transactions().Commit(*transaction);
+  Status committed = transactions.Commit(*transaction);
   // A client sends the batch again after this code, and then learns what became of it.
   if (!committed && committed.error().code != Errc::kDiskFull &&
       (MayPass(committed.error()) || committed.error().code == Errc::kInUse))
@@ -86,18 +87,19 @@ Status CommitForwarded(Node& node, std::span<const Forwarded> plans) {
 
 }  // namespace
 
-std::vector<Result<Offset>> ForwardWrites(Node& node, std::span<const MisroutedBatch> batches,
+std::vector<Result<Offset>> ForwardWrites(const Storage& storage, Transactions& transactions,
+                                          std::span<const MisroutedBatch> batches,
                                           const WriteMode& mode) {
   std::vector<Result<Offset>> outcomes(batches.size());
   std::vector<Forwarded> plans;
   for (const auto& [sent, outcome] : std::views::zip(batches, outcomes)) {
-    if (Result<Forwarded> plan = PlanForwarding(node, sent, mode)) {
+    if (Result<Forwarded> plan = PlanForwarding(storage, transactions, sent, mode)) {
       plans.push_back(*std::move(plan));
     } else {
       outcome = std::unexpected(plan.error());
     }
   }
-  const Status committed = CommitForwarded(node, plans);
+  const Status committed = CommitForwarded(transactions, plans);
   for (const auto& [sent, outcome] : std::views::zip(batches, outcomes)) {
     if (outcome) outcome = committed.transform([&] { return sent.bucket->progress().end; });
   }
@@ -107,8 +109,7 @@ std::vector<Result<Offset>> ForwardWrites(Node& node, std::span<const MisroutedB
 Result<BucketReader*> ForwardingReader::FindHome(int32_t bucket) {
   std::shared_ptr<BucketReader>& home = homes_[bucket];
   if (!home)
-    home =
-        TRY(node_.tables().FindBucket({addressed_.id().table, addressed_.id().partition, bucket}));
+    home = TRY(tables_.FindBucket({addressed_.id().table, addressed_.id().partition, bucket}));
   return home.get();
 }
 
@@ -141,7 +142,8 @@ Status ForwardingReader::LookupPrefix(std::string_view prefix,
   return TRY(FindHome(home.bucket))->LookupPrefix(home.key, visit);
 }
 
-Status ForwardingReader::InsertMissing(std::span<const std::string_view> keys) {
+Status ForwardingReader::InsertMissing(const Storage& storage, Transactions& transactions,
+                                       std::span<const std::string_view> keys) {
   const std::shared_ptr<const Table> table = addressed_.table();
   const Schema& schema = table->info->descriptor.schema;
   std::vector<int32_t> columns;
@@ -155,11 +157,11 @@ Status ForwardingReader::InsertMissing(std::span<const std::string_view> keys) {
   }));
   if (missing.empty()) return {};
 
-  RowRouter router = TRY(
-      RowRouter::Make(table, std::move(columns), MergeMode::kKeyOnly, node_.storage().clock.Now()));
-  KeyRows key_rows = TRY(KeyRows::Make(node_.catalog(), *table, addressed_.id()));
+  RowRouter router =
+      TRY(RowRouter::Make(table, std::move(columns), MergeMode::kKeyOnly, storage.clock.Now()));
+  KeyRows key_rows = TRY(KeyRows::Make(*storage.catalog, *table, addressed_.id()));
   for (const std::string_view key : missing) TRY(router.Add(TRY(key_rows.Of(key))));
-  return CommitForwarded(node_, std::array{Forwarded{router.Take()}});
+  return CommitForwarded(transactions, std::array{Forwarded{router.Take()}});
 }
 
 }  // namespace freshet
