@@ -33,6 +33,7 @@ bool Among(const auto& names, const std::string& name) {
 void Substitute(unique_ptr<duckdb::TableRef>& place, unique_ptr<duckdb::SelectStatement> select) {
   auto subquery = make_uniq<duckdb::SubqueryRef>(std::move(select));
   place->CopyProperties(*subquery);
+  subquery->column_name_alias = place->column_name_alias;
   if (subquery->alias.empty()) subquery->alias = place->Cast<duckdb::BaseTableRef>().table_name;
   place = std::move(subquery);
 }
