@@ -30,8 +30,8 @@ endif()
 
 include(cmake/ServerDependencies.cmake)
 foreach(module
-    http kafka log keys rowset catalog table cluster transaction job node testing lake backup sql
-    load stream cdc server upgrade cli simulation)
+    http kafka log keys rowset catalog table cluster transaction job node testing upgrade lake
+    backup sql load stream cdc server cli simulation)
   add_subdirectory(src/${module})
 endforeach()
 include(client/install.cmake)

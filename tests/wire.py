@@ -19,6 +19,7 @@ CALLS = {
     "drop_table": (1006, "DropTableRequest", "Empty"),
     "table_info": (1007, "TableRequest", "GetTableInfoResponse"),
     "list_partitions": (1009, "ListPartitionsRequest", "ListPartitionsResponse"),
+    "table_schema": (1011, "GetTableSchemaRequest", "GetTableSchemaResponse"),
     "metadata": (1012, "MetadataRequest", "MetadataResponse"),
     "produce": (1014, "ProduceLogRequest", "WriteResponse"),
     "fetch": (1015, "FetchLogRequest", "FetchLogResponse"),

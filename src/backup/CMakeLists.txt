@@ -12,6 +12,6 @@ freshet_module(backup PRECOMPILED arrow
     shadow_disk.cc
     transfer.cc
   PUBLIC freshet_lake
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::openssl)
+  PRIVATE freshet_upgrade nlohmann_json::nlohmann_json PkgConfig::openssl)
 
 freshet_tests(backup SOURCES backup_test.cc)

@@ -6,6 +6,7 @@
 #include "node/node.h"
 #include "rowset/rowset_disk.h"
 #include "table/recovery.h"
+#include "upgrade/column_ids.h"
 
 namespace freshet::backup {
 namespace {
@@ -56,7 +57,8 @@ class Checker {
   }
 
   Status OpenCatalog() {
-    storage_.meta = TRY(ReadRocksMetaStore(env_, settings_.data_dir + "/meta"));
+    storage_.meta =
+        TRY(upgrade::MigratedCopy(*TRY(ReadRocksMetaStore(env_, settings_.data_dir + "/meta"))));
     entries_ = TRY(storage_.meta->Scan(""));
     if (std::ranges::contains(entries_ | std::views::keys, Node::kClusterKey)) return {};
     storage_.shared = ShareWithNobody(*storage_.meta);

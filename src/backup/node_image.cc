@@ -44,7 +44,7 @@ Result<Share> Share::Decode(std::string_view bytes) {
 std::vector<BucketId> BucketsToBackUp(const Catalog& catalog) {
   std::vector buckets{kMarkerBucket};
   for (const Catalog::Owner& owner : catalog.AllOwners()) {
-    for (int32_t i = 0; i < owner.bucket_count; ++i) buckets.push_back(owner.bucket(i));
+    buckets.append_range(owner.Buckets());
   }
   return buckets;
 }

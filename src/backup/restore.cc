@@ -6,6 +6,7 @@
 #include "backup/meta_file.h"
 #include "base/settings_file.h"
 #include "lake/tiering/restored_tables.h"
+#include "upgrade/column_ids.h"
 
 namespace freshet::backup {
 namespace {
@@ -28,6 +29,7 @@ Status RestoreMeta(Repository& repository, const Manifest::Entry& entry, const s
   MetaStore::Entries entries = TRY(DecodeMetaFile(bytes));
   TRY(Snapshots::Disown(entries));
   const auto meta = TRY(WriteMetaStore(env, folder, std::move(entries)));
+  TRY(upgrade::MigrateEntries(*meta));
 
   const Settings settings;
   const SystemClock clock;

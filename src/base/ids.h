@@ -7,9 +7,12 @@
 
 namespace freshet {
 
-// Tables and partitions draw their ids from one counter, and an id is never used again.
+// Tables, partitions and generations draw their ids from one counter, and an id is never used
+// again.
 enum class TableId : int64_t {};
 enum class PartitionId : int64_t {};
+// The first generation of each partition or table has no id of its own, and is 0.
+enum class GenerationId : int64_t {};
 
 // A row's place in its bucket's log.
 enum class Offset : int64_t {};
@@ -35,7 +38,8 @@ struct OffsetRange {
   bool operator==(const OffsetRange&) const = default;
 };
 
-// A bucket as storage names it. The owner is its partition, or its table if it has none.
+// A bucket as storage names it. The owner is its generation. For a first generation it is the
+// partition, or the table if that has none.
 struct StorageId {
   int64_t owner = 0;
   int32_t bucket = 0;
@@ -45,12 +49,14 @@ struct StorageId {
 
 struct BucketId {
   [[nodiscard]] StorageId storage() const {
+    if (generation != GenerationId{}) return {std::to_underlying(generation), index};
     return {partition ? std::to_underlying(*partition) : std::to_underlying(table), index};
   }
 
   TableId table{};
   std::optional<PartitionId> partition;
   int32_t index = 0;
+  GenerationId generation{};
 
   auto operator<=>(const BucketId&) const = default;
 };

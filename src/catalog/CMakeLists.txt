@@ -4,6 +4,7 @@ freshet_module(catalog
     alteration.cc
     auto_partition.cc
     catalog.cc
+    catalog_generations.cc
     catalog_partitions.cc
     cluster_settings.cc
     departed_partitions.cc
@@ -17,6 +18,6 @@ freshet_module(catalog
     table_options.cc
     validation.cc
   PUBLIC freshet_format
-  PRIVATE RocksDB::rocksdb-shared)
+  PRIVATE nlohmann_json::nlohmann_json RocksDB::rocksdb-shared)
 
 freshet_tests(catalog SOURCES auto_partition_test.cc catalog_test.cc)

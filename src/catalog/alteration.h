@@ -19,8 +19,17 @@ struct Alteration {
     std::string type_json;
   };
 
+  [[nodiscard]] bool changes_columns() const {
+    return !columns.empty() || !dropped.empty() || !renamed.empty() || !order.empty();
+  }
+
   PropertyChanges properties;  // Those outside "table." are custom properties.
+  // They are added at the end, after the drops and the renames.
   std::vector<NewColumn> columns;
+  std::vector<std::string> dropped;
+  std::vector<std::pair<std::string, std::string>> renamed;  // From and to, one after the other.
+  // Unless it is empty, the names of all the resulting columns in their new order.
+  std::vector<std::string> order;
 };
 
 // Fails if a name or value is not UTF-8.

@@ -79,7 +79,7 @@ Status Catalog::Absorb(std::span<const MetaStore::Change> changes) {
     info.table_count = database.info.table_count;
     database.info = std::move(info);
   }
-  for (const auto& [key, value] : under(kTables, true)) Add(TRY(DecodeTable(*value)));
+  TRY(AbsorbTables(changes));
   for (const auto& [key, value] : under(kPartitions, true)) Add(TRY(DecodePartition(*value)));
   for (const auto& [key, value] : under(kClosedPartitions, false))
     closed_.erase(TRY(IdOfKey<PartitionId>(key)));
@@ -95,6 +95,29 @@ Status Catalog::Absorb(std::span<const MetaStore::Change> changes) {
   for (const auto& [key, value] : under(kNextIdKey, true)) next_id_ = TRY(ParseCounter(*value));
   for (const auto& [key, value] : under(kNextWriterKey, true))
     unreserved_writer_ = TRY(ParseCounter(*value));
+  return {};
+}
+
+Status Catalog::AbsorbTables(std::span<const MetaStore::Change> changes) {
+  std::map<std::string_view, std::string_view> schemas;
+  for (const auto& [key, value] : changes) {
+    if (value && key.starts_with(kSchemas)) schemas[key] = *value;
+  }
+  for (const auto& [key, value] : changes) {
+    if (!value || !key.starts_with(kTables)) continue;
+    const TableId id = TRY(IdOfKey<TableId>(key));
+    const auto known = tables_.find(id);
+    const TableInfo* before = known == tables_.end() ? nullptr : known->second.info.get();
+    const auto find_earlier = [&](SchemaId schema) -> Result<std::shared_ptr<const Schema>> {
+      if (before && schema < before->schema_id()) return before->earlier_schemas[schema - 1].schema;
+      const auto stored = schemas.find(SchemaKey(id, schema));
+      if (stored == schemas.end())
+        return Fail(Errc::kDamaged, "the catalog lacks schema {} of table {}", schema, id);
+      return std::make_shared<const Schema>(TRY(ParseSchema(stored->second)));
+    };
+    Add(TRY(DecodeTable(*value, find_earlier)));
+  }
+  any_swapped_ = !swapped_.empty();
   return {};
 }
 
@@ -190,7 +213,7 @@ Result<TableInfo> Catalog::Define(const TablePath& path, TableDescriptor descrip
   const TableOptions options = TRY(CompleteTable(descriptor, settings_));
   TRY(CheckReplicas(options));
   const Timestamp now = clock_.Now();
-  return TableInfo{TableId{}, path, std::move(descriptor), options, {}, now, now};
+  return TableInfo{TableId{}, path, std::move(descriptor), options, now, now};
 }
 
 Status Catalog::CheckNameIsFree(const TablePath& path) const {
@@ -256,9 +279,9 @@ Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
     if (table.options.replication_factor > before->options.replication_factor)
       TRY(CheckReplicas(table.options));
     const TieringOptions& was = before->options.tiering;
-    const bool widens_lake = was.enabled && lake_gate_ != nullptr && !alteration.columns.empty();
+    const bool widens_lake = was.enabled && lake_gate_ != nullptr && alteration.changes_columns();
     // While tiering is off, queries still read the lake table with these columns.
-    if (!was.id.empty() && lake_gate_ != nullptr && !alteration.columns.empty())
+    if (!was.id.empty() && lake_gate_ != nullptr && alteration.changes_columns())
       TRY(lake_gate_->CheckNewColumns(table));
     if (!was.enabled || was.id != table.options.tiering.id) TRY(PassLakeGate(table));
     table.modified = clock_.Now();
@@ -266,6 +289,9 @@ Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
       overtaken = TRY(FindTable(path))->info != before;
       if (overtaken) return {};
       changes = {{Key(kTables, table.id), Encode(table)}};
+      if (alteration.changes_columns())
+        changes.emplace_back(SchemaKey(table.id, before->schema_id()),
+                             ToJson(before->descriptor.schema));
       if (was.id != table.options.tiering.id) tables_.at(table.id).departed.ForgetAll(changes);
       return {};
     }));
@@ -334,8 +360,7 @@ Result<std::shared_ptr<const TableInfo>> Catalog::CreateHiddenTable(const std::s
   const TableOptions options = TRY(CompleteTable(descriptor, settings_));
   const Timestamp now = clock_.Now();
   TableInfo table{
-      TableId{}, {std::string(kHiddenDatabase), name}, std::move(descriptor), options, {}, now,
-      now};
+      TableId{}, {std::string(kHiddenDatabase), name}, std::move(descriptor), options, now, now};
   TRY(Update([&](Changes& changes) {
     table.id = TableId{next_id_};
     if (!hidden_.tables.contains(name))
@@ -364,18 +389,6 @@ Status Catalog::DropHiddenTables(const std::function<bool(const std::string&)>& 
     }
     return Status();
   });
-}
-
-std::vector<Catalog::Owner> Catalog::AllOwners() const {
-  const std::shared_lock lock(mutex_);
-  std::vector<Owner> owners;
-  for (const auto& [id, table] : tables_) {
-    if (!table.info->partitioned())
-      owners.emplace_back(table.info, std::nullopt, *table.info->descriptor.bucket_count);
-    for (const PartitionId partition : table.partitions | std::views::values)
-      owners.emplace_back(table.info, partition, partitions_.at(partition).bucket_count);
-  }
-  return owners;
 }
 
 bool Catalog::WasIssued(int64_t id) const {
@@ -444,6 +457,8 @@ Result<const Catalog::Table*> Catalog::FindTable(const TablePath& path) const {
 void Catalog::ListRemovals(const Table& table, Changes& changes) {
   changes.push_back({Key(kTables, table.info->id)});
   changes.push_back({Key(kAutoIncrements, table.info->id)});
+  for (SchemaId schema = 1; schema < table.info->schema_id(); ++schema)
+    changes.push_back({SchemaKey(table.info->id, schema)});
   for (const auto& [name, id] : table.partitions) changes.push_back({Key(kPartitions, id)});
   table.departed.ForgetAll(changes);
 }
@@ -458,8 +473,11 @@ void Catalog::Add(TableInfo table) {
     // Its name may change.
     DatabaseOf(*info).tables.erase(info->path.table);
     --DatabaseOf(*info).info.table_count;
+    for (const auto& [partition, generation] : info->generations) swapped_.erase(generation.id);
     ++alterations_;
   }
+  for (const auto& [partition, generation] : table.generations)
+    swapped_[generation.id] = {table.id, partition};
   DatabaseOf(table).tables[table.path.table] = table.id;
   ++DatabaseOf(table).info.table_count;
   info = std::make_shared<const TableInfo>(std::move(table));
@@ -472,6 +490,7 @@ void Catalog::Remove(TableId id) {
   Database& database = DatabaseOf(*table.info);
   database.tables.erase(table.info->path.table);
   --database.info.table_count;
+  for (const auto& [partition, generation] : table.info->generations) swapped_.erase(generation.id);
 }
 
 }  // namespace freshet

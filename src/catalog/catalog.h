@@ -33,15 +33,18 @@ enum class IfNotEmpty : uint8_t { kFail, kCascade };
 class Catalog {
  public:
   // The version of the format that it stores.
-  static constexpr int64_t kVersion = 2;
+  static constexpr int64_t kVersion = 3;
 
-  // What has buckets: a partition, or a table that has none.
+  // What has buckets: a partition, or a table that has none, in its current generation.
   struct Owner {
-    [[nodiscard]] BucketId bucket(int32_t index) const { return {table->id, partition, index}; }
+    [[nodiscard]] BucketId bucket(int32_t index) const {
+      return {table->id, partition, index, generation.id};
+    }
+    [[nodiscard]] std::vector<BucketId> Buckets() const;
 
     std::shared_ptr<const TableInfo> table;
     std::optional<PartitionId> partition;
-    int32_t bucket_count = 0;
+    Generation generation;
   };
 
   // Loads the catalog, or starts one with the database "fluss". The arguments outlive it.
@@ -135,7 +138,18 @@ class Catalog {
   Status MarkUpgraded();
 
   std::vector<Owner> AllOwners() const;
-  // Whether this catalog ever gave `id` to a table or partition, since dropped or not.
+  // Fails with kMalformed if the partition, or the lack of one, does not fit the table.
+  Result<Owner> GetOwner(TableId table, std::optional<PartitionId> partition) const;
+  // By the owner of a StorageId. None once that has been dropped or replaced.
+  std::optional<Owner> FindOwner(int64_t id) const;
+  // The bucket that a client means, as clients know nothing of generations. It is cheap.
+  BucketId InCurrentGeneration(BucketId bucket) const;
+  // Gives a partition, or a table that has none, a new and empty generation by one commit. The
+  // buckets of the generation before are then gone, as after a drop.
+  Status SwapGeneration(TableId table, std::optional<PartitionId> partition, int32_t bucket_count,
+                        LakeFormat hash);
+
+  // Whether this catalog ever gave `id` to a table, partition or generation, since dropped or not.
   bool WasIssued(int64_t id) const;
   // Leaves that many ids of tables, and of writers, unused.
   Status SkipIds(int64_t count);
@@ -189,9 +203,13 @@ class Catalog {
   Result<const Table*> FindTable(TableId id) const;
   Status CheckNameIsFree(const TablePath& path) const;
   Result<const Table*> FindPartitioned(TableId id) const;
+  Result<const PartitionInfo*> FindPartition(PartitionId id) const;
   size_t CountPartitions(const Table& table) const;
   Status CheckNewPartition(const Table& table, const PartitionInfo& partition) const;
+  Result<Owner> OwnerOf(TableId table, std::optional<PartitionId> partition) const;
   static void ListRemovals(const Table& table, Changes& changes);
+  static void ListRemovals(const Table& table, const PartitionInfo& partition, Changes& changes);
+  Status AbsorbTables(std::span<const MetaStore::Change> changes);
   Database& DatabaseOf(const TableInfo& table);
   void Add(TableInfo table);
   void Add(PartitionInfo partition);
@@ -211,6 +229,9 @@ class Catalog {
   Database hidden_;
   std::map<TableId, Table> tables_;
   std::map<PartitionId, PartitionInfo> partitions_;
+  // The table and the partition's name of each generation that has been swapped in.
+  std::map<GenerationId, std::pair<TableId, std::string>> swapped_;
+  std::atomic<bool> any_swapped_ = false;
   // Since when this node has known each partition to be closed.
   std::map<PartitionId, Timestamp> closed_;
   std::atomic<bool> any_closed_ = false;

@@ -38,7 +38,7 @@ Result<std::vector<std::optional<std::string>>> Arrange(const TableInfo& table,
 }
 
 Result<PartitionInfo> Describe(const TableInfo& table, const PartitionSpec& spec) {
-  PartitionInfo partition{.table = table.id, .bucket_count = *table.descriptor.bucket_count};
+  PartitionInfo partition{.table = table.id};
   const auto values = TRY(Arrange(table, spec));
   for (const auto& [column, value] : std::views::zip(table.descriptor.partition_key, values)) {
     if (!value) {
@@ -87,6 +87,20 @@ Result<const Catalog::Table*> Catalog::FindPartitioned(TableId id) const {
   const Table* table = TRY(FindTable(id));
   if (!table->info->partitioned()) return NotPartitioned(table->info->path);
   return table;
+}
+
+Result<const PartitionInfo*> Catalog::FindPartition(PartitionId id) const {
+  if (const auto found = partitions_.find(id); found != partitions_.end()) return &found->second;
+  return Fail(Errc::kPartitionMissing, "the partition with id {} does not exist", id);
+}
+
+void Catalog::ListRemovals(const Table& table, const PartitionInfo& partition, Changes& changes) {
+  changes.push_back({Key(kPartitions, partition.id)});
+  if (!table.info->generations.contains(partition.name)) return;
+  // A partition that is made again under this name starts with a first generation.
+  TableInfo info = *table.info;
+  info.generations.erase(partition.name);
+  changes.emplace_back(Key(kTables, info.id), Encode(info));
 }
 
 size_t Catalog::CountPartitions(const Table& table) const {
@@ -165,7 +179,8 @@ Status Catalog::DropPartition(const TablePath& path, const PartitionSpec& spec,
     const Table& table = *TRY(FindPartitioned(id));
     PartitionInfo partition = TRY(Describe(*table.info, spec));
     if (const auto live = table.partitions.find(partition.name); live != table.partitions.end()) {
-      changes = {{Key(kPartitions, live->second)}, {Key(kClosedPartitions, live->second)}};
+      changes = {{Key(kClosedPartitions, live->second)}};
+      ListRemovals(table, partitions_.at(live->second), changes);
     } else if (!table.departed.expired.contains(partition.name)) {
       return if_missing == IfMissing::kFail ? NoSuchPartition(path, partition.name) : Status();
     }
@@ -191,8 +206,7 @@ Result<PartitionInfo> Catalog::GetPartition(TableId id, const std::string& name)
 
 Result<PartitionInfo> Catalog::GetPartition(PartitionId id) const {
   const std::shared_lock lock(mutex_);
-  if (const auto found = partitions_.find(id); found != partitions_.end()) return found->second;
-  return Fail(Errc::kPartitionMissing, "the partition with id {} does not exist", id);
+  return *TRY(FindPartition(id));
 }
 
 Result<std::vector<PartitionInfo>> Catalog::ListPartitions(const TableInfo& table,
@@ -243,7 +257,7 @@ Status Catalog::ExpirePartition(const TableInfo& table, const PartitionInfo& par
     if (!tiered_rows || may_have_writes || !partitions_.contains(partition.id)) return {};
     const Table& current = *TRY(FindTable(table.id));
     if (current.info->options.tiering.id != table.options.tiering.id) return {};
-    changes.push_back({Key(kPartitions, partition.id)});
+    ListRemovals(current, partition, changes);
     current.departed.Expire(partition, *tiered_rows, changes);
     return {};
   });

@@ -8,7 +8,7 @@
 namespace freshet {
 namespace {
 
-constexpr uint32_t kDepartedVersion = 1;
+constexpr uint32_t kDepartedVersion = 2;
 constexpr std::string_view kExpiredKeys = "catalog/expired/";
 constexpr std::string_view kDroppedKeys = "catalog/dropped/";
 

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,6 +13,8 @@
 #include "base/ids.h"
 #include "base/result.h"
 #include "catalog/table_options.h"
+#include "format/key_codec.h"
+#include "format/schema_mapping.h"
 #include "format/table_descriptor.h"
 
 // What the catalog holds, and how each entry is stored.
@@ -34,24 +39,60 @@ struct DatabaseInfo {
   int32_t table_count = 0;
 };
 
+// A version of a table's schema that has been replaced. Rows that were stored with it stay as they
+// are.
+struct EarlierSchema {
+  std::shared_ptr<const Schema> schema;
+  SchemaMapping to_current;
+};
+
+// The buckets that hold the rows of a partition, or of a table that has no partitions. All of those
+// rows are replaced at once by swapping in another generation.
+struct Generation {
+  bool operator==(const Generation&) const = default;
+
+  GenerationId id{};
+  int32_t bucket_count = 0;
+  LakeFormat hash = LakeFormat::kNone;  // Whose function gives a bucket key its bucket.
+};
+
 struct TableInfo {
   TableId id{};
   TablePath path;
-  TableDescriptor descriptor;  // With every default filled in, the bucket count among them.
+  // With every default filled in. Its bucket count is the one that users are shown and that new
+  // partitions get; rows are placed by GenerationOf().
+  TableDescriptor descriptor;
   TableOptions options;
-  // A schema only ever gains columns at its end, so an earlier one is known by how many it had.
-  std::vector<int32_t> earlier_widths;
   Timestamp created;
   Timestamp modified;
+  std::vector<EarlierSchema> earlier_schemas;  // By their ids, which start at 1.
+  // Those that have been swapped in, by the partition's name, which is empty for the table itself.
+  std::map<std::string, Generation> generations;
 
   [[nodiscard]] SchemaId schema_id() const {
-    return static_cast<SchemaId>(earlier_widths.size() + 1);
+    return static_cast<SchemaId>(earlier_schemas.size() + 1);
   }
-  // None if the table has no such schema.
-  [[nodiscard]] std::optional<size_t> WidthOf(int32_t schema) const {
-    if (schema < 1 || schema > schema_id()) return std::nullopt;
-    return schema == schema_id() ? descriptor.schema.columns.size() : earlier_widths[schema - 1];
+  // Null if the table has no such schema.
+  [[nodiscard]] const Schema* FindSchema(int32_t schema) const {
+    if (schema < 1 || schema > schema_id()) return nullptr;
+    return schema == schema_id() ? &descriptor.schema : earlier_schemas[schema - 1].schema.get();
   }
+  // Makes `next` the current schema, under a new id.
+  void ReplaceSchema(Schema next);
+
+  // The partition need not exist yet.
+  [[nodiscard]] Generation GenerationOf(const std::string& partition) const {
+    const auto swapped = generations.find(partition);
+    return swapped == generations.end() ? first_generation() : swapped->second;
+  }
+  // Fails with kPartitionMissing unless the bucket's generation is a first or a current one.
+  [[nodiscard]] Result<Generation> GenerationOf(const BucketId& bucket) const;
+  [[nodiscard]] Generation first_generation() const {
+    return {GenerationId{}, *descriptor.bucket_count, options.lake};
+  }
+  // The key that picks a row's bucket in that generation. It borrows the table.
+  [[nodiscard]] Result<KeyCodec> BucketKeyOf(const Generation& generation) const;
+
   [[nodiscard]] bool keyed() const { return !descriptor.schema.primary_key.empty(); }
   // Whether rows may be written to an automatic partition whose time has expired.
   [[nodiscard]] bool takes_late_rows() const {
@@ -70,17 +111,22 @@ struct PartitionInfo {
   TableId table{};
   std::string name;                 // The values, joined by '$'.
   std::vector<std::string> values;  // In the order of the table's partition key.
-  int32_t bucket_count = 0;
 };
+
+// The error for a bucket of a generation that has been replaced, which counts as a drop.
+std::unexpected<Error> GenerationReplaced(const TableInfo& table);
 
 // Column names with their values, in any order.
 using PartitionSpec = std::vector<std::pair<std::string, std::string>>;
 
 std::string Encode(const DatabaseInfo& database);
+// Without its earlier schemas, each of which is an entry of its own.
 std::string Encode(const TableInfo& table);
 std::string Encode(const PartitionInfo& partition);
 Result<DatabaseInfo> DecodeDatabase(std::string_view stored);
-Result<TableInfo> DecodeTable(std::string_view stored);
+using SchemaFinder = std::function<Result<std::shared_ptr<const Schema>>(SchemaId)>;
+// `find_earlier` is asked for each of the table's earlier schemas.
+Result<TableInfo> DecodeTable(std::string_view stored, const SchemaFinder& find_earlier);
 Result<PartitionInfo> DecodePartition(std::string_view stored);
 
 }  // namespace freshet

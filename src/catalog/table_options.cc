@@ -114,14 +114,14 @@ const std::map<Text, Parser>& Parsers() {
        [](Text text, TableOptions& options) {
          return Choose(text, {"first_row", "versioned", "aggregation"}, options.merge_engine);
        }},
-      {"table.merge-engine.versioned.ver-column",
+      {kVersionColumnProperty,
        [](Text text, TableOptions& options) { return Copy(text, options.version_column); }},
       {"table.auto-partition.enabled",
        [](Text text, TableOptions& options) -> Status {
          options.auto_partition.enabled = TRY(ParseBoolean(text));
          return {};
        }},
-      {"table.auto-partition.key",
+      {kTimeKeyProperty,
        [](Text text, TableOptions& options) { return Copy(text, options.auto_partition.key); }},
       {"table.auto-partition.time-unit",
        [](Text text, TableOptions& options) {
@@ -145,7 +145,7 @@ const std::map<Text, Parser>& Parsers() {
          return Integer(text, 1, kMaxInt, options.replication_factor.emplace());
        }},
 
-      {"table.statistics.columns", AnyText},
+      {kStatisticsProperty, AnyText},
       {"table.kv.standby-replica.enabled", AnyBoolean},
       {"table.log.tiered.local-segments", AnyInteger<1>},
       {"table.log.local-ttl", AnyDuration},

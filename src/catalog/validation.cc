@@ -127,7 +127,7 @@ Status CheckAutoIncrement(Schema& schema) {
 }
 
 Status CheckStatisticsColumns(const TableDescriptor& table) {
-  const auto property = table.properties.find("table.statistics.columns");
+  const auto property = table.properties.find(kStatisticsProperty);
   if (property == table.properties.end() || boost::trim_copy(property->second) == "*") return {};
   std::set<std::string_view> usable;
   for (const auto& [name, type, id, comment, aggregate] : table.schema.columns) {
@@ -257,7 +257,17 @@ Result<TableOptions> CompleteTable(TableDescriptor& table, const Settings& setti
   if (!keyed && table.properties.contains("table.delete.behavior")) {
     return Fail(Errc::kInvalidConfig, "table.delete.behavior applies only to primary-key tables");
   }
+  // What is stored must read back. The reader knows the limits of a schema, and gives an id to each
+  // field that lacks one.
+  table.schema = TRY(ParseSchema(ToJson(table.schema)));
   return options;
+}
+
+Status CheckLakeHasFirstGenerations(const TableInfo& table) {
+  const TieringOptions& tiering = table.options.tiering;
+  if (table.generations.empty() || (!tiering.enabled && tiering.id.empty())) return {};
+  return Fail(Errc::kInvalidAlteration,
+              "table {} cannot both be tiered and have its buckets replaced", table.path);
 }
 
 }  // namespace freshet

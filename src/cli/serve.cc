@@ -20,6 +20,7 @@
 #include "server/rpc_server.h"
 #include "stream/streams.h"
 #include "stream/topic_tables.h"
+#include "upgrade/column_ids.h"
 #include "upgrade/upgrade.h"
 
 namespace freshet {
@@ -48,6 +49,7 @@ void ProtectSecrets(const Settings& settings) {
 Status StopAlone(Settings settings, rocksdb::Env& env, const Clock& clock) {
   settings.etcd = {};
   settings.min_in_sync = 1;
+  TRY(upgrade::MigrateEntries(settings, SystemDisk(), env, nullptr));
   const auto node = TRY(Node::Open(settings, SystemDisk(), env, clock));
   TRY(upgrade::MigrateTransactions(*node));
   TRY(node->Recover());
@@ -115,6 +117,8 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
         {SystemDisk(), env, clock, cluster::TcpTransport(), TRY(cluster::Etcd::Open(settings))},
         interrupted));
   }
+  TRY(upgrade::MigrateEntries(settings, SystemDisk(), env,
+                              cluster ? cluster->shared_store().get() : nullptr));
   const auto node = TRY(cluster ? Node::Open(settings, SystemDisk(), env, clock,
                                              &cluster->topology(), cluster->shared_store())
                                 : Node::Open(settings, SystemDisk(), env, clock));

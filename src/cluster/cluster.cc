@@ -220,7 +220,8 @@ void Cluster::Spread() {
     const auto now = layout();
     return std::ranges::all_of(
         parts_->context.store.catalog().AllOwners(), [&](const Catalog::Owner& owner) {
-          return now->FindPlacement(owner.bucket(owner.bucket_count - 1).storage()) != nullptr;
+          return now->FindPlacement(owner.bucket(owner.generation.bucket_count - 1).storage()) !=
+                 nullptr;
         });
   });
   pb::Request request;

@@ -147,7 +147,7 @@ class Enroller {
       transaction.changes.append_range(Replace(placement).changes);
     };
     for (const Catalog::Owner& owner : catalog.AllOwners()) {
-      for (int32_t i = 0; i < owner.bucket_count; ++i) place(owner.bucket(i));
+      std::ranges::for_each(owner.Buckets(), place);
     }
     place(CommitLogBucket(0));
     place(kMarkerBucket);

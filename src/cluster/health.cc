@@ -29,7 +29,8 @@ Health HealthOf(const Layout& layout, const ReplicaTargets& targets, int32_t min
 
 Health HealthOfSingle(LocalStore& store) {
   int32_t all = 0;
-  for (const Catalog::Owner& owner : store.catalog().AllOwners()) all += owner.bucket_count;
+  for (const Catalog::Owner& owner : store.catalog().AllOwners())
+    all += owner.generation.bucket_count;
   int32_t online = all;
   for (const auto& bucket : store.buckets().All()) online -= bucket->CheckOnline() ? 0 : 1;
   return {.buckets = all,

@@ -7,15 +7,17 @@ namespace freshet {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, host, port)
 
-// As [table, index] or [table, index, partition].
+// As [table, index], [table, index, partition] or [table, index, partition or null, generation].
 void to_json(nlohmann::json& json, const BucketId& id) {
   json = {id.table, id.index};
-  if (id.partition) json.emplace_back(*id.partition);
+  if (id.partition) json[2] = *id.partition;
+  if (id.generation != GenerationId{}) json[3] = id.generation;
 }
 
 void from_json(const nlohmann::json& json, BucketId& id) {
   id = {json.at(0), std::nullopt, json.at(1)};
-  if (json.size() > 2) id.partition = json.at(2).get<PartitionId>();
+  if (json.size() > 2 && !json.at(2).is_null()) id.partition = json.at(2).get<PartitionId>();
+  if (json.size() > 3) id.generation = json.at(3);
 }
 
 namespace cluster {

@@ -15,7 +15,7 @@ ReplicaTargets FindReplicaTargets(const Layout& layout, const Catalog& catalog) 
     const TableOptions& options = owner.table->options;
     const int32_t most = options.replication_factor.value_or(TableOptions::kDefaultReplicas);
     internal = std::max(internal, most);
-    for (int32_t i = 0; i < owner.bucket_count; ++i)
+    for (int32_t i = 0; i < owner.generation.bucket_count; ++i)
       targets[owner.bucket(i).storage()] = {owner.bucket(i), options.ReplicasOn(servers), most};
   }
   const auto add_internal = [&](const BucketId& bucket) {

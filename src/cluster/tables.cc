@@ -20,13 +20,16 @@ Tables::Tables(LocalStore& store, Peers& peers)
 Result<std::map<BucketId, std::vector<std::string>>> Tables::PartitionsOfBuckets(
     const TableInfo& table) const {
   std::map<BucketId, std::vector<std::string>> all;
-  if (!table.partitioned()) {
-    for (BucketId id{table.id}; id.index < *table.descriptor.bucket_count; ++id.index) all[id];
-    return all;
-  }
-  for (const PartitionInfo& partition : TRY(store_.catalog().ListPartitions(table, {}))) {
-    for (BucketId id{table.id, partition.id}; id.index < partition.bucket_count; ++id.index)
-      all[id] = partition.values;
+  const Catalog& catalog = store_.catalog();
+  // The caller's table may be from before a generation was swapped in.
+  const auto current = catalog.GetTable(table.id);
+  const TableInfo& info = current ? **current : table;
+  for (const PartitionInfo& partition : table.partitioned() ? TRY(catalog.ListPartitions(table, {}))
+                                                            : std::vector<PartitionInfo>(1)) {
+    const Generation generation = info.GenerationOf(partition.name);
+    BucketId id{.table = table.id, .generation = generation.id};
+    if (table.partitioned()) id.partition = partition.id;
+    for (; id.index < generation.bucket_count; ++id.index) all[id] = partition.values;
   }
   return all;
 }
@@ -76,10 +79,7 @@ Result<std::vector<PlacedBucket>> Tables::BucketsOf(const TableInfo& table) {
 
 Result<Tables::Readers> Tables::BucketsOfPartition(PartitionId id) {
   const PartitionInfo partition = TRY(store_.catalog().GetPartition(id));
-  std::vector<BucketId> ids;
-  for (const int32_t index : std::views::iota(0, partition.bucket_count))
-    ids.emplace_back(partition.table, id, index);
-  return FindBuckets(ids);
+  return FindBuckets(TRY(store_.catalog().GetOwner(partition.table, id)).Buckets());
 }
 
 Status Tables::Secure(std::span<const std::pair<std::shared_ptr<BucketReader>, Offset>> read) {

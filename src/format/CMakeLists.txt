@@ -21,6 +21,7 @@ freshet_module(format
     predicate.cc
     projection.cc
     row.cc
+    schema_mapping.cc
     slots.cc
     statistics.cc
     table_descriptor.cc

@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "format/arrow_writer.h"
+#include "format/schema_mapping.h"
 
 namespace freshet {
 
@@ -11,7 +12,8 @@ Result<Projection> Projection::Make(const TableFormat& format, std::span<const i
                 "only a table whose log format is ARROW can be projected");
   }
   if (columns.empty()) return Fail(Errc::kInvalidProjection, "the projection has no columns");
-  Projection projection(format.layout);
+  Projection projection;
+  projection.fields_ = format.columns();
   projection.columns_.assign_range(columns);
   int32_t previous = -1;
   for (const int32_t column : columns) {
@@ -20,12 +22,25 @@ Result<Projection> Projection::Make(const TableFormat& format, std::span<const i
                   "projected columns must be ascending positions from 0 to {}, but {} is not",
                   format.columns().size() - 1, column);
     }
-    const size_t node = format.layout.column_nodes[column];
-    if (projection.runs_.empty() || column != previous + 1) projection.runs_.push_back({node, 0});
-    projection.runs_.back().end_node = format.layout.nodes[node].end;
     previous = column;
   }
   return projection;
+}
+
+void Projection::FindRuns(const ArrowLayout& stored) {
+  const SchemaMapping mapping(stored.columns, fields_);
+  runs_.clear();
+  for (const size_t column : columns_) {
+    if (const std::optional<size_t> source = mapping.SourceOf(column)) {
+      const size_t node = stored.column_nodes[*source];
+      if (runs_.empty() || !runs_.back().missing.empty() || runs_.back().end_node != node)
+        runs_.push_back({node});
+      runs_.back().end_node = stored.nodes[node].end;
+    } else {
+      if (runs_.empty() || runs_.back().missing.empty()) runs_.emplace_back();
+      runs_.back().missing.push_back(fields_[column]);
+    }
+  }
 }
 
 Status Projection::Append(const BatchHeader& header, const ArrowLayout& stored, BatchSource& batch,
@@ -62,31 +77,24 @@ Status Projection::AppendRecords(const BatchHeader& header, const ArrowLayout& s
   projected_.nodes.clear();
   projected_.buffers.clear();
   pieces_.clear();
-  const size_t node_count = stored.nodes.size();
-  for (const auto [first, end] : runs_) {
-    if (first < node_count) pieces_.push_back(Select({first, std::min(end, node_count)}));
-  }
-  const std::string nulls = TRY(SelectNulls(stored.columns.size()));
+  if (std::exchange(schema_, header.schema_id) != header.schema_id) FindRuns(stored);
+  for (const Run& run : runs_)
+    pieces_.push_back(run.missing.empty() ? Select(stored, run) : TRY(SelectNulls(run)));
 
   projected_.Write(out);
   for (const Piece& piece : pieces_) {
     out.append(TRY(batch.Read(body + piece.offset, piece.size)));
     out.append(RoundUp(piece.size, ArrowMessage::kAlignment) - piece.size, '\0');
+    out.append(piece.nulls);
   }
-  out.append(nulls);
   return {};
 }
 
-Result<std::string> Projection::SelectNulls(size_t width) {
+Result<Projection::Piece> Projection::SelectNulls(const Run& run) {
   constexpr size_t kMaxNullBytes = 64 << 20;
-  std::vector<Field> fields;
-  for (const size_t column : columns_) {
-    if (column >= width) fields.push_back(layout_->columns[column]);
-  }
-  if (fields.empty()) return {};
-  const ArrowLayout layout(fields);
+  const ArrowLayout layout(run.missing);
   ArrowWriter writer(layout, RowFormat::kCompacted, kMaxNullBytes);
-  const std::vector<Value> row(fields.size());
+  const std::vector<Value> row(run.missing.size());
   for (int64_t i = 0; i < stored_.rows; ++i) TRY(writer.Add(row));
   std::string written;
   writer.Finish({stored_.codec}, written);
@@ -98,16 +106,15 @@ Result<std::string> Projection::SelectNulls(size_t width) {
     projected_.buffers.push_back({projected_.body_size + offset, length});
   }
   projected_.body_size += message.body_size;
-  return std::string(body);
+  return Piece{.nulls = std::string(body)};
 }
 
-Projection::Piece Projection::Select(const Run& run) {
+Projection::Piece Projection::Select(const ArrowLayout& stored, const Run& run) {
   for (size_t i = run.first_node; i < run.end_node; ++i) {
     projected_.nodes.push_back(stored_.nodes[i]);
   }
   Piece piece;
-  for (size_t i = layout_->FirstBuffer(run.first_node); i < layout_->FirstBuffer(run.end_node);
-       ++i) {
+  for (size_t i = stored.FirstBuffer(run.first_node); i < stored.FirstBuffer(run.end_node); ++i) {
     const ArrowMessage::Buffer& buffer = stored_.buffers[i];
     auto within = static_cast<int64_t>(RoundUp(piece.size, ArrowMessage::kAlignment));
     if (buffer.length > 0) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,31 +20,36 @@ class Projection {
 
   // Appends the batch with only those columns. As in Fluss, it loses its statistics and keeps the
   // CRC of the whole batch, which clients do not check when they project.
-  // `stored` is the layout of the batch's own schema. Columns that it lacks are given as nulls.
+  // `stored` is the layout of the batch's own schema, which is mapped to the format's.
   Status Append(const BatchHeader& header, const ArrowLayout& stored, BatchSource& batch,
                 std::string& out);
 
  private:
-  // The nodes of neighbouring columns, whose buffers are read together.
+  // Chosen columns that are stored as neighbours, whose buffers are read together, or that are all
+  // missing from the batch.
   struct Run {
-    size_t first_node;
-    size_t end_node;
+    size_t first_node = 0;
+    size_t end_node = 0;
+    std::vector<Field> missing;
   };
+  // A part of the projected body: a range of the stored one, or else the nulls of missing columns.
   struct Piece {
     int64_t offset = 0;
     int64_t size = 0;
+    std::string nulls;
   };
 
-  explicit Projection(const ArrowLayout& layout) : layout_(&layout) {}
+  Projection() = default;
+  void FindRuns(const ArrowLayout& stored);
   Status AppendRecords(const BatchHeader& header, const ArrowLayout& stored, BatchSource& batch,
                        std::string& out);
-  // Adds the chosen columns from `width` on to `projected_`, and returns their part of the body.
-  Result<std::string> SelectNulls(size_t width);
-  // Adds a run to `projected_`, and returns the part of the stored body that it needs.
-  Piece Select(const Run& run);
+  // These add a run to `projected_`, and return its part of the body.
+  Result<Piece> SelectNulls(const Run& run);
+  Piece Select(const ArrowLayout& stored, const Run& run);
 
-  const ArrowLayout* layout_;
+  std::span<const Field> fields_;
   std::vector<int32_t> columns_;
+  std::optional<SchemaId> schema_;  // Of the batches that `runs_` is for.
   std::vector<Run> runs_;
   std::vector<Piece> pieces_;
   ArrowMessage stored_;

@@ -57,6 +57,7 @@ struct Aggregate {
 struct Field {
   std::string name;
   DataType type;
+  // Storage knows a table's column by this. A table never gives an id to a second column.
   int32_t id = -1;
   std::optional<std::string> comment;
   std::optional<Aggregate> aggregate;

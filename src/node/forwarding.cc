@@ -15,9 +15,9 @@ constexpr Millis kForwardedMarkerLife = std::chrono::hours(1);
 Result<std::vector<Part>> RouteRecords(Node& node, const Bucket& addressed, KvBatchReader batch,
                                        const WriteMode& mode) {
   const std::shared_ptr<const Table> table = addressed.table();
-  TRY(RowMerger::Make(*table->info, mode));
-  RowRouter router = TRY(RowRouter::Make(table, {std::from_range, mode.targets}, mode.merge,
-                                         node.storage().clock.Now()));
+  const std::vector<int32_t> targets = TRY(table->MapPositions(batch.schema_id, mode.targets));
+  TRY(RowMerger::Make(*table->info, {targets, mode.merge}));
+  RowRouter router = TRY(RowRouter::Make(table, targets, mode.merge, node.storage().clock.Now()));
   router.bare_deletes = true;
   KeyRows key_rows = TRY(KeyRows::Make(node.catalog(), *table, addressed.id()));
   std::vector<Value> row(table->format.columns().size());
@@ -36,7 +36,10 @@ Result<std::vector<Part>> RouteRecords(Node& node, const Bucket& addressed, KvBa
 // A batch without records, by which the bucket's log notes the writer's sequence.
 Result<Part> SequencePart(const Catalog& catalog, const Bucket& bucket, WriterSequence from) {
   const BucketId& id = bucket.id();
-  Part part{{.table = id.table, .bucket = id.index, .merge = MergeMode::kVerbatim},
+  Part part{{.table = id.table,
+             .bucket = id.index,
+             .merge = MergeMode::kVerbatim,
+             .generation = id.generation},
             KvBatchBuilder(bucket.table()->format.schema_id).Finish(from)};
   if (id.partition) part.target.partition = TRY(catalog.GetPartition(*id.partition)).name;
   return part;
@@ -106,9 +109,9 @@ std::vector<Result<Offset>> ForwardWrites(Node& node, std::span<const MisroutedB
 
 Result<BucketReader*> ForwardingReader::FindHome(int32_t bucket) {
   std::shared_ptr<BucketReader>& home = homes_[bucket];
-  if (!home)
-    home =
-        TRY(node_.tables().FindBucket({addressed_.id().table, addressed_.id().partition, bucket}));
+  BucketId id = addressed_.id();
+  id.index = bucket;
+  if (!home) home = TRY(node_.tables().FindBucket(id));
   return home.get();
 }
 
@@ -119,6 +122,7 @@ Status ForwardingReader::Lookup(std::span<const std::string_view> keys,
     std::vector<size_t> positions;
   };
   std::map<int32_t, Group> groups;
+  TRY(locator_.UseGenerationOf(addressed_.id()));
   for (size_t position = 0; position < keys.size(); ++position) {
     const KeyLocator::Home home = TRY(locator_.Locate(keys[position]));
     Group& group = groups[home.bucket];
@@ -137,6 +141,7 @@ Status ForwardingReader::Lookup(std::span<const std::string_view> keys,
 
 Status ForwardingReader::LookupPrefix(std::string_view prefix,
                                       const BucketReader::ValueVisitor& visit) {
+  TRY(locator_.UseGenerationOf(addressed_.id()));
   const KeyLocator::Home home = TRY(locator_.Locate(prefix));
   return TRY(FindHome(home.bucket))->LookupPrefix(home.key, visit);
 }

@@ -13,13 +13,13 @@ struct Input {
   Input(const Rowset& rowset, const MergeOptions& options, const OffsetSet& all_dropped)
       : rowset(rowset),
         options(options),
-        shape(options.columns.first(rowset.meta.width)),
+        shape(options.columns),
         dropped(all_dropped, rowset.meta.version, all_dropped.empty() ? 0 : rowset.meta.rows) {}
 
   // Returns false at the end.
   Result<bool> Refill() {
     if (options.stop.stop_requested()) return Fail(Errc::kCancelled, "the server is stopping");
-    if (!reader) reader = TRY(rowset.files->Read(shape));
+    if (!reader) reader = TRY(rowset.Read(shape));
     rows = TRY(reader->Next());
     row = 0;
     count = rows ? rows->nodes.front().length : 0;

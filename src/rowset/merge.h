@@ -8,7 +8,7 @@
 namespace freshet {
 
 struct MergeOptions {
-  std::span<const Field> columns;  // The table's.
+  std::span<const Field> columns;  // The table's current ones, which the output has.
   std::span<const size_t> key;     // Among the stored columns. Empty for a log table.
   bool drop_deletes = false;
   Offset first_kept{};  // Earlier rows have expired.

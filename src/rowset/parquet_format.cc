@@ -8,6 +8,7 @@
 #include <parquet/arrow/writer.h>
 #include <parquet/exception.h>
 #include <parquet/properties.h>
+#include <parquet/schema.h>
 
 #include <ranges>
 
@@ -210,8 +211,11 @@ arrow::Status OpenParquet(const std::shared_ptr<Source>& source,
 
 class ParquetReader final : public RowsetFormat::Reader {
  public:
-  ParquetReader(std::shared_ptr<File> file, int64_t size, const ArrowLayout& layout)
-      : source_(std::make_shared<Source>(std::move(file), size)), layout_(layout) {}
+  ParquetReader(std::shared_ptr<File> file, int64_t size, const ArrowLayout& layout,
+                std::vector<size_t> positions)
+      : source_(std::make_shared<Source>(std::move(file), size)),
+        layout_(layout),
+        positions_(std::move(positions)) {}
 
   Result<const ArrowView*> Next() override {
     ArrowSchema schema;
@@ -242,16 +246,23 @@ class ParquetReader final : public RowsetFormat::Reader {
   arrow::Status Start() {
     ARROW_ASSIGN_OR_RAISE(schema_, SchemaOf(layout_));
     ARROW_RETURN_NOT_OK(OpenParquet(source_, reader_));
-    const auto leaves =
-        std::ranges::count_if(layout_.nodes, [](const auto& node) { return !node.type->nested(); });
+    const parquet::SchemaDescriptor& stored = *reader_->parquet_reader()->metadata()->schema();
+    if (std::cmp_greater_equal(positions_.back(), stored.group_node()->field_count()))
+      return arrow::Status::Invalid("the file lacks a column");
+    std::vector<int> leaves;
+    for (int leaf = 0; leaf < stored.num_columns(); ++leaf) {
+      const size_t column = stored.group_node()->FieldIndex(*stored.GetColumnRoot(leaf));
+      if (std::ranges::binary_search(positions_, column)) leaves.push_back(leaf);
+    }
     return reader_
         ->GetRecordBatchReader({std::from_range, std::views::iota(0, reader_->num_row_groups())},
-                               {std::from_range, std::views::iota(0, static_cast<int>(leaves))})
+                               leaves)
         .Value(&batches_);
   }
 
   std::shared_ptr<Source> source_;
   const ArrowLayout& layout_;
+  const std::vector<size_t> positions_;
   std::shared_ptr<arrow::Schema> schema_;
   std::unique_ptr<parquet::arrow::FileReader> reader_;
   std::unique_ptr<arrow::RecordBatchReader> batches_;
@@ -269,9 +280,10 @@ class Parquet final : public RowsetFormat {
   }
 
   [[nodiscard]] Result<std::unique_ptr<Reader>> Open(std::shared_ptr<File> file,
-                                                     const ArrowLayout& layout) const override {
+                                                     const ArrowLayout& layout,
+                                                     std::vector<size_t> positions) const override {
     const uint64_t size = TRY(file->Size());
-    return std::make_unique<ParquetReader>(std::move(file), size, layout);
+    return std::make_unique<ParquetReader>(std::move(file), size, layout, std::move(positions));
   }
 
   [[nodiscard]] Result<int64_t> Verify(std::shared_ptr<File> file) const override {

@@ -19,9 +19,11 @@ std::vector<Field> Choose(std::span<const Field> table, std::span<const size_t> 
   std::vector<Field> fields;
   for (const size_t position : positions) {
     if (position == RowShape::kOffset) {
-      fields.push_back({std::string(kOffsetColumn), {TypeKind::kBigInt, false}});
+      fields.push_back(
+          {std::string(kOffsetColumn), {TypeKind::kBigInt, false}, RowShape::kOffsetId});
     } else if (position == RowShape::kDeleteSign) {
-      fields.push_back({std::string(kDeleteSignColumn), {TypeKind::kTinyInt, false}});
+      fields.push_back(
+          {std::string(kDeleteSignColumn), {TypeKind::kTinyInt, false}, RowShape::kDeleteSignId});
     } else {
       RelaxMembers(fields.emplace_back(table[position - RowShape::kFirstColumn]).type);
     }

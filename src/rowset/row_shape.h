@@ -8,11 +8,20 @@
 namespace freshet {
 
 // Some of the columns of a table's stored rows. Those are each row's offset, its delete sign, and
-// then the table's own, so that an earlier schema is a prefix of a later one.
+// then the table's own.
 struct RowShape {
   static constexpr size_t kOffset = 0;
   static constexpr size_t kDeleteSign = 1;
   static constexpr size_t kFirstColumn = 2;
+  // The ids of the first two, which no column of a table can have.
+  static constexpr int32_t kOffsetId = -2;
+  static constexpr int32_t kDeleteSignId = -3;
+
+  // The id of the stored column at that position.
+  static int32_t IdAt(std::span<const Field> table, size_t position) {
+    if (position >= kFirstColumn) return table[position - kFirstColumn].id;
+    return position == kOffset ? kOffsetId : kDeleteSignId;
+  }
 
   // All of the stored columns.
   explicit RowShape(std::span<const Field> table);

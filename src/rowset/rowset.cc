@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "format/schema_mapping.h"
 #include "rowset/checksummed_file.h"
 
 namespace freshet {
@@ -9,10 +10,29 @@ namespace {
 
 constexpr uint32_t kMarksVersion = 1;
 
+// Reads the columns of a shape that a file has, and gives them in the shape's layout.
+struct MappedReader final : RowsetFormat::Reader {
+  MappedReader(std::vector<Field> present, const RowShape& shape)
+      : fields(std::move(present)), mapping(fields, shape.fields), view{&shape.layout} {}
+
+  Result<const ArrowView*> Next() override {
+    const ArrowView* stored = TRY(file->Next());
+    if (!stored) return nullptr;
+    mapping.Map(*stored, view);
+    return &view;
+  }
+
+  const std::vector<Field> fields;  // In the order of the file.
+  const ArrowLayout layout{fields};
+  const SchemaMapping mapping;
+  ArrowView view;
+  std::unique_ptr<RowsetFormat::Reader> file;
+};
+
 // Visits the offsets and delete signs.
-Status VisitRows(const RowsetFiles& files, const auto& visit) {
+Status VisitRows(const Rowset& rowset, const auto& visit) {
   const RowShape shape({});
-  const auto reader = TRY(files.Read(shape));
+  const auto reader = TRY(rowset.Read(shape));
   while (const ArrowView* rows = TRY(reader->Next())) {
     for (size_t row = 0; row < rows->nodes.front().length; ++row) visit(*rows, row);
   }
@@ -49,8 +69,21 @@ Status ReadAll(Disk& disk, const std::string& path) {
 
 }  // namespace
 
-Result<std::unique_ptr<RowsetFormat::Reader>> RowsetFiles::Read(const RowShape& shape) const {
-  return format_.Open(TRY(disk_.Open(rows_path(), OpenMode::kExisting)), shape.layout);
+Result<std::unique_ptr<RowsetFormat::Reader>> Rowset::Read(const RowShape& shape) const {
+  const SchemaMapping mapping(meta.columns, shape.fields);
+  std::vector<size_t> positions;
+  std::vector<Field> present;
+  for (size_t stored = 0; stored < meta.columns.size(); ++stored) {
+    const std::optional<size_t> column = mapping.DestinationOf(stored);
+    if (!column) continue;
+    positions.push_back(stored);
+    present.push_back(shape.fields[*column]);
+  }
+  if (present.empty()) return Fail(Errc::kDamaged, "rowset {} lists no offsets", meta.id);
+  auto reader = std::make_unique<MappedReader>(std::move(present), shape);
+  const auto file = TRY(files->disk_.Open(files->rows_path(), OpenMode::kExisting));
+  reader->file = TRY(files->format_.Open(file, reader->layout, std::move(positions)));
+  return reader;
 }
 
 Status RowsetFiles::WriteMarks(RowsetMarks marks) {
@@ -83,7 +116,7 @@ Result<std::shared_ptr<const RowMask>> Rowset::Mask(const OffsetSet& hidden) con
   const OffsetFilter filter(within, meta.version, meta.rows);
   auto mask = std::make_shared<RowMask>();
   mask->hidden.reserve(meta.rows);
-  TRY(VisitRows(*files, [&](const ArrowView& rows, size_t row) {
+  TRY(VisitRows(*this, [&](const ArrowView& rows, size_t row) {
     mask->hidden.push_back(filter.Has(OffsetAt(rows, row)));
     mask->count += mask->hidden.back() ? 1 : 0;
   }));
@@ -98,7 +131,7 @@ Result<std::shared_ptr<const RowMask>> Rowset::Mask(const OffsetSet& hidden) con
 Status Rowset::Complete() {
   RowsetMeta counted = meta;
   counted.rows = counted.deletes = 0;
-  TRY(VisitRows(*files, [&](const ArrowView& rows, size_t row) {
+  TRY(VisitRows(*this, [&](const ArrowView& rows, size_t row) {
     ++counted.rows;
     counted.deletes += IsDelete(rows, row) ? 1 : 0;
   }));

@@ -44,8 +44,6 @@ class RowsetFiles {
     return fmt::format("{}.{}.parquet", stem_, rollup);
   }
 
-  // `shape` has the first of the file's columns, and outlives the reader.
-  [[nodiscard]] Result<std::unique_ptr<RowsetFormat::Reader>> Read(const RowShape& shape) const;
   // Syncs the file, but not its name.
   Status WriteMarks(RowsetMarks marks);
 
@@ -64,6 +62,9 @@ class RowsetFiles {
 
 // The rows of a range of a bucket's log. A copy keeps its files from being removed.
 struct Rowset {
+  // Gives the columns of `shape`, whichever version of the table's schema that was made from. A
+  // column that the rowset lacks has no rows. `shape` has the offset, and outlives the reader.
+  [[nodiscard]] Result<std::unique_ptr<RowsetFormat::Reader>> Read(const RowShape& shape) const;
   [[nodiscard]] Result<std::shared_ptr<const RowsetMarks>> Marks() const;
   // Null if none of its rows has one of those offsets.
   [[nodiscard]] Result<std::shared_ptr<const RowMask>> Mask(const OffsetSet& hidden) const;

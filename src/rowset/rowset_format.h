@@ -31,11 +31,13 @@ class RowsetFormat {
 
   // It is stored with the rowset, and ends its file's name.
   [[nodiscard]] virtual std::string_view name() const = 0;
-  // The layout outlives what these return. A reader's may be of only the file's first columns.
+  // The layout outlives what these return. A reader's has the file's columns at `positions`, which
+  // ascend, and it casts their values to the layout's types.
   [[nodiscard]] virtual Result<std::unique_ptr<Writer>> Create(std::shared_ptr<File> file,
                                                                const ArrowLayout& layout) const = 0;
-  [[nodiscard]] virtual Result<std::unique_ptr<Reader>> Open(std::shared_ptr<File> file,
-                                                             const ArrowLayout& layout) const = 0;
+  [[nodiscard]] virtual Result<std::unique_ptr<Reader>> Open(
+      std::shared_ptr<File> file, const ArrowLayout& layout,
+      std::vector<size_t> positions) const = 0;
   // Decodes all of it, whatever its columns, and returns how many rows it has.
   [[nodiscard]] virtual Result<int64_t> Verify(std::shared_ptr<File> file) const = 0;
 };

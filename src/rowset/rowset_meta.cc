@@ -5,7 +5,7 @@
 namespace freshet {
 namespace {
 
-constexpr int64_t kFormatVersion = 2;
+constexpr int64_t kFormatVersion = 3;
 
 Json ToJson(OffsetRange range) { return {range.begin, range.end}; }
 OffsetRange RangeOf(const Json& json) { return {json.at(0), json.at(1)}; }
@@ -13,13 +13,13 @@ OffsetRange RangeOf(const Json& json) { return {json.at(0), json.at(1)}; }
 }  // namespace
 
 std::string Encode(const RowsetMeta& meta) {
-  Json json = {{"version", meta.checksummed ? kFormatVersion : 1},
+  Json json = {{"version", kFormatVersion},
                {"id", meta.id},
                {"owner", meta.bucket.owner},
                {"bucket", meta.bucket.bucket},
                {"offsets", ToJson(meta.version)},
                {"format", meta.format},
-               {"width", meta.width},
+               {"columns", meta.columns},
                {"newest", MillisOf(meta.newest)},
                {"created", MillisOf(meta.created)},
                {"rows", meta.rows},
@@ -27,6 +27,7 @@ std::string Encode(const RowsetMeta& meta) {
                {"supersedes", meta.supersedes},
                {"bytes", meta.bytes},
                {"companions", meta.companions}};
+  if (!meta.checksummed) json["checksummed"] = false;
   if (meta.damaged) json["damaged"] = true;
   if (meta.stale_since) json["stale_since"] = MillisOf(*meta.stale_since);
   for (const ColumnRange& range : meta.ranges) {
@@ -44,10 +45,10 @@ Result<RowsetMeta> DecodeRowset(std::string_view stored) try {
                   .bucket = {json.at("owner"), json.at("bucket")},
                   .version = RangeOf(json.at("offsets")),
                   .format = json.at("format"),
-                  .width = json.at("width"),
+                  .columns = json.at("columns"),
                   .newest = TimeOf(json.at("newest")),
                   .created = TimeOf(json.at("created")),
-                  .checksummed = json.at("version").get<int64_t>() > 1,
+                  .checksummed = json.value("checksummed", true),
                   .damaged = json.value("damaged", false),
                   .rows = json.value("rows", RowsetMeta::kUnknown),
                   .deletes = json.value("deletes", RowsetMeta::kUnknown),

@@ -34,11 +34,11 @@ struct RowsetMeta {
   StorageId bucket;
   OffsetRange version;
   std::string format;
-  size_t width = 0;  // How many of the table's columns it has.
-  Timestamp newest;  // Of the last batch that it covers.
+  std::vector<int32_t> columns;  // The id of each stored column, in the order of its file.
+  Timestamp newest;              // Of the last batch that it covers.
   Timestamp created;
   std::optional<Timestamp> stale_since;  // When a compaction replaced it.
-  // Whether its files have checksum files. Only a record of version 1 says that they do not.
+  // Whether its files have checksum files. Only an upgrade finds some that do not.
   bool checksummed = true;
   bool damaged = false;  // Whether damage has been found in it and is not yet repaired.
 

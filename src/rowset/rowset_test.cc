@@ -122,7 +122,7 @@ class StoredRowsets : public testing::Test {
   std::vector<Row> Read(const Rowset& rowset) {
     std::vector<Row> all;
     std::string space;
-    const auto reader = Must(rowset.files->Read(shape));
+    const auto reader = Must(rowset.Read(shape));
     while (const ArrowView* rows = Must(reader->Next())) {
       for (size_t row = 0; row < rows->nodes[0].length; ++row) {
         for (auto&& [node, value] : std::views::enumerate(all.emplace_back()))
@@ -139,7 +139,7 @@ class StoredRowsets : public testing::Test {
   SimDisk disk;
   const Status folder = disk.CreateDirectories("/d");
   RowsetDisk checked{disk};
-  const std::vector<Field> columns{{"key", {TypeKind::kBigInt}}};
+  const std::vector<Field> columns{{"key", {TypeKind::kBigInt}, 0}};
   const RowShape shape{columns};
   const std::vector<Rowset> three{Write(0, 3, {{2, 0, -5}, {0, 0, 10}, {1, 0, 30}}, {}),
                                   Write(3, 5, {{3, 1, 10}, {4, 0, 20}}, {0}),
@@ -176,7 +176,7 @@ TEST_F(StoredRowsets, CountsThatTheMetadataLacksAreCompletedFromTheFiles) {
 }
 
 TEST_F(StoredRowsets, NewerFormatsAreRefused) {
-  EXPECT_TRUE(Failed(DecodeRowset(R"({"version": 3})"), Errc::kNewerFormat, "a rowset's metadata"));
+  EXPECT_TRUE(Failed(DecodeRowset(R"({"version": 4})"), Errc::kNewerFormat, "a rowset's metadata"));
   Overwrite(three[1].files->marks_path(), 0, "\2");
   Must(WriteChecksums(disk, three[1].files->marks_path()));
   EXPECT_TRUE(Failed(three[1].Marks(), Errc::kNewerFormat, "3-5.marks"));

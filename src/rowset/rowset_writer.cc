@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "format/schema_mapping.h"
+
 namespace freshet {
 namespace {
 
@@ -50,7 +52,7 @@ void Widen(const ArrowLayout::Node& node, const ArrowView::Node& data, ColumnRan
 RowsetWriter::RowsetWriter(Rowset& rowset, const RowShape& shape, size_t buffer_bytes)
     : rowset_(rowset), shape_(shape), buffer_bytes_(buffer_bytes) {
   buffer_.emplace(shape.layout, RowFormat::kCompacted, SIZE_MAX);
-  rowset.meta.width = shape.fields.size() - RowShape::kFirstColumn;
+  rowset.meta.columns = IdsOfColumns(shape.fields);
   rowset.meta.ranges.resize(shape.fields.size());
 }
 

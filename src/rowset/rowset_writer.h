@@ -15,7 +15,7 @@ class RowsetWriter {
   // `buffer_bytes` of rows.
   RowsetWriter(Rowset& rowset, const RowShape& shape, size_t buffer_bytes);
 
-  // The rows may lack the last columns.
+  // The rows have the layout of the shape. A column that has no rows in them is null.
   Status Add(const ArrowView& rows, size_t begin, size_t end);
   Status Add(const ArrowView& rows, std::span<const uint32_t> chosen);
   // Syncs the files, but not their names.

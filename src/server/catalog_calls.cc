@@ -130,13 +130,10 @@ Status GetTableSchema(const Call& call, const pb::GetTableSchemaRequest& request
                       pb::GetTableSchemaResponse& response) {
   const auto table = TRY(FindTable(call, request));
   const int32_t id = request.has_schema_id() ? request.schema_id() : table->schema_id();
-  const std::optional<size_t> width = table->WidthOf(id);
-  if (!width) return Fail(Errc::kSchemaMissing, "table {} has no schema {}", table->path, id);
-  Schema schema = table->descriptor.schema;
-  if (*width < schema.columns.size()) schema.highest_field_id = schema.columns[*width].id - 1;
-  schema.columns.resize(*width);
+  const Schema* schema = table->FindSchema(id);
+  if (!schema) return Fail(Errc::kSchemaMissing, "table {} has no schema {}", table->path, id);
   response.set_schema_id(id);
-  response.set_schema_json(ToJson(schema));
+  response.set_schema_json(ToJson(*schema));
   return {};
 }
 
@@ -161,7 +158,7 @@ Status ListPartitions(const Call& call, const pb::ListPartitionsRequest& request
        TRY(CatalogOf(call).ListPartitions(*table, SpecOf(request.partial_spec())))) {
     auto& entry = *response.add_partitions();
     entry.set_partition_id(std::to_underlying(partition.id));
-    entry.set_bucket_count(partition.bucket_count);
+    entry.set_bucket_count(table->GenerationOf(partition.name).bucket_count);
     for (const auto& [key, value] :
          std::views::zip(table->descriptor.partition_key, partition.values)) {
       pb::KeyValue& pair = *entry.mutable_spec()->add_values();

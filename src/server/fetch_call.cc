@@ -126,7 +126,9 @@ class Fetch : public std::enable_shared_from_this<Fetch> {
           version = current;
         }
         return ReadBucket(bucket, part,
-                          {projection ? &*projection : nullptr, filter ? &*filter : nullptr}, head);
+                          {projection ? &*projection : nullptr, filter ? &*filter : nullptr,
+                           version->format.columns()},
+                          head);
       };
       Result<ScanResult> records = read();
       if (!records) FailPart(head, records.error());

@@ -77,9 +77,12 @@ Status AcquireLease(const Call& call, const pb::AcquireLeaseRequest& request,
   // With no snapshots it renews a lease, and there may be none to renew.
   if (wanted.empty() && !held) return {};
   TRY(CheckNew(call, Operation::kRead, wanted));
+  std::vector<BucketId> buckets;
+  for (const BucketId& named : wanted | std::views::keys)
+    buckets.push_back(call.node().catalog().InCurrentGeneration(named));
   // This node's own are looked up when the lease is given, as they may be retired until then.
-  const std::map<BucketId, Snapshots::Offers> offered = TRY(call.node().tables().SnapshotsOf(
-      wanted | std::views::keys | std::ranges::to<std::vector>(), Tables::Whose::kOthers));
+  const std::map<BucketId, Snapshots::Offers> offered =
+      TRY(call.node().tables().SnapshotsOf(buckets, Tables::Whose::kOthers));
   Describe(TRY(snapshots.Lease(request.lease(), Millis(request.duration_ms()), wanted, offered)),
            *response.mutable_unavailable());
   return {};

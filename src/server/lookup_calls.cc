@@ -47,7 +47,9 @@ Result<std::unique_ptr<PendingLookup<Request>>> ParseLookup(
   TRY(CheckKeysInPlace(**table));
   KeyLocator locator = TRY(make_locator(*table));
   for (const auto& part : request.buckets()) {
-    if (TRY(locator.AllBelong(part.keys(), part.bucket_id()))) continue;
+    const BucketId bucket = call.node().catalog().InCurrentGeneration(
+        {(*table)->id, PartitionOf(part), part.bucket_id()});
+    if (TRY(locator.AllBelong(part.keys(), bucket))) continue;
     lookup->misrouted = std::move(locator);
     break;
   }

@@ -49,8 +49,8 @@ class MetadataBuilder {
     entry.set_table_json(catalog_.DescribeToClients(table));
     entry.set_created_time(table.created.time_since_epoch().count());
     entry.set_modified_time(table.modified.time_since_epoch().count());
-    return AddBuckets(entry, entry.table_id(),
-                      table.partitioned() ? 0 : *table.descriptor.bucket_count);
+    if (table.partitioned()) return {};
+    return AddBuckets(entry, TRY(catalog_.GetOwner(table.id, std::nullopt)));
   }
 
   Status Add(const PartitionInfo& partition) {
@@ -59,12 +59,14 @@ class MetadataBuilder {
     entry.set_table_id(std::to_underlying(partition.table));
     entry.set_name(partition.name);
     entry.set_partition_id(std::to_underlying(partition.id));
-    entry.set_bucket_count(partition.bucket_count);
-    return AddBuckets(entry, entry.partition_id(), partition.bucket_count);
+    const Catalog::Owner owner = TRY(catalog_.GetOwner(partition.table, partition.id));
+    entry.set_bucket_count(owner.generation.bucket_count);
+    return AddBuckets(entry, owner);
   }
 
  private:
-  Status AddBuckets(auto& owner, int64_t owner_id, int32_t count) {
+  Status AddBuckets(auto& entry, const Catalog::Owner& owner) {
+    const int32_t count = owner.generation.bucket_count;
     bucket_count_ += count;
     if (bucket_count_ > max_buckets_) {
       return Fail(Errc::kTooLarge, "one reply describes {} buckets at most", max_buckets_);
@@ -72,10 +74,10 @@ class MetadataBuilder {
     const ServerId self = settings_.server_id;
     const cluster::Placement alone{.replicas = {self}, .in_sync = {self}, .leader = self};
     for (int32_t i = 0; i < count; ++i) {
-      pb::BucketMetadata& bucket = *owner.add_buckets();
+      pb::BucketMetadata& bucket = *entry.add_buckets();
       bucket.set_bucket_id(i);
       const cluster::Placement* placement =
-          layout_ ? layout_->FindPlacement({owner_id, i}) : &alone;
+          layout_ ? layout_->FindPlacement(owner.bucket(i).storage()) : &alone;
       // Once pyfluss has been told of no leader it may never ask again, so a server that refuses
       // stands in.
       const ServerId leader = layout_ && placement ? layout_->LeaderOf(*placement) : self;

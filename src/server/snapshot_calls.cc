@@ -25,14 +25,12 @@ Status Describe(const Call& call, const TableInfo& table,
   }
   if (partition && !table.partitioned())
     return Fail(Errc::kNotPartitioned, "table {} is not a partitioned table", table.path);
-  BucketId bucket{table.id, partition.transform([](const PartitionInfo& info) { return info.id; })};
   response.set_table_id(std::to_underlying(table.id));
   if (partition) response.set_partition_id(std::to_underlying(partition->id));
 
-  std::vector<BucketId> buckets;
-  for (; bucket.index < (partition ? partition->bucket_count : table.descriptor.bucket_count);
-       ++bucket.index)
-    buckets.push_back(bucket);
+  const auto partition_id = partition.transform([](const PartitionInfo& info) { return info.id; });
+  const std::vector<BucketId> buckets =
+      TRY(call.node().catalog().GetOwner(table.id, partition_id)).Buckets();
   for (const auto& [id, all] : TRY(call.node().tables().SnapshotsOf(buckets))) {
     for (const Snapshots::Offer& snapshot :
          std::span(all).last(which == Which::kAll || all.empty() ? all.size() : 1)) {
@@ -117,7 +115,8 @@ Status ListSnapshots(const Call& call, const pb::OwnerRequest& request,
 
 Status SnapshotFiles(const Call& call, const pb::SnapshotFilesRequest& request,
                      pb::SnapshotFilesResponse& response) {
-  const BucketId id{TableId{request.table_id()}, PartitionOf(request), request.bucket_id()};
+  const BucketId id = call.node().catalog().InCurrentGeneration(
+      {TableId{request.table_id()}, PartitionOf(request), request.bucket_id()});
   // The paths lead to the rows themselves.
   TRY(call.Check(Operation::kRead, id.table));
   TRY(call.node().buckets().CheckExists(id));

@@ -78,7 +78,7 @@ class PendingWrite {
       TRY(CheckKeysInPlace(*table));
       locator_ = TRY(KeyLocator::ForKeys(table));
     }
-    if (locator_ && !TRY(locator_->CheckBatch(batch, bucket->id().index))) {
+    if (locator_ && !TRY(locator_->CheckBatch(batch, bucket->id()))) {
       misrouted_.emplace_back(std::move(bucket), std::string(records));
       misrouted_charge_.Set(misrouted_charge_.bytes() + std::ssize(records));
       forwarded_.push_back(&answer);

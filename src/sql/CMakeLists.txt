@@ -14,6 +14,7 @@ freshet_module(sql PRECOMPILED duckdb
     duck/result_writer.cc
     duck/rollup_definition.cc
     duck/rollup_match.cc
+    duck/rollup_names.cc
     duck/row_expressions.cc
     duck/rowset_scan.cc
     duck/select_binder.cc
@@ -45,7 +46,8 @@ freshet_module(sql PRECOMPILED duckdb
   PUBLIC freshet_lake
   PRIVATE duckdb nlohmann_json::nlohmann_json PkgConfig::parquet simdjson::simdjson)
 
-freshet_tests(sql SOURCES cases/cases_test.cc cases/runner.cc cases/script.cc syntax_test.cc
+freshet_tests(sql
+  SOURCES cases/cases_test.cc cases/runner.cc cases/script.cc schema_versions_test.cc syntax_test.cc
   LINK simdjson::simdjson)
 if(PROJECT_IS_TOP_LEVEL)
   # It finds its files of cases from there.

@@ -7,12 +7,12 @@
 
 namespace freshet {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rollup, id, table, name, groups, measures, conditions, types,
-                                   query)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rollup, id, table, schema, name, groups, measures, conditions,
+                                   types, query)
 
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr size_t kMaxEach = 64;
 constexpr auto kPrefix = "rollup/";
 

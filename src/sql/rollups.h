@@ -15,6 +15,7 @@ namespace freshet {
 struct Rollup {
   int64_t id = 0;
   TableId table{};
+  SchemaId schema = 0;  // The version of the table's schema whose names it uses.
   std::string name;
   std::vector<std::string> groups;
   std::vector<std::string> measures;    // Calls of sum, count, min and max.

@@ -11,11 +11,12 @@ Result<bool> FollowMovedRow(Node& node, const BucketReader& bucket, RowFormat fo
                             std::span<Value> row, Arena& arena) {
   const std::shared_ptr<const Table> table = bucket.table();
   const TableInfo& info = *table->info;
-  const KeyCodec bucket_key = TRY(KeyCodec::ForBucketKey(info.descriptor, info.options));
+  const Generation generation = TRY(info.GenerationOf(bucket.id()));
+  const KeyCodec bucket_key = TRY(info.BucketKeyOf(generation));
   std::string key;
   TRY(bucket_key.Encode(row, key));
   BucketId home = bucket.id();
-  home.index = bucket_key.BucketOf(key, *info.descriptor.bucket_count);
+  home.index = bucket_key.BucketOf(key, generation.bucket_count);
   if (home == bucket.id()) return false;
 
   key.clear();
@@ -28,9 +29,9 @@ Result<bool> FollowMovedRow(Node& node, const BucketReader& bucket, RowFormat fo
   const std::span<const Field> columns = TRY(table->ColumnsOf(SchemaOfValue(value)));
   const std::string_view stored =
       arena.Keep(TRY(TranscodeRow(table->format.kv_format, format, columns, RowOfValue(value))));
-  std::vector<Value> values(std::max(columns.size(), row.size()));
-  TRY(DecodeRow(format, columns, stored, std::span(values).first(columns.size())));
-  std::ranges::copy(std::span(values).first(row.size()), row.begin());
+  std::vector<Value> values(columns.size());
+  TRY(DecodeRow(format, columns, stored, values));
+  SchemaMapping(columns, table->format.columns()).Map(values, row);
   return true;
 }
 

@@ -68,8 +68,7 @@ class TableSource final : public Source {
                           std::views::transform(&PlacedBucket::bucket));
     // Partitions come and go.
     const auto dropped = [&](const auto& entry) {
-      return info_->partitioned() &&
-             !context_.node().catalog().GetPartition(PartitionId{entry.first.owner});
+      return info_->partitioned() && !context_.node().catalog().FindOwner(entry.first.owner);
     };
     std::erase_if(request_.from, dropped);
     if (request_.until) std::erase_if(*request_.until, dropped);
@@ -201,9 +200,7 @@ class TableSource final : public Source {
     for (const Rowset& rowset : view.path) {
       if (rowset.meta.version.end <= offsets.begin || rowset.meta.version.begin >= offsets.end)
         continue;
-      const RowShape shape(view_->table->format.columns().first(
-          std::min<size_t>(rowset.meta.width, relation_.schema.columns.size())));
-      const auto reader = TRY(rowset.files->Read(shape));
+      const auto reader = TRY(rowset.Read(shape_));
       Record record{bucket.id().storage(),
                     {},
                     rowset.meta.newest,

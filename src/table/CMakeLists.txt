@@ -29,8 +29,11 @@ freshet_module(table
     rowset_source.cc
     rowset_store.cc
     snapshots.cc
+    table.cc
     write_gate.cc
   PUBLIC freshet_catalog freshet_keys freshet_log freshet_rowset)
 
 freshet_tests(table
-  SOURCES crash_test.cc node_test.cc replica_test.cc rowset_repair_test.cc stored_formats_test.cc)
+  SOURCES
+    crash_test.cc generation_test.cc node_test.cc replica_test.cc rowset_repair_test.cc
+    stored_formats_test.cc)

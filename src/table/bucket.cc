@@ -171,9 +171,10 @@ Result<OffsetRange> Bucket::WriteKeys(KvBatchReader& batch, const WriteMode& mod
   const size_t max_bytes =
       origin.transaction == 0 ? storage_.budget.largest_item() : kMaxCommittedChangelog;
   const auto put = [&]() -> Result<OffsetRange> {
+    const std::vector<int32_t> targets = TRY(current->MapPositions(batch.schema_id, mode.targets));
     ChangelogWriter changelog(
-        *current, TRY(RowMerger::Make(*current->info, mode)), keys_, log_.end(), max_bytes,
-        [&] { return auto_increments_.Take(*storage_.catalog, *current->info); });
+        *current, TRY(RowMerger::Make(*current->info, {targets, mode.merge})), keys_, log_.end(),
+        max_bytes, [&] { return auto_increments_.Take(*storage_.catalog, *current->info); });
     TRY(changelog.Write(batch, mode.deletes));
     changelog.annotation().transaction = origin.transaction;
     changelog.annotation().part = origin.part;

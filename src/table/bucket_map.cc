@@ -15,8 +15,9 @@ Result<std::shared_ptr<Bucket>> BucketMap::FindAny(const BucketId& id) {
   return bucket;
 }
 
-Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
+Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& named,
                                                 std::optional<int32_t> routed_by) {
+  const BucketId id = storage_.catalog->InCurrentGeneration(named);
   const bool clustered = storage_.settings.clustered();
   if (clustered && !FindMade(id)) {
     TRY(CountBuckets(id));
@@ -65,22 +66,12 @@ Result<BucketMap::Entry> BucketMap::FindOrMake(const BucketId& id) {
 }
 
 Result<int32_t> BucketMap::CountBuckets(const BucketId& id) const {
-  const auto table = TRY(storage_.catalog->GetTable(id.table));
-  if (table->partitioned() != id.partition.has_value()) {
-    return Fail(Errc::kMalformed, "table {} is {}partitioned, but the request names {} partition",
-                table->path, id.partition ? "not " : "", id.partition ? "a" : "no");
-  }
-  int32_t count = *table->descriptor.bucket_count;
-  if (id.partition) {
-    const PartitionInfo partition = TRY(storage_.catalog->GetPartition(*id.partition));
-    if (partition.table != id.table) {
-      return Fail(Errc::kMalformed, "partition {} is not of table {}", partition.id, table->path);
-    }
-    count = partition.bucket_count;
-  }
-  if (id.index >= 0 && id.index < count) return count;
+  const auto [table, partition, generation] =
+      TRY(storage_.catalog->GetOwner(id.table, id.partition));
+  if (id.generation != generation.id) return GenerationReplaced(*table);
+  if (id.index >= 0 && id.index < generation.bucket_count) return generation.bucket_count;
   return Fail(Errc::kMalformed, "table {} has {} buckets, so it has no bucket {}", table->path,
-              count, id.index);
+              generation.bucket_count, id.index);
 }
 
 Status BucketMap::CheckExists(const BucketId& id) const {
@@ -88,12 +79,11 @@ Status BucketMap::CheckExists(const BucketId& id) const {
 }
 
 std::optional<BucketId> BucketMap::Identify(StorageId id) const {
-  BucketId bucket{TableId{id.owner}, std::nullopt, id.bucket};
-  if (IsInternal(bucket) && bucket <= CommitLogBucket(kMaxCommitLogs - 1)) return bucket;
-  if (const auto partition = storage_.catalog->GetPartition(PartitionId{id.owner})) {
-    bucket = {partition->table, partition->id, id.bucket};
-  }
-  return CountBuckets(bucket) ? std::optional(bucket) : std::nullopt;
+  const BucketId internal{TableId{id.owner}, std::nullopt, id.bucket};
+  if (IsInternal(internal) && internal <= CommitLogBucket(kMaxCommitLogs - 1)) return internal;
+  const std::optional<Catalog::Owner> owner = storage_.catalog->FindOwner(id.owner);
+  if (!owner || id.bucket < 0 || id.bucket >= owner->generation.bucket_count) return std::nullopt;
+  return owner->bucket(id.bucket);
 }
 
 std::vector<std::shared_ptr<Bucket>> BucketMap::All() const {

@@ -16,13 +16,13 @@ class BucketMap {
  public:
   explicit BucketMap(Storage& storage) : storage_(storage) {}
 
-  // `routed_by` is the bucket count that the caller used, if it said. Fails with kTableMissing,
-  // kPartitionMissing, or kBucketMissing for a wrong count, kMalformed for an impossible
-  // bucket, and kNotLeader.
-  Result<std::shared_ptr<Bucket>> Find(const BucketId& id,
+  // The bucket that a client has named, in the current generation. `routed_by` is the bucket count
+  // that the client used, if it said. Fails with kTableMissing, kPartitionMissing, or
+  // kBucketMissing for a wrong count, kMalformed for an impossible bucket, and kNotLeader.
+  Result<std::shared_ptr<Bucket>> Find(const BucketId& named,
                                        std::optional<int32_t> routed_by = std::nullopt);
-  // The same whether it leads or not, and also for the node's own buckets and those of hidden
-  // tables, which no client may reach.
+  // The bucket of the generation that `id` names, whether it leads or not. It also finds the node's
+  // own buckets and those of hidden tables, which no client may reach.
   Result<std::shared_ptr<Bucket>> FindAny(const BucketId& id);
   // Fails as Find() does unless the catalog has it.
   [[nodiscard]] Status CheckExists(const BucketId& id) const;

@@ -9,9 +9,6 @@ Result<KeyLocator> KeyLocator::Make(std::shared_ptr<const TableInfo> table,
   const TableDescriptor& descriptor = table->descriptor;
   KeyLocator locator;
   locator.key_codec_ = TRY(make_codec(descriptor, table->options));
-  locator.bucket_codec_ = TRY(KeyCodec::ForBucketKey(descriptor, table->options));
-  locator.bucket_count_ = *descriptor.bucket_count;
-  locator.is_bucket_key_ = StoredKeyNames(descriptor) == descriptor.bucket_key;
   for (const size_t position : locator.key_codec_.positions()) {
     const DataType& type = descriptor.schema.columns[position].type;
     if (type.kind == TypeKind::kBinary) locator.has_binary_ = true;
@@ -19,7 +16,20 @@ Result<KeyLocator> KeyLocator::Make(std::shared_ptr<const TableInfo> table,
   }
   locator.values_.resize(descriptor.schema.columns.size());
   locator.table_ = std::move(table);
+  TRY(locator.Use(locator.table_->first_generation()));
   return locator;
+}
+
+Status KeyLocator::Use(const Generation& generation) {
+  bucket_codec_ = TRY(table_->BucketKeyOf(generation));
+  generation_ = generation;
+  is_bucket_key_ = generation.hash == table_->options.lake &&
+                   StoredKeyNames(table_->descriptor) == table_->descriptor.bucket_key;
+  return {};
+}
+
+Status KeyLocator::UseGenerationOf(const BucketId& bucket) {
+  return bucket.generation == generation_.id ? Status() : Use(TRY(table_->GenerationOf(bucket)));
 }
 
 Result<KeyLocator> KeyLocator::ForKeys(std::shared_ptr<const TableInfo> table) {
@@ -31,18 +41,19 @@ Result<KeyLocator> KeyLocator::ForPrefixes(std::shared_ptr<const TableInfo> tabl
 }
 
 Result<KeyLocator::Home> KeyLocator::Locate(std::string_view key) {
-  const bool reencoded = bucket_count_ > 1 && !is_bucket_key_;
+  const int32_t bucket_count = generation_.bucket_count;
+  const bool reencoded = bucket_count > 1 && !is_bucket_key_;
   if (has_binary_ || reencoded) TRY(key_codec_.Decode(key, values_));
   if (has_binary_) {
     padded_key_.clear();
     TRY(key_codec_.Encode(values_, padded_key_));
     key = padded_key_;
   }
-  if (bucket_count_ == 1) return Home{0, key};
-  if (!reencoded) return Home{bucket_codec_.BucketOf(key, bucket_count_), key};
+  if (bucket_count == 1) return Home{0, key};
+  if (!reencoded) return Home{bucket_codec_.BucketOf(key, bucket_count), key};
   bucket_key_.clear();
   TRY(bucket_codec_.Encode(values_, bucket_key_));
-  return Home{bucket_codec_.BucketOf(bucket_key_, bucket_count_), key};
+  return Home{bucket_codec_.BucketOf(bucket_key_, bucket_count), key};
 }
 
 Status KeyLocator::CheckTimes(std::string_view key) {
@@ -60,12 +71,13 @@ Status KeyLocator::CheckTimes(std::string_view key) {
   return {};
 }
 
-Result<bool> KeyLocator::CheckBatch(KvBatchReader batch, int32_t bucket) {
+Result<bool> KeyLocator::CheckBatch(KvBatchReader batch, const BucketId& bucket) {
+  TRY(UseGenerationOf(bucket));
   bool all_belong = true;
   while (!batch.done()) {
     const KvRecord record = batch.Next();
     if (!times_.empty() && !record.row.empty()) TRY(CheckTimes(record.key));
-    all_belong = all_belong && TRY(Locate(record.key)) == Home{bucket, record.key};
+    all_belong = all_belong && TRY(Locate(record.key)) == Home{bucket.index, record.key};
   }
   return all_belong;
 }

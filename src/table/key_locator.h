@@ -27,28 +27,32 @@ class KeyLocator {
   // For the keys of prefix lookups.
   static Result<KeyLocator> ForPrefixes(std::shared_ptr<const TableInfo> table);
 
+  // Has Locate() give the buckets of that one's generation. Until then they are a first one's.
+  Status UseGenerationOf(const BucketId& bucket);
   // The result borrows from `key`, and from this until the next call.
   Result<Home> Locate(std::string_view key);
   // Whether every one of them is at home in that bucket.
-  Result<bool> AllBelong(const auto& keys, int32_t bucket) {
+  Result<bool> AllBelong(const auto& keys, const BucketId& bucket) {
+    TRY(UseGenerationOf(bucket));
     for (const std::string_view key : keys) {
-      if (TRY(Locate(key)) != Home{bucket, key}) return false;
+      if (TRY(Locate(key)) != Home{bucket.index, key}) return false;
     }
     return true;
   }
   // The same for a batch of writes. It refuses the upsert of a key that has a time with more digits
   // than its column, as SQL, subscribers and the lake could not tell it from its neighbours.
-  Result<bool> CheckBatch(KvBatchReader batch, int32_t bucket);
+  Result<bool> CheckBatch(KvBatchReader batch, const BucketId& bucket);
 
  private:
   static Result<KeyLocator> Make(std::shared_ptr<const TableInfo> table,
                                  decltype(KeyCodec::ForPrefix) make_codec);
+  Status Use(const Generation& generation);
   Status CheckTimes(std::string_view key);
 
   std::shared_ptr<const TableInfo> table_;
   KeyCodec key_codec_;
   KeyCodec bucket_codec_;
-  int32_t bucket_count_ = 1;
+  Generation generation_;
   bool is_bucket_key_ = false;  // Whether the two codecs give the same bytes.
   bool has_binary_ = false;     // Whether a key may lack its padding.
   std::vector<size_t> times_;   // The key's TIME and timestamp columns.

@@ -14,15 +14,13 @@ namespace {
 // A batch's own columns, in Arrow's layout whichever format the log has.
 struct Decoded {
   Status Decode(const TableFormat& format, const BatchHeader& header, std::string_view batch,
-                const RowShape& shape) {
+                const SchemaMapping& mapping) {
     if (header.record_count == 0) {
-      view = {&format.layout};
+      view = {&format.layout, std::vector<ArrowView::Node>(format.layout.nodes.size())};
     } else if (format.log_format == LogFormat::kArrow) {
       std::vector<bool> wanted(format.columns().size());
-      for (const size_t position : shape.positions) {
-        if (position - RowShape::kFirstColumn < wanted.size())
-          wanted[position - RowShape::kFirstColumn] = true;
-      }
+      for (size_t column = 0; column < wanted.size(); ++column)
+        wanted[column] = mapping.DestinationOf(column).has_value();
       const ArrowRecords records =
           TRY(SplitArrowRecords(header, batch.substr(header.records_position())));
       changes = records.change_types;
@@ -89,8 +87,11 @@ Result<Offset> LogDecoder::Read(OffsetRange offsets, Annotations annotations,
 Result<bool> LogDecoder::Decode(const BatchHeader& header, std::string_view batch,
                                 const Annotation& annotation, const Visitor& visit) {
   const TableFormat& format = *TRY(table_.FormatOf(header.schema_id, earlier_));
+  if (!mapping_ || mapping_->first != header.schema_id)
+    mapping_.emplace(header.schema_id, SchemaMapping(format.columns(), shape_.fields));
+  const SchemaMapping& mapping = mapping_->second;
   Decoded decoded;
-  if (const Status status = decoded.Decode(format, header, batch, shape_); !status) {
+  if (const Status status = decoded.Decode(format, header, batch, mapping); !status) {
     const OffsetRange offsets{header.base, header.end()};
     if (on_set_aside) {
       on_set_aside(offsets, status.error());
@@ -103,10 +104,9 @@ Result<bool> LogDecoder::Decode(const BatchHeader& header, std::string_view batc
   if (!bucket_.keyed()) decoded.changes.clear();
 
   const LogRows rows{header, annotation, decoded.changes, view_};
-  view_.nodes.assign(shape_.layout.nodes.size(), {});
+  mapping.Map(decoded.view, view_);
   for (const auto& [position, node] :
        std::views::zip(shape_.positions, shape_.layout.column_nodes)) {
-    const size_t column = position - RowShape::kFirstColumn;
     if (position == RowShape::kOffset) {
       row_offsets_.resize(rows.count());
       std::ranges::iota(row_offsets_, std::to_underlying(header.base));
@@ -117,11 +117,6 @@ Result<bool> LogDecoder::Decode(const BatchHeader& header, std::string_view batc
       for (size_t row = 0; row < rows.count(); ++row)
         signs_[row] = rows.ChangeOf(row) == ChangeType::kDelete ? 1 : 0;
       view_.nodes[node] = {.length = rows.count(), .values = signs_.data()};
-    } else if (column < format.columns().size() && rows.count() > 0) {
-      const size_t first = format.layout.column_nodes[column];
-      std::ranges::copy(
-          std::span(decoded.view.nodes).subspan(first, format.layout.nodes[first].end - first),
-          &view_.nodes[node]);
     }
   }
   return visit(rows);

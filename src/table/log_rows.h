@@ -37,7 +37,7 @@ class LogDecoder {
       : bucket_(bucket), table_(table), shape_(shape) {}
 
   // Visits the batches that start within `offsets`, until `visit` returns false. Returns the offset
-  // after the last. `table` has the schema of each.
+  // after the last. `table` has the schema of each, and `shape` may be of any of its schemas.
   Result<Offset> Read(OffsetRange offsets, Annotations annotations, const Visitor& visit);
   // Visits one whole batch of the bucket, from wherever it was read.
   Result<bool> Decode(const BatchHeader& header, std::string_view batch,
@@ -52,6 +52,8 @@ class LogDecoder {
   const Table& table_;
   const RowShape& shape_;
   std::optional<TableFormat> earlier_;
+  // From the schema of the last batch to the shape.
+  std::optional<std::pair<SchemaId, SchemaMapping>> mapping_;
   std::vector<int64_t> row_offsets_;
   std::string signs_;
   ArrowView view_{&shape_.layout};

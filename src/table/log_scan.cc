@@ -11,12 +11,21 @@ namespace {
 constexpr uint64_t kMaxScannedBytes = 64 << 20;
 constexpr uint64_t kStepBytes = 4 << 20;
 
-Result<bool> MayMatch(const Predicate& filter, const TableFormat& format, BatchCursor& batch) {
+// `stored` has the columns of the batch's own schema.
+Result<bool> MayMatch(const ScanOptions& options, std::span<const Field> stored,
+                      BatchCursor& batch) {
   const BatchHeader& header = batch.header();
   if (header.statistics_size == 0) return true;
-  const auto statistics = ParseStatistics(
-      format.columns(), TRY(batch.Read(header.header_size, header.statistics_size)));
-  return !statistics || filter.MayMatch(format.columns(), *statistics, header.record_count);
+  const auto statistics =
+      ParseStatistics(stored, TRY(batch.Read(header.header_size, header.statistics_size)));
+  if (!statistics) return true;
+  const SchemaMapping mapping(stored, options.filter_columns);
+  std::vector<ColumnStatistics> mapped;
+  for (const ColumnStatistics& known : *statistics) {
+    if (const auto column = mapping.DestinationOf(known.column))
+      mapped.emplace_back(known).column = *column;
+  }
+  return options.filter->MayMatch(options.filter_columns, mapped, header.record_count);
 }
 
 // Adds what it can of a slice to `result`, and returns whether there is room for more.
@@ -27,7 +36,7 @@ Result<bool> Build(Bucket& bucket, LogSlice slice, const ScanOptions& options, S
   for (BatchCursor batch(bucket.files(), std::move(slice)); TRY(batch.Next());) {
     const BatchHeader& header = batch.header();
     if (header.timestamp < options.verify_before) TRY(batch.ReadChecked());
-    if (options.filter && !TRY(MayMatch(*options.filter, table->format, batch))) {
+    if (options.filter && !TRY(MayMatch(options, TRY(table->ColumnsOf(header.schema_id)), batch))) {
       result.filtered_end = result.end = header.end();
       continue;
     }

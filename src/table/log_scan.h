@@ -13,6 +13,7 @@ namespace freshet {
 struct ScanOptions {
   Projection* projection = nullptr;
   const Predicate* filter = nullptr;
+  std::span<const Field> filter_columns;  // Those that the filter has the positions of.
   uint64_t max_bytes = 0;
   // Whether to give one batch even if it is larger than `max_bytes`.
   bool at_least_one = false;

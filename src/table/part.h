@@ -15,8 +15,9 @@ struct Target {
   TableId table{};
   std::string partition;  // Its name.
   int32_t bucket = 0;
-  std::vector<int32_t> columns;  // As WriteMode::targets.
+  std::vector<int32_t> columns;  // As WriteMode::targets, in the schema of the batch.
   MergeMode merge = MergeMode::kEngine;
+  GenerationId generation{};  // Of the partition, when the rows were routed.
 };
 
 // One batch for one bucket: of a log, or of upserts and deletes.

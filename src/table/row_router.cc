@@ -16,9 +16,9 @@ constexpr size_t kLogBatchBytes = 2 << 20;
 // A keyed batch is merged under its bucket's lock.
 constexpr size_t kKeyedBatchBytes = 256 << 10;
 
-int32_t NextTurn(const TableInfo& table) {
+int32_t NextTurn() {
   static std::atomic<uint32_t> turns = 0;
-  return static_cast<int32_t>(turns++ % *table.descriptor.bucket_count);
+  return static_cast<int32_t>(turns++ % INT32_MAX);
 }
 
 }  // namespace
@@ -39,7 +39,8 @@ Result<RowRouter> RowRouter::Make(std::shared_ptr<const Table> table, std::vecto
     router.stored_key_ = TRY(KeyCodec::ForStoredKey(info.descriptor, info.options));
     router.stores_bucket_key_ = StoredKeyNames(info.descriptor) == info.descriptor.bucket_key;
   }
-  router.bucket_key_ = TRY(KeyCodec::ForBucketKey(info.descriptor, info.options));
+  router.generation_ = info.GenerationOf("");
+  router.bucket_key_ = TRY(info.BucketKeyOf(router.generation_));
   for (const std::string& name : info.descriptor.partition_key)
     router.partition_key_.push_back(*schema.Find(name));
   for (const std::string& name : schema.primary_key)
@@ -52,7 +53,7 @@ Result<RowRouter> RowRouter::Make(std::shared_ptr<const Table> table, std::vecto
   }
   router.target_ = {.table = info.id, .columns = std::move(columns), .merge = merge};
   router.now_ = now;
-  router.turn_ = NextTurn(info);
+  router.turn_ = NextTurn();
   router.table_ = std::move(table);
   return router;
 }
@@ -110,7 +111,7 @@ Status RowRouter::EncodeKeyed(std::span<const Value> row, bool remove) {
   if (remove && table_->info->options.delete_behavior == DeleteBehavior::kDisable &&
       target_.merge == MergeMode::kEngine)
     return Fail(Errc::kDeletesDisabled, "deletes are disabled by table.delete.behavior");
-  if (!stores_bucket_key_) {
+  if (!stores_bucket_key_ || generation_.hash != format.lake) {
     key_.clear();
     TRY(stored_key_.Encode(row, key_));
   }
@@ -137,13 +138,16 @@ Status RowRouter::Add(std::span<const Value> row, bool remove) {
   TRY(Check(row, remove ? std::span(identifying_).first(info.descriptor.schema.primary_key.size())
                         : std::span(written_)));
   Buckets& buckets = *TRY(FindPartition(row));
-  int32_t bucket = only_bucket.value_or(turn_);
+  const Generation generation = info.GenerationOf(partition_);
+  if (generation.hash != generation_.hash) bucket_key_ = TRY(info.BucketKeyOf(generation));
+  generation_ = generation;
+  int32_t bucket = only_bucket.value_or(turn_) % generation.bucket_count;
   const auto is_null = [&](size_t i) { return row[i].null; };
   if (!bucket_key_.positions().empty() &&
       !(spread_null_keys && std::ranges::any_of(bucket_key_.positions(), is_null))) {
     key_.clear();
     TRY(bucket_key_.Encode(row, key_));
-    bucket = bucket_key_.BucketOf(key_, *info.descriptor.bucket_count);
+    bucket = bucket_key_.BucketOf(key_, generation.bucket_count);
   }
   size_t size = row.size() * sizeof(int64_t);
   for (const Value& value : row) size += value.bytes.size();
@@ -175,13 +179,14 @@ bool RowRouter::AddColumns(const ArrowView& rows, size_t count) {
     return false;
   }
   if (count == 0) return true;
-  Open& open = partitions_[""][turn_];
+  const int32_t bucket = turn_ % generation_.bucket_count;
+  Open& open = partitions_[""][bucket];
   if (!open.log) open.log.emplace(table_->format, SIZE_MAX);
   open.log->Append(rows, 0, count);
   const size_t size = count + rows.Size(0, count);
   bytes_ += size;
   open.bytes += size;
-  if (open.bytes >= kLogBatchBytes) Seal("", turn_, open);
+  if (open.bytes >= kLogBatchBytes) Seal("", bucket, open);
   return true;
 }
 
@@ -190,6 +195,7 @@ void RowRouter::Seal(const std::string& partition, int32_t bucket, Open& open) {
   Part& part = sealed_.emplace_back(target_);
   part.target.partition = partition;
   part.target.bucket = bucket;
+  part.target.generation = table_->info->GenerationOf(partition).id;
   part.batch = open.log
                    ? std::string(open.log->Finish({}, table_->LightCompression(open.bytes)).second)
                    : std::move(*open.keyed).Finish({});
@@ -206,7 +212,7 @@ std::vector<Part> RowRouter::Take() {
   }
   partitions_.clear();
   bytes_ = 0;
-  turn_ = (turn_ + 1) % *table_->info->descriptor.bucket_count;
+  turn_ = (turn_ + 1) % INT32_MAX;
   return std::exchange(sealed_, {});
 }
 

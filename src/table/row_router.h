@@ -59,6 +59,7 @@ class RowRouter {
   std::shared_ptr<const Table> table_;
   Target target_;
   Timestamp now_;
+  Generation generation_;  // Of the last row's partition, which `bucket_key_` is for.
   KeyCodec bucket_key_;
   KeyCodec stored_key_;
   bool stores_bucket_key_ = false;  // Whether the two codecs give the same bytes.
@@ -70,7 +71,7 @@ class RowRouter {
   std::map<std::string, Buckets> partitions_;
   std::vector<Part> sealed_;
   size_t bytes_ = 0;
-  int32_t turn_ = 0;  // The bucket for rows without a key.
+  int32_t turn_ = 0;  // Modulo the bucket count, the bucket for rows without a key.
   std::string partition_;
   std::string key_;
   std::string row_;

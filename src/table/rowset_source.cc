@@ -80,8 +80,8 @@ Status WriteFromIndex(const Table& table, RowCursor& rows, size_t buffer_bytes, 
       values.assign(shape.fields.size(), {});
       values[RowShape::kOffset] = Value::Number(std::to_underlying(row.offset));
       values[RowShape::kDeleteSign] = Value::Number(0);
-      TRY(DecodeRow(table.format.kv_format, TRY(table.ColumnsOf(SchemaOfValue(row.value))),
-                    RowOfValue(row.value), std::span(values).subspan(RowShape::kFirstColumn)));
+      TRY(table.Decode(SchemaOfValue(row.value), RowOfValue(row.value),
+                       std::span(values).subspan(RowShape::kFirstColumn)));
       return step.Add(values).transform([](Fidelity) {});
     };
     Status added;
@@ -97,14 +97,20 @@ Status WriteFromIndex(const Table& table, RowCursor& rows, size_t buffer_bytes, 
 
 Status WriteFromRowset(const Table& table, const Rowset& source, Offset from, size_t buffer_bytes,
                        Rowset& rowset) {
-  const RowShape stored(table.format.columns().first(source.meta.width));
+  // The copy would lose a column that this node has yet to hear of.
+  const auto is_newer = [&](int32_t id) {
+    return id > table.info->descriptor.schema.highest_field_id;
+  };
+  if (std::ranges::any_of(source.meta.columns, is_newer))
+    return Fail(Errc::kBusy, "table {} is being altered", table.info->path);
+  const RowShape stored(table.format.columns());
   rowset.meta.version = {from, source.meta.version.end};
   rowset.meta.newest = source.meta.newest;
   rowset.meta.set_aside = source.meta.set_aside;
   RowsetWriter writer(rowset, stored, buffer_bytes);
   OffsetSet earlier;
   std::vector<uint32_t> chosen;
-  const auto reader = TRY(source.files->Read(stored));
+  const auto reader = TRY(source.Read(stored));
   while (const ArrowView* rows = TRY(reader->Next())) {
     chosen.clear();
     for (uint32_t row = 0; row < rows->nodes.front().length; ++row) {

@@ -15,7 +15,8 @@ Status WriteFromLog(Bucket& bucket, OffsetRange offsets, size_t buffer_bytes, Ro
 // order, which no reader depends on.
 Status WriteFromIndex(const Table& table, RowCursor& rows, size_t buffer_bytes, Rowset& rowset);
 
-// From another replica's rowset, without the rows before `from`. It checks all that it reads.
+// From another replica's rowset, without the rows before `from`, and with the table's current
+// columns. It checks all that it reads.
 Status WriteFromRowset(const Table& table, const Rowset& source, Offset from, size_t buffer_bytes,
                        Rowset& rowset);
 

@@ -118,7 +118,8 @@ std::map<StorageId, Offset> Snapshots::LeasedOffsets() const {
   std::map<StorageId, Offset> leased;
   if (!storage_.settings.clustered()) return leased;
   for (const auto& [bucket, id] : leases_.AllNumbers()) {
-    Offset& first = leased.try_emplace(bucket.storage(), Offset{id}).first->second;
+    const StorageId current = storage_.catalog->InCurrentGeneration(bucket).storage();
+    Offset& first = leased.try_emplace(current, Offset{id}).first->second;
     first = std::min(first, Offset{id});
   }
   return leased;
@@ -236,7 +237,8 @@ Status Snapshots::Retire() {
   // Held throughout, so that no lease is given on a snapshot that is on its way out.
   const std::scoped_lock lock(mutex_);
   std::set<std::pair<StorageId, int64_t>> leased;
-  for (const auto& [bucket, id] : leases_.AllNumbers()) leased.emplace(bucket.storage(), id);
+  for (const auto& [bucket, id] : leases_.AllNumbers())
+    leased.emplace(storage_.catalog->InCurrentGeneration(bucket).storage(), id);
   std::map<StorageId, std::vector<Snapshot>> kept;
   std::vector<MetaStore::Change> changes = lost_;
   for (const auto& [bucket, all] : snapshots_) {
@@ -275,14 +277,15 @@ Result<Ledger::Numbers> Snapshots::Lease(const std::string& name, Millis duratio
   TRY(leases_.Update(name, [&](std::optional<Ledger::Entry>& lease) {
     if (!lease) lease.emplace();
     lease->expiry = leases_.ExpiryAfter(duration);
-    for (const auto& [bucket, id] : snapshots) {
+    for (const auto& [named, id] : snapshots) {
+      const BucketId bucket = storage_.catalog->InCurrentGeneration(named);
       const auto found = snapshots_.find(bucket.storage());
       const bool exists =
           (elsewhere.contains(bucket) &&
            std::ranges::contains(elsewhere.at(bucket), id, &Offer::id)) ||
           (found != snapshots_.end() &&
            std::ranges::contains(found->second, id, std::bind_front(&Snapshots::OfferedId, this)));
-      (exists ? lease->numbers : missing)[bucket] = id;
+      (exists ? lease->numbers : missing)[named] = id;
     }
     return Status();
   }));

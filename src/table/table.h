@@ -17,17 +17,21 @@ struct Table {
 
   // The columns of this schema or an earlier one.
   [[nodiscard]] Result<std::span<const Field>> ColumnsOf(SchemaId id) const {
-    if (const auto width = info->WidthOf(id)) return format.columns().first(*width);
+    if (const Schema* schema = info->FindSchema(id)) return schema->columns;
     return Fail(Errc::kMalformed, "the batch has schema id {}, but the table's is {}", id,
                 format.schema_id);
   }
 
-  // Splits a row of this schema or an earlier one. Columns that its schema lacks are null.
+  // Splits a row of this schema or an earlier one into the columns of this schema.
   [[nodiscard]] Status Decode(SchemaId id, std::string_view row, std::span<Value> values) const {
-    const std::span<const Field> columns = TRY(ColumnsOf(id));
-    std::ranges::fill(values.subspan(columns.size()), Value{});
-    return DecodeRow(format.kv_format, columns, row, values);
+    if (id == format.schema_id) return DecodeRow(format.kv_format, format.columns(), row, values);
+    return DecodeEarlier(id, row, values);
   }
+
+  // The positions in this schema of the columns that a partial write of this schema or an earlier
+  // one names. Those that have been dropped are left out.
+  [[nodiscard]] Result<std::vector<int32_t>> MapPositions(SchemaId id,
+                                                          std::span<const int32_t> positions) const;
 
   // The format of this schema, or of an earlier one, which it keeps in `space`.
   Result<const TableFormat*> FormatOf(SchemaId id, std::optional<TableFormat>& space) const {
@@ -47,6 +51,10 @@ struct Table {
 
   std::shared_ptr<const TableInfo> info;
   TableFormat format;
+
+ private:
+  [[nodiscard]] Status DecodeEarlier(SchemaId id, std::string_view row,
+                                     std::span<Value> values) const;
 };
 
 // The newest version of a table, shared by its buckets. It is never behind the catalog, so a schema

@@ -155,9 +155,8 @@ Result<std::vector<TableView>> Cuts::TryToTake(std::span<const ViewRequest> requ
       return Fail(Errc::kNotLeader, "a bucket keeps changing its leader");
   }
   for (const auto& [request, listed, view] : std::views::zip(requests, partitions, views)) {
-    // A transaction that the views have may also have written a partition that was not listed.
-    if (request.table->partitioned() &&
-        !std::ranges::includes(listed, TRY(tables_.PartitionsOfBuckets(*request.table))))
+    // A transaction that the views have may also have written buckets that were not listed.
+    if (!std::ranges::includes(listed, TRY(tables_.PartitionsOfBuckets(*request.table))))
       return Fail(Errc::kNotLeader, "table {} keeps getting partitions", request.table->path);
     std::ranges::sort(view.buckets, {}, [](const auto& one) { return one->bucket->id(); });
     // After the offsets, so that it has the schema of every batch.

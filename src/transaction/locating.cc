@@ -38,9 +38,14 @@ Result<std::vector<BucketId>> LocateOnce(Storage& storage, std::span<const Targe
 
   std::vector<BucketId> buckets;
   for (const Target& target : targets) {
-    BucketId& id = buckets.emplace_back(target.table, std::nullopt, target.bucket);
+    BucketId& id =
+        buckets.emplace_back(target.table, std::nullopt, target.bucket, target.generation);
     if (!target.partition.empty())
       id.partition = TRY(catalog.GetPartition(target.table, target.partition)).id;
+    // Another generation may have other buckets, so the writer must route its rows again.
+    if (catalog.InCurrentGeneration(id) != id)
+      return Fail(Errc::kConflict, "{}",
+                  GenerationReplaced(*TRY(catalog.GetTable(id.table))).error().message);
   }
   return buckets;
 }

@@ -189,7 +189,9 @@ Status MergeCheck::Add(Bucket& bucket, std::string_view batch, const WriteMode& 
   std::vector<std::string_view> keys;
   while (!reader.done()) keys.push_back(records.emplace_back(reader.Next()).key);
 
-  PartCheck part(*this, bucket, mode.merge, table, TRY(RowMerger::Make(info, mode)));
+  const std::vector<int32_t> targets = TRY(table->MapPositions(reader.schema_id, mode.targets));
+  PartCheck part(*this, bucket, mode.merge, table,
+                 TRY(RowMerger::Make(info, {targets, mode.merge})));
   TRY(bucket.VisitLatest(keys, [&](size_t i, const KeyEntry* stored) {
     const bool removes = records[i].row.empty() || (!mode.deletes.empty() && mode.deletes[i] != 0);
     return part.Add(records[i], reader.schema_id, removes, stored);

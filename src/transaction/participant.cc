@@ -29,6 +29,8 @@ Status CheckUnchanged(Bucket& bucket, std::string_view batch, Offset read_before
 }
 
 Status CheckStillOpen(const Catalog& catalog, const BucketId& bucket) {
+  if (catalog.InCurrentGeneration(bucket) != bucket)
+    return GenerationReplaced(*TRY(catalog.GetTable(bucket.table)));
   if (!bucket.partition || catalog.CheckKept(*bucket.partition, {})) return {};
   return Fail(Errc::kPartitionMissing, "the partition with id {} has just expired or been dropped",
               *bucket.partition);

@@ -16,7 +16,7 @@ Result<pb::Record> RecordOf(int64_t id, const Staging& staging) {
   record.set_version(kRecordVersion);
   for (const auto& [target, last] : std::views::zip(staging.targets(), staging.last_parts())) {
     pb::Target& told = *record.add_targets();
-    Fill(*told.mutable_bucket(), {target.table, std::nullopt, target.bucket});
+    Fill(*told.mutable_bucket(), {target.table, std::nullopt, target.bucket, target.generation});
     told.set_partition(target.partition);
     told.mutable_columns()->Assign(target.columns.begin(), target.columns.end());
     told.set_merge(std::to_underlying(target.merge));
@@ -39,7 +39,8 @@ Target TargetOf(const pb::Target& target) {
           target.partition(),
           target.bucket().index(),
           {std::from_range, target.columns()},
-          static_cast<MergeMode>(target.merge())};
+          static_cast<MergeMode>(target.merge()),
+          GenerationId{target.bucket().generation()}};
 }
 
 void Fill(pb::Part& part, const StagedPart& staged) {

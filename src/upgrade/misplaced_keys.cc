@@ -130,7 +130,7 @@ class KeyMover {
     target_ = {.table = table_.info->id, .merge = MergeMode::kVerbatim};
     if (owner.partition)
       target_.partition = TRY(node_.catalog().GetPartition(*owner.partition)).name;
-    for (int32_t index = 0; index < owner.bucket_count; ++index)
+    for (int32_t index = 0; index < owner.generation.bucket_count; ++index)
       buckets_.push_back(TRY(node_.tables().FindBucket(owner.bucket(index))));
     for (std::optional<std::string> first = ""; first;) {
       MisplacedKeys misplaced(node_, *first);

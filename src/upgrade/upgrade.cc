@@ -23,7 +23,7 @@ Status MigrateCatalog(const Settings& settings, Catalog& catalog) {
   for (const auto& table : catalog.AllTables()) {
     TRY(catalog.RewriteTable(table->id, [&](TableInfo& stored) {
       // Another node may have finished meanwhile.
-      if (catalog.stored_version() < Catalog::kVersion) MigrateTable(settings, stored);
+      if (catalog.stored_version() == 1) MigrateTable(settings, stored);
     }));
   }
   return catalog.MarkUpgraded();

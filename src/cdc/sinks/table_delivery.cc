@@ -182,7 +182,10 @@ class TableDelivery final : public Delivery {
   Status DeleteCommitted(const Table& table) {
     for (const auto& [bucket, partition] : TRY(node_.tables().BucketsOf(*table.info))) {
       Deletions deletions(*transaction_, table.format.schema_id,
-                          {table.info->id, boost::join(partition, "$"), bucket->id().index});
+                          {.table = table.info->id,
+                           .partition = boost::join(partition, "$"),
+                           .bucket = bucket->id().index,
+                           .generation = bucket->id().generation});
       TRY(node_.tables().VisitKeys(bucket->id(),
                                    [&](std::string_view key) { return deletions.Add(key); }));
       TRY(deletions.Finish());
@@ -232,9 +235,13 @@ Result<bool> TableDestination::Find(Node& node, std::span<Value> row, Arena& are
   }
   std::string bytes;
   TRY(stored_key.Encode(row, bytes));
-  const int32_t number = BucketOf(row);
   for (const std::optional<PartitionId> place : places) {
-    const auto bucket = TRY(node.tables().FindBucket({info.id, place, number}));
+    const Catalog::Owner owner = TRY(node.catalog().GetOwner(info.id, place));
+    const KeyCodec codec = TRY(info.BucketKeyOf(owner.generation));
+    std::string key;
+    const int32_t number =
+        codec.Encode(row, key) ? codec.BucketOf(key, owner.generation.bucket_count) : 0;
+    const auto bucket = TRY(node.tables().FindBucket(owner.bucket(number)));
     std::string_view value;
     TRY(bucket->Lookup(std::array<std::string_view, 1>{bytes}, [&](std::string_view found) {
       return value = arena.Keep(found), Status();
@@ -242,10 +249,9 @@ Result<bool> TableDestination::Find(Node& node, std::span<Value> row, Arena& are
     if (value.empty()) continue;
     const auto current = bucket->table();
     const std::span<const Field> stored = TRY(current->ColumnsOf(SchemaOfValue(value)));
-    std::vector<Value> values(std::max(stored.size(), row.size()));
-    TRY(DecodeRow(current->format.kv_format, stored, RowOfValue(value),
-                  std::span(values).first(stored.size())));
-    std::ranges::copy(std::span(values).first(row.size()), row.begin());
+    std::vector<Value> values(stored.size());
+    TRY(DecodeRow(current->format.kv_format, stored, RowOfValue(value), values));
+    SchemaMapping(stored, table->format.columns()).Map(values, row);
     return true;
   }
   return false;

@@ -11,6 +11,7 @@ inline void Fill(pb::BucketName& name, const BucketId& id) {
   name.set_table(std::to_underlying(id.table));
   if (id.partition) name.set_partition(std::to_underlying(*id.partition));
   name.set_index(id.index);
+  name.set_generation(std::to_underlying(id.generation));
 }
 
 inline void Fill(pb::Range& range, OffsetRange offsets) {
@@ -21,7 +22,7 @@ inline void Fill(pb::Range& range, OffsetRange offsets) {
 inline BucketId IdOf(const pb::BucketName& name) {
   return {TableId{name.table()},
           name.has_partition() ? std::optional(PartitionId{name.partition()}) : std::nullopt,
-          name.index()};
+          name.index(), GenerationId{name.generation()}};
 }
 
 inline OffsetRange OffsetsOf(const pb::Range& range) {

@@ -182,8 +182,7 @@ Status ChangeFeed::ReadPath(Cursor& at, Chunk& chunk) const {
   while (!chunk.full() && (at.rowset || at.next_rowset < path.size())) {
     if (!at.rowset) {
       const Rowset& next = path[at.next_rowset++];
-      at.rowset = TRY(next.files->Read(
-          at.rowset_shape.emplace(table_.format.columns().first(next.meta.width))));
+      at.rowset = TRY(next.Read(shape_));
     }
     const ArrowView* rows = TRY(at.rowset->Next());
     if (!rows) {

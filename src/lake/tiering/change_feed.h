@@ -32,7 +32,6 @@ class ChangeFeed {
     const OffsetSet* hidden = nullptr;
     OffsetRange tail;
     size_t next_rowset = 0;
-    std::optional<RowShape> rowset_shape;
     std::unique_ptr<RowsetFormat::Reader> rowset;
   };
 

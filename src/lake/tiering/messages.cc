@@ -12,7 +12,7 @@ namespace freshet {
 namespace {
 
 // A worker and its server must have the same.
-constexpr int kMessageVersion = 1;
+constexpr int kMessageVersion = 2;
 
 Json Describe(const Error& error) { return {{"code", error.code}, {"message", error.message}}; }
 Error ErrorOf(const Json& json) { return {json.at("code"), json.at("message")}; }
@@ -27,9 +27,13 @@ class RemoteCoordinator final : public Coordinator {
       const auto [json, data] =
           TRY(Call("take", "", {{"kind", claim.kind}, {"formats", claim.formats}}));
       if (!json.contains("id")) return std::nullopt;
+      const auto find_earlier = [&](SchemaId id) -> Result<std::shared_ptr<const Schema>> {
+        return std::make_shared<const Schema>(
+            TRY(ParseSchema(json.at("schemas").at(id - 1).get<std::string>())));
+      };
       return Job{json.at("id"),
                  claim.kind,
-                 std::make_shared<TableInfo>(TRY(DecodeTable(data))),
+                 std::make_shared<TableInfo>(TRY(DecodeTable(data, find_earlier))),
                  TRY(ProgressOf(json.at("recorded"))),
                  Millis(json.at("lease").get<int64_t>()),
                  Millis(json.at("retention").get<int64_t>()),
@@ -134,6 +138,8 @@ Result<Json> Answer(Coordinator& coordinator, const Json& request, TierUrgency u
              {"lease", taken->lease.count()},
              {"retention", taken->retention.count()},
              {"buffer", taken->buffer_bytes}};
+    for (const EarlierSchema& earlier : taken->table->earlier_schemas)
+      reply["schemas"].push_back(ToJson(*earlier.schema));
   } else if (call == "finish") {
     TRY(coordinator.Finish(job, OutcomeOf(request)));
   } else if (call == "begin") {

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "sql/duck/rollup_match.h"
+#include "sql/duck/rollup_names.h"
 #include "sql/duck/vectors.h"
 
 namespace freshet {
@@ -24,7 +25,11 @@ class Maker final : public CompanionMaker {
     const auto all = rollups_.Of(table->info->id);
     const auto rollup = std::ranges::find(all, id, &Rollup::id);
     if (rollup == all.end()) return Fail(Errc::kMalformed, "the rollup has been dropped");
-    Result<int64_t> rows = Guard([&] { return Write(table, rowset, **rollup); });
+    if ((*rollup)->schema > table->format.schema_id)
+      return Fail(Errc::kBusy, "table {} has just been altered", table->info->path);
+    Result<int64_t> rows = Guard([&]() -> Result<int64_t> {
+      return Write(table, rowset, *TRY(InCurrentNames(*rollup, *table)));
+    });
     // Queries do without it, which is better than to hold up the rowset.
     if (!rows && (rows.error().code == Errc::kTooLarge || rows.error().code == Errc::kUnsupported))
       rows.error().code = Errc::kMalformed;

@@ -11,6 +11,7 @@
 
 #include "lake/lake.h"
 #include "sql/duck/rollup_match.h"
+#include "sql/duck/rollup_names.h"
 #include "sql/duck/vectors.h"
 
 namespace freshet {
@@ -231,8 +232,9 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
     TRY(CheckTableBehind(statement_.node, statement_.session.who, Operation::kRead, path,
                          TRY(statement_.node.catalog().GetTable(rollup->table))->path));
     auto view = ParseSelect(rollup->query);
-    view->node->Cast<duckdb::SelectNode>().from_table->Cast<duckdb::BaseTableRef>().at_clause =
-        std::move(ref.at_clause);
+    auto& from = view->node->Cast<duckdb::SelectNode>().from_table;
+    from->Cast<duckdb::BaseTableRef>().at_clause = std::move(ref.at_clause);
+    views_.emplace_back(from.get(), rollup);
     Substitute(place, std::move(view));
     return Add(place);
   }
@@ -333,6 +335,10 @@ Status Planner::Finish() {
     if (use.place->get() == target) {
       shown = Shown::kSequence;
       target_view = view;
+    }
+    for (const auto& [from, rollup] : views_) {
+      if (from == use.place->get())
+        from->column_name_alias = TRY(NamesInQuery(*rollup, SourceOf(view.table, shown)));
     }
     LakeScanner& lake = statement_.sql.lake().scanner();
     std::vector<LakePiece> pieces =

@@ -71,6 +71,8 @@ class Planner {
   Query& query_;
   std::vector<std::string> common_tables_;  // Those in scope.
   std::vector<Use> uses_;
+  // The materialized views that are read by name, each with the table in its query.
+  std::vector<std::pair<duckdb::TableRef*, std::shared_ptr<const Rollup>>> views_;
   std::vector<NamedColumns> named_columns_;
   duckdb::case_insensitive_set_t column_aliases_;
   std::vector<duckdb::vector<std::string>*> column_references_;

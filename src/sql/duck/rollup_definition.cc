@@ -143,7 +143,8 @@ Result<Rollup> DefineRollup(Statement& statement, std::string_view text) {
     SelectExpressions expressions(query->context(), *select, *table);
     from->schema_name = table->info->path.database;
     from->table_name = table->info->path.table;
-    Rollup rollup{.table = table->info->id, .query = parsed->ToString()};
+    Rollup rollup{
+        .table = table->info->id, .schema = table->info->schema_id(), .query = parsed->ToString()};
 
     TRY(ReadDefinition(expressions, *select, rollup));
     TRY(DescribeQuery(statement, rollup.query));

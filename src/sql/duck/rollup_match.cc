@@ -7,6 +7,7 @@
 #include <duckdb/parser/parser.hpp>
 #include <ranges>
 
+#include "sql/duck/rollup_names.h"
 #include "sql/duck/select_expressions.h"
 #include "sql/duck/vectors.h"
 #include "sql/table_syntax.h"
@@ -199,16 +200,18 @@ Result<std::optional<RollupPlan>> UseRollup(
     std::span<const std::shared_ptr<const Rollup>> rollups) {
   if (select.sample || select.from_table->sample || !select.from_table->column_name_alias.empty())
     return std::nullopt;
-  const Rollup* best = nullptr;
+  std::shared_ptr<const Rollup> best;
   std::optional<Division> least;
-  for (const auto& rollup : rollups) {
-    if (!Rewriter(query.context(), select.Copy()->Cast<duckdb::SelectNode>(), *view.table, *rollup)
+  for (const auto& defined : rollups) {
+    const auto rollup = InCurrentNames(defined, *view.table).value_or(nullptr);
+    if (!rollup ||
+        !Rewriter(query.context(), select.Copy()->Cast<duckdb::SelectNode>(), *view.table, *rollup)
              .Run())
       continue;
     std::optional<Division> division = TRY(Divide(view, *rollup));
     if (!division || (least && least->rows <= division->rows)) continue;
     least = std::move(division);
-    best = rollup.get();
+    best = rollup;
   }
   if (!best) return std::nullopt;
 

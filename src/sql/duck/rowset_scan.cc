@@ -99,13 +99,21 @@ duckdb::Value BoundOf(const Source& source, const Source::Column& column, int64_
                                        : duckdb::Value();
 }
 
+// What a file's column is matched by: its id in a rowset, and its position in a companion.
+int64_t IdentityOf(const Source& source, size_t position) {
+  if (source.rollup) return static_cast<int64_t>(position);
+  return RowShape::IdAt(source.table->format.columns(), position);
+}
+
 unique_ptr<duckdb::BaseStatistics> StatisticsOf(const Source& source, const Source::File& file,
                                                 duckdb::column_t index) {
   if (source.rollup || index >= source.columns.size()) return nullptr;
   const Source::Column& column = source.columns[index];
-  const std::vector<ColumnRange>& ranges = file.rowset.meta.ranges;
-  if (column.position >= ranges.size() || !ranges[column.position].bounds) return nullptr;
-  const ColumnRange& range = ranges[column.position];
+  const RowsetMeta& meta = file.rowset.meta;
+  const size_t stored =
+      std::ranges::find(meta.columns, IdentityOf(source, column.position)) - meta.columns.begin();
+  if (stored >= meta.ranges.size() || !meta.ranges[stored].bounds) return nullptr;
+  const ColumnRange& range = meta.ranges[stored];
   const duckdb::Value least = BoundOf(source, column, range.bounds->first);
   const duckdb::Value greatest = BoundOf(source, column, range.bounds->second);
   if (least.IsNull() || greatest.IsNull()) return nullptr;
@@ -204,15 +212,16 @@ class Reader final : public duckdb::MultiFileReader {
     return duckdb::make_shared_ptr<FileList>(Query::FindSource(context, paths.front()));
   }
 
-  // Columns are matched by position. An earlier schema's file lacks the last ones.
+  // DuckDB matches columns by name, so both the scan's and each file's are named by their identity.
   bool Bind(duckdb::MultiFileOptions&, MultiFileList& files,
             duckdb::vector<duckdb::LogicalType>& types, duckdb::vector<std::string>& names,
             duckdb::MultiFileReaderBindData& bound) override {
-    for (const auto& [name, type, position] : files.Cast<FileList>().source->columns) {
+    const Source& source = *files.Cast<FileList>().source;
+    for (const auto& [name, type, position] : source.columns) {
       names.push_back(name);
       types.push_back(type);
-      bound.schema.push_back(
-          duckdb::MultiFileColumnDefinition::CreateFromNameAndType(std::to_string(position), type));
+      bound.schema.push_back(duckdb::MultiFileColumnDefinition::CreateFromNameAndType(
+          std::to_string(IdentityOf(source, position)), type));
       bound.schema.back().default_expression =
           make_uniq<duckdb::ConstantExpression>(duckdb::Value(type));
     }
@@ -226,10 +235,13 @@ class Reader final : public duckdb::MultiFileReader {
       duckdb::optional_ptr<duckdb::TableFilterSet> filters, ClientContext& context,
       duckdb::MultiFileGlobalState& state) override {
     duckdb::BaseFileReader& reader = *data.reader;
-    for (size_t i = 0; i < reader.columns.size(); ++i) reader.columns[i].name = std::to_string(i);
     const auto& list = state.file_list.Cast<FileList>();
-    if (const auto& [bucket, rowset] = *list.files[reader.file_list_idx.GetIndex()];
-        !list.source->rollup) {
+    const auto& [bucket, rowset] = *list.files[reader.file_list_idx.GetIndex()];
+    for (size_t i = 0; i < reader.columns.size(); ++i) {
+      reader.columns[i].name =
+          list.source->rollup ? std::to_string(i) : std::to_string(rowset.meta.columns.at(i));
+    }
+    if (!list.source->rollup) {
       const auto mask =
           OrThrow(rowset.Mask(bucket ? *OrThrow(bucket->Hidden(list.source->with_deletes))
                                      : OrThrow(rowset.Marks())->deletes));

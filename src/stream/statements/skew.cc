@@ -144,8 +144,10 @@ Listing Tabulate(const Context& context, const Relation& source, const Tally& ta
                             fmt::format("{:.1f}%", share * 100), BarOf(share)});
   };
   for (const auto& [id, count] : tally.partitions) {
-    const auto owner = id.owner == 0 ? Result<PartitionInfo>()
-                                     : context.node().catalog().GetPartition(PartitionId{id.owner});
+    const auto found = context.node().catalog().FindOwner(id.owner);
+    const auto owner = found && found->partition
+                           ? context.node().catalog().GetPartition(*found->partition)
+                           : Result<PartitionInfo>();
     add("partition", id,
         owner && !owner->name.empty() ? Listing::Cell(owner->name) : Listing::Cell(),
         static_cast<double>(count) +
