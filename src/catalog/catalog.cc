@@ -31,8 +31,8 @@ Result<Id> IdOfKey(std::string_view key) {
 }  // namespace
 
 Result<std::unique_ptr<Catalog>> Catalog::Open(SharedStore& store, const Clock& clock,
-                                               const Settings& settings) {
-  std::unique_ptr<Catalog> catalog(new Catalog(store, clock, settings));
+                                               const Settings& settings, LakeGate* lake_gate) {
+  std::unique_ptr<Catalog> catalog(new Catalog(store, clock, settings, lake_gate));
   catalog->following_ =
       TRY(store.Follow(kCatalogPrefix, std::bind_front(&Catalog::Absorb, catalog.get())));
   if (catalog->GetDatabase(kDefaultDatabase)) return catalog;
@@ -181,13 +181,13 @@ std::vector<DatabaseInfo> Catalog::ListDatabases() const {
 Status Catalog::PassLakeGate(TableInfo& table) {
   if (!table.options.tiering.enabled) return {};
   if (!lake_gate_) return Fail(Errc::kLakeNotConfigured, "this server has no lake");
-  return lake_gate_->Admit(table);
+  return lake_gate_->Admit(*this, store_, table);
 }
 
 Status Catalog::ListExpiredPartitions(TableId id) {
   const auto table = TRY(GetTable(id));
   if (!lake_gate_ || table->options.tiering.id.empty()) return {};
-  return lake_gate_->ListExpiredPartitions(table);
+  return lake_gate_->ListExpiredPartitions(*this, store_, table);
 }
 
 Status Catalog::CheckReplicas(const TableOptions& options) const {

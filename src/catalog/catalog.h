@@ -47,9 +47,11 @@ class Catalog {
     Generation generation;
   };
 
-  // Loads the catalog, or starts one with the database "fluss". The arguments outlive it.
+  // Loads the catalog, or starts one with the database "fluss". The arguments outlive it. Without
+  // `lake_gate` no table can be tiered.
   static Result<std::unique_ptr<Catalog>> Open(SharedStore& store, const Clock& clock,
-                                               const Settings& settings);
+                                               const Settings& settings,
+                                               LakeGate* lake_gate = nullptr);
 
   Status CreateDatabase(const std::string& name, DatabaseDescriptor descriptor, IfExists if_exists);
   Status DropDatabase(const std::string& name, IfMissing if_missing, IfNotEmpty if_not_empty);
@@ -59,8 +61,6 @@ class Catalog {
   Result<DatabaseInfo> GetDatabase(const std::string& name) const;
   std::vector<DatabaseInfo> ListDatabases() const;
 
-  // Call it while no table is being made or altered. Without one, none can be tiered.
-  void SetLakeGate(LakeGate* gate) { lake_gate_ = gate; }
   Status CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists);
   // Makes a hidden table that Publish() can turn into the table `path`, once it has been filled.
   Result<std::shared_ptr<const TableInfo>> CreateDraft(const TablePath& path,
@@ -176,8 +176,8 @@ class Catalog {
     std::map<PartitionId, Timestamp> late;
   };
 
-  Catalog(SharedStore& store, const Clock& clock, const Settings& settings)
-      : store_(store), clock_(clock), settings_(settings) {}
+  Catalog(SharedStore& store, const Clock& clock, const Settings& settings, LakeGate* lake_gate)
+      : store_(store), clock_(clock), settings_(settings), lake_gate_(lake_gate) {}
   // Calls `plan` with `mutex_` shared.
   Status Update(const std::function<Status(Changes&)>& plan,
                 SharedStore::Reach reach = SharedStore::Reach::kAllNodes);
@@ -219,8 +219,8 @@ class Catalog {
   SharedStore& store_;
   const Clock& clock_;
   const Settings& settings_;
+  LakeGate* const lake_gate_;
 
-  LakeGate* lake_gate_ = nullptr;
   // Held to make or alter a table, which may wait for a lake.
   std::mutex defining_;
   std::atomic<TableId> altering_;  // Or 0, which no table has.

@@ -15,6 +15,7 @@
 #include "cluster/cluster.h"
 #include "cluster/enrolment.h"
 #include "cluster/peer/tcp.h"
+#include "lake/admission.h"
 #include "lake/lake.h"
 #include "server/http_server.h"
 #include "server/rpc_server.h"
@@ -119,9 +120,10 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   }
   TRY(upgrade::MigrateEntries(settings, SystemDisk(), env,
                               cluster ? cluster->shared_store().get() : nullptr));
-  const auto node = TRY(cluster ? Node::Open(settings, SystemDisk(), env, clock,
-                                             &cluster->topology(), cluster->shared_store())
-                                : Node::Open(settings, SystemDisk(), env, clock));
+  const auto admission = TRY(LakeAdmission::Open(settings));
+  const auto node =
+      TRY(Node::Open(settings, SystemDisk(), env, clock, cluster ? &cluster->topology() : nullptr,
+                     cluster ? cluster->shared_store() : nullptr, admission.get()));
   const auto attached =
       cluster ? cluster->Attach(*node, node->peers(), node->tables().disk()) : nullptr;
   ProtectSecrets(settings);
@@ -167,6 +169,7 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   // This also cuts short the upgrade's wait for a majority that has already stopped.
   if (cluster) cluster->HandOver();
   upgrading = {};
+  admission->Stop();
   lake->Stop();
   http->Detach();
   pipelines.reset();

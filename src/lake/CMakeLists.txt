@@ -1,5 +1,6 @@
 freshet_module(lake PRECOMPILED arrow
   SOURCES
+    admission.cc
     avro.cc
     delta/actions.cc
     delta/checkpoint.cc

@@ -4,19 +4,20 @@
 #include "lake/reading/replay.h"
 #include "lake/tiering/cluster_tiering.h"
 #include "lake/tiering/worker.h"
+#include "node/node.h"
 
 namespace freshet {
 
 // A server's side of its lakes: which tables are tiered and how far, its own worker, and reads.
 // Thread-safe.
-class Lake final : private LakeGate {
+class Lake final {
  public:
   // Call it before the node's background work starts. The node outlives it. Settings that can never
   // work are refused; a store that does not answer is not.
   static Result<std::unique_ptr<Lake>> Open(Node& node);
   Lake(const Lake&) = delete;
   Lake& operator=(const Lake&) = delete;
-  ~Lake() override;
+  ~Lake() { Stop(); }
 
   void Start();
   // Ends the worker, and has whatever waits for a store fail.
@@ -36,18 +37,13 @@ class Lake final : private LakeGate {
       const Scheduler::TableStatus& status) const {
     const Status configured = CheckConfigured(status.table);
     return configured ? status.last_error
-                      : BackgroundError{configured.error().message, node_.storage().clock.Now()};
+                      : BackgroundError{configured.error().message, storage_.clock.Now()};
   }
 
  private:
   Lake(Node& node, LakeConfigs configs);
-  Status Admit(TableInfo& table) override;
-  Status CheckNewColumns(const TableInfo& table) override;
-  Status ListExpiredPartitions(const std::shared_ptr<const TableInfo>& table) override;
-  // Admit(), but it may throw.
-  Status Prepare(TableInfo& table);
 
-  Node& node_;
+  const Storage& storage_;
   std::stop_source stop_;
   OpenTables tables_;
   TieringRecords records_;

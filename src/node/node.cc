@@ -14,9 +14,9 @@ Node::Node(const Settings& settings, Disk& disk, const Clock& clock, Topology* t
 
 Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
                                          const Clock& clock, Topology* topology,
-                                         std::shared_ptr<SharedStore> shared) {
+                                         std::shared_ptr<SharedStore> shared, LakeGate* lake_gate) {
   std::unique_ptr<Node> node(new Node(settings, disk, clock, topology));
-  TRY(node->LocalStore::Open(env, std::move(shared)));
+  TRY(node->LocalStore::Open(env, std::move(shared), lake_gate));
   TRY(node->supervisor_.statuses().Load(*node->storage().shared));
   return node;
 }

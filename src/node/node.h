@@ -8,11 +8,12 @@ namespace freshet {
 class Node final : public LocalStore {
  public:
   // Locks the data folder and recovers what it holds, but for transactions: see Recover(). The
-  // arguments outlive the node; `env` is RocksDB's view of `disk`. A single node is given neither
-  // of the last two.
+  // arguments outlive the node; `env` is RocksDB's view of `disk`. A single node is given no
+  // topology and no shared store. Without `lake_gate` no table can be tiered.
   static Result<std::unique_ptr<Node>> Open(const Settings& settings, Disk& disk, rocksdb::Env& env,
                                             const Clock& clock, Topology* topology = nullptr,
-                                            std::shared_ptr<SharedStore> shared = nullptr);
+                                            std::shared_ptr<SharedStore> shared = nullptr,
+                                            LakeGate* lake_gate = nullptr);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node() { StopBackground(); }

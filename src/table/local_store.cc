@@ -71,7 +71,8 @@ LocalStore::LocalStore(const Settings& settings, Disk& disk, const Clock& clock)
       rowset_builder_(storage_, buckets_, rowsets_,
                       [this](Bucket& bucket) { return Capture(bucket); }) {}
 
-Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared) {
+Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared,
+                        LakeGate* lake_gate) {
   const Settings& settings = storage_.settings;
   const std::string& root = settings.data_dir;
   storage_.lock = TRY(LockFolder(settings, storage_.disk));
@@ -79,7 +80,7 @@ Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared) 
   if (!shared && !TRY(storage_.meta->Scan(kClusterKey)).empty())
     return Fail(Errc::kInvalidConfig, "{} belongs to a cluster; set cluster.etcd.endpoints", root);
   storage_.shared = shared ? std::move(shared) : ShareWithNobody(*storage_.meta);
-  storage_.catalog = TRY(Catalog::Open(*storage_.shared, storage_.clock, settings));
+  storage_.catalog = TRY(Catalog::Open(*storage_.shared, storage_.clock, settings, lake_gate));
   storage_.crashes = std::make_unique<JobCrashes>(*storage_.shared);
   TRY(storage_.crashes->Load());
   storage_.keys = TRY(KeyStore::Open(env, root + "/keys", storage_.budget.blocks()));

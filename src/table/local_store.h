@@ -42,8 +42,8 @@ class LocalStore {
   // The arguments outlive it.
   LocalStore(const Settings& settings, Disk& disk, const Clock& clock);
   // Locks the data folder and recovers what it holds. Call it first. `env` is RocksDB's view of the
-  // disk. A node of a cluster is given the cluster's store.
-  Status Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared);
+  // disk. A node of a cluster is given the cluster's store. `lake_gate` is as for Catalog::Open().
+  Status Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared, LakeGate* lake_gate);
 
   // Makes the data folder, which is locked while the file is open.
   static Result<std::shared_ptr<File>> LockFolder(const Settings& settings, Disk& disk);

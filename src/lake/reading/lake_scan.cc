@@ -144,7 +144,7 @@ Result<std::vector<LakePiece>> LakeScanner::Whole(const std::shared_ptr<const Ta
   if (table->options.tiering.id.empty())
     return Fail(Errc::kLakeSnapshotMissing, "table {} has no lake table; set '{}' = 'true'",
                 table->path, kTieringProperty);
-  return MakePieces(TRY(LakeState::Load(node_.catalog(), tables_, records_, table)),
+  return MakePieces(TRY(LakeState::Load(catalog_, tables_, records_, table)),
                     [](const PartitionValues&) { return Limits(); });
 }
 
@@ -152,7 +152,7 @@ Result<std::vector<LakePiece>> LakeScanner::Released(const TableView& view,
                                                      std::optional<Timestamp> at) {
   const std::shared_ptr<const TableInfo>& table = view.table->info;
   if (table->options.tiering.id.empty()) return {};
-  TRY(ListUnlistedPartitions(node_, records_, tables_, table));
+  TRY(ListUnlistedPartitions(catalog_, records_, tables_, table));
   // The view's partitions, each with where its buckets' rows start on this server.
   std::map<PartitionValues, std::pair<PartitionId, std::map<int32_t, Offset>>> viewed;
   for (const auto& bucket : view.buckets) {
@@ -160,7 +160,7 @@ Result<std::vector<LakePiece>> LakeScanner::Released(const TableView& view,
     id = bucket->bucket->id().partition.value_or(PartitionId{});
     Offset start = std::min(bucket->first, bucket->bucket->tiered());
     // The lake has all of a partition that has expired since the view, and no longer says so.
-    if (start < bucket->first && table->partitioned() && !node_.catalog().GetPartition(id))
+    if (start < bucket->first && table->partitioned() && !catalog_.GetPartition(id))
       start = bucket->first;
     if (start > Offset{}) starts[bucket->bucket->id().index] = start;
   }
@@ -169,7 +169,7 @@ Result<std::vector<LakePiece>> LakeScanner::Released(const TableView& view,
   for (const auto& [values, partition] : viewed) {
     if (!partition.second.empty()) wanted[values] = {partition.second, at};
   }
-  const DepartedPartitions departed = node_.catalog().DepartedOf(table->id);
+  const DepartedPartitions departed = catalog_.DepartedOf(table->id);
   for (const auto& [name, expired] : departed.expired) {
     const auto found = viewed.find(expired.partition.values);
     if (found == viewed.end()) {
@@ -184,7 +184,7 @@ Result<std::vector<LakePiece>> LakeScanner::Released(const TableView& view,
     wanted[found->first] = {starts, at, departed.LakeBase({.id = id, .name = name})};
   }
   if (wanted.empty()) return {};
-  return MakePieces(TRY(LakeState::Load(node_.catalog(), tables_, records_, table)),
+  return MakePieces(TRY(LakeState::Load(catalog_, tables_, records_, table)),
                     [&](const PartitionValues& partition) {
                       const auto found = wanted.find(partition);
                       return found == wanted.end() ? std::nullopt : std::optional(found->second);

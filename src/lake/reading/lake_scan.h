@@ -5,7 +5,7 @@
 #include "format/arrow_writer.h"
 #include "lake/tiering/open_tables.h"
 #include "lake/tiering/records.h"
-#include "node/node.h"
+#include "table/bucket_view.h"
 
 // What queries read of the lake.
 namespace freshet {
@@ -25,8 +25,8 @@ struct LakePiece {
 class LakeScanner {
  public:
   // The arguments outlive it.
-  LakeScanner(Node& node, TieringRecords& records, OpenTables& tables)
-      : node_(node), records_(records), tables_(tables) {}
+  LakeScanner(Catalog& catalog, TieringRecords& records, OpenTables& tables)
+      : catalog_(catalog), records_(records), tables_(tables) {}
 
   // All of the lake table's rows.
   Result<std::vector<LakePiece>> Whole(const std::shared_ptr<const TableInfo>& table);
@@ -35,7 +35,7 @@ class LakeScanner {
   Result<std::vector<LakePiece>> Released(const TableView& view, std::optional<Timestamp> at);
 
  private:
-  Node& node_;
+  Catalog& catalog_;
   TieringRecords& records_;
   OpenTables& tables_;
 };

@@ -41,12 +41,12 @@ Status AppendBatch(const TableFormat& format, const ArrowView& view, std::span<c
 
 }  // namespace
 
-Result<LakeBucket> LakeBucket::Of(Node& node, const LakeState& state, const BucketReader& bucket) {
+Result<LakeBucket> LakeBucket::Of(const Catalog& catalog, const LakeState& state,
+                                  const BucketReader& bucket) {
   const BucketId& id = bucket.id();
   const PartitionInfo partition =
-      id.partition ? TRY(node.catalog().GetPartition(*id.partition)) : PartitionInfo();
-  LakeBucket found(state, id.index,
-                   node.catalog().DepartedOf(id.table).LakeBase(partition) - Offset{});
+      id.partition ? TRY(catalog.GetPartition(*id.partition)) : PartitionInfo();
+  LakeBucket found(state, id.index, catalog.DepartedOf(id.table).LakeBase(partition) - Offset{});
   for (const FilePtr& file : state.files) {
     if (file->partition == partition.values && file->bucket.value_or(id.index) == id.index)
       found.files_.push_back(file);

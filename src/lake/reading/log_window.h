@@ -2,6 +2,7 @@
 
 #include "lake/reading/lake_state.h"
 #include "lake/rows/dead_rows.h"
+#include "table/bucket_reader.h"
 
 namespace freshet {
 
@@ -15,7 +16,8 @@ struct LogWindow {
 class LakeBucket {
  public:
   // The state outlives it.
-  static Result<LakeBucket> Of(Node& node, const LakeState& state, const BucketReader& bucket);
+  static Result<LakeBucket> Of(const Catalog& catalog, const LakeState& state,
+                               const BucketReader& bucket);
 
   // As many of the first of these offsets as fit about `max_bytes` before they are compressed.
   [[nodiscard]] Result<LogWindow> Read(const Table& table, OffsetRange offsets,

@@ -92,7 +92,7 @@ bool Replay::MakeRoom() {
     if (*window.batches) bytes += (*window.batches)->size();
     return false;
   });
-  return bytes < 2 * node_.storage().budget.rowset_buffer();
+  return bytes < 2 * buffer_bytes_;
 }
 
 void Replay::Work() {
@@ -106,16 +106,14 @@ void Replay::Work() {
     // Nobody removes a window that has no batches yet.
     Window& window = windows_.at(key);
     lock.unlock();
-    const size_t buffer_bytes = node_.storage().budget.rowset_buffer();
-    auto borrowed = node_.row_keeper().Borrow(3 * buffer_bytes);
+    auto borrowed = row_keeper_.Borrow(3 * buffer_bytes_);
     Result<LogWindow> read = Guarded([&]() -> Result<LogWindow> {
       // In this order, the table has every column of the rows before `end`, and the lake every row.
       const Offset end = TRY(window.bucket->Bounds()).begin;
       window.table = window.bucket->table();
-      const auto state =
-          TRY(LakeState::Load(node_.catalog(), tables_, records_, window.table->info));
-      const LakeBucket source = TRY(LakeBucket::Of(node_, *state, *window.bucket));
-      return source.Read(*window.table, {key.second, end}, buffer_bytes);
+      const auto state = TRY(LakeState::Load(catalog_, tables_, records_, window.table->info));
+      const LakeBucket source = TRY(LakeBucket::Of(catalog_, *state, *window.bucket));
+      return source.Read(*window.table, {key.second, end}, buffer_bytes_);
     });
     borrowed->Set(read ? std::ssize(read->batches) : 0);
     lock.lock();
@@ -132,9 +130,8 @@ void Replay::Work() {
 
 Result<Offset> Replay::FindTime(const BucketReader& bucket, Timestamp time, Offset end) {
   return Guarded([&]() -> Result<Offset> {
-    const auto state =
-        TRY(LakeState::Load(node_.catalog(), tables_, records_, bucket.table()->info));
-    return TRY(LakeBucket::Of(node_, *state, bucket)).FindTime(time, end);
+    const auto state = TRY(LakeState::Load(catalog_, tables_, records_, bucket.table()->info));
+    return TRY(LakeBucket::Of(catalog_, *state, bucket)).FindTime(time, end);
   });
 }
 

@@ -7,6 +7,7 @@
 #include "lake/tiering/open_tables.h"
 #include "lake/tiering/records.h"
 #include "table/log_scan.h"
+#include "table/row_keeper.h"
 
 namespace freshet {
 
@@ -14,9 +15,16 @@ namespace freshet {
 // offsets and times that the rows had. Thread-safe.
 class Replay {
  public:
-  // The references outlive it. Its thread starts with the first read.
-  Replay(Node& node, const TieringRecords& records, OpenTables& tables, std::stop_token stop)
-      : node_(node), records_(records), tables_(tables), stop_(std::move(stop)) {}
+  // The references outlive it. It reads about `buffer_bytes` at a time, on a thread that starts
+  // with the first read.
+  Replay(const Catalog& catalog, RowKeeper& row_keeper, size_t buffer_bytes,
+         const TieringRecords& records, OpenTables& tables, std::stop_token stop)
+      : catalog_(catalog),
+        row_keeper_(row_keeper),
+        buffer_bytes_(buffer_bytes),
+        records_(records),
+        tables_(tables),
+        stop_(std::move(stop)) {}
 
   // Where the bucket's rows start for a subscriber, given its log's own start.
   static Offset Earliest(const BucketReader& bucket, Offset log_start);
@@ -47,7 +55,9 @@ class Replay {
   // It needs `mutex_`.
   bool MakeRoom();
 
-  Node& node_;
+  const Catalog& catalog_;
+  RowKeeper& row_keeper_;
+  const size_t buffer_bytes_;
   const TieringRecords& records_;
   OpenTables& tables_;
   const std::stop_token stop_;

@@ -39,27 +39,30 @@ void DecodeStatus(const Json& json, Scheduler::TableStatus& status) {
 
 }  // namespace
 
-ClusterTiering::ClusterTiering(Node& node, const TieringRecords& records, Scheduler& scheduler)
-    : node_(node), records_(records), scheduler_(scheduler) {
-  serving_ = {node.peers().Serve(
-                  kStatusService,
-                  [this](auto, const auto&) { return EncodeStatuses(scheduler_.Statuses()); }),
-              node.peers().Serve(
-                  kTierNowService,
-                  [this](std::string_view id, const std::stop_token& stop) -> Result<std::string> {
-                    const auto table =
-                        TRY(node_.catalog().GetTable(TableId{TRY(ParseInteger(id, 0, INT64_MAX))}));
-                    return TRY(scheduler_.TierNow(*table, stop)), "";
-                  })};
+ClusterTiering::ClusterTiering(const Storage& storage, Peers& peers, job::Supervisor& supervisor,
+                               const TieringRecords& records, Scheduler& scheduler)
+    : storage_(storage),
+      peers_(peers),
+      supervisor_(supervisor),
+      records_(records),
+      scheduler_(scheduler) {
+  serving_ = {
+      peers_.Serve(kStatusService,
+                   [this](auto, const auto&) { return EncodeStatuses(scheduler_.Statuses()); }),
+      peers_.Serve(kTierNowService,
+                   [this](std::string_view id, const std::stop_token& stop) -> Result<std::string> {
+                     const auto table = TRY(
+                         storage_.catalog->GetTable(TableId{TRY(ParseInteger(id, 0, INT64_MAX))}));
+                     return TRY(scheduler_.TierNow(*table, stop)), "";
+                   })};
 }
 
 Status ClusterTiering::TierNow(const TableInfo& table, const std::stop_token& stop) {
-  Peers& peers = node_.peers();
   for (int tries = 1;; ++tries, Sleep(kMovingPause, stop)) {
-    const int32_t owner = node_.supervisor().OwnerOf(TieringJob(table.id));
-    const Status done = owner == node_.storage().settings.server_id
+    const int32_t owner = supervisor_.OwnerOf(TieringJob(table.id));
+    const Status done = owner == storage_.settings.server_id
                             ? scheduler_.TierNow(table, stop)
-                            : peers.Ask(owner, kTierNowService, fmt::to_string(table.id), stop)
+                            : peers_.Ask(owner, kTierNowService, fmt::to_string(table.id), stop)
                                   .transform([](const auto&) {});
     if (done || done.error().code != Errc::kNotLeader) return done;
     TRY(CheckNotStopped(stop));
@@ -69,16 +72,16 @@ Status ClusterTiering::TierNow(const TableInfo& table, const std::stop_token& st
 
 std::vector<Scheduler::TableStatus> ClusterTiering::Statuses() {
   Json told = Json::parse(EncodeStatuses(scheduler_.Statuses()));
-  for (const auto& [server, answer] : node_.peers().AskOthers(kStatusService, ""))
+  for (const auto& [server, answer] : peers_.AskOthers(kStatusService, ""))
     told.update(Json::parse(answer));
   std::vector<Scheduler::TableStatus> all;
-  for (const auto& table : node_.catalog().AllTables()) {
+  for (const auto& table : storage_.catalog->AllTables()) {
     if (!table->options.tiering.enabled) continue;
     Scheduler::TableStatus& status = all.emplace_back(table, records_.Of(*table));
     if (const auto found = told.find(fmt::to_string(table->id)); found != told.end()) {
       DecodeStatus(*found, status);
     } else {
-      status.last_error = {"the node that tiers it does not answer", node_.storage().clock.Now()};
+      status.last_error = {"the node that tiers it does not answer", storage_.clock.Now()};
     }
   }
   return all;

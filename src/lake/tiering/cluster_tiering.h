@@ -8,14 +8,17 @@ namespace freshet {
 class ClusterTiering {
  public:
   // The arguments outlive it.
-  ClusterTiering(Node& node, const TieringRecords& records, Scheduler& scheduler);
+  ClusterTiering(const Storage& storage, Peers& peers, job::Supervisor& supervisor,
+                 const TieringRecords& records, Scheduler& scheduler);
 
   // As the scheduler's.
   Status TierNow(const TableInfo& table, const std::stop_token& stop);
   std::vector<Scheduler::TableStatus> Statuses();
 
  private:
-  Node& node_;
+  const Storage& storage_;
+  Peers& peers_;
+  job::Supervisor& supervisor_;
   const TieringRecords& records_;
   Scheduler& scheduler_;
   std::vector<Peers::Serving> serving_;

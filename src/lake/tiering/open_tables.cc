@@ -1,7 +1,5 @@
 #include "lake/tiering/open_tables.h"
 
-#include "base/settings.h"
-
 namespace freshet {
 
 Result<LakeConfigs> ParseLakeConfigs(const std::map<std::string, Properties>& lakes) {
@@ -9,6 +7,14 @@ Result<LakeConfigs> ParseLakeConfigs(const std::map<std::string, Properties>& la
   for (const auto& [format, settings] : lakes)
     configs.emplace(format, TRY(LakeConfig::Parse(format, settings)));
   return configs;
+}
+
+Result<LakeConfigs> ConfiguredLakes(const Settings& settings) {
+  auto lakes = settings.lakes;
+  // As in Fluss, a format without a lake only chooses tables' keys and buckets.
+  if (!settings.lake_format.empty() && settings.lake_enabled)
+    lakes.try_emplace(settings.lake_format);
+  return ParseLakeConfigs(lakes);
 }
 
 Status ProbeWarehouse(const LakeConfig& config, const std::stop_token& stop) {

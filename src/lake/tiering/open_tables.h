@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/settings.h"
 #include "lake/lake_table.h"
 
 namespace freshet {
@@ -10,6 +11,8 @@ using LakeConfigs = std::map<std::string, LakeConfig>;  // By format.
 
 // From Settings::lakes.
 Result<LakeConfigs> ParseLakeConfigs(const std::map<std::string, Properties>& lakes);
+// Those of a server.
+Result<LakeConfigs> ConfiguredLakes(const Settings& settings);
 // Writes a file to the warehouse twice, as a commit would, and removes it. An error names the
 // setting.
 Status ProbeWarehouse(const LakeConfig& config, const std::stop_token& stop);

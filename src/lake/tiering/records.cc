@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "lake/guarded.h"
 #include "lake/json.h"
 
 namespace freshet {
@@ -23,8 +24,8 @@ std::string EncodeRecord(const TieringRecord& record) {
 
 }  // namespace
 
-Status TieringRecords::Load() {
-  following_ = TRY(node_.storage().shared->Follow(std::string(kPrefix), [this](auto changes) {
+Status TieringRecords::Load(std::optional<TableId> only) {
+  following_ = TRY(store_.Follow(only ? KeyOf(*only) : std::string(kPrefix), [this](auto changes) {
     return Guarded([&] { return Absorb(changes); });
   }));
   return {};
@@ -42,7 +43,7 @@ Status TieringRecords::Absorb(std::span<const MetaStore::Change> changes) {
                 json.at("snapshot"), TimeOf(json.at("time"))};
       if (json.at("version") == 1) record.had_departures = json.at("departed").get<bool>();
     }
-    node_.storage().tiered.Set(table, record.progress.ends);
+    if (tiered_) tiered_->Set(table, record.progress.ends);
     records_.erase(table);
     if (stored) records_[table] = std::move(record);
   }
@@ -57,19 +58,19 @@ TieringRecord TieringRecords::Of(const TableInfo& table) const {
              : TieringRecord();
 }
 
-Status TieringRecords::Set(const TableInfo& table, const TieringRecord& record) {
-  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
-    if (!node_.supervisor().Owns(TieringJob(table.id)))
-      return Fail(Errc::kCancelled, "another node tiers the table now");
+Status TieringRecords::Set(const TableInfo& table, const TieringRecord& record,
+                           const std::function<Status()>& may_set) {
+  return store_.Update([&](SharedStore::Changes& changes) -> Status {
+    TRY(may_set());
     // It may have left that lake table meanwhile.
-    if (TRY(node_.catalog().GetTable(table.id))->options.tiering.id == table.options.tiering.id)
+    if (TRY(catalog_.GetTable(table.id))->options.tiering.id == table.options.tiering.id)
       changes = {{KeyOf(table.id), EncodeRecord(record)}};
     return {};
   });
 }
 
 Status TieringRecords::Upgrade(const TableInfo& table) {
-  return node_.storage().shared->Update([&](SharedStore::Changes& changes) {
+  return store_.Update([&](SharedStore::Changes& changes) {
     if (const TieringRecord record = Of(table); record.had_departures.has_value())
       changes = {{KeyOf(table.id), EncodeRecord(record)}};
     return Status();
@@ -78,18 +79,15 @@ Status TieringRecords::Upgrade(const TableInfo& table) {
 
 Status TieringRecords::Forget(TableId table) {
   if (const std::scoped_lock lock(mutex_); !records_.contains(table)) return {};
-  return node_.storage().shared->Commit({{KeyOf(table)}});
+  return store_.Commit({{KeyOf(table)}});
 }
 
 Status TieringRecords::ForgetDropped() {
-  node_.supervisor().statuses().Forget(kPrefix, [this](const std::string& job) {
-    return !node_.catalog().GetTable(TableId{std::stoll(job.substr(kPrefix.size()))});
-  });
   std::unique_lock lock(mutex_);
   const std::vector<TableId> tables(std::from_range, records_ | std::views::keys);
   lock.unlock();
   for (const TableId table : tables) {
-    if (!node_.catalog().GetTable(table)) TRY(Forget(table));
+    if (!catalog_.GetTable(table)) TRY(Forget(table));
   }
   return {};
 }

@@ -3,8 +3,9 @@
 #include <map>
 #include <mutex>
 
+#include "catalog/catalog.h"
 #include "lake/tiering/job.h"
-#include "node/node.h"
+#include "table/tiered_offsets.h"
 
 namespace freshet {
 
@@ -22,13 +23,17 @@ struct TieringRecord {
 // Thread-safe.
 class TieringRecords {
  public:
-  // The node outlives it.
-  explicit TieringRecords(Node& node) : node_(node) {}
-  Status Load();
+  // The arguments outlive it. Without `tiered` it tells the buckets nothing.
+  TieringRecords(SharedStore& store, const Catalog& catalog, TieredOffsets* tiered)
+      : store_(store), catalog_(catalog), tiered_(tiered) {}
+  // With `only`, it may lack the records of other tables.
+  Status Load(std::optional<TableId> only = std::nullopt);
 
   // Empty unless the table has been tiered to its present lake table.
   [[nodiscard]] TieringRecord Of(const TableInfo& table) const;
-  Status Set(const TableInfo& table, const TieringRecord& record);
+  // `may_set` is asked with no other change of the store between its answer and the commit.
+  Status Set(const TableInfo& table, const TieringRecord& record,
+             const std::function<Status()>& may_set);
   // Stores the record as it is, in the newest version. Any node may call it.
   Status Upgrade(const TableInfo& table);
   // For a table that starts a new lake table, or is gone.
@@ -38,13 +43,16 @@ class TieringRecords {
  private:
   Status Absorb(std::span<const MetaStore::Change> changes);
 
-  Node& node_;
+  SharedStore& store_;
+  const Catalog& catalog_;
+  TieredOffsets* const tiered_;
   mutable std::mutex mutex_;
   std::map<TableId, TieringRecord> records_;
   SharedStore::Following following_;
 };
 
 // The name under which a node of a cluster has the tiering of a table.
-inline std::string TieringJob(TableId table) { return fmt::format("tiering/{}", table); }
+constexpr std::string_view kTieringJobs = "tiering/";
+inline std::string TieringJob(TableId table) { return fmt::format("{}{}", kTieringJobs, table); }
 
 }  // namespace freshet

@@ -28,9 +28,9 @@ constexpr int kQuietConflicts = 3;
 constexpr uint64_t kJobFixedBytes = 24 << 20;
 
 // Where each bucket's log ends.
-Result<Progress> EndsOf(Node& node, const TableInfo& table) {
+Result<Progress> EndsOf(Tables& tables, const TableInfo& table) {
   Progress ends;
-  for (const auto& [bucket, partition] : TRY(node.tables().BucketsOf(table))) {
+  for (const auto& [bucket, partition] : TRY(tables.BucketsOf(table))) {
     if (const auto log = bucket->Bounds(); log && log->end > Offset{})
       ends.Set(bucket->id().storage(), log->end);
   }
@@ -38,10 +38,11 @@ Result<Progress> EndsOf(Node& node, const TableInfo& table) {
 }
 
 // Of the partitions that still exist.
-int64_t LagOf(Node& node, const TableInfo& table, const Progress& ends, const Progress& tiered) {
+int64_t LagOf(const Catalog& catalog, const TableInfo& table, const Progress& ends,
+              const Progress& tiered) {
   int64_t lag = 0;
   for (const auto& [owner, buckets] : ends.ends) {
-    if (table.partitioned() && !node.catalog().GetPartition(PartitionId{owner})) continue;
+    if (table.partitioned() && !catalog.GetPartition(PartitionId{owner})) continue;
     for (const auto& [bucket, end] : std::views::enumerate(buckets))
       lag += std::max<int64_t>(end - tiered.Of({owner, static_cast<int32_t>(bucket)}), 0);
   }
@@ -49,14 +50,14 @@ int64_t LagOf(Node& node, const TableInfo& table, const Progress& ends, const Pr
 }
 
 // Whether the lake lacks a column, or may have the rows of a dropped partition.
-bool IsOutdated(Node& node, const TableInfo& table, const Progress& tiered) {
-  const std::optional<PartitionId> drop = node.catalog().LastDrop(table.id);
+bool IsOutdated(const Catalog& catalog, const TableInfo& table, const Progress& tiered) {
+  const std::optional<PartitionId> drop = catalog.LastDrop(table.id);
   return (drop && !tiered.HasDone(*drop)) ||
          (!tiered.ends.empty() && tiered.schema != table.schema_id());
 }
 
-Status CheckCrashes(Node& node, const TableInfo& table) {
-  return node.storage().crashes->Check(TieringJob(table.id), "ALTER TABLE ... TIER NOW");
+Status CheckCrashes(const Storage& storage, const TableInfo& table) {
+  return storage.crashes->Check(TieringJob(table.id), "ALTER TABLE ... TIER NOW");
 }
 
 bool IsNewer(const TableInfo& table, const TableInfo& other) {
@@ -71,11 +72,11 @@ Scheduler::State& Scheduler::StateOf(const TableInfo& table) {
     const TieringRecord record = records_.Of(table);
     const Timestamp last = record.progress.owner.empty() ? table.modified : record.time;
     found->second[JobKind::kRound].last_start =
-        steady_clock::now() - std::max(node_.storage().clock.Now() - last, Millis(0));
+        steady_clock::now() - std::max(storage_.clock.Now() - last, Millis(0));
     // The lake table may need mending, though no row is written.
     found->second[JobKind::kUpkeep].wanted = !record.progress.owner.empty();
     // An error from before this node had the table stands until a round has succeeded.
-    found->second.monitor = node_.supervisor().statuses().MonitorOf(TieringJob(table.id));
+    found->second.monitor = supervisor_.statuses().MonitorOf(TieringJob(table.id));
     Duty& round = found->second[JobKind::kRound];
     round.last_error = found->second.monitor->Get().error;
     round.wanted = round.last_error.has_value();
@@ -114,29 +115,28 @@ Scheduler::Time Scheduler::NextRound(const TableInfo& table, const State& state)
 bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
   State& state = StateOf(table);
   Duty& duty = state[kind];
-  if (!CheckCrashes(node_, table)) return false;
+  if (!CheckCrashes(storage_, table)) return false;
   // The statement is giving the lake table its new columns, and a job would only race with it.
-  if (node_.catalog().IsBeingAltered(table.id)) return false;
+  if (catalog_.IsBeingAltered(table.id)) return false;
   if (duty.lease && duty.lease->deadline.value_or(now) < now) {
     spdlog::warn("a worker has stopped answering, so table {} goes to another", table.path);
     duty.lease.reset();
     duty.wanted = true;
   }
   // Other engines see a dropped partition until a round removes it.
-  if (kind == JobKind::kRound && !duty.lease && node_.catalog().LastDrop(table.id))
-    duty.wanted = true;
+  if (kind == JobKind::kRound && !duty.lease && catalog_.LastDrop(table.id)) duty.wanted = true;
   if (duty.lease || now < (kind == JobKind::kRound ? NextRound(table, state) : duty.not_before))
     return false;
-  if (kind == JobKind::kRound && !node_.tables().IsLed(table.id)) return false;
+  if (kind == JobKind::kRound && !buckets_.IsLed(table.id)) return false;
   if (duty.wanted) return true;
   if (kind == JobKind::kUpkeep)
-    return now >= duty.last_start + node_.storage().settings.lake_retention / 2 &&
+    return now >= duty.last_start + storage_.settings.lake_retention / 2 &&
            !records_.Of(table).progress.owner.empty();
   const TieringRecord record = records_.Of(table);
   // If that fails, a round reports why.
-  if (const Result<Progress> ends = EndsOf(node_, table);
-      !ends || LagOf(node_, table, *ends, record.progress) > 0 ||
-      IsOutdated(node_, table, record.progress))
+  if (const Result<Progress> ends = EndsOf(buckets_, table);
+      !ends || LagOf(catalog_, table, *ends, record.progress) > 0 ||
+      IsOutdated(catalog_, table, record.progress))
     return true;
   duty.not_before = now + std::min<Millis>(table.options.tiering.freshness / 10, 1s);
   return false;
@@ -144,12 +144,12 @@ bool Scheduler::IsDue(const TableInfo& table, JobKind kind, Time now) {
 
 std::shared_ptr<Scheduler::Lease> Scheduler::Choose(const Claim& claim) {
   const Time now = steady_clock::now();
-  std::erase_if(states_, [&](const auto& state) { return !node_.catalog().GetTable(state.first); });
+  std::erase_if(states_, [&](const auto& state) { return !catalog_.GetTable(state.first); });
   std::shared_ptr<const TableInfo> chosen;
-  for (const auto& table : node_.catalog().AllTables()) {
+  for (const auto& table : catalog_.AllTables()) {
     const TieringOptions& options = table->options.tiering;
     if (!options.enabled || !std::ranges::contains(claim.formats, options.format) ||
-        !node_.supervisor().Owns(TieringJob(table->id)) || !IsDue(*table, claim.kind, now))
+        !supervisor_.Owns(TieringJob(table->id)) || !IsDue(*table, claim.kind, now))
       continue;
     Duty& duty = StateOf(*table)[claim.kind];
     if (!claim.remote && now < remote_seen_[options.format] + kRemoteMemory) {
@@ -160,14 +160,13 @@ std::shared_ptr<Scheduler::Lease> Scheduler::Choose(const Claim& claim) {
   }
   if (!chosen) return nullptr;
 
-  const Storage& storage = node_.storage();
   Duty& duty = StateOf(*chosen)[claim.kind];
   duty.lease =
       std::make_shared<Lease>(Job{NewUuid(), claim.kind, chosen, records_.Of(*chosen).progress,
-                                  storage.settings.tiering_lease, storage.settings.lake_retention,
-                                  storage.budget.rowset_buffer()},
+                                  storage_.settings.tiering_lease, storage_.settings.lake_retention,
+                                  storage_.budget.rowset_buffer()},
                               now);
-  if (claim.remote) duty.lease->deadline = now + storage.settings.tiering_lease;
+  if (claim.remote) duty.lease->deadline = now + storage_.settings.tiering_lease;
   duty.last_start = now;
   duty.wanted = false;
   duty.offered.reset();
@@ -175,8 +174,13 @@ std::shared_ptr<Scheduler::Lease> Scheduler::Choose(const Claim& claim) {
 }
 
 Result<std::optional<Job>> Scheduler::Take(const Claim& claim) {
-  // Whatever stops it also stops the next round's record, which reports it.
-  if (claim.kind == JobKind::kUpkeep) std::ignore = records_.ForgetDropped();
+  if (claim.kind == JobKind::kUpkeep) {
+    supervisor_.statuses().Forget(kTieringJobs, [this](const std::string& job) {
+      return !catalog_.GetTable(TableId{std::stoll(job.substr(kTieringJobs.size()))});
+    });
+    // Whatever stops it also stops the next round's record, which reports it.
+    std::ignore = records_.ForgetDropped();
+  }
   std::unique_lock lock(mutex_);
   if (claim.remote) {
     for (const std::string_view format : kLakeFormats) {
@@ -189,7 +193,7 @@ Result<std::optional<Job>> Scheduler::Take(const Claim& claim) {
   if (!lease) return std::nullopt;
   lock.unlock();
   if (!claim.remote)
-    lease->borrowed = node_.row_keeper().Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
+    lease->borrowed = row_keeper_.Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
   return lease->job;
 }
 
@@ -207,11 +211,11 @@ Result<std::shared_ptr<Scheduler::Lease>> Scheduler::Find(const std::string& job
 Result<std::vector<std::string>> Scheduler::Renew(const std::string& job) {
   const std::scoped_lock lock(mutex_);
   const auto was = TRY(Find(job))->job.table;
-  const auto table = node_.catalog().GetTable(was->id);
+  const auto table = catalog_.GetTable(was->id);
   if (!table || !(*table)->options.tiering.enabled ||
       (*table)->options.tiering.id != was->options.tiering.id)
     return Fail(Errc::kCancelled, "table {} is no longer tiered", was->path);
-  if (!node_.supervisor().Owns(TieringJob(was->id)))
+  if (!supervisor_.Owns(TieringJob(was->id)))
     return Fail(Errc::kCancelled, "another node tiers table {} now", was->path);
   std::vector<std::string> jobs;
   for (const Duty& duty : states_.at(was->id).duties) {
@@ -221,7 +225,7 @@ Result<std::vector<std::string>> Scheduler::Renew(const std::string& job) {
 }
 
 Status Scheduler::Record(const Job& job, const Outcome& outcome) {
-  TRY(ListUnlistedPartitions(node_, records_, tables_, job.table));
+  TRY(ListUnlistedPartitions(catalog_, records_, tables_, job.table));
   const TieringRecord before = records_.Of(*job.table);
   const bool same = outcome.progress == before.progress;
   if (job.kind == JobKind::kUpkeep && !same) {
@@ -232,11 +236,17 @@ Status Scheduler::Record(const Job& job, const Outcome& outcome) {
     return {};
   }
   if (!outcome.progress || outcome.progress->owner != job.table->options.tiering.id) return {};
+  const auto check_owned = [&]() -> Status {
+    if (supervisor_.Owns(TieringJob(job.table->id))) return {};
+    return Fail(Errc::kCancelled, "another node tiers the table now");
+  };
   if (!same || outcome.version > before.version)
-    TRY(records_.Set(*job.table, {*outcome.progress, outcome.version, outcome.snapshot,
-                                  same ? before.time : node_.storage().clock.Now()}));
-  if (!node_.catalog().LastDrop(job.table->id)) return {};
-  return node_.catalog().ForgetDrops(job.table->id, outcome.progress->newest());
+    TRY(records_.Set(*job.table,
+                     {*outcome.progress, outcome.version, outcome.snapshot,
+                      same ? before.time : storage_.clock.Now()},
+                     check_owned));
+  if (!catalog_.LastDrop(job.table->id)) return {};
+  return catalog_.ForgetDrops(job.table->id, outcome.progress->newest());
 }
 
 void Scheduler::NoteFailure(const Lease& lease, const Error& error) {
@@ -259,7 +269,7 @@ void Scheduler::NoteFailure(const Lease& lease, const Error& error) {
   ++state.failures;
   if (!duty.last_error || duty.last_error->message != error.message)
     spdlog::warn("tiering table {} failed and will be tried again: {}", table.path, error.message);
-  duty.last_error = {error.message, node_.storage().clock.Now()};
+  duty.last_error = {error.message, storage_.clock.Now()};
   PublishError(state);
 }
 
@@ -274,7 +284,7 @@ Status Scheduler::Finish(const std::string& job, const Result<Outcome>& outcome)
       outcome.and_then([&](const Outcome& left) { return Record(lease->job, left); });
   lock.lock();
   changed_.notify_all();
-  if (!node_.catalog().GetTable(lease->job.table->id)) return {};
+  if (!catalog_.GetTable(lease->job.table->id)) return {};
   State& state = StateOf(*lease->job.table);
   Duty& duty = state[lease->job.kind];
   duty.lease.reset();
@@ -300,7 +310,7 @@ auto Scheduler::WithFeed(const std::string& job, const Read& read)
   const std::shared_ptr<Lease> lease = TRY(Find(job));
   lock.unlock();
   const std::scoped_lock reading(lease->reading);
-  if (!lease->feed) lease->feed = std::make_shared<ChangeFeed>(node_, lease->job);
+  if (!lease->feed) lease->feed = make_feed_(lease->job);
   auto result = Guarded([&] { return read(*lease->feed); });
   if (!result && result.error().code == Errc::kPartitionMissing)
     result.error().code = Errc::kConflict;
@@ -312,8 +322,8 @@ Result<RoundPlan> Scheduler::Begin(const std::string& job, const Progress& held,
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Lease> lease = TRY(Find(job));
   lock.unlock();
-  TRY(CheckRestoredLake(*node_.storage().shared, lease->job, held));
-  TRY(ListUnlistedPartitions(node_, records_, tables_, lease->job.table));
+  TRY(CheckRestoredLake(*storage_.shared, lease->job, held));
+  TRY(ListUnlistedPartitions(catalog_, records_, tables_, lease->job.table));
   return WithFeed(job, [&](ChangeFeed& feed) { return feed.Begin(held, every_change); });
 }
 
@@ -326,20 +336,20 @@ Result<Batch> Scheduler::Next(const std::string& job, size_t piece) {
 }
 
 Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
-  TRY(node_.storage().crashes->Forget(TieringJob(table.id)));
-  const Progress goal = TRY(EndsOf(node_, table));
+  TRY(storage_.crashes->Forget(TieringJob(table.id)));
+  const Progress goal = TRY(EndsOf(buckets_, table));
   const Time asked = steady_clock::now();
   std::unique_lock lock(mutex_);
   for (bool first = true; !stop.stop_requested(); first = false) {
-    const auto current = TRY(node_.catalog().GetTable(table.id));
+    const auto current = TRY(catalog_.GetTable(table.id));
     if (!current->options.tiering.enabled)
       return Fail(Errc::kInvalidAlteration, "table {} does not have '{}' = 'true'", table.path,
                   kTieringProperty);
     const TieringRecord record = records_.Of(*current);
-    if (LagOf(node_, table, goal, record.progress) == 0 &&
-        !IsOutdated(node_, *current, record.progress))
+    if (LagOf(catalog_, table, goal, record.progress) == 0 &&
+        !IsOutdated(catalog_, *current, record.progress))
       return {};
-    if (!node_.supervisor().Owns(TieringJob(table.id)))
+    if (!supervisor_.Owns(TieringJob(table.id)))
       return Fail(Errc::kNotLeader, "another node tiers table {} now", table.path);
     Duty& duty = StateOf(*current)[JobKind::kRound];
     if (duty.last_failure && duty.last_failure->started >= asked)
@@ -356,25 +366,25 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
 
 std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
   std::vector<TableStatus> statuses;
-  for (const auto& table : node_.catalog().AllTables()) {
-    if (!table->options.tiering.enabled || !node_.supervisor().Owns(TieringJob(table->id)))
-      continue;
+  for (const auto& table : catalog_.AllTables()) {
+    if (!table->options.tiering.enabled || !supervisor_.Owns(TieringJob(table->id))) continue;
     TableStatus& status = statuses.emplace_back(table, records_.Of(*table));
-    const bool led = node_.tables().IsLed(table->id);
+    const bool led = buckets_.IsLed(table->id);
     if (led)
-      status.lag = LagOf(node_, *table, EndsOf(node_, *table).value_or({}), status.record.progress);
+      status.lag =
+          LagOf(catalog_, *table, EndsOf(buckets_, *table).value_or({}), status.record.progress);
     const std::scoped_lock lock(mutex_);
     State& state = StateOf(*table);
     status.running = state[JobKind::kRound].lease != nullptr;
     status.rounds = state.rounds;
     status.failures = state.failures;
     status.last_error = state.last_error();
-    if (const Status runs = CheckCrashes(node_, *table); !runs)
-      status.last_error = {runs.error().message, node_.storage().clock.Now()};
-    if (!led) status.last_error = {"a bucket has no leader", node_.storage().clock.Now()};
+    if (const Status runs = CheckCrashes(storage_, *table); !runs)
+      status.last_error = {runs.error().message, storage_.clock.Now()};
+    if (!led) status.last_error = {"a bucket has no leader", storage_.clock.Now()};
     if (status.lag > 0 && !status.running)
       status.next_round =
-          node_.storage().clock.Now() +
+          storage_.clock.Now() +
           std::max(std::chrono::ceil<Millis>(NextRound(*table, state) - steady_clock::now()),
                    Millis(0));
   }

@@ -3,6 +3,7 @@
 #include <array>
 #include <condition_variable>
 
+#include "job/supervisor.h"
 #include "lake/tiering/records.h"
 
 namespace freshet {
@@ -25,9 +26,19 @@ class Scheduler final : public Coordinator {
     std::optional<Timestamp> next_round;
   };
 
-  // The arguments outlive it.
-  Scheduler(Node& node, TieringRecords& records, OpenTables& tables)
-      : node_(node), records_(records), tables_(tables) {}
+  using FeedMaker = std::function<std::shared_ptr<ChangeFeed>(const Job&)>;
+
+  // The references outlive it.
+  Scheduler(const Storage& storage, Tables& buckets, job::Supervisor& supervisor,
+            RowKeeper& row_keeper, TieringRecords& records, OpenTables& tables, FeedMaker make_feed)
+      : storage_(storage),
+        catalog_(*storage.catalog),
+        buckets_(buckets),
+        supervisor_(supervisor),
+        row_keeper_(row_keeper),
+        records_(records),
+        tables_(tables),
+        make_feed_(std::move(make_feed)) {}
 
   Result<std::optional<Job>> Take(const Claim& claim) override;
   Result<std::vector<std::string>> Renew(const std::string& job) override;
@@ -100,9 +111,14 @@ class Scheduler final : public Coordinator {
   auto WithFeed(const std::string& job, const Read& read)
       -> decltype(read(std::declval<ChangeFeed&>()));
 
-  Node& node_;
+  const Storage& storage_;
+  Catalog& catalog_;
+  Tables& buckets_;
+  job::Supervisor& supervisor_;
+  RowKeeper& row_keeper_;
   TieringRecords& records_;
   OpenTables& tables_;
+  const FeedMaker make_feed_;
   std::mutex recording_;  // Taken before `mutex_`.
   std::mutex mutex_;
   std::condition_variable_any changed_;
