@@ -3,6 +3,7 @@
 #include <rocksdb/env.h>
 #include <spdlog/spdlog.h>
 
+#include <boost/scope/scope_exit.hpp>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -148,7 +149,9 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   const auto images = backup::ServeImages(*node, ScratchFolder(*node));
   Service service(*node, *lake, cluster.get());
   const auto rpc = TRY(RpcServer::Bind(service));
-  node->StartBackground();
+  node->StartBackground(&sql->companions());
+  // A start that fails must not leave that work running without `sql`.
+  const boost::scope::scope_exit background([&] { node->StopBackground(); });
   if (cluster) TRY(cluster->Join(rpc->addresses()));
   std::jthread upgrading = upgrade::MigrateRows(*node);
   node->supervisor().statuses().Start();

@@ -110,10 +110,10 @@ Result<std::vector<RowsetMeta>> Tables::RowsetsOf(const BucketId& bucket) {
   return all;
 }
 
-Status Tables::CompactBucket(const BucketId& bucket, Compaction wanted,
+Status Tables::CompactBucket(const BucketId& bucket, Compaction wanted, CompanionMaker& companions,
                              const std::stop_token& stop) {
   if (const Result<LedBucket> own = peers_.FindLed(bucket))
-    return store_.rowset_builder().Compact(*own->bucket, wanted, stop);
+    return store_.rowset_builder().Compact(*own->bucket, wanted, &companions, stop);
   cluster::pb::BucketRequest request = RequestFor(bucket);
   request.set_compaction(std::to_underlying(wanted));
   const auto go_on = [&]() -> Status {
@@ -122,6 +122,17 @@ Status Tables::CompactBucket(const BucketId& bucket, Compaction wanted,
   };
   TRY(peers_.AskLeader<cluster::pb::Nothing>(bucket, "compact", request, {.go_on = go_on}));
   return {};
+}
+
+Peers::Serving Tables::ServeCompactions(CompanionMaker& companions) {
+  const auto compact = [this, &companions](const cluster::pb::BucketRequest& request,
+                                           cluster::pb::Nothing&, Peers::Held&) -> Status {
+    const auto bucket = TRY(peers_.FindLed(cluster::IdOf(request.bucket()))).bucket;
+    const auto borrowed = store_.row_keeper().Borrow(store_.storage().budget.queries());
+    return store_.rowset_builder().Compact(*bucket, static_cast<Compaction>(request.compaction()),
+                                           &companions, peers_.stop());
+  };
+  return peers_.Offer<cluster::pb::BucketRequest, cluster::pb::Nothing>("compact", compact);
 }
 
 Result<std::map<BucketId, Snapshots::Offers>> Tables::SnapshotsOf(std::span<const BucketId> buckets,

@@ -42,7 +42,10 @@ class Tables {
   Status VisitKeys(const BucketId& bucket, const KeyVisitor& visit);
   // Live and stale.
   Result<std::vector<RowsetMeta>> RowsetsOf(const BucketId& bucket);
-  Status CompactBucket(const BucketId& bucket, Compaction wanted, const std::stop_token& stop);
+  Status CompactBucket(const BucketId& bucket, Compaction wanted, CompanionMaker& companions,
+                       const std::stop_token& stop);
+  // Answers other nodes' calls of CompactBucket(). `companions` outlives the result.
+  Peers::Serving ServeCompactions(CompanionMaker& companions);
   enum class Whose : uint8_t { kAll, kOthers };
   // Those of the replicas that are running.
   Result<std::map<BucketId, Snapshots::Offers>> SnapshotsOf(std::span<const BucketId> buckets,

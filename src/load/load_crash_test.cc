@@ -104,7 +104,7 @@ class Simulation {
     } else if (roll < 69) {
       sim_.clock.Advance(std::array{10ms, 6'000ms, 2'000'000ms}[Below(3)]);
       sim_.node->Maintain();
-      Excuse(sim_.node->rowset_builder().Run());
+      Excuse(sim_.node->rowset_builder().Run(&sql_->companions()));
       Excuse(sim_.node->transactions().Sweep());
     } else if (roll < 76) {
       Verify(table);

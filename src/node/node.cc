@@ -21,8 +21,8 @@ Result<std::unique_ptr<Node>> Node::Open(const Settings& settings, Disk& disk, r
   return node;
 }
 
-void Node::StartBackground() {
-  StartThreads();
+void Node::StartBackground(CompanionMaker* companions) {
+  StartThreads(companions);
   transactions_.StartBackground();
   partition_thread_ = std::jthread([this](const std::stop_token& stop) {
     for (; !stop.stop_requested(); Sleep(storage().settings.auto_partition_interval, stop))

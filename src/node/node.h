@@ -28,7 +28,7 @@ class Node final : public LocalStore {
 
   // As StartThreads(), StopThreads(), Close() and MaintainFiles(), and the same for transactions
   // and automatic partitions.
-  void StartBackground();
+  void StartBackground(CompanionMaker* companions = nullptr);
   void StopBackground();
   Status Stop();
   void Maintain();

@@ -88,7 +88,8 @@ Status Compact(Statement& statement) {
   const auto borrowed =
       statement.node.row_keeper().Borrow(statement.node.storage().budget.queries());
   for (const auto& [bucket, partition] : TRY(statement.node.tables().BucketsOf(*table)))
-    TRY(statement.node.tables().CompactBucket(bucket->id(), wanted, statement.stop));
+    TRY(statement.node.tables().CompactBucket(bucket->id(), wanted, statement.sql.companions(),
+                                              statement.stop));
   return {};
 }
 

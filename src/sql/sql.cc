@@ -50,7 +50,7 @@ Sql::Sql(Node& node, Lake& lake, OutsideTables* outside)
       companion_maker_(NewCompanionMaker(node, rollups_)),
       outside_(outside) {}
 
-Sql::~Sql() { node_.rowset_builder().SetCompanionMaker(nullptr); }
+Sql::~Sql() = default;
 
 Result<std::unique_ptr<Sql>> Sql::Open(Node& node, Lake& lake, OutsideTables* outside) {
   std::unique_ptr<Sql> sql(new Sql(node, lake, outside));
@@ -58,7 +58,7 @@ Result<std::unique_ptr<Sql>> Sql::Open(Node& node, Lake& lake, OutsideTables* ou
   TRY(node.storage().disk.Remove(ScratchFolder(node)));
   // A full disk must not stop a start.
   std::ignore = DropAbandonedDrafts(node);
-  node.rowset_builder().SetCompanionMaker(sql->companion_maker_.get());
+  sql->compactions_ = node.tables().ServeCompactions(sql->companions());
   RegisterDefinitions(*sql);
   RegisterListings(*sql);
   RegisterRollupStatements(*sql);

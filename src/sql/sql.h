@@ -70,6 +70,8 @@ class Sql {
   Node& node() { return node_; }
   Lake& lake() { return lake_; }
   Engine& engine() { return *engine_; }
+  // For the node's work on rowsets, which must stop before this goes.
+  CompanionMaker& companions() { return *companion_maker_; }
   Rollups& rollups() { return rollups_; }
   RunningStatements& running() { return running_; }
 
@@ -83,6 +85,7 @@ class Sql {
   Rollups rollups_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<CompanionMaker> companion_maker_;
+  Peers::Serving compactions_;
   RunningStatements running_;
   std::vector<Handler> handlers_;
   OutsideTables* const outside_;

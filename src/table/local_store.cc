@@ -96,7 +96,7 @@ Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared,
   return {};
 }
 
-void LocalStore::StartThreads() {
+void LocalStore::StartThreads(CompanionMaker* companions) {
   commit_thread_ = std::jthread([this](const std::stop_token& stop) { committer_.Run(stop); });
   maintenance_thread_ = std::jthread([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
@@ -107,7 +107,8 @@ void LocalStore::StartThreads() {
   });
   snapshot_thread_ =
       std::jthread([this](const std::stop_token& stop) { TakeSnapshotsUntil(stop); });
-  rowset_thread_ = std::jthread([this](const std::stop_token& stop) { TendUntil(stop); });
+  rowset_thread_ = std::jthread(
+      [this, companions](const std::stop_token& stop) { TendUntil(stop, companions); });
 }
 
 void LocalStore::TakeSnapshotsUntil(const std::stop_token& stop) {
@@ -123,14 +124,15 @@ void LocalStore::TakeSnapshotsUntil(const std::stop_token& stop) {
 }
 
 // Rowsets, and the other work that may take long and can wait.
-void LocalStore::TendUntil(const std::stop_token& stop) {
+void LocalStore::TendUntil(const std::stop_token& stop, CompanionMaker* companions) {
   LowerPriority();
   std::unique_ptr<MemoryCharge> borrowed;
   while (!stop.stop_requested()) {
     EraseReplicas();
-    const Result<bool> worked = rowset_builder_.Run(stop);
+    const Result<bool> worked = rowset_builder_.Run(companions, stop);
     background_errors_.Report(kRowsetWork, worked.transform([](bool) {}));
-    background_errors_.Report("work on rowsets or rollups", rowset_builder_.CheckCrashes());
+    background_errors_.Report("work on rowsets or rollups",
+                              rowset_builder_.CheckCrashes(companions));
     if (!worked.value_or(true) && rowset_builder_.lag() == 0) {
       borrowed.reset();
     } else if (!borrowed) {

@@ -49,7 +49,8 @@ class LocalStore {
   static Result<std::shared_ptr<File>> LockFolder(const Settings& settings, Disk& disk);
   static Status CheckRestored(const std::string& data_dir, Disk& disk);
 
-  void StartThreads();
+  // `companions` may be null, and is used until StopThreads().
+  void StartThreads(CompanionMaker* companions);
   void StopThreads();
   // Commits the writes that are waiting, ends the threads and stores a checkpoint. Without it the
   // node's destruction is a crash, which loses nothing that was acknowledged.
@@ -100,7 +101,7 @@ class LocalStore {
  private:
   void Wake();
   void Expire();
-  void TendUntil(const std::stop_token& stop);
+  void TendUntil(const std::stop_token& stop, CompanionMaker* companions);
   void TakeSnapshotsUntil(const std::stop_token& stop);
 
   Storage storage_;

@@ -63,11 +63,6 @@ Offset FirstKept(const Bucket& bucket, const VersionGraph& rowsets, Offset log_s
   return std::min(std::max(rowsets.span().begin, in_lake), log_start);
 }
 
-void RowsetBuilder::SetCompanionMaker(CompanionMaker* maker) {
-  const std::scoped_lock lock(working_);
-  maker_ = maker;
-}
-
 Offset RowsetBuilder::Needed(Bucket& bucket) const {
   const auto table = bucket.table()->info;
   constexpr Offset kNothing{INT64_MAX};
@@ -78,7 +73,7 @@ Offset RowsetBuilder::Needed(Bucket& bucket) const {
   return path.empty() ? graph->span().begin : path.back().meta.version.end;
 }
 
-Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
+Result<bool> RowsetBuilder::Run(CompanionMaker* maker, const std::stop_token& stop) {
   Result<bool> worked = false;
   int64_t lag = 0;
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
@@ -95,9 +90,9 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
       TRY(Expire(*bucket));
       RepairIfDue(*bucket, stop);
       if (!storage_.settings.build_rowsets) return false;
-      const bool built = TRY(Build(*bucket, false));
-      const bool merged = TRY(Merge(*bucket, Compaction::kIfDue, stop));
-      return TRY(Accompany(*bucket)) || built || merged;
+      const bool built = TRY(Build(*bucket, false, maker));
+      const bool merged = TRY(Merge(*bucket, Compaction::kIfDue, maker, stop));
+      return TRY(Accompany(*bucket, maker)) || built || merged;
     };
     const Result<bool> stepped = step();
     if (!stepped && stepped.error().code == Errc::kDamaged) bucket->suspect = true;
@@ -113,13 +108,12 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
   return worked;
 }
 
-Status RowsetBuilder::CheckCrashes() {
+Status RowsetBuilder::CheckCrashes(const CompanionMaker* maker) {
   if (storage_.crashes->empty()) return {};
-  const std::scoped_lock lock(working_);
   for (const auto& table : storage_.catalog->AllTables()) {
     if (const Status own = storage_.crashes->Check(RowsetsJob(table->id), kCrashRemedy); !own)
       return Fail(own.error().code, "table {}: {}", table->path, own.error().message);
-    for (const int64_t rollup : maker_ ? maker_->RollupsOf(table->id) : std::vector<int64_t>()) {
+    for (const int64_t rollup : maker ? maker->RollupsOf(table->id) : std::vector<int64_t>()) {
       if (const Status own = storage_.crashes->Check(RollupJob(rollup), "making it anew"); !own)
         return Fail(own.error().code, "a rollup of {}: {}", table->path, own.error().message);
     }
@@ -127,7 +121,8 @@ Status RowsetBuilder::CheckCrashes() {
   return {};
 }
 
-Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, const std::stop_token& stop) {
+Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, CompanionMaker* maker,
+                              const std::stop_token& stop) {
   if (!storage_.settings.build_rowsets)
     return Fail(Errc::kUnsupported, "there are no rowsets, as rowset.enabled is false");
   TRY(storage_.crashes->Forget(RowsetsJob(bucket.id().table)));
@@ -135,10 +130,10 @@ Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, const std::stop
   const std::scoped_lock lock(working_);
   TRY(Expire(bucket));
   TRY(RepairDamaged(bucket, stop));
-  while (store_.Of(bucket.id().storage())->span().end < goal && TRY(Build(bucket, true))) {
+  while (store_.Of(bucket.id().storage())->span().end < goal && TRY(Build(bucket, true, maker))) {
     TRY(CheckNotStopped(stop, "compaction"));
   }
-  while (TRY(Merge(bucket, wanted, stop)) || TRY(Accompany(bucket))) {
+  while (TRY(Merge(bucket, wanted, maker, stop)) || TRY(Accompany(bucket, maker))) {
   }
   TRY(Expire(bucket));
   return store_.Sweep();
@@ -186,7 +181,7 @@ Status RowsetBuilder::Expire(Bucket& bucket) {
   return {};
 }
 
-Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {
+Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once, CompanionMaker* maker) {
   const StorageId id = bucket.id().storage();
   const auto graph = store_.Of(id);
   const Offset covered = graph->span().end;
@@ -208,7 +203,7 @@ Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {
   TRY(storage_.gate.Admit(0));
   Rowset rowset = TRY(store_.New(id));
   TRY(WriteFromLog(bucket, tail, storage_.budget.rowset_buffer(), rowset));
-  TRY(MakeCompanions(bucket, rowset));
+  TRY(MakeCompanions(bucket, rowset, maker));
   TRY(store_.Change(id, {rowset}, {}));
   return true;
 }
@@ -221,12 +216,12 @@ Result<bool> RowsetBuilder::BuildFromKeys(Bucket& bucket) {
   TRY(WholeBounds(storage_.settings, bucket, *store_.Of(id)));
   TRY(WriteFromIndex(*bucket.table(), *rows, storage_.budget.rowset_buffer(), rowset));
   if (rows->end() > bucket.synced()) return false;
-  TRY(MakeCompanions(bucket, rowset));
   TRY(Replace(id, {rowset}));
   return true;
 }
 
-Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::stop_token& stop) {
+Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, CompanionMaker* maker,
+                                  const std::stop_token& stop) {
   const StorageId id = bucket.id().storage();
   const auto graph = store_.Of(id);
   if (graph->all().empty()) return false;
@@ -255,7 +250,7 @@ Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::
   RowsetWriter writer(output, shape, storage_.budget.rowset_buffer());
   TRY(MergeRowsets(
       inputs, {table->format.columns(), key, inputs.data() == live.data(), first, stop}, writer));
-  TRY(MakeCompanions(bucket, output));
+  TRY(MakeCompanions(bucket, output, maker));
 
   std::vector<Rowset> changed(std::from_range, inputs);
   for (Rowset& input : changed) {
@@ -267,9 +262,9 @@ Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::
   return true;
 }
 
-Result<bool> RowsetBuilder::Accompany(Bucket& bucket) {
-  if (!maker_) return false;
-  const std::vector<int64_t> rollups = maker_->RollupsOf(bucket.id().table);
+Result<bool> RowsetBuilder::Accompany(Bucket& bucket, CompanionMaker* maker) {
+  if (!maker) return false;
+  const std::vector<int64_t> rollups = maker->RollupsOf(bucket.id().table);
   const auto graph = store_.Of(bucket.id().storage());
   for (const auto& rowset : graph->all()) {
     if (rowset->meta.stale_since ||
@@ -278,17 +273,17 @@ Result<bool> RowsetBuilder::Accompany(Bucket& bucket) {
       continue;
     Rowset changed = *rowset;
     TRY(storage_.gate.Admit(0));
-    TRY(MakeCompanions(bucket, changed));
+    TRY(MakeCompanions(bucket, changed, maker));
     TRY(store_.Change(bucket.id().storage(), {changed}, {}));
     return true;
   }
   return false;
 }
 
-Status RowsetBuilder::MakeCompanions(Bucket& bucket, Rowset& rowset) {
-  if (!maker_) return {};
+Status RowsetBuilder::MakeCompanions(Bucket& bucket, Rowset& rowset, CompanionMaker* maker) {
+  if (!maker) return {};
   std::map<int64_t, int64_t> companions;
-  for (const int64_t rollup : maker_->RollupsOf(bucket.id().table)) {
+  for (const int64_t rollup : maker->RollupsOf(bucket.id().table)) {
     const auto had = rowset.meta.companions.find(rollup);
     if (had == rowset.meta.companions.end() && !storage_.crashes->Check(RollupJob(rollup), "")) {
       companions[rollup] = RowsetMeta::kUnknown;
@@ -296,7 +291,7 @@ Status RowsetBuilder::MakeCompanions(Bucket& bucket, Rowset& rowset) {
     }
     const JobScope scope(RollupJob(rollup));
     const Result<int64_t> rows = had == rowset.meta.companions.end()
-                                     ? maker_->Make(bucket.table(), rowset, rollup)
+                                     ? maker->Make(bucket.table(), rowset, rollup)
                                      : had->second;
     if (!rows) std::ignore = storage_.disk.Remove(rowset.files->CompanionPath(rollup));
     companions[rollup] =

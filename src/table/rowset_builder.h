@@ -21,7 +21,8 @@ class CompanionMaker {
 };
 
 // Turns logs into rowsets, compacts them, repairs them, and lets go of those that are past.
-// Thread-safe.
+// Thread-safe. The calls that are given a `maker` also give rowsets their companions. A rowset that
+// is written without one, as by a repair or a clone, gets them from the next such call.
 class RowsetBuilder {
  public:
   using Capture = std::function<Result<std::unique_ptr<RowCursor>>(Bucket&)>;
@@ -30,14 +31,12 @@ class RowsetBuilder {
   RowsetBuilder(Storage& storage, BucketMap& buckets, RowsetStore& store, Capture capture)
       : storage_(storage), buckets_(buckets), store_(store), capture_(std::move(capture)) {}
 
-  // Returns once the one before is no longer in use. It may be null.
-  void SetCompanionMaker(CompanionMaker* maker);
-
   // Does a step of what is due for each bucket, and returns whether there was any. One bucket's
   // failure does not stop the others.
-  Result<bool> Run(const std::stop_token& stop = {});
+  Result<bool> Run(CompanionMaker* maker = nullptr, const std::stop_token& stop = {});
   // Puts all that is synced into rowsets now, and compacts as far as `wanted` says.
-  Status Compact(Bucket& bucket, Compaction wanted, const std::stop_token& stop = {});
+  Status Compact(Bucket& bucket, Compaction wanted, CompanionMaker* maker = nullptr,
+                 const std::stop_token& stop = {});
   // Replaces the bucket's rowsets in which damage has been found. It fails with kDamaged if nothing
   // on this server has the rows of one.
   Status Repair(Bucket& bucket, const std::stop_token& stop = {});
@@ -49,7 +48,7 @@ class RowsetBuilder {
 
   // Fails with the reason if a table's rowsets or a rollup are left unbuilt for crashing the
   // server.
-  Status CheckCrashes();
+  Status CheckCrashes(const CompanionMaker* maker);
 
   // From where the bucket's log is needed for SQL, now or within its history.
   [[nodiscard]] Offset Needed(Bucket& bucket) const;
@@ -59,20 +58,21 @@ class RowsetBuilder {
  private:
   // Each of these needs `working_`. The bools say whether it had anything to do.
   Status Expire(Bucket& bucket);
-  Result<bool> Build(Bucket& bucket, bool at_once);
+  Result<bool> Build(Bucket& bucket, bool at_once, CompanionMaker* maker);
   // Replaces all of a keyed bucket's rowsets. False if its keys are ahead of its synced log.
   Result<bool> BuildFromKeys(Bucket& bucket);
-  Result<bool> Merge(Bucket& bucket, Compaction wanted, const std::stop_token& stop);
-  Result<bool> Accompany(Bucket& bucket);
+  Result<bool> Merge(Bucket& bucket, Compaction wanted, CompanionMaker* maker,
+                     const std::stop_token& stop);
+  Result<bool> Accompany(Bucket& bucket, CompanionMaker* maker);
   Status Replace(StorageId bucket, const std::vector<Rowset>& put);
-  Status MakeCompanions(Bucket& bucket, Rowset& rowset);
+  Status MakeCompanions(Bucket& bucket, Rowset& rowset, CompanionMaker* maker);
 
   // These also need `working_`, and are in rowset_repair.cc. The bools say whether it had the rows.
   void RepairIfDue(Bucket& bucket, const std::stop_token& stop);
   Status RepairDamaged(Bucket& bucket, const std::stop_token& stop);
   Status RepairOne(Bucket& bucket, const Rowset& rowset, const std::stop_token& stop);
   Result<bool> ReplaceDamaged(Bucket& bucket, const Rowset& rowset, const std::stop_token& stop);
-  // For damage in a companion: copies the rows, and computes their companions again.
+  // For damage in a companion: copies the rows, which then get new companions.
   Result<bool> RebuildFromItself(Bucket& bucket, const Rowset& rowset);
   // Makes the stale rowsets that it was merged from live again, and takes the rest from the log.
   Result<bool> RebuildFromInputs(Bucket& bucket, const Rowset& rowset, const std::stop_token& stop);
@@ -84,7 +84,6 @@ class RowsetBuilder {
   std::atomic<int64_t> lag_ = 0;
 
   std::mutex working_;
-  CompanionMaker* maker_ = nullptr;
   std::map<StorageId, Timestamp> failed_repairs_;  // When each bucket's last repair failed.
 };
 

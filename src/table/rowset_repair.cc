@@ -123,7 +123,6 @@ Result<bool> RowsetBuilder::RebuildFromItself(Bucket& bucket, const Rowset& rows
   TRY(WriteFromRowset(*bucket.table(), rowset, rowset.meta.version.begin,
                       storage_.budget.rowset_buffer(), copy));
   copy.meta.stale_since = rowset.meta.stale_since;
-  TRY(MakeCompanions(bucket, copy));
   TRY(store_.Change(rowset.meta.bucket, {copy}, {rowset}));
   return true;
 }
@@ -157,7 +156,6 @@ Result<bool> RowsetBuilder::RebuildFromInputs(Bucket& bucket, const Rowset& rows
     TRY(storage_.gate.Admit(0));
     Rowset& part = put.emplace_back(TRY(store_.New(id)));
     TRY(WriteFromLog(bucket, lacking, storage_.budget.rowset_buffer(), part));
-    TRY(MakeCompanions(bucket, part));
   }
   TRY(store_.Change(id, put, removed));
   return true;

@@ -113,14 +113,6 @@ Status ListRowsets(LocalStore& store, Peers& peers, const pb::BucketRequest& req
   return {};
 }
 
-Status CompactRowsets(LocalStore& store, Peers& peers, const pb::BucketRequest& request,
-                      pb::Nothing& /*response*/, Held& /*held*/) {
-  const auto bucket = TRY(peers.FindLed(IdOf(request.bucket()))).bucket;
-  const auto borrowed = store.row_keeper().Borrow(store.storage().budget.queries());
-  return store.rowset_builder().Compact(*bucket, static_cast<Compaction>(request.compaction()),
-                                        peers.stop());
-}
-
 Status ListSnapshots(LocalStore& store, Peers& /*peers*/, const pb::BucketsRequest& request,
                      pb::Offers& response, Held& /*held*/) {
   for (const pb::BucketName& name : request.buckets()) {
@@ -153,7 +145,6 @@ std::vector<Peers::Serving> ServeBuckets(LocalStore& store, Peers& peers) {
           offer("keys", ListKeys),
           offer("file", ReadFile),
           offer("rowsets", ListRowsets),
-          offer("compact", CompactRowsets),
           offer("snapshots", ListSnapshots)};
 }
 
