@@ -42,9 +42,10 @@ Status AccessControl::Load() {
 }
 
 Status AccessControl::Absorb(std::span<const MetaStore::Change> changes) {
-  const std::scoped_lock lock(mutex_);
+  const WriteLock lock(mutex_);
   for (const auto& [key, value] : changes) {
     TRY(ReadValue("an ACL", kGrantVersion, key.substr(kPrefix.size()), [&](ByteReader& in) {
+      mutex_.AssumeHeld();
       Grant grant{.resource = {static_cast<Resource::Kind>(in.Get<uint8_t>())},
                   .operation = static_cast<Operation>(in.Get<uint8_t>())};
       for (std::string* text :
@@ -67,7 +68,7 @@ bool AccessControl::Unrestricted(const Identity& who) const {
 
 bool AccessControl::IsGranted(const Identity& who, Operation operation,
                               const Resource& resource) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   for (const Resource& scope :
        {resource, Resource{resource.kind, "*"}, resource.Enclosing(), Resource::Cluster()}) {
     for (auto grant = grants_.lower_bound({scope});
@@ -102,9 +103,11 @@ Status AccessControl::CheckEnabled() const {
 
 Result<std::vector<Grant>> AccessControl::List(const Identity& who) const {
   TRY(CheckEnabled());
-  std::shared_lock lock(mutex_);
-  std::vector<Grant> grants(std::from_range, grants_);
-  lock.unlock();
+  std::vector<Grant> grants;
+  {
+    const ReadLock lock(mutex_);
+    grants.assign_range(grants_);
+  }
   std::erase_if(grants, [&](const Grant& grant) {
     return !Check(who, Operation::kDescribe, grant.resource);
   });
@@ -115,7 +118,7 @@ Status AccessControl::Change(const Identity& who, std::span<const Grant> grants,
   TRY(CheckEnabled());
   for (const Grant& grant : grants) TRY(Check(who, Operation::kAll, grant.resource.Enclosing()));
   return store_.Update([&](SharedStore::Changes& changes) -> Status {
-    const std::shared_lock lock(mutex_);
+    const ReadLock lock(mutex_);
     for (const Grant& grant : grants) {
       const std::string value = Encode(grant);
       if (add && (value.size() > kMaxGrantSize || grants_.size() + changes.size() >= kMaxGrants)) {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <mutex>
 #include <set>
-#include <shared_mutex>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "catalog/entries.h"
 #include "catalog/shared_store.h"
@@ -86,8 +85,8 @@ class AccessControl {
 
   SharedStore& store_;
   const Settings& settings_;
-  mutable std::shared_mutex mutex_;
-  std::set<Grant> grants_;
+  mutable SharedMutex mutex_;
+  std::set<Grant> grants_ GUARDED_BY(mutex_);
   SharedStore::Following following_;
 };
 

@@ -36,7 +36,7 @@ Result<std::unique_ptr<Catalog>> Catalog::Open(SharedStore& store, const Clock& 
   catalog->following_ =
       TRY(store.Follow(kCatalogPrefix, std::bind_front(&Catalog::Absorb, catalog.get())));
   if (catalog->GetDatabase(kDefaultDatabase)) return catalog;
-  TRY(catalog->Update([&](Changes& changes) {
+  TRY(catalog->Update([&](Changes& changes) REQUIRES_SHARED(catalog->mutex_) {
     const DatabaseInfo first{
         .name = kDefaultDatabase, .created = clock.Now(), .modified = clock.Now()};
     if (catalog->databases_.empty())
@@ -50,7 +50,7 @@ Result<std::unique_ptr<Catalog>> Catalog::Open(SharedStore& store, const Clock& 
 Status Catalog::Update(const std::function<Status(Changes&)>& plan, SharedStore::Reach reach) {
   return store_.Update(
       [&](Changes& changes) {
-        const std::shared_lock lock(mutex_);
+        const ReadLock lock(mutex_);
         return plan(changes);
       },
       reach);
@@ -62,7 +62,7 @@ Status Catalog::Absorb(std::span<const MetaStore::Change> changes) {
              return change.key.starts_with(prefix) && change.value.has_value() == present;
            });
   };
-  const std::scoped_lock lock(mutex_);
+  const WriteLock lock(mutex_);
   for (const auto& [key, value] : under(kVersionKey, true)) {
     version_ = TRY(ParseCounter(*value));
     TRY(CheckFormatVersion("the catalog", version_, kVersion));
@@ -126,7 +126,7 @@ Status Catalog::CreateDatabase(const std::string& name, DatabaseDescriptor descr
   TRY(CheckName("database name", name, Errc::kInvalidDatabase));
   const Timestamp now = clock_.Now();
   const DatabaseInfo info{name, std::move(descriptor), now, now};
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     if (!databases_.contains(name)) {
       changes = {{Key(kDatabases, name), Encode(info)}};
     } else if (if_exists == IfExists::kFail) {
@@ -141,7 +141,7 @@ Status Catalog::DropDatabase(const std::string& name, IfMissing if_missing,
   if (name == kDefaultDatabase) {
     return Fail(Errc::kInvalidDatabase, "the default database '{}' cannot be dropped", name);
   }
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     if (if_missing == IfMissing::kIgnore && !databases_.contains(name)) return {};
     const auto& tables = TRY(FindDatabase(name))->tables;
     if (!tables.empty() && if_not_empty == IfNotEmpty::kFail) {
@@ -155,7 +155,7 @@ Status Catalog::DropDatabase(const std::string& name, IfMissing if_missing,
 
 Status Catalog::AlterDatabase(const std::string& name, const PropertyChanges& properties,
                               const std::optional<std::string>& comment, IfMissing if_missing) {
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     if (if_missing == IfMissing::kIgnore && !databases_.contains(name)) return {};
     DatabaseInfo info = TRY(FindDatabase(name))->info;
     TRY(Apply(properties, info.descriptor.custom_properties));
@@ -168,12 +168,12 @@ Status Catalog::AlterDatabase(const std::string& name, const PropertyChanges& pr
 }
 
 Result<DatabaseInfo> Catalog::GetDatabase(const std::string& name) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return TRY(FindDatabase(name))->info;
 }
 
 std::vector<DatabaseInfo> Catalog::ListDatabases() const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return databases_ | std::views::values | std::views::transform(&Database::info) |
          std::ranges::to<std::vector>();
 }
@@ -223,13 +223,13 @@ Status Catalog::CheckNameIsFree(const TablePath& path) const {
 
 Status Catalog::Register(TableInfo table) {
   const bool draft = table.id != TableId{};
-  const std::scoped_lock defining(defining_);
+  const MutexLock defining(defining_);
   {
-    const std::shared_lock lock(mutex_);
+    const ReadLock lock(mutex_);
     TRY(CheckNameIsFree(table.path));
   }
   TRY(PassLakeGate(table));
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     TRY(CheckNameIsFree(table.path));
     if (draft) {
       TRY(FindTable(table.id));
@@ -253,7 +253,7 @@ Result<std::shared_ptr<const TableInfo>> Catalog::CreateDraft(const TablePath& p
                                                               const std::string& hidden_name) {
   TableInfo table = TRY(Define(path, std::move(descriptor)));
   {
-    const std::shared_lock lock(mutex_);
+    const ReadLock lock(mutex_);
     TRY(CheckNameIsFree(path));
   }
   return CreateHiddenTable(hidden_name, std::move(table.descriptor));
@@ -268,7 +268,7 @@ Status Catalog::Publish(TableId draft, const TablePath& path) {
 
 Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
                            IfMissing if_missing) {
-  const std::scoped_lock defining(defining_);
+  const MutexLock defining(defining_);
   const boost::scope::scope_exit altered([this] { altering_ = TableId{}; });
   for (bool overtaken = true; overtaken;) {
     if (if_missing == IfMissing::kIgnore && !GetTable(path)) return {};
@@ -285,7 +285,7 @@ Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
       TRY(lake_gate_->CheckNewColumns(table));
     if (!was.enabled || was.id != table.options.tiering.id) TRY(PassLakeGate(table));
     table.modified = clock_.Now();
-    TRY(Update([&](Changes& changes) -> Status {
+    TRY(Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
       overtaken = TRY(FindTable(path))->info != before;
       if (overtaken) return {};
       changes = {{Key(kTables, table.id), Encode(table)}};
@@ -303,7 +303,7 @@ Status Catalog::AlterTable(const TablePath& path, const Alteration& alteration,
 }
 
 Status Catalog::RewriteTable(TableId id, const std::function<void(TableInfo&)>& rewrite) {
-  return Update([&](Changes& changes) {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) {
     if (const auto found = FindTable(id)) {
       TableInfo table = *(*found)->info;
       rewrite(table);
@@ -317,7 +317,7 @@ Status Catalog::RewriteTable(TableId id, const std::function<void(TableInfo&)>& 
 Status Catalog::MarkUpgraded() { return store_.Commit({{kVersionKey, fmt::to_string(kVersion)}}); }
 
 Status Catalog::DropTable(const TablePath& path, IfMissing if_missing) {
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     if (if_missing == IfMissing::kFail || FindTable(path))
       ListRemovals(*TRY(FindTable(path)), changes);
     return {};
@@ -327,29 +327,29 @@ Status Catalog::DropTable(const TablePath& path, IfMissing if_missing) {
 Status Catalog::DropTable(TableId id, const std::function<Status()>& may_go) {
   return store_.Update([&](Changes& changes) -> Status {
     if (may_go) TRY(may_go());
-    const std::shared_lock lock(mutex_);
+    const ReadLock lock(mutex_);
     if (const auto table = FindTable(id)) ListRemovals(**table, changes);
     return {};
   });
 }
 
 Result<std::shared_ptr<const TableInfo>> Catalog::GetTable(const TablePath& path) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return TRY(FindTable(path))->info;
 }
 
 Result<std::shared_ptr<const TableInfo>> Catalog::GetTable(TableId id) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return TRY(FindTable(id))->info;
 }
 
 Result<std::vector<std::string>> Catalog::ListTables(const std::string& database) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return TRY(FindDatabase(database))->tables | std::views::keys | std::ranges::to<std::vector>();
 }
 
 std::vector<std::shared_ptr<const TableInfo>> Catalog::AllTables() const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return tables_ | std::views::values | std::views::transform(&Table::info) |
          std::views::filter([](const auto& table) { return !table->hidden(); }) |
          std::ranges::to<std::vector>();
@@ -361,7 +361,7 @@ Result<std::shared_ptr<const TableInfo>> Catalog::CreateHiddenTable(const std::s
   const Timestamp now = clock_.Now();
   TableInfo table{
       TableId{}, {std::string(kHiddenDatabase), name}, std::move(descriptor), options, now, now};
-  TRY(Update([&](Changes& changes) {
+  TRY(Update([&](Changes& changes) REQUIRES_SHARED(mutex_) {
     table.id = TableId{next_id_};
     if (!hidden_.tables.contains(name))
       changes = {{Key(kTables, table.id), Encode(table)},
@@ -373,17 +373,16 @@ Result<std::shared_ptr<const TableInfo>> Catalog::CreateHiddenTable(const std::s
 }
 
 std::shared_ptr<const TableInfo> Catalog::FindHiddenTable(const std::string& name) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   const auto found = hidden_.tables.find(name);
   return found == hidden_.tables.end() ? nullptr : tables_.at(found->second).info;
 }
 
 Status Catalog::DropHiddenTables(const std::function<bool(const std::string&)>& unused) {
   // In a cluster even an update that changes nothing is a commit.
-  if (const std::shared_lock lock(mutex_);
-      std::ranges::none_of(hidden_.tables | std::views::keys, unused))
+  if (const ReadLock lock(mutex_); std::ranges::none_of(hidden_.tables | std::views::keys, unused))
     return {};
-  return Update([&](Changes& changes) {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) {
     for (const auto& [name, id] : hidden_.tables) {
       if (unused(name)) ListRemovals(tables_.at(id), changes);
     }
@@ -392,12 +391,12 @@ Status Catalog::DropHiddenTables(const std::function<bool(const std::string&)>& 
 }
 
 bool Catalog::WasIssued(int64_t id) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return id < next_id_;
 }
 
 Status Catalog::SkipIds(int64_t count) {
-  return Update([&](Changes& changes) {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) {
     changes = {{kNextIdKey, fmt::to_string(next_id_ + count)},
                {kNextWriterKey, fmt::to_string(unreserved_writer_ + count)}};
     return Status();
@@ -405,10 +404,10 @@ Status Catalog::SkipIds(int64_t count) {
 }
 
 Result<int64_t> Catalog::NewWriterId() {
-  const std::scoped_lock lock(writers_mutex_);
+  const MutexLock lock(writers_mutex_);
   if (next_writer_ == writers_end_) {
     int64_t first = 0;
-    const auto reserve = [&](Changes& changes) {
+    const auto reserve = [&](Changes& changes) REQUIRES_SHARED(mutex_) {
       first = unreserved_writer_;
       changes = {{kNextWriterKey, fmt::to_string(first + kWriterIdsReservedAtOnce)}};
       return Status();
@@ -422,7 +421,7 @@ Result<int64_t> Catalog::NewWriterId() {
 
 Result<int64_t> Catalog::ReserveAutoIncrement(TableId table, int64_t count) {
   int64_t first = 0;
-  const auto reserve = [&](Changes& changes) -> Status {
+  const auto reserve = [&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     first = TRY(FindTable(table))->next_auto_increment;
     changes = {{Key(kAutoIncrements, table), fmt::to_string(first + count)}};
     return {};
@@ -432,7 +431,7 @@ Result<int64_t> Catalog::ReserveAutoIncrement(TableId table, int64_t count) {
 }
 
 Result<int64_t> Catalog::NextAutoIncrement(TableId table) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return TRY(FindTable(table))->next_auto_increment;
 }
 

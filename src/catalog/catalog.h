@@ -5,13 +5,12 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
-#include <shared_mutex>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
 #include "base/ids.h"
+#include "base/mutex.h"
 #include "base/result.h"
 #include "base/settings.h"
 #include "catalog/alteration.h"
@@ -197,24 +196,25 @@ class Catalog {
   Status ListExpiredPartitions(TableId id);
   Status CheckReplicas(const TableOptions& options) const;
 
-  // These need `mutex_`.
-  Result<const Database*> FindDatabase(const std::string& name) const;
-  Result<const Table*> FindTable(const TablePath& path) const;
-  Result<const Table*> FindTable(TableId id) const;
-  Status CheckNameIsFree(const TablePath& path) const;
-  Result<const Table*> FindPartitioned(TableId id) const;
-  Result<const PartitionInfo*> FindPartition(PartitionId id) const;
-  size_t CountPartitions(const Table& table) const;
-  Status CheckNewPartition(const Table& table, const PartitionInfo& partition) const;
-  Result<Owner> OwnerOf(TableId table, std::optional<PartitionId> partition) const;
+  Result<const Database*> FindDatabase(const std::string& name) const REQUIRES_SHARED(mutex_);
+  Result<const Table*> FindTable(const TablePath& path) const REQUIRES_SHARED(mutex_);
+  Result<const Table*> FindTable(TableId id) const REQUIRES_SHARED(mutex_);
+  Status CheckNameIsFree(const TablePath& path) const REQUIRES_SHARED(mutex_);
+  Result<const Table*> FindPartitioned(TableId id) const REQUIRES_SHARED(mutex_);
+  Result<const PartitionInfo*> FindPartition(PartitionId id) const REQUIRES_SHARED(mutex_);
+  size_t CountPartitions(const Table& table) const REQUIRES_SHARED(mutex_);
+  Status CheckNewPartition(const Table& table, const PartitionInfo& partition) const
+      REQUIRES_SHARED(mutex_);
+  Result<Owner> OwnerOf(TableId table, std::optional<PartitionId> partition) const
+      REQUIRES_SHARED(mutex_);
   static void ListRemovals(const Table& table, Changes& changes);
   static void ListRemovals(const Table& table, const PartitionInfo& partition, Changes& changes);
-  Status AbsorbTables(std::span<const MetaStore::Change> changes);
-  Database& DatabaseOf(const TableInfo& table);
-  void Add(TableInfo table);
-  void Add(PartitionInfo partition);
-  void Remove(TableId id);
-  void Remove(PartitionId id);
+  Status AbsorbTables(std::span<const MetaStore::Change> changes) REQUIRES(mutex_);
+  Database& DatabaseOf(const TableInfo& table) REQUIRES(mutex_);
+  void Add(TableInfo table) REQUIRES(mutex_);
+  void Add(PartitionInfo partition) REQUIRES(mutex_);
+  void Remove(TableId id) REQUIRES(mutex_);
+  void Remove(PartitionId id) REQUIRES(mutex_);
 
   SharedStore& store_;
   const Clock& clock_;
@@ -222,28 +222,28 @@ class Catalog {
   LakeGate* const lake_gate_;
 
   // Held to make or alter a table, which may wait for a lake.
-  std::mutex defining_;
+  Mutex defining_;
   std::atomic<TableId> altering_;  // Or 0, which no table has.
-  mutable std::shared_mutex mutex_;
-  std::map<std::string, Database> databases_;
-  Database hidden_;
-  std::map<TableId, Table> tables_;
-  std::map<PartitionId, PartitionInfo> partitions_;
+  mutable SharedMutex mutex_;
+  std::map<std::string, Database> databases_ GUARDED_BY(mutex_);
+  Database hidden_ GUARDED_BY(mutex_);
+  std::map<TableId, Table> tables_ GUARDED_BY(mutex_);
+  std::map<PartitionId, PartitionInfo> partitions_ GUARDED_BY(mutex_);
   // The table and the partition's name of each generation that has been swapped in.
-  std::map<GenerationId, std::pair<TableId, std::string>> swapped_;
+  std::map<GenerationId, std::pair<TableId, std::string>> swapped_ GUARDED_BY(mutex_);
   std::atomic<bool> any_swapped_ = false;
   // Since when this node has known each partition to be closed.
-  std::map<PartitionId, Timestamp> closed_;
+  std::map<PartitionId, Timestamp> closed_ GUARDED_BY(mutex_);
   std::atomic<bool> any_closed_ = false;
-  int64_t next_id_ = 1;
-  int64_t unreserved_writer_ = 0;
+  int64_t next_id_ GUARDED_BY(mutex_) = 1;
+  int64_t unreserved_writer_ GUARDED_BY(mutex_) = 0;
   std::atomic<int64_t> alterations_ = 0;
   std::atomic<int64_t> version_ = 0;
 
   // The ids that this node has reserved.
-  std::mutex writers_mutex_;
-  int64_t next_writer_ = 0;
-  int64_t writers_end_ = 0;
+  Mutex writers_mutex_;
+  int64_t next_writer_ GUARDED_BY(writers_mutex_) = 0;
+  int64_t writers_end_ GUARDED_BY(writers_mutex_) = 0;
 
   SharedStore::Following following_;
 };

@@ -28,12 +28,12 @@ Result<Catalog::Owner> Catalog::OwnerOf(TableId table, std::optional<PartitionId
 
 Result<Catalog::Owner> Catalog::GetOwner(TableId table,
                                          std::optional<PartitionId> partition) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return OwnerOf(table, partition);
 }
 
 std::vector<Catalog::Owner> Catalog::AllOwners() const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   std::vector<Owner> owners;
   for (const auto& [id, table] : tables_) {
     if (!table.info->partitioned())
@@ -45,7 +45,7 @@ std::vector<Catalog::Owner> Catalog::AllOwners() const {
 }
 
 std::optional<Catalog::Owner> Catalog::FindOwner(int64_t id) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   TableId table{id};
   std::optional<PartitionId> partition;
   if (const auto swapped = swapped_.find(GenerationId{id}); swapped != swapped_.end()) {
@@ -74,7 +74,7 @@ Status Catalog::SwapGeneration(TableId table, std::optional<PartitionId> partiti
                 "there can be 1 to {} buckets, by max.bucket.num, but not {}",
                 settings_.max_bucket_count, bucket_count);
   }
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     TableInfo info = *TRY(OwnerOf(table, partition)).table;
     const Generation next{GenerationId{next_id_}, bucket_count, hash};
     TRY(info.BucketKeyOf(next));

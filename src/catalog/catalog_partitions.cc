@@ -108,13 +108,14 @@ size_t Catalog::CountPartitions(const Table& table) const {
   if (!info.keeps_expired_partitions()) return table.partitions.size();
   // Such a table keeps its expired partitions, which must not stand in the way of new ones.
   const std::string oldest = info.options.auto_partition.Oldest(clock_.Now());
-  return std::ranges::count_if(table.partitions | std::views::values, [&](PartitionId id) {
-    return !IsOverdue(info, partitions_.at(id), oldest);
-  });
+  return std::ranges::count_if(table.partitions | std::views::values,
+                               [&](PartitionId id) REQUIRES_SHARED(mutex_) {
+                                 return !IsOverdue(info, partitions_.at(id), oldest);
+                               });
 }
 
 Result<size_t> Catalog::CountPartitions(TableId table) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return CountPartitions(*TRY(FindTable(table)));
 }
 
@@ -154,7 +155,7 @@ Status Catalog::CreatePartition(TableId id, const PartitionSpec& spec, IfExists 
       !by_time.HasEnded(TRY(Describe(*info, spec)).values[by_time.Position(info->descriptor)],
                         clock_.Now());
   if (!current) TRY(ListExpiredPartitions(id));
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     const Table* table = TRY(FindPartitioned(id));
     PartitionInfo partition = TRY(Describe(*table->info, spec));
     if (table->partitions.contains(partition.name)) {
@@ -175,7 +176,7 @@ Status Catalog::DropPartition(const TablePath& path, const PartitionSpec& spec,
                               IfMissing if_missing) {
   const TableId id = TRY(GetTable(path))->id;
   TRY(ListExpiredPartitions(id));
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     const Table& table = *TRY(FindPartitioned(id));
     PartitionInfo partition = TRY(Describe(*table.info, spec));
     if (const auto live = table.partitions.find(partition.name); live != table.partitions.end()) {
@@ -197,7 +198,7 @@ Result<PartitionInfo> Catalog::GetPartition(const TablePath& path, const std::st
 }
 
 Result<PartitionInfo> Catalog::GetPartition(TableId id, const std::string& name) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   const Table* table = TRY(FindTable(id));
   const auto found = table->partitions.find(name);
   if (found == table->partitions.end()) return NoSuchPartition(table->info->path, name);
@@ -205,7 +206,7 @@ Result<PartitionInfo> Catalog::GetPartition(TableId id, const std::string& name)
 }
 
 Result<PartitionInfo> Catalog::GetPartition(PartitionId id) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   return *TRY(FindPartition(id));
 }
 
@@ -217,7 +218,7 @@ Result<std::vector<PartitionInfo>> Catalog::ListPartitions(const TableInfo& tabl
     return !want || want == value;
   };
   std::vector<PartitionInfo> matches;
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   const auto found = tables_.find(table.id);
   if (found == tables_.end()) return matches;
   for (const auto& [name, id] : found->second.partitions) {
@@ -229,14 +230,14 @@ Result<std::vector<PartitionInfo>> Catalog::ListPartitions(const TableInfo& tabl
 
 Status Catalog::CheckOpen(PartitionId id) const {
   if (!any_closed_) return {};
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   const auto closed = closed_.find(id);
   if (closed == closed_.end() || clock_.Now() - closed->second > kLongestClosure) return {};
   return Fail(Errc::kBusy, "the partition with id {} is expiring", id);
 }
 
 Status Catalog::CheckKept(PartitionId id, Millis grace) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   if (!partitions_.contains(id))
     return Fail(Errc::kPartitionMissing, "the partition with id {} has just been removed", id);
   const auto closed = closed_.find(id);
@@ -248,7 +249,7 @@ Status Catalog::CheckKept(PartitionId id, Millis grace) const {
 
 Status Catalog::ExpirePartition(const TableInfo& table, const PartitionInfo& partition,
                                 std::optional<int64_t> tiered_rows) {
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     const auto closed = closed_.find(partition.id);
     if (closed != closed_.end()) changes.push_back({Key(kClosedPartitions, partition.id)});
     const bool may_have_writes =
@@ -282,7 +283,7 @@ Status Catalog::ExpirePartitions(const TableInfo& table,
   const AutoPartition& by_time = table.options.auto_partition;
   const std::string oldest = by_time.Oldest(clock_.Now());
   const auto awaits_rows = [&](PartitionId id) {
-    const std::shared_lock lock(mutex_);
+    const ReadLock lock(mutex_);
     const Result<const Table*> current = FindTable(table.id);
     return current && (*current)->late.contains(id) &&
            clock_.Now() - (*current)->late.at(id) < kLateRowsGrace;
@@ -312,13 +313,13 @@ Status Catalog::ExpirePartitions(const TableInfo& table,
 }
 
 DepartedPartitions Catalog::DepartedOf(TableId table) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   const auto found = tables_.find(table);
   return found == tables_.end() ? DepartedPartitions() : found->second.departed;
 }
 
 std::optional<PartitionId> Catalog::LastDrop(TableId table) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   const auto found = tables_.find(table);
   if (found == tables_.end()) return std::nullopt;
   std::optional<PartitionId> last;
@@ -328,7 +329,7 @@ std::optional<PartitionId> Catalog::LastDrop(TableId table) const {
 }
 
 Status Catalog::ForgetDrops(TableId table, PartitionId last) {
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     TRY(FindTable(table))->departed.ForgetDrops(last, changes);
     return {};
   });
@@ -336,7 +337,7 @@ Status Catalog::ForgetDrops(TableId table, PartitionId last) {
 
 Status Catalog::AddExpiredPartitions(TableId table,
                                      const std::map<std::vector<std::string>, Offset>& ends) {
-  return Update([&](Changes& changes) -> Status {
+  return Update([&](Changes& changes) REQUIRES_SHARED(mutex_) -> Status {
     const Table& current = *TRY(FindTable(table));
     const DepartedPartitions& departed = current.departed;
     for (const auto& [values, end] : ends) {

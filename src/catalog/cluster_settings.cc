@@ -56,11 +56,12 @@ Status ClusterSettings::Load() {
 }
 
 Status ClusterSettings::Absorb(std::span<const MetaStore::Change> changes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [key, value] : changes) {
     changed_.clear();
     TRY(ReadValue("the cluster's settings", kSettingsVersion, value.value_or(""),
                   [&](ByteReader& in) {
+                    mutex_.AssumeHeld();
                     while (!in.rest().empty()) {
                       const std::string name(in.Sized());
                       changed_[name] = in.Sized();
@@ -76,7 +77,7 @@ Status ClusterSettings::Absorb(std::span<const MetaStore::Change> changes) {
 }
 
 std::vector<ClusterSettings::Shown> ClusterSettings::Describe() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Properties all = changed_;
   all.insert_range(live_.initial().texts);
   std::vector<Shown> shown;
@@ -89,7 +90,7 @@ std::vector<ClusterSettings::Shown> ClusterSettings::Describe() const {
 
 Status ClusterSettings::Alter(std::span<const Change> changes) {
   return store_.Update([&](SharedStore::Changes& stored) -> Status {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     Properties changed = changed_;
     const auto apply_all = [&]() -> Result<Settings> {
       for (const Change& change : changes) TRY(Apply(change, live_.initial().texts, changed));

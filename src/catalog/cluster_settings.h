@@ -1,11 +1,11 @@
 #pragma once
 
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/live_settings.h"
+#include "base/mutex.h"
 #include "catalog/shared_store.h"
 #include "format/types.h"
 
@@ -42,8 +42,8 @@ class ClusterSettings {
 
   SharedStore& store_;
   LiveSettings& live_;
-  mutable std::mutex mutex_;
-  Properties changed_;
+  mutable Mutex mutex_;
+  Properties changed_ GUARDED_BY(mutex_);
   SharedStore::Following following_;
 };
 

@@ -29,13 +29,14 @@ Status JobCrashes::Load() {
 }
 
 Status JobCrashes::Absorb(std::span<const MetaStore::Change> changes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const MetaStore::Change& change : changes) {
     const std::string job = change.key.substr(kCrashPrefix.size());
     crashes_.erase(job);
     if (!change.value) continue;
     TRY(ReadValue("the record of a job's crashes", kCrashesVersion, *change.value,
                   [&](ByteReader& in) {
+                    mutex_.AssumeHeld();
                     while (in.ok() && !in.rest().empty()) crashes_[job].push_back(in.Get<Crash>());
                   }));
   }
@@ -45,7 +46,7 @@ Status JobCrashes::Absorb(std::span<const MetaStore::Change> changes) {
 Status JobCrashes::Count(const CrashNote& note, int32_t server) {
   if (note.version == 0 && empty()) return {};
   const auto plan = [&](SharedStore::Changes& changes) -> Status {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (note.version == 0) {
       for (const auto& [job, crashes] : crashes_) {
         if (crashes.size() < kCrashesToFail && crashes.back().server == server)
@@ -88,7 +89,7 @@ Status JobCrashes::Watch(Disk& disk, const std::string& data_dir, int32_t server
 }
 
 Status JobCrashes::Check(const std::string& job, std::string_view remedy) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = crashes_.find(job);
   if (found == crashes_.end() || found->second.size() < kCrashesToFail) return {};
   const Crash& last = found->second.back();
@@ -101,12 +102,12 @@ Status JobCrashes::Check(const std::string& job, std::string_view remedy) const 
 }
 
 bool JobCrashes::empty() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return crashes_.empty();
 }
 
 Status JobCrashes::Forget(const std::string& job) {
-  if (const std::scoped_lock lock(mutex_); !crashes_.contains(job)) return {};
+  if (const MutexLock lock(mutex_); !crashes_.contains(job)) return {};
   return store_.Commit({{KeyOfCrashes(job)}});
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "base/crash_note.h"
 #include "base/disk.h"
+#include "base/mutex.h"
 #include "catalog/shared_store.h"
 
 namespace freshet {
@@ -45,8 +45,8 @@ class JobCrashes {
 
   SharedStore& store_;
   std::shared_ptr<File> note_file_;
-  mutable std::mutex mutex_;
-  std::map<std::string, std::vector<Crash>> crashes_;  // By job, oldest first.
+  mutable Mutex mutex_;
+  std::map<std::string, std::vector<Crash>> crashes_ GUARDED_BY(mutex_);  // By job, oldest first.
   SharedStore::Following following_;
 };
 

@@ -30,7 +30,7 @@ Status Ledger::Load() {
 }
 
 Status Ledger::Absorb(std::span<const MetaStore::Change> changes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [key, value] : changes) {
     const std::string name = key.substr(Key("").size());
     entries_.erase(name);
@@ -53,14 +53,14 @@ Timestamp Ledger::ExpiryAfter(Millis duration) const {
 }
 
 std::optional<Ledger::Entry> Ledger::Find(const std::string& name) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = entries_.find(name);
   if (found == entries_.end() || found->second.expiry <= clock_.Now()) return std::nullopt;
   return found->second;
 }
 
 std::vector<std::pair<BucketId, int64_t>> Ledger::AllNumbers() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::pair<BucketId, int64_t>> all;
   for (const auto& [name, entry] : entries_) {
     if (entry.expiry > clock_.Now()) all.append_range(entry.numbers);
@@ -71,7 +71,7 @@ std::vector<std::pair<BucketId, int64_t>> Ledger::AllNumbers() const {
 Status Ledger::Update(const std::string& name,
                       const std::function<Status(std::optional<Entry>&)>& change) {
   return store_.Update([&](SharedStore::Changes& changes) -> Status {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = entries_.find(name);
     const bool known = found != entries_.end();
     std::optional<Entry> entry;
@@ -89,7 +89,7 @@ Status Ledger::Update(const std::string& name,
 }
 
 SharedStore::Changes Ledger::ListExpired() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   SharedStore::Changes changes;
   for (const auto& [name, entry] : entries_) {
     if (entry.expiry <= clock_.Now()) changes.push_back({Key(name)});

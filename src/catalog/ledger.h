@@ -2,12 +2,12 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "base/clock.h"
 #include "base/ids.h"
+#include "base/mutex.h"
 #include "catalog/shared_store.h"
 
 namespace freshet {
@@ -50,8 +50,8 @@ class Ledger {
   const Clock& clock_;
   const std::string kind_;
 
-  mutable std::mutex mutex_;
-  std::map<std::string, Entry> entries_;
+  mutable Mutex mutex_;
+  std::map<std::string, Entry> entries_ GUARDED_BY(mutex_);
   SharedStore::Following following_;
 };
 

@@ -2,8 +2,8 @@
 #include <rocksdb/file_system.h>
 
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "base/rocks.h"
 #include "catalog/meta_store.h"
 
@@ -63,18 +63,19 @@ class RocksMetaStore final : public MetaStore {
   }
 
   Status Open() {
-    db_.reset();
-    return Check(rocksdb::DB::Open(options_, directory_, &db_));
+    const MutexLock lock(mutex_);
+    return Reopen();
   }
 
   Status OpenToRead() {
+    const MutexLock lock(mutex_);
     options_.create_if_missing = false;
     options_.wal_recovery_mode = rocksdb::WALRecoveryMode::kTolerateCorruptedTailRecords;
     return Check(rocksdb::DB::OpenForReadOnly(options_, directory_, &db_));
   }
 
   Result<Entries> Scan(std::string_view prefix) override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     TRY(Repair());
     Entries found;
     const std::unique_ptr<rocksdb::Iterator> entry(db_->NewIterator({}));
@@ -86,7 +87,7 @@ class RocksMetaStore final : public MetaStore {
   }
 
   Status Commit(const std::vector<Change>& changes) override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     TRY(Repair());
     std::vector<Change> undo;
     for (const Change& change : changes) {
@@ -101,7 +102,7 @@ class RocksMetaStore final : public MetaStore {
   }
 
   Status Compact() override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     TRY(Repair());
     TRY(Check(db_->Flush({})));
     rocksdb::CompactRangeOptions options;
@@ -114,7 +115,12 @@ class RocksMetaStore final : public MetaStore {
     return FromRocks(status, directory_);
   }
 
-  Status Write(const std::vector<Change>& changes) {
+  Status Reopen() REQUIRES(mutex_) {
+    db_.reset();
+    return Check(rocksdb::DB::Open(options_, directory_, &db_));
+  }
+
+  Status Write(const std::vector<Change>& changes) REQUIRES(mutex_) {
     rocksdb::WriteBatch batch;
     for (const auto& [key, value] : changes) {
       TRY(Check(value ? batch.Put(key, *value) : batch.Delete(key)));
@@ -126,9 +132,9 @@ class RocksMetaStore final : public MetaStore {
 
   // RocksDB stops writing after a failure. Reopening revives it, but may also apply the failed
   // commit, which is therefore taken back.
-  Status Repair() {
+  Status Repair() REQUIRES(mutex_) {
     if (!undo_) return {};
-    TRY(Open());
+    TRY(Reopen());
     TRY(Write(*undo_));
     undo_.reset();
     return {};
@@ -137,9 +143,9 @@ class RocksMetaStore final : public MetaStore {
   WholeFilesEnv env_;
   rocksdb::Options options_;
   std::string directory_;
-  std::mutex mutex_;
-  std::unique_ptr<rocksdb::DB> db_;
-  std::optional<std::vector<Change>> undo_;
+  Mutex mutex_;
+  std::unique_ptr<rocksdb::DB> db_ GUARDED_BY(mutex_);
+  std::optional<std::vector<Change>> undo_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -1,8 +1,9 @@
 #include "catalog/shared_store.h"
 
 #include <list>
-#include <mutex>
 #include <ranges>
+
+#include "base/mutex.h"
 
 namespace freshet {
 namespace {
@@ -12,20 +13,20 @@ class UnsharedStore final : public SharedStore {
   explicit UnsharedStore(MetaStore& store) : store_(store) {}
 
   Result<Following> Follow(std::string prefix, Follower follower) override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     Changes present;
     for (auto& [key, value] : TRY(store_.Scan(prefix)))
       present.emplace_back(std::move(key), std::move(value));
     TRY(follower(present));
     const auto entry = followers_.emplace(followers_.end(), std::move(prefix), std::move(follower));
     return Following(this, [this, entry](const void*) {
-      const std::scoped_lock leaving(mutex_);
+      const MutexLock leaving(mutex_);
       followers_.erase(entry);
     });
   }
 
   Status Update(const std::function<Status(Changes&)>& plan, Reach /*reach*/) override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     Changes changes;
     TRY(plan(changes));
     if (changes.empty()) return {};
@@ -42,8 +43,8 @@ class UnsharedStore final : public SharedStore {
 
  private:
   MetaStore& store_;
-  std::mutex mutex_;
-  std::list<std::pair<std::string, Follower>> followers_;
+  Mutex mutex_;
+  std::list<std::pair<std::string, Follower>> followers_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

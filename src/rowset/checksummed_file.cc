@@ -1,9 +1,9 @@
 #include "rowset/checksummed_file.h"
 
-#include <mutex>
 #include <optional>
 
 #include "base/bytes.h"
+#include "base/mutex.h"
 
 namespace freshet {
 namespace {
@@ -51,7 +51,6 @@ class ChecksumList {
     return file->Sync();
   }
 
-  [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] uint64_t size() const { return size_; }
 
  private:
@@ -64,17 +63,17 @@ class ChecksumList {
 class ChecksummedWriter final : public File {
  public:
   ChecksummedWriter(Disk& disk, const std::string& path, std::shared_ptr<File> file)
-      : disk_(disk), file_(std::move(file)), list_(path) {}
+      : disk_(disk), path_(path), file_(std::move(file)), list_(path) {}
 
   Status Write(uint64_t position, std::initializer_list<std::string_view> pieces) override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (position != list_.size()) return OnlyAppends();
     TRY(file_->Write(position, pieces));
     for (const std::string_view piece : pieces) list_.Add(piece);
     return {};
   }
   Status Sync() override {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     file_->StartSync();
     TRY(list_.Write(disk_));
     return file_->Sync();
@@ -87,13 +86,14 @@ class ChecksummedWriter final : public File {
 
  private:
   [[nodiscard]] std::unexpected<Error> OnlyAppends() const {
-    return Fail(Errc::kIo, "{} can only be appended to", list_.path());
+    return Fail(Errc::kIo, "{} can only be appended to", path_);
   }
 
   Disk& disk_;
+  const std::string path_;
   const std::shared_ptr<File> file_;
-  std::mutex mutex_;
-  ChecksumList list_;
+  Mutex mutex_;
+  ChecksumList list_ GUARDED_BY(mutex_);
 };
 
 // A file that must exist, and have every byte that is asked for.
@@ -154,7 +154,7 @@ class ChecksummedReader final : public File {
   Result<size_t> Read(uint64_t position, std::span<char> into) override {
     const uint64_t size = checksums_.covered_size;
     into = into.first(std::min<uint64_t>(into.size(), size - std::min(size, position)));
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (std::span<char> rest = into; !rest.empty();) {
       const size_t inside = position % kBlockSize;
       size_t count = inside == 0 ? rest.size() / kBlockSize * kBlockSize : 0;
@@ -182,7 +182,7 @@ class ChecksummedReader final : public File {
     return Fail(Errc::kIo, "{} can only be read", file_.path);
   }
 
-  Status HoldBlock(uint64_t position) {
+  Status HoldBlock(uint64_t position) REQUIRES(mutex_) {
     if (block_position_ == position) return {};
     block_position_.reset();
     block_.resize(std::min<uint64_t>(kBlockSize, checksums_.covered_size - position));
@@ -191,7 +191,7 @@ class ChecksummedReader final : public File {
     return {};
   }
 
-  Status ReadBlocks(uint64_t position, std::span<char> into) {
+  Status ReadBlocks(uint64_t position, std::span<char> into) REQUIRES(mutex_) {
     TRY(file_.Fill(position, into));
     for (size_t done = 0; done < into.size(); done += kBlockSize) {
       const std::string_view block = std::string_view(into).substr(done, kBlockSize);
@@ -203,7 +203,7 @@ class ChecksummedReader final : public File {
     return {};
   }
 
-  Result<uint32_t> ExpectedAt(uint64_t position) {
+  Result<uint32_t> ExpectedAt(uint64_t position) REQUIRES(mutex_) {
     const uint64_t entry = ListSize(position);
     const uint64_t inside = entry % kChecksumWindow;
     if (window_position_ != entry - inside) {
@@ -217,11 +217,11 @@ class ChecksummedReader final : public File {
   const ChecksumFile checksums_;
   const uint32_t seed_;
 
-  std::mutex mutex_;
-  std::optional<uint64_t> block_position_;
-  std::string block_;
-  std::optional<uint64_t> window_position_;
-  std::string window_;
+  Mutex mutex_;
+  std::optional<uint64_t> block_position_ GUARDED_BY(mutex_);
+  std::string block_ GUARDED_BY(mutex_);
+  std::optional<uint64_t> window_position_ GUARDED_BY(mutex_);
+  std::string window_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

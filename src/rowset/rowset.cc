@@ -101,7 +101,7 @@ Status RowsetFiles::WriteMarks(RowsetMarks marks) {
 Result<std::shared_ptr<const RowsetMarks>> Rowset::Marks() const {
   static const auto kNone = std::make_shared<const RowsetMarks>();
   if (!HasMarks(meta)) return kNone;
-  const std::scoped_lock lock(files->mutex_);
+  const MutexLock lock(files->mutex_);
   if (!files->marks_)
     files->marks_ =
         std::make_shared<RowsetMarks>(TRY(ReadMarks(files->disk_, files->marks_path())));
@@ -111,7 +111,7 @@ Result<std::shared_ptr<const RowsetMarks>> Rowset::Marks() const {
 Result<std::shared_ptr<const RowMask>> Rowset::Mask(const OffsetSet& hidden) const {
   OffsetSet within = hidden.Within(meta.version);
   if (within.empty()) return nullptr;
-  const std::scoped_lock lock(files->mutex_);
+  const MutexLock lock(files->mutex_);
   if (within == files->masked_) return files->mask_;
   const OffsetFilter filter(within, meta.version, meta.rows);
   auto mask = std::make_shared<RowMask>();

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "rowset/offset_set.h"
 #include "rowset/row_shape.h"
 #include "rowset/rowset_format.h"
@@ -54,10 +54,10 @@ class RowsetFiles {
   const std::string stem_;
   const RowsetFormat& format_;
 
-  std::mutex mutex_;
-  std::shared_ptr<const RowsetMarks> marks_;
-  OffsetSet masked_;  // What the last mask was made from.
-  std::shared_ptr<const RowMask> mask_;
+  Mutex mutex_;
+  std::shared_ptr<const RowsetMarks> marks_ GUARDED_BY(mutex_);
+  OffsetSet masked_ GUARDED_BY(mutex_);  // What the last mask was made from.
+  std::shared_ptr<const RowMask> mask_ GUARDED_BY(mutex_);
 };
 
 // The rows of a range of a bucket's log. A copy keeps its files from being removed.

@@ -45,31 +45,31 @@ Result<std::shared_ptr<File>> RowsetDisk::Open(const std::string& path, OpenMode
 }
 
 Error RowsetDisk::NoteDamage(const std::string& rowset, std::string cause) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Damage& damage = damaged_[rowset];
   damage.cause = std::move(cause);
   return damage.ToError();
 }
 
 Error RowsetDisk::Advise(const std::string& rowset, std::string advice) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Damage& damage = damaged_[rowset];
   damage.advice = std::move(advice);
   return damage.ToError();
 }
 
 void RowsetDisk::ForgetDamage(const std::string& rowset) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   damaged_.erase(rowset);
 }
 
 bool RowsetDisk::IsDamaged(const std::string& rowset) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return damaged_.contains(rowset);
 }
 
 std::map<std::string, Error> RowsetDisk::Damaged() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::map<std::string, Error> errors;
   for (const auto& [rowset, damage] : damaged_) errors.emplace(rowset, damage.ToError());
   return errors;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "base/forwarding_disk.h"
+#include "base/mutex.h"
 
 namespace freshet {
 
@@ -34,8 +34,8 @@ class RowsetDisk final : public ForwardingDisk {
     std::string advice = "the server is repairing it, so try again shortly";
   };
 
-  mutable std::mutex mutex_;
-  std::map<std::string, Damage> damaged_;
+  mutable Mutex mutex_;
+  std::map<std::string, Damage> damaged_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

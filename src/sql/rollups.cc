@@ -30,17 +30,19 @@ Status Rollups::Load() {
   SharedStore& store = *node_.storage().shared;
   following_ = TRY(store.Follow(kPrefix, std::bind_front(&Rollups::Absorb, this)));
   SharedStore::Changes orphans;
-  for (const std::scoped_lock lock(mutex_); const auto& [table, rollups] : tables_) {
+  MutexLock lock(mutex_);
+  for (const auto& [table, rollups] : tables_) {
     if (node_.catalog().GetTable(table)) continue;
     for (const auto& rollup : rollups) orphans.push_back({KeyOf(*rollup)});
   }
+  lock.Unlock();
   // The next start tries again.
   if (!orphans.empty()) std::ignore = store.Commit(orphans);
   return {};
 }
 
 Status Rollups::Absorb(std::span<const MetaStore::Change> changes) try {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [key, stored] : changes) {
     if (!stored) {
       for (auto& [table, rollups] : tables_)
@@ -59,13 +61,13 @@ Status Rollups::Absorb(std::span<const MetaStore::Change> changes) try {
 }
 
 std::vector<std::shared_ptr<const Rollup>> Rollups::Of(TableId table) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = tables_.find(table);
   return found == tables_.end() ? std::vector<std::shared_ptr<const Rollup>>() : found->second;
 }
 
 Result<std::shared_ptr<const Rollup>> Rollups::Named(const TablePath& path) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::shared_ptr<const Rollup> only;
   for (const auto& [id, rollups] : tables_) {
     const auto found = std::ranges::find_if(rollups, IsNamed(path.table));

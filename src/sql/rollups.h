@@ -2,10 +2,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "node/node.h"
 
 namespace freshet {
@@ -44,8 +44,8 @@ class Rollups {
   Status Absorb(std::span<const MetaStore::Change> changes);
 
   Node& node_;
-  mutable std::mutex mutex_;
-  std::map<TableId, std::vector<std::shared_ptr<const Rollup>>> tables_;
+  mutable Mutex mutex_;
+  std::map<TableId, std::vector<std::shared_ptr<const Rollup>>> tables_ GUARDED_BY(mutex_);
   SharedStore::Following following_;
 };
 

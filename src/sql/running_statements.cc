@@ -13,7 +13,7 @@ constexpr auto kStopping = "the server is stopping";
 }  // namespace
 
 RunningStatements::Ticket::Ticket(RunningStatements& owner, Entry entry) : owner_(owner) {
-  const std::scoped_lock lock(owner.mutex_);
+  const MutexLock lock(owner.mutex_);
   entry.id = ++owner.last_id_;
   entry.started = std::chrono::steady_clock::now();
   if (owner.closed_) Stop(entry, Errc::kBusy, kStopping);
@@ -22,17 +22,17 @@ RunningStatements::Ticket::Ticket(RunningStatements& owner, Entry entry) : owner
 }
 
 RunningStatements::Ticket::~Ticket() {
-  const std::scoped_lock lock(owner_.mutex_);
+  const MutexLock lock(owner_.mutex_);
   owner_.entries_.erase(entry_);
 }
 
 void RunningStatements::Ticket::Cancel() const {
-  const std::scoped_lock lock(owner_.mutex_);
+  const MutexLock lock(owner_.mutex_);
   Stop(*entry_, Errc::kCancelled, "the statement was cancelled");
 }
 
 std::optional<Error> RunningStatements::Ticket::reason() const {
-  const std::scoped_lock lock(owner_.mutex_);
+  const MutexLock lock(owner_.mutex_);
   return entry_->reason;
 }
 
@@ -40,17 +40,17 @@ RunningStatements::RunningStatements()
     : watcher_([this](const std::stop_token& stop) { Watch(stop); }) {}
 
 std::list<RunningStatements::Entry> RunningStatements::List() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return entries_;
 }
 
 int64_t RunningStatements::started() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return last_id_;
 }
 
 RunningStatements::Time::duration RunningStatements::LongestRunning() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto oldest =
       std::ranges::find_if(entries_, [](const Entry& entry) { return entry.limit.has_value(); });
   return oldest == entries_.end() ? Time::duration()
@@ -58,21 +58,22 @@ RunningStatements::Time::duration RunningStatements::LongestRunning() const {
 }
 
 void RunningStatements::Cancel(int64_t id) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (Entry& entry : entries_) {
     if (entry.id == id) Stop(entry, Errc::kCancelled, "the statement was cancelled by KILL QUERY");
   }
 }
 
 void RunningStatements::CancelAll() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = true;
   for (Entry& entry : entries_) Stop(entry, Errc::kBusy, kStopping);
 }
 
 void RunningStatements::Watch(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !entries_.empty(); }) && !stop.stop_requested()) {
+  MutexLock lock(mutex_);
+  while (changed_.wait(lock, stop, [&]() REQUIRES(mutex_) { return !entries_.empty(); }) &&
+         !stop.stop_requested()) {
     changed_.wait_for(lock, stop, Millis(50), [] { return false; });
     for (Entry& entry : entries_) {
       if (entry.limit && std::chrono::steady_clock::now() - entry.started > *entry.limit) {

@@ -2,10 +2,10 @@
 
 #include <condition_variable>
 #include <list>
-#include <mutex>
 #include <optional>
 #include <thread>
 
+#include "base/mutex.h"
 #include "sql/output.h"
 
 namespace freshet {
@@ -60,11 +60,11 @@ class RunningStatements {
  private:
   void Watch(const std::stop_token& stop);
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable_any changed_;
-  std::list<Entry> entries_;
-  int64_t last_id_ = 0;
-  bool closed_ = false;
+  std::list<Entry> entries_ GUARDED_BY(mutex_);
+  int64_t last_id_ GUARDED_BY(mutex_) = 0;
+  bool closed_ GUARDED_BY(mutex_) = false;
   std::jthread watcher_;
 };
 

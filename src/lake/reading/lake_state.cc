@@ -13,8 +13,11 @@ Result<std::shared_ptr<const LakeState>> LakeState::Load(
   // A drop that is forgotten after this has been done in the head that is loaded below.
   const DepartedPartitions departed = catalog.DepartedOf(table->id);
   const auto entry = TRY(tables.Get(table));
-  const std::scoped_lock lock(entry->mutex);
-  Head head = TRY(Guarded([&] { return entry->LoadToRead(); }));
+  const MutexLock lock(entry->mutex);
+  Head head = TRY(Guarded([&] {
+    entry->mutex.AssumeHeld();
+    return entry->LoadToRead();
+  }));
   const Progress held = head.progress.value_or(recorded);
   for (const auto& [owner, ends] : recorded.ends) {
     for (const auto& [bucket, end] : std::views::enumerate(ends)) {

@@ -56,7 +56,7 @@ Offset Replay::Earliest(const BucketReader& bucket, Offset log_start) {
 Result<ScanResult> Replay::Read(const std::shared_ptr<BucketReader>& bucket, Offset from,
                                 const ScanOptions& options, const std::weak_ptr<Watcher>& watcher) {
   const Key key(bucket->id().storage(), from);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   auto found = windows_.upper_bound(key);
   if (found == windows_.begin() || (--found)->first.first != key.first ||
       (found->first != key && found->second.end <= from)) {
@@ -96,16 +96,16 @@ bool Replay::MakeRoom() {
 }
 
 void Replay::Work() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!stop_.stop_requested()) {
     if (!asked_.wait_for(lock, stop_, kErrorTime / 4,
-                         [&] { return MakeRoom() && !queue_.empty(); }))
+                         [&]() REQUIRES(mutex_) { return MakeRoom() && !queue_.empty(); }))
       continue;
     const Key key = queue_.front();
     queue_.pop_front();
     // Nobody removes a window that has no batches yet.
     Window& window = windows_.at(key);
-    lock.unlock();
+    lock.Unlock();
     auto borrowed = row_keeper_.Borrow(3 * buffer_bytes_);
     Result<LogWindow> read = Guarded([&]() -> Result<LogWindow> {
       // In this order, the table has every column of the rows before `end`, and the lake every row.
@@ -116,7 +116,7 @@ void Replay::Work() {
       return source.Read(*window.table, {key.second, end}, buffer_bytes_);
     });
     borrowed->Set(read ? std::ssize(read->batches) : 0);
-    lock.lock();
+    lock.Relock();
     window.end = read ? read->end : key.second;
     window.batches =
         std::move(read).transform([](LogWindow&& whole) { return std::move(whole.batches); });

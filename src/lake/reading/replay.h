@@ -4,6 +4,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/mutex.h"
 #include "lake/tiering/open_tables.h"
 #include "lake/tiering/records.h"
 #include "table/log_scan.h"
@@ -52,8 +53,7 @@ class Replay {
   };
 
   void Work();
-  // It needs `mutex_`.
-  bool MakeRoom();
+  bool MakeRoom() REQUIRES(mutex_);
 
   const Catalog& catalog_;
   RowKeeper& row_keeper_;
@@ -61,10 +61,10 @@ class Replay {
   const TieringRecords& records_;
   OpenTables& tables_;
   const std::stop_token stop_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any asked_;
-  std::map<Key, Window> windows_;
-  std::deque<Key> queue_;
+  std::map<Key, Window> windows_ GUARDED_BY(mutex_);
+  std::deque<Key> queue_ GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

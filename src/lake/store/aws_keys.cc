@@ -4,8 +4,9 @@
 #include <aws/core/auth/AWSCredentialsProviderChain.h>
 
 #include <chrono>
-#include <mutex>
 #include <optional>
+
+#include "base/mutex.h"
 
 namespace freshet {
 namespace {
@@ -29,7 +30,7 @@ class AwsChain {
   AwsKeys Get(bool renew) {
     // Outside AWS, a search that finds nothing takes seconds.
     constexpr std::chrono::seconds kSearchPause(30);
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto now = std::chrono::steady_clock::now();
     if (now < next_search_) return {};
     if (renew && now >= next_renewal_) {
@@ -44,11 +45,11 @@ class AwsChain {
 
  private:
   Aws::SDKOptions options_;
-  std::mutex mutex_;
-  std::optional<Aws::Auth::DefaultAWSCredentialsProviderChain> chain_;
-  bool had_keys_ = false;
-  std::chrono::steady_clock::time_point next_search_;
-  std::chrono::steady_clock::time_point next_renewal_;
+  Mutex mutex_;
+  std::optional<Aws::Auth::DefaultAWSCredentialsProviderChain> chain_ GUARDED_BY(mutex_);
+  bool had_keys_ GUARDED_BY(mutex_) = false;
+  std::chrono::steady_clock::time_point next_search_ GUARDED_BY(mutex_);
+  std::chrono::steady_clock::time_point next_renewal_ GUARDED_BY(mutex_);
 };
 
 AwsChain& SharedAwsChain() {

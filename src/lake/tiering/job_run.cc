@@ -19,7 +19,7 @@ JobRun::JobRun(Coordinator& coordinator, OpenTables& tables, Job job, std::stop_
 
 Result<Head> JobRun::Start() {
   entry_ = TRY(tables_.Get(job_.table));
-  const std::scoped_lock lock(entry_->mutex);
+  const MutexLock lock(entry_->mutex);
   // A round starts from the progress alone, which only Freshet's commits move.
   Head head = TRY(job_.kind == JobKind::kRound ? entry_->Recall() : entry_->Load());
   // ALTER TABLE may have been cut short anywhere between the lake table and its entry in Hive.
@@ -49,7 +49,7 @@ Timestamp JobRun::Expiry() const {
 }
 
 Result<Head> JobRun::Commit(const Planner& plan) {
-  const std::scoped_lock lock(entry_->mutex);
+  const MutexLock lock(entry_->mutex);
   for (int attempt = 0; attempt < kCommitAttempts; ++attempt) {
     Head head = TRY(entry_->Load());
     const std::optional<Edit> edit = TRY(plan(head));
@@ -63,7 +63,7 @@ Result<Head> JobRun::Commit(const Planner& plan) {
 }
 
 Status JobRun::WithTable(const std::function<Status(LakeTable&)>& work) {
-  const std::scoped_lock lock(entry_->mutex);
+  const MutexLock lock(entry_->mutex);
   TRY(entry_->Load());
   return work(*entry_->table);
 }

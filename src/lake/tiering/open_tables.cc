@@ -69,7 +69,7 @@ Result<std::shared_ptr<OpenTables::Entry>> OpenTables::Get(
     const std::shared_ptr<const TableInfo>& table) {
   constexpr std::chrono::minutes kIdleTime(20);
   const Timestamp now = SystemClock().Now();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(entries_, [&](const auto& entry) { return now - entry.second.second > kIdleTime; });
   auto& [entry, used] = entries_[table->options.tiering.id];
   used = now;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "lake/lake_table.h"
 
@@ -21,15 +20,20 @@ Status ProbeWarehouse(const LakeConfig& config, const std::stop_token& stop);
 class OpenTables {
  public:
   struct Entry {
-    // These also fail if the lake table has become another table's. They need `mutex`.
-    [[nodiscard]] Result<Head> LoadToRead() const { return Own(TRY(table->Load())); }
+    // These also fail if the lake table has become another table's.
+    [[nodiscard]] Result<Head> LoadToRead() const REQUIRES(mutex) {
+      return Own(TRY(table->Load()));
+    }
     // And these with kConflict if it has a column that the table lacks.
-    [[nodiscard]] Result<Head> Load() const { return Writable(TRY(LoadToRead())); }
-    [[nodiscard]] Result<Head> Recall() const { return Writable(TRY(Own(TRY(table->Recall())))); }
+    [[nodiscard]] Result<Head> Load() const REQUIRES(mutex) { return Writable(TRY(LoadToRead())); }
+    [[nodiscard]] Result<Head> Recall() const REQUIRES(mutex) {
+      return Writable(TRY(Own(TRY(table->Recall()))));
+    }
     [[nodiscard]] Result<Head> Own(Head head) const;
     [[nodiscard]] Result<Head> Writable(Head head) const;
 
-    std::mutex mutex;
+    // Held to load or commit. The calls of `table` that any thread may make do not need it.
+    Mutex mutex;
     std::unique_ptr<LakeTable> table;
     // Only upkeep uses these.
     Timestamp next_expiry;
@@ -48,9 +52,9 @@ class OpenTables {
  private:
   const LakeConfigs configs_;
   const std::stop_token stop_;
-  std::mutex mutex_;
-  std::map<std::string, std::pair<std::shared_ptr<Entry>, Timestamp>>
-      entries_;  // By tiering id, with the last use.
+  Mutex mutex_;
+  // By tiering id, with the last use.
+  std::map<std::string, std::pair<std::shared_ptr<Entry>, Timestamp>> entries_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

@@ -32,7 +32,7 @@ Status TieringRecords::Load(std::optional<TableId> only) {
 }
 
 Status TieringRecords::Absorb(std::span<const MetaStore::Change> changes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [key, stored] : changes) {
     const TableId table{std::stoll(key.substr(kPrefix.size()))};
     TieringRecord record;
@@ -51,7 +51,7 @@ Status TieringRecords::Absorb(std::span<const MetaStore::Change> changes) {
 }
 
 TieringRecord TieringRecords::Of(const TableInfo& table) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(table.id);
   return found != records_.end() && found->second.progress.owner == table.options.tiering.id
              ? found->second
@@ -78,14 +78,14 @@ Status TieringRecords::Upgrade(const TableInfo& table) {
 }
 
 Status TieringRecords::Forget(TableId table) {
-  if (const std::scoped_lock lock(mutex_); !records_.contains(table)) return {};
+  if (const MutexLock lock(mutex_); !records_.contains(table)) return {};
   return store_.Commit({{KeyOf(table)}});
 }
 
 Status TieringRecords::ForgetDropped() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::vector<TableId> tables(std::from_range, records_ | std::views::keys);
-  lock.unlock();
+  lock.Unlock();
   for (const TableId table : tables) {
     if (!catalog_.GetTable(table)) TRY(Forget(table));
   }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "catalog/catalog.h"
 #include "lake/tiering/job.h"
 #include "table/tiered_offsets.h"
@@ -46,8 +46,8 @@ class TieringRecords {
   SharedStore& store_;
   const Catalog& catalog_;
   TieredOffsets* const tiered_;
-  mutable std::mutex mutex_;
-  std::map<TableId, TieringRecord> records_;
+  mutable Mutex mutex_;
+  std::map<TableId, TieringRecord> records_ GUARDED_BY(mutex_);
   SharedStore::Following following_;
 };
 

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/crash_note.h"
+#include "base/mutex.h"
 #include "lake/rows/dead_rows.h"
 #include "lake/rows/sorted_runs.h"
 #include "lake/tiering/job_run.h"
@@ -96,7 +97,7 @@ class Round {
     TRY(plain.Finish(files));
     TRY(runs.Finish(files));
 
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     written_.append_range(files);
     if (sorted) return {};
     OffsetSet gone = superseded.Within({Offset{}, piece.begin});
@@ -110,6 +111,7 @@ class Round {
     if (head.progress != known_)
       return Fail(Errc::kConflict, "another worker has tiered table {} meanwhile",
                   run_.table().path);
+    const MutexLock lock(mutex_);
     Edit edit{plan_.target, written_};
     const std::set<PartitionValues> fresh(std::from_range, plan_.fresh);
     std::map<PartitionValues, Files> touched;
@@ -141,9 +143,9 @@ class Round {
   std::optional<Progress> known_;  // What the lake said it held when the round began.
   RoundPlan plan_;
   std::atomic<int> writers_ = 0;
-  std::mutex mutex_;  // For the rest, while there are writers.
-  Files written_;
-  std::map<PartitionValues, RowIds> gone_;
+  Mutex mutex_;
+  Files written_ GUARDED_BY(mutex_);
+  std::map<PartitionValues, RowIds> gone_ GUARDED_BY(mutex_);
 };
 
 }  // namespace

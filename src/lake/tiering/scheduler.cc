@@ -181,7 +181,7 @@ Result<std::optional<Job>> Scheduler::Take(const Claim& claim) {
     // Whatever stops it also stops the next round's record, which reports it.
     std::ignore = records_.ForgetDropped();
   }
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (claim.remote) {
     for (const std::string_view format : kLakeFormats) {
       if (std::ranges::contains(claim.formats, format))
@@ -191,7 +191,7 @@ Result<std::optional<Job>> Scheduler::Take(const Claim& claim) {
   const std::shared_ptr<Lease> lease = Choose(claim);
   if (!lease && !claim.remote) changed_.wait_for(lock, kPoll);
   if (!lease) return std::nullopt;
-  lock.unlock();
+  lock.Unlock();
   if (!claim.remote)
     lease->borrowed = row_keeper_.Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
   return lease->job;
@@ -209,7 +209,7 @@ Result<std::shared_ptr<Scheduler::Lease>> Scheduler::Find(const std::string& job
 }
 
 Result<std::vector<std::string>> Scheduler::Renew(const std::string& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto was = TRY(Find(job))->job.table;
   const auto table = catalog_.GetTable(was->id);
   if (!table || !(*table)->options.tiering.enabled ||
@@ -230,7 +230,7 @@ Status Scheduler::Record(const Job& job, const Outcome& outcome) {
   const bool same = outcome.progress == before.progress;
   if (job.kind == JobKind::kUpkeep && !same) {
     // Unless a round has just moved it, the lake is not as it was left.
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     if (before.progress == job.recorded && !StateOf(*job.table)[JobKind::kRound].lease)
       StateOf(*job.table)[JobKind::kRound].wanted = true;
     return {};
@@ -274,15 +274,15 @@ void Scheduler::NoteFailure(const Lease& lease, const Error& error) {
 }
 
 Status Scheduler::Finish(const std::string& job, const Result<Outcome>& outcome) {
-  const std::scoped_lock recording(recording_);
-  std::unique_lock lock(mutex_);
+  const MutexLock recording(recording_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<Lease> lease = TRY(Find(job));
   // No other job may start from the record before this one's.
   lease->deadline.reset();
-  lock.unlock();
+  lock.Unlock();
   const Status status =
       outcome.and_then([&](const Outcome& left) { return Record(lease->job, left); });
-  lock.lock();
+  lock.Relock();
   changed_.notify_all();
   if (!catalog_.GetTable(lease->job.table->id)) return {};
   State& state = StateOf(*lease->job.table);
@@ -306,12 +306,13 @@ Status Scheduler::Finish(const std::string& job, const Result<Outcome>& outcome)
 template <typename Read>
 auto Scheduler::WithFeed(const std::string& job, const Read& read)
     -> decltype(read(std::declval<ChangeFeed&>())) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<Lease> lease = TRY(Find(job));
-  lock.unlock();
-  const std::scoped_lock reading(lease->reading);
+  lock.Unlock();
+  const MutexLock reading(lease->reading);
   if (!lease->feed) lease->feed = make_feed_(lease->job);
-  auto result = Guarded([&] { return read(*lease->feed); });
+  ChangeFeed& feed = *lease->feed;
+  auto result = Guarded([&] { return read(feed); });
   if (!result && result.error().code == Errc::kPartitionMissing)
     result.error().code = Errc::kConflict;
   return result;
@@ -319,9 +320,9 @@ auto Scheduler::WithFeed(const std::string& job, const Read& read)
 
 Result<RoundPlan> Scheduler::Begin(const std::string& job, const Progress& held,
                                    bool every_change) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<Lease> lease = TRY(Find(job));
-  lock.unlock();
+  lock.Unlock();
   TRY(CheckRestoredLake(*storage_.shared, lease->job, held));
   TRY(ListUnlistedPartitions(catalog_, records_, tables_, lease->job.table));
   return WithFeed(job, [&](ChangeFeed& feed) { return feed.Begin(held, every_change); });
@@ -339,7 +340,7 @@ Status Scheduler::TierNow(const TableInfo& table, const std::stop_token& stop) {
   TRY(storage_.crashes->Forget(TieringJob(table.id)));
   const Progress goal = TRY(EndsOf(buckets_, table));
   const Time asked = steady_clock::now();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (bool first = true; !stop.stop_requested(); first = false) {
     const auto current = TRY(catalog_.GetTable(table.id));
     if (!current->options.tiering.enabled)
@@ -373,7 +374,7 @@ std::vector<Scheduler::TableStatus> Scheduler::Statuses() {
     if (led)
       status.lag =
           LagOf(catalog_, *table, EndsOf(buckets_, *table).value_or({}), status.record.progress);
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     State& state = StateOf(*table);
     status.running = state[JobKind::kRound].lease != nullptr;
     status.rounds = state.rounds;

@@ -3,6 +3,7 @@
 #include <array>
 #include <condition_variable>
 
+#include "base/mutex.h"
 #include "job/supervisor.h"
 #include "lake/tiering/records.h"
 
@@ -59,8 +60,8 @@ class Scheduler final : public Coordinator {
     Job job;
     Time started;
     std::optional<Time> deadline;  // The server's own worker has none.
-    std::mutex reading;
-    std::shared_ptr<ChangeFeed> feed;
+    Mutex reading;
+    std::shared_ptr<ChangeFeed> feed GUARDED_BY(reading);
     std::shared_ptr<MemoryCharge> borrowed;
   };
   struct Failure {
@@ -94,14 +95,13 @@ class Scheduler final : public Coordinator {
     int64_t failures = 0;
   };
 
-  // These need `mutex_`.
   // It forgets the conflicts that jobs met with the table as it was before.
-  State& StateOf(const TableInfo& table);
+  State& StateOf(const TableInfo& table) REQUIRES(mutex_);
   [[nodiscard]] static Time NextRound(const TableInfo& table, const State& state);
-  bool IsDue(const TableInfo& table, JobKind kind, Time now);
-  std::shared_ptr<Lease> Choose(const Claim& claim);
-  Result<std::shared_ptr<Lease>> Find(const std::string& job);
-  void NoteFailure(const Lease& lease, const Error& error);
+  bool IsDue(const TableInfo& table, JobKind kind, Time now) REQUIRES(mutex_);
+  std::shared_ptr<Lease> Choose(const Claim& claim) REQUIRES(mutex_);
+  Result<std::shared_ptr<Lease>> Find(const std::string& job) REQUIRES(mutex_);
+  void NoteFailure(const Lease& lease, const Error& error) REQUIRES(mutex_);
   // Has the job's lasting status show its last error.
   static void PublishError(State& state);
 
@@ -119,11 +119,12 @@ class Scheduler final : public Coordinator {
   TieringRecords& records_;
   OpenTables& tables_;
   const FeedMaker make_feed_;
-  std::mutex recording_;  // Taken before `mutex_`.
-  std::mutex mutex_;
+  Mutex recording_;  // Taken before `mutex_`.
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<TableId, State> states_;
-  std::map<std::string, Time> remote_seen_;  // When a remote worker last asked for each format.
+  std::map<TableId, State> states_ GUARDED_BY(mutex_);
+  // When a remote worker last asked for each format.
+  std::map<std::string, Time> remote_seen_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

@@ -64,9 +64,11 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
 
 Result<std::unique_ptr<Query>> Query::Open(Engine& engine, std::stop_token stop) {
   return Guard([&]() -> Result<std::unique_ptr<Query>> {
-    if (const std::scoped_lock lock(engine.mutex_); !engine.database_)
-      engine.database_ = TRY(Start(engine.node_, engine.role_));
-    return std::unique_ptr<Query>(new Query(engine, std::move(stop)));
+    MutexLock lock(engine.mutex_);
+    if (!engine.database_) engine.database_ = TRY(Start(engine.node_, engine.role_));
+    duckdb::DuckDB& database = *engine.database_;
+    lock.Unlock();
+    return std::unique_ptr<Query>(new Query(engine, database, std::move(stop)));
   });
 }
 
@@ -76,7 +78,7 @@ Status Query::Admit() {
     TRY(CheckNotStopped(stop_));
   }
   place_ = {&engine_, [](Engine* engine) { engine->places_.release(); }};
-  const std::scoped_lock lock(engine_.mutex_);
+  const MutexLock lock(engine_.mutex_);
   borrowed_ = engine_.borrowed_.lock();
   if (!borrowed_)
     engine_.borrowed_ = borrowed_ =

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <semaphore>
 
+#include "base/mutex.h"
 #include "sql/sql.h"
 
 namespace duckdb {
@@ -39,9 +40,9 @@ class Engine {
   const Role role_;
   std::counting_semaphore<> places_{kMaxQueries};
   std::array<std::timed_mutex, 64> changing_;
-  std::mutex mutex_;
-  std::shared_ptr<duckdb::DuckDB> database_;
-  std::weak_ptr<MemoryCharge> borrowed_;
+  Mutex mutex_;
+  std::shared_ptr<duckdb::DuckDB> database_ GUARDED_BY(mutex_);
+  std::weak_ptr<MemoryCharge> borrowed_ GUARDED_BY(mutex_);
 };
 
 // A query, EXPLAIN, INSERT, UPDATE or DELETE.

@@ -85,8 +85,8 @@ class Query {
   Status Run(duckdb::unique_ptr<duckdb::SQLStatement> statement, const Receiver& receiver);
 
  private:
-  Query(Engine& engine, std::stop_token stop)
-      : engine_(engine), stop_(std::move(stop)), connection_(*engine.database_) {}
+  Query(Engine& engine, duckdb::DuckDB& database, std::stop_token stop)
+      : engine_(engine), stop_(std::move(stop)), connection_(database) {}
 
   Engine& engine_;
   std::stop_token stop_;
