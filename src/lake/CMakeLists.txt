@@ -58,4 +58,4 @@ freshet_module(lake PRECOMPILED arrow
     freshet_avro nlohmann_json::nlohmann_json PkgConfig::openssl PkgConfig::parquet
     PkgConfig::thrift "${AWS_CORE_LIBRARY}")
 
-freshet_tests(lake SOURCES lake_test.cc LINK freshet_avro)
+freshet_tests(lake SOURCES lake_test.cc LINK freshet_avro PkgConfig::parquet)

@@ -1,3 +1,5 @@
+#include <arrow/array/data.h>
+#include <arrow/type.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -7,6 +9,8 @@
 #include "lake/avro.h"
 #include "lake/numbered_log.h"
 #include "lake/progress.h"
+#include "lake/rows/file_reader.h"
+#include "lake/rows/file_writer.h"
 #include "lake/store/s3_endpoint.h"
 #include "lake/tiering/compaction_choice.h"
 #include "testing/matchers.h"
@@ -108,6 +112,32 @@ TEST(AvroTest, RecordsMayOmitArraysAndBeLargerThanADefault) {
   const Json whole{{"key", key}, {"files", Json::array()}};
   const std::vector<Json> records = Must(ReadAvro(WriteAvro(schema, std::vector<Json>(2, record))));
   EXPECT_TRUE(records == std::vector<Json>(2, whole));
+}
+
+TEST(FileReaderTest, FindsColumnsByTheirFieldIds) {
+  const DataType number{TypeKind::kBigInt};
+  const Columns written({{"dropped", number, 1}, {"old", number, 2}});
+  const std::string path = testing::TempDir() + NewUuid();
+  const FileSpace space{
+      NewLocalStore(), {Dialect::kIceberg, written.fields}, 1 << 20, [&](const DataFile&) {
+        return path + ".parquet";
+      }};
+  const auto rows = written.NewWriter();
+  Must(rows->Add(std::array{Value::Number(10), Value::Number(20)}));
+  FileWriter writer(space, {});
+  Files files;
+  Must(writer.Add(Must(BatchOf(rows))));
+  Must(writer.Finish(files));
+
+  const Columns wanted({{"renamed", number, 2}, {"dropped", number, 3}});
+  const Batch read = Must(Must(FileReader::Open(space.store, {Dialect::kIceberg, wanted.fields},
+                                                *files.at(0), wanted.layout, {}))
+                              .Next());
+  std::filesystem::remove(files[0]->path);
+  const ArrowView view = Must(ViewOf(read, wanted.layout));
+  std::string bytes;
+  EXPECT_EQ(view.Read(0, 0, RowFormat::kCompacted, bytes), Value::Number(20));
+  EXPECT_TRUE(view.nodes[1].IsNull(0));
 }
 
 TEST(CompactionChoiceTest, FilesStayFewAndARowIsRewrittenAFewTimes) {

@@ -6,7 +6,10 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/scalar.h>
 #include <parquet/arrow/reader.h>
+#include <parquet/schema.h>
 #include <parquet/statistics.h>
+
+#include "format/schema_mapping.h"
 
 namespace freshet {
 namespace {
@@ -23,6 +26,28 @@ bool MayHold(const parquet::RowGroupMetaData& group, OffsetRange offsets) {
     return true;
   return Offset{LoadNumber(statistics->EncodeMax())} >= offsets.begin &&
          Offset{LoadNumber(statistics->EncodeMin())} < offsets.end;
+}
+
+// What the layout calls each of a file's columns. Where both have field ids, those decide, and a
+// column that the layout lacks has no name.
+std::vector<std::string> NamesInLayout(const parquet::schema::GroupNode& file,
+                                       const FileLayout& layout) {
+  std::vector<std::string> names;
+  std::vector<int32_t> ids;
+  for (int column = 0; column < file.field_count(); ++column) {
+    names.push_back(file.field(column)->name());
+    ids.push_back(file.field(column)->field_id());
+  }
+  const auto is_missing = [](int32_t id) { return id < 0; };
+  if (std::ranges::any_of(ids, is_missing) ||
+      std::ranges::any_of(layout.columns, is_missing, &Field::id))
+    return names;
+  const SchemaMapping mapping(ids, layout.columns);
+  for (size_t stored = 0; stored < names.size(); ++stored) {
+    const std::optional<size_t> column = mapping.DestinationOf(stored);
+    names[stored] = column ? layout.columns[*column].name : "";
+  }
+  return names;
 }
 
 }  // namespace
@@ -52,7 +77,8 @@ struct FileReader::State {
     cast.allow_time_truncate = true;
     arrow::ArrayVector columns;
     for (const auto& field : schema->fields()) {
-      if (const auto column = stored->GetColumnByName(field->name())) {
+      if (const auto name = std::ranges::find(names, field->name()); name != names.end()) {
+        const auto column = stored->column(static_cast<int>(name - names.begin()));
         columns.push_back(
             TRY(Checked(arrow::compute::Cast(*column, field->type(), cast, &context))));
       } else if (const auto value = partition.find(field->name()); value != partition.end()) {
@@ -94,6 +120,7 @@ struct FileReader::State {
   std::shared_ptr<arrow::Schema> schema;
   std::unique_ptr<parquet::arrow::FileReader> reader;
   std::vector<int> leaves;
+  std::vector<std::string> names;  // Of the columns that those make up, in the layout.
   Properties partition;
   std::unique_ptr<arrow::RecordBatchReader> batches;
   int next_group = 0;
@@ -130,9 +157,13 @@ Result<FileReader> FileReader::Open(std::shared_ptr<FileStore> store, const File
   };
   TRY(open().transform_error([&](const Error& error) { return state->Name(error); }));
   const parquet::SchemaDescriptor& stored = *state->reader->parquet_reader()->metadata()->schema();
+  const std::vector<std::string> names = NamesInLayout(*stored.group_node(), layout);
   for (int leaf = 0; leaf < stored.num_columns(); ++leaf) {
-    if (state->schema->GetFieldByName(stored.GetColumnRoot(leaf)->name()))
-      state->leaves.push_back(leaf);
+    const std::string& name = names[stored.group_node()->FieldIndex(*stored.GetColumnRoot(leaf))];
+    if (!state->schema->GetFieldByName(name)) continue;
+    state->leaves.push_back(leaf);
+    if (leaf == 0 || stored.GetColumnRoot(leaf) != stored.GetColumnRoot(leaf - 1))
+      state->names.push_back(name);
   }
   return FileReader(std::move(state));
 }

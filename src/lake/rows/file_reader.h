@@ -9,8 +9,9 @@ namespace freshet {
 // Rows of one file, by their place in it.
 using Positions = OffsetSet;
 
-// Reads some columns of one Parquet file, whichever engine wrote it. A column that the file lacks
-// has its partition's value, or is null, or zero if it cannot be.
+// Reads some columns of one Parquet file, whichever engine wrote it. They are found by the layout's
+// field ids if the file has ids too, and otherwise by name. A column that the file lacks has its
+// partition's value, or is null, or zero if it cannot be.
 class FileReader {
  public:
   struct Options {
