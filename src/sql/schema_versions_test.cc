@@ -217,7 +217,7 @@ TEST_F(SchemaVersions, AFilterUsesTheStatisticsOfItsOwnColumn) {
   Run("ALTER TABLE t ADD COLUMN n BIGINT");
   Must(Alter({.order = {"n", "payload", "id"}}));
   const auto table = bucket()->table();
-  const auto is_skipped = [&](Predicate filter) {
+  const auto is_skipped = [&](const Predicate& filter) {
     const ScanOptions options{
         .filter = &filter, .filter_columns = table->format.columns(), .max_bytes = 1 << 20};
     return Must(ScanLog(*bucket(), Offset{}, options)).size() == 0;

@@ -204,12 +204,12 @@ Status MigrateEntries(const Settings& settings, Disk& disk, rocksdb::Env& env,
   const auto stored = ReadRocksMetaStore(env, folder);
   const bool is_new = !stored && disk.List(folder).value_or({}).empty();
   if ((is_new || (stored && HasOldEntries(**stored) == false)) &&
-      (!cluster || !TRY(HasOldEntries(*cluster))))
+      (cluster == nullptr || !TRY(HasOldEntries(*cluster))))
     return {};
   const auto lock = TRY(LocalStore::LockFolder(settings, disk));
   const auto own = TRY(OpenRocksMetaStore(env, folder));
   // A cluster's folder has no catalog of its own, and the start refuses to use it alone.
-  if (!cluster && !TRY(own->Scan(LocalStore::kClusterKey)).empty()) return {};
+  if (cluster == nullptr && !TRY(own->Scan(LocalStore::kClusterKey)).empty()) return {};
   return Migrate(*own, cluster);
 }
 

@@ -53,7 +53,7 @@ Result<std::shared_ptr<const Rollup>> InCurrentNames(std::shared_ptr<const Rollu
   if (rollup->schema == table.format.schema_id) return rollup;
   const Renaming renaming = TRY(Renaming::Of(*rollup, table));
   if (renaming.changes_nothing()) return rollup;
-  const auto current = std::make_shared<Rollup>(*rollup);
+  auto current = std::make_shared<Rollup>(*rollup);
   for (auto* texts : {&current->groups, &current->measures, &current->conditions}) {
     for (std::string& text : *texts) {
       const auto parsed = duckdb::Parser::ParseExpressionList(text);
