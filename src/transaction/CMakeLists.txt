@@ -1,5 +1,7 @@
 freshet_module(transaction PRECOMPILED protobuf
   SOURCES
+    change_cursor.cc
+    change_reader.cc
     combiner.cc
     commit.proto
     commit_log.cc
@@ -30,4 +32,4 @@ add_custom_target(transaction_headers DEPENDS "${generated}/commit.pb.h")
 add_dependencies(freshet_transaction transaction_headers cluster_headers)
 add_dependencies(precompiled transaction_headers)
 
-freshet_tests(transaction SOURCES staging_test.cc transactions_test.cc)
+freshet_tests(transaction SOURCES change_reader_test.cc staging_test.cc transactions_test.cc)

@@ -6,13 +6,13 @@
 
 #include "lake/tiering/open_tables.h"
 #include "lake/tiering/records.h"
-#include "table/log_scan.h"
+#include "transaction/change_reader.h"
 
 namespace freshet {
 
 // Gives subscribers the part of a log table's log that only the lake still has, as batches with the
 // offsets and times that the rows had. Thread-safe.
-class Replay {
+class Replay final : public LogArchive {
  public:
   // The references outlive it. Its thread starts with the first read.
   Replay(Node& node, const TieringRecords& records, OpenTables& tables, std::stop_token stop)
@@ -21,9 +21,12 @@ class Replay {
   // Where the bucket's rows start for a subscriber, given its log's own start.
   static Offset Earliest(const BucketReader& bucket, Offset log_start);
 
-  // It does not wait. If the rows are not at hand it gives none, and tells `watcher` when they are.
+  [[nodiscard]] bool Covers(const BucketReader& bucket) const override {
+    return Earliest(bucket, Offset{INT64_MAX}) == Offset{};
+  }
   Result<ScanResult> Read(const std::shared_ptr<BucketReader>& bucket, Offset from,
-                          const ScanOptions& options, const std::weak_ptr<Watcher>& watcher);
+                          const ScanOptions& options,
+                          const std::weak_ptr<Watcher>& watcher) override;
   // The first offset before `end` that was written at or after `time`, or else `end`. It waits for
   // the lake.
   Result<Offset> FindTime(const BucketReader& bucket, Timestamp time, Offset end);

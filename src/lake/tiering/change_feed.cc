@@ -7,7 +7,6 @@
 #include <ranges>
 
 #include "lake/lake_table.h"
-#include "table/log_rows.h"
 
 namespace freshet {
 namespace {
@@ -29,36 +28,11 @@ RowKind KindOf(ChangeType change) {
 
 }  // namespace
 
-struct ChangeFeed::Chunk {
-  [[nodiscard]] bool full() const {
-    return rows->rows() >= kChunkRows || rows->bytes() >= kChunkBytes;
-  }
-
-  // Takes those of the first `count` rows for which `kind_of` gives one.
-  void Add(const ArrowView& from, size_t count, Timestamp time, const auto& kind_of) {
-    chosen.clear();
-    for (uint32_t row = 0; row < count; ++row) {
-      const std::optional<RowKind> kind = kind_of(row);
-      if (!kind) continue;
-      chosen.push_back(row);
-      kinds.push_back(*kind);
-    }
-    times.resize(kinds.size(), time.time_since_epoch().count());
-    if (chosen.size() == count) {
-      rows->AddRange(from, 0, count);
-    } else {
-      rows->AddRows(from, chosen);
-    }
-  }
-
-  std::shared_ptr<ArrowWriter> rows;
-  std::vector<int64_t> times;
-  std::vector<RowKind> kinds;
-  std::vector<uint32_t> chosen;
-};
-
-ChangeFeed::ChangeFeed(Node& node, const Job& job)
-    : node_(node),
+ChangeFeed::ChangeFeed(const Catalog& catalog, Tables& tables, Transactions& transactions,
+                       const Job& job)
+    : catalog_(catalog),
+      tables_(tables),
+      transactions_(transactions),
       job_(job),
       table_(job.table),
       shape_(table_.format.columns()),
@@ -87,50 +61,37 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
   // The partitions that start again from what the buckets now hold.
   std::set<int64_t> restarted;
   bool gaps = false;
-  std::vector<std::shared_ptr<const BucketView>> views;
-  const std::array logs{ViewRequest{.table = table_.info, .log_only = true}};
-  const std::vector<TableView> cut = TRY(node_.transactions().ViewTables(logs));
-  for (const auto& log : cut.front().buckets) {
-    const auto view = std::make_shared<BucketView>();
-    view->bucket = log->bucket;
-    view->partition = log->partition;
-    view->pin = log;
-    view->tail = {held.Of(log->bucket->id().storage()), log->tail.end};
-    if (TRY(HasGap(*log->bucket, view->tail.begin))) {
-      gaps = true;
-      if (info.keyed()) restarted.insert(log->bucket->id().storage().owner);
-    }
-    views.push_back(view);
+  const auto logs = TRY(transactions_.ViewTables(std::array{ViewRequest{table_.info, {}, true}}));
+  for (const auto& log : logs.front().buckets) {
+    const StorageId id = log->bucket->id().storage();
+    if (!TRY(HasGap(*log->bucket, held.Of(id)))) continue;
+    gaps = true;
+    if (info.keyed()) restarted.insert(id.owner);
   }
-  // The earlier views' pins keep the logs meanwhile.
-  const auto pins =
-      gaps ? std::exchange(
-                 views, TRY(node_.transactions().ViewTables(std::array{ViewRequest{table_.info}}))
-                            .front()
-                            .buckets)
-           : decltype(views)();
-  if (TRY(node_.catalog().GetTable(info.id))->schema_id() != info.schema_id())
+  // The first cut keeps the logs meanwhile.
+  const auto cut =
+      gaps ? TRY(transactions_.ViewTables(std::array{ViewRequest{table_.info}})) : logs;
+  if (TRY(catalog_.GetTable(info.id))->schema_id() != info.schema_id())
     return Fail(Errc::kConflict, "table {} has just been altered", info.path);
 
   std::vector<std::pair<std::shared_ptr<BucketReader>, Offset>> read;
-  for (std::shared_ptr<const BucketView> view : views) {
+  for (std::shared_ptr<const BucketView> view : cut.front().buckets) {
     const StorageId id = view->bucket->id().storage();
     const Offset begin = restarted.contains(id.owner) ? Offset{} : held.Of(id);
     if (view->tail.end == Offset{}) continue;
     plan.target.Set(id, view->tail.end);
     if (begin == view->tail.end) continue;
     read.emplace_back(view->bucket, view->tail.end);
-    if (const auto pin = gaps ? view->bucket->Pin() : nullptr;
-        pin && begin >= TRY(view->bucket->Bounds()).begin) {
-      const auto log = std::make_shared<BucketView>();
-      std::tie(log->bucket, log->partition, log->tail, log->pin) =
-          std::tuple(view->bucket, view->partition, OffsetRange{begin, view->tail.end}, pin);
+    if (const auto pin = gaps ? view->bucket->Pin() : view->pin;
+        !gaps || begin >= TRY(view->bucket->Bounds()).begin) {
+      const auto log = ViewOfLog(view->bucket, {begin, view->tail.end}, pin);
+      log->partition = view->partition;
       view = log;
     }
     plan.pieces.emplace_back(view->partition, id.bucket, begin, view->tail.end);
     pieces_.emplace_back(std::move(view), begin);
   }
-  TRY(node_.tables().Secure(read));
+  TRY(tables_.Secure(read));
   TRY(PlanPartitions(held, restarted, plan));
   return plan;
 }
@@ -138,12 +99,11 @@ Result<RoundPlan> ChangeFeed::Begin(const Progress& held, bool every_change) {
 Status ChangeFeed::PlanPartitions(const Progress& held, const std::set<int64_t>& restarted,
                                   RoundPlan& plan) {
   const TableInfo& info = *table_.info;
-  const Catalog& catalog = node_.catalog();
   const auto owners = info.partitioned()
-                          ? TRY(catalog.ListPartitions(info, {}))
+                          ? TRY(catalog_.ListPartitions(info, {}))
                           : std::vector<PartitionInfo>{{PartitionId{std::to_underlying(info.id)}}};
   // This is read after the partitions, so that it has every drop that is older than one of them.
-  const DepartedPartitions departed = catalog.DepartedOf(info.id);
+  const DepartedPartitions departed = catalog_.DepartedOf(info.id);
   for (const PartitionInfo& partition : owners) {
     const int64_t owner = std::to_underlying(partition.id);
     if (!plan.target.ends.contains(owner)) plan.target.Set({owner, 0}, {});
@@ -157,7 +117,7 @@ Status ChangeFeed::PlanPartitions(const Progress& held, const std::set<int64_t>&
   // Rows that were dropped after the cut must not be added by the commit that does their drop.
   for (auto&& [piece, planned] : std::views::zip(pieces_, plan.pieces)) {
     const std::optional<PartitionId> id = piece.view->bucket->id().partition;
-    const Result<PartitionInfo> partition = id ? catalog.GetPartition(*id) : PartitionInfo();
+    const Result<PartitionInfo> partition = id ? catalog_.GetPartition(*id) : PartitionInfo();
     if (!partition || !piece.view->bucket->CheckOnline())
       return Fail(Errc::kConflict, "a partition of table {} has just been dropped", info.path);
     piece.lake_base = departed.LakeBase(*partition) - Offset{};
@@ -172,76 +132,48 @@ Result<OffsetSet> ChangeFeed::Open(size_t piece) {
   const BucketView& view = *pieces_[piece].view;
   const OffsetSet* hidden = TRY(view.Hidden(false));
   open_.erase(piece);
-  open_.try_emplace(piece, &pieces_[piece], hidden, view.tail);
+  using enum ChangeCursor::Selection;
+  open_.try_emplace(
+      piece, view, table_, shape_,
+      ChangeCursor::Request{{pieces_[piece].begin, view.tail.end}, every_change_ ? kAll : kNet});
   // What a log table's view hides has only left this server.
   return table_.info->keyed() ? *hidden : OffsetSet();
-}
-
-Status ChangeFeed::ReadPath(Cursor& at, Chunk& chunk) const {
-  const std::vector<Rowset>& path = at.piece->view->path;
-  while (!chunk.full() && (at.rowset || at.next_rowset < path.size())) {
-    if (!at.rowset) {
-      const Rowset& next = path[at.next_rowset++];
-      at.rowset = TRY(next.files->Read(
-          at.rowset_shape.emplace(table_.format.columns().first(next.meta.width))));
-    }
-    const ArrowView* rows = TRY(at.rowset->Next());
-    if (!rows) {
-      at.rowset.reset();
-      continue;
-    }
-    // A rowset knows only when its newest row was written.
-    chunk.Add(*rows, rows->nodes.front().length, path[at.next_rowset - 1].meta.newest,
-              [&](uint32_t row) {
-                const Offset offset = OffsetAt(*rows, row);
-                return offset < at.piece->begin || at.hidden->Has(offset)
-                           ? std::nullopt
-                           : std::optional(RowKind::kInsert);
-              });
-  }
-  return {};
-}
-
-Status ChangeFeed::ReadTail(Cursor& at, Chunk& chunk) const {
-  BucketReader& bucket = *at.piece->view->bucket;
-  LogDecoder log(bucket, table_, shape_);
-  const bool all = every_change_ || !bucket.keyed();
-  at.tail.begin = TRY(log.Read(at.tail, Annotations::kSkip, [&](const LogRows& rows) {
-    chunk.Add(rows.view, rows.count(), rows.header.timestamp, [&](uint32_t row) {
-      const RowKind kind = KindOf(rows.ChangeOf(row));
-      return all || (kind != RowKind::kUpdateBefore && !at.hidden->Has(rows.header.base + row))
-                 ? std::optional(kind)
-                 : std::nullopt;
-    });
-    return !chunk.full();
-  }));
-  return {};
 }
 
 Result<Batch> ChangeFeed::Next(size_t piece) {
   if (!open_.contains(piece))
     return Fail(Errc::kMalformed, "piece {} of the round is not open", piece);
-  Cursor& at = open_.at(piece);
-  Chunk chunk{std::make_shared<ArrowWriter>(shape_.layout, table_.format.kv_format, SIZE_MAX)};
-  TRY(ReadPath(at, chunk));
-  if (!chunk.full()) TRY(ReadTail(at, chunk));
-  const int64_t count = std::ssize(chunk.kinds);
+  const auto rows = std::make_shared<ArrowWriter>(shape_.layout, table_.format.kv_format, SIZE_MAX);
+  std::vector<int64_t> times;
+  std::vector<RowKind> kinds;
+  TRY(open_.at(piece).Read([&](const ChangedRows& changes) {
+    changes.CopyTo(*rows);
+    times.resize(rows->rows(), changes.time.time_since_epoch().count());
+    if (changes.kinds.empty()) {
+      kinds.resize(rows->rows(), RowKind::kInsert);
+    } else {
+      for (const uint32_t row : changes.chosen) kinds.push_back(KindOf(changes.KindOf(row)));
+    }
+    return rows->rows() < kChunkRows && rows->bytes() < kChunkBytes;
+  }));
+  const int64_t count = std::ssize(kinds);
   if (count == 0) {
     open_.erase(piece);
     return nullptr;
   }
 
-  const Batch stored = TRY(BatchOf(chunk.rows));
+  const Batch stored = TRY(BatchOf(rows));
   std::shared_ptr<arrow::Buffer> offsets = stored->column_data(RowShape::kOffset)->buffers[1];
-  if (const int64_t base = at.piece->lake_base; base != 0) {
+  if (const int64_t base = pieces_[piece].lake_base; base != 0) {
     std::vector<int64_t> raised(std::from_range, std::span(offsets->data_as<int64_t>(), count));
     for (int64_t& offset : raised) offset += base;
     offsets = arrow::Buffer::FromVector(std::move(raised));
   }
   const std::array<std::shared_ptr<arrow::Buffer>, kAddedColumns + 1> added{
-      arrow::Buffer::FromVector(std::vector<int32_t>(count, at.piece->view->bucket->id().index)),
-      offsets, arrow::Buffer::FromVector(std::move(chunk.times)),
-      arrow::Buffer::FromVector(std::move(chunk.kinds))};
+      arrow::Buffer::FromVector(
+          std::vector<int32_t>(count, pieces_[piece].view->bucket->id().index)),
+      offsets, arrow::Buffer::FromVector(std::move(times)),
+      arrow::Buffer::FromVector(std::move(kinds))};
   arrow::FieldVector fields(std::from_range,
                             stored->schema()->fields() | std::views::drop(RowShape::kFirstColumn));
   arrow::ArrayVector columns(std::from_range,

@@ -4,7 +4,8 @@
 
 #include "lake/rows/batches.h"
 #include "lake/tiering/job.h"
-#include "node/node.h"
+#include "transaction/change_cursor.h"
+#include "transaction/transactions.h"
 
 namespace freshet {
 
@@ -12,45 +13,35 @@ namespace freshet {
 // readable while it exists. Its calls are those of a Coordinator. Not thread-safe.
 class ChangeFeed {
  public:
-  // The node outlives it.
-  ChangeFeed(Node& node, const Job& job);
+  // The references outlive it, but for `job`.
+  ChangeFeed(const Catalog& catalog, Tables& tables, Transactions& transactions, const Job& job);
 
   Result<RoundPlan> Begin(const Progress& held, bool every_change);
   Result<OffsetSet> Open(size_t piece);
   Result<Batch> Next(size_t piece);
 
  private:
-  struct Chunk;
   struct Piece {
     std::shared_ptr<const BucketView> view;
     Offset begin{};
     int64_t lake_base = 0;  // What the lake adds to its offsets.
-  };
-  // How far a piece has been read.
-  struct Cursor {
-    const Piece* piece = nullptr;
-    const OffsetSet* hidden = nullptr;
-    OffsetRange tail;
-    size_t next_rowset = 0;
-    std::optional<RowShape> rowset_shape;
-    std::unique_ptr<RowsetFormat::Reader> rowset;
   };
 
   // Whether a bucket's log no longer has all that the lake lacks.
   [[nodiscard]] Result<bool> HasGap(BucketReader& bucket, Offset held) const;
   // Completes a plan that has its pieces with what has become of the table's partitions.
   Status PlanPartitions(const Progress& held, const std::set<int64_t>& restarted, RoundPlan& plan);
-  Status ReadPath(Cursor& at, Chunk& chunk) const;
-  Status ReadTail(Cursor& at, Chunk& chunk) const;
 
-  Node& node_;
+  const Catalog& catalog_;
+  Tables& tables_;
+  Transactions& transactions_;
   const Job job_;
   const Table table_;
   const RowShape shape_;
   const Columns added_;  // The columns that follow the table's own.
   bool every_change_ = false;
   std::vector<Piece> pieces_;
-  std::map<size_t, Cursor> open_;  // By piece, until its end.
+  std::map<size_t, ChangeCursor> open_;  // By piece, until its end.
 };
 
 }  // namespace freshet

@@ -189,7 +189,8 @@ Result<std::optional<Job>> Scheduler::Take(const Claim& claim) {
   if (!lease) return std::nullopt;
   lock.unlock();
   if (!claim.remote)
-    lease->borrowed = node_.row_keeper().Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
+    lease->borrowed =
+        node_.row_keeper().Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
   return lease->job;
 }
 
@@ -300,7 +301,9 @@ auto Scheduler::WithFeed(const std::string& job, const Read& read)
   const std::shared_ptr<Lease> lease = TRY(Find(job));
   lock.unlock();
   const std::scoped_lock reading(lease->reading);
-  if (!lease->feed) lease->feed = std::make_shared<ChangeFeed>(node_, lease->job);
+  if (!lease->feed)
+    lease->feed = std::make_shared<ChangeFeed>(node_.catalog(), node_.tables(),
+                                               node_.transactions(), lease->job);
   auto result = Guarded([&] { return read(*lease->feed); });
   if (!result && result.error().code == Errc::kPartitionMissing)
     result.error().code = Errc::kConflict;

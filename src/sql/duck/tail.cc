@@ -1,12 +1,9 @@
 // TAIL, which follows a table's logs.
 
-#include <ranges>
-
 #include "base/background.h"
 #include "sql/duck/result_writer.h"
 #include "sql/duck/vectors.h"
-#include "table/bell.h"
-#include "table/log_rows.h"
+#include "transaction/change_reader.h"
 
 namespace freshet {
 namespace {
@@ -19,10 +16,9 @@ class Follower {
         table_(table),
         left_(limit),
         feed_(context),
-        shape_(table->descriptor.schema.columns,
-               {std::from_range, std::views::iota(RowShape::kFirstColumn) |
-                                     std::views::take(table->descriptor.schema.columns.size())}) {
-    ResultWriter::Columns columns{DuckNames(shape_.fields), DuckTypes(shape_.fields)};
+        shape_(table->descriptor.schema.columns) {
+    const auto fields = std::span(shape_.fields).subspan(RowShape::kFirstColumn);
+    ResultWriter::Columns columns{DuckNames(fields), DuckTypes(fields)};
     if (table->keyed()) {
       columns.names.insert(columns.names.begin(), "__change");
       columns.labels = 1;
@@ -33,58 +29,43 @@ class Follower {
   }
 
   Status Run(bool from_beginning) {
-    for (const auto& [bucket, partition] : TRY(statement_.node.tables().BucketsOf(*table_))) {
-      if (!from_beginning) positions_[bucket->id()] = TRY(bucket->Bounds()).end;
-    }
+    Node& node = statement_.node;
+    ChangeReader reader(node.catalog(), node.tables(), node.transactions(), table_->id, shape_,
+                        {.start = ChangeReader::Start::kLogOnly});
+    if (!from_beginning) TRY(reader.SkipToEnd());
     TRY(statement_.output.Flush());
-    Bell bell;
-    while (left_ > 0) {
+    const Resource resource = Resource::Table(table_->path);
+    const ChangeVisitor write = [&](const ChangedRows& changes) -> Result<bool> {
+      // The right may have gone while the reader waited.
+      TRY(statement_.Check(Operation::kRead, resource));
+      TRY(Write(changes));
+      return left_ > 0 && !statement_.stop.stop_requested();
+    };
+    for (int64_t flushed = left_; left_ > 0;) {
       TRY(CheckNotStopped(statement_.stop));
-      TRY(statement_.node.catalog().GetTable(table_->id));
-      TRY(statement_.Check(Operation::kRead, Resource::Table(table_->path)));
-      const int64_t before = left_;
-      for (const auto& [bucket, partition] : TRY(statement_.node.tables().BucketsOf(*table_))) {
-        TRY(Follow(*bucket));
-        bucket->Watch(positions_[bucket->id()], bell.watcher());
-      }
-      if (left_ < before) TRY(writer_->Flush());
-      // Nothing rings for a bucket that is new.
-      if (left_ > 0) bell.Wait(Millis(200), statement_.stop);
+      TRY(statement_.Check(Operation::kRead, resource));
+      TRY(reader.Read(left_ < flushed ? Millis() : Millis(200), statement_.stop, write));
+      if (reader.at_cut() && left_ < std::exchange(flushed, left_)) TRY(writer_->Flush());
     }
     return writer_->Finish();
   }
 
  private:
-  Status Follow(BucketReader& bucket) {
-    const auto pin = bucket.Pin();
-    const OffsetRange log = TRY(bucket.Bounds());
-    Offset& position = positions_.try_emplace(bucket.id(), log.begin).first->second;
-    if (position < log.begin)
-      return Fail(Errc::kOffsetOutOfRange, "the log expired before it could be read");
-    if (position == log.end || left_ == 0) return {};
-    const auto table = bucket.table();
-    position = TRY(LogDecoder(bucket, *table, shape_)
-                       .Read({position, log.end}, Annotations::kSkip,
-                             [&](const LogRows& batch) -> Result<bool> {
-                               TRY(Write(batch));
-                               return left_ > 0 && !statement_.stop.stop_requested();
-                             }));
-    return {};
-  }
-
-  Status Write(const LogRows& batch) {
+  Status Write(const ChangedRows& changes) {
+    const auto chosen = changes.chosen.first(std::min<size_t>(changes.chosen.size(), left_));
+    if (chosen.empty()) return {};
     const auto rows = std::make_shared<ArrowWriter>(shape_.layout, RowFormat::kCompacted, SIZE_MAX);
-    rows->AddRange(batch.view, 0, std::min<size_t>(batch.count(), left_));
-    left_ -= static_cast<int64_t>(rows->rows());
+    rows->AddRows(changes.rows, chosen);
+    left_ -= std::ssize(chosen);
     feed_.Reset(rows);
     const size_t first = table_->keyed() ? 1 : 0;
     for (size_t row = 0; duckdb::DataChunk* values = feed_.Next(); row += values->size()) {
       chunk_.Reset();
       chunk_.SetCardinality(*values);
-      for (size_t i = 0; i < values->ColumnCount(); ++i)
-        chunk_.data[first + i].Reference(values->data[i]);
+      for (size_t i = first; i < chunk_.ColumnCount(); ++i)
+        chunk_.data[i].Reference(values->data[RowShape::kFirstColumn + i - first]);
       for (size_t i = 0; first > 0 && i < values->size(); ++i)
-        chunk_.SetValue(0, i, std::string(format_as(batch.ChangeOf(row + i))));
+        chunk_.SetValue(0, i, std::string(format_as(changes.KindOf(chosen[row + i]))));
       TRY(writer_->Write(chunk_));
     }
     return {};
@@ -97,7 +78,6 @@ class Follower {
   RowShape shape_;
   duckdb::DataChunk chunk_;
   std::unique_ptr<ResultWriter> writer_;
-  std::map<BucketId, Offset> positions_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@
 #include "lake/reading/lake_scan.h"
 #include "sql/duck/scans.h"
 #include "sql/duck/vectors.h"
-#include "table/log_rows.h"
+#include "transaction/change_cursor.h"
 
 namespace freshet {
 namespace {
@@ -53,7 +53,8 @@ struct TailWorker final : duckdb::LocalTableFunctionState {
 
   ArrowFeed feed;
   size_t number = 0;
-  Stretch left;
+  std::optional<ChangeCursor> log;
+  const LakePiece* lake = nullptr;
   LakePiece::Rows lake_rows;
 };
 
@@ -95,25 +96,20 @@ unique_ptr<duckdb::GlobalTableFunctionState> Begin(ClientContext&,
 }
 
 Status Decode(const Source& source, const RowShape& shape, TailWorker& worker) {
-  auto& [bucket, offsets, lake] = worker.left;
-  if (lake) {
-    if (!worker.lake_rows) worker.lake_rows = TRY(lake->read(shape.layout));
+  if (worker.lake) {
+    if (!worker.lake_rows) worker.lake_rows = TRY(worker.lake->read(shape.layout));
     if (const auto rows = TRY(worker.lake_rows())) {
       worker.feed.Reset(rows);
     } else {
-      lake = nullptr;
+      worker.lake = nullptr;
       worker.lake_rows = nullptr;
     }
     return {};
   }
-  // Of the rowsets' hidden rows, none is in the tail.
-  const OffsetSet hidden =
-      TRY(bucket->Hidden(source.with_deletes))->Within({offsets.begin, bucket->tail.end});
   const auto rows =
       std::make_shared<ArrowWriter>(shape.layout, source.table->format.kv_format, SIZE_MAX);
-  LogDecoder decoder(*bucket->bucket, *source.table, shape);
-  offsets.begin = TRY(decoder.Read(offsets, Annotations::kSkip, [&](const LogRows& batch) {
-    batch.CopyLive(hidden, source.with_deletes, *rows);
+  TRY(worker.log->Read([&](const ChangedRows& changes) {
+    changes.CopyTo(*rows);
     return rows->rows() < kDecodedRows && rows->bytes() < kDecodedBytes;
   }));
   if (rows->rows() > 0) worker.feed.Reset(rows);
@@ -123,15 +119,23 @@ Status Decode(const Source& source, const RowShape& shape, TailWorker& worker) {
 void Read(ClientContext&, duckdb::TableFunctionInput& input, duckdb::DataChunk& out) {
   auto& scan = input.global_state->Cast<Scan>();
   auto& worker = input.local_state->Cast<TailWorker>();
+  const Source& source = *input.bind_data->Cast<Bound>().source;
   duckdb::DataChunk* chunk = nullptr;
   while (!(chunk = worker.feed.Next())) {
-    if (!worker.left.lake && worker.left.offsets.begin >= worker.left.offsets.end) {
+    if (!worker.lake && (!worker.log || worker.log->done())) {
       const size_t number = scan.next++;
       if (number >= scan.stretches.size()) return;
       worker.number = number;
-      worker.left = scan.stretches[number];
+      const auto& [bucket, offsets, lake] = scan.stretches[number];
+      worker.lake = lake;
+      using enum ChangeCursor::Selection;
+      if (!lake)
+        worker.log.emplace(*bucket, *source.table, *scan.shape,
+                           ChangeCursor::Request{.offsets = offsets,
+                                                 .selection = source.with_deletes ? kNet : kLive,
+                                                 .whole_batches = true});
     }
-    OrThrow(Decode(*input.bind_data->Cast<Bound>().source, *scan.shape, worker));
+    OrThrow(Decode(source, *scan.shape, worker));
   }
   out.SetCardinality(*chunk);
   for (size_t i = 0; i < out.ColumnCount(); ++i) {
