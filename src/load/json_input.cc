@@ -2,9 +2,17 @@
 
 #include "load/input.h"
 #include "load/json.h"
+#include "sql/text/loose_names.h"
 
 namespace freshet {
 namespace {
+
+std::optional<size_t> FindInput(std::span<const Field> inputs, std::string_view key) {
+  const std::optional<size_t> input = FindLoosely(inputs, key);
+  // A key such as "_op" is data, and must not delete its row.
+  const bool is_operation = input && inputs[*input].name == kOperationColumn;
+  return is_operation && key != kOperationColumn ? std::nullopt : input;
+}
 
 class SinkVisitor final : public JsonVisitor {
  public:
@@ -17,13 +25,13 @@ class SinkVisitor final : public JsonVisitor {
   }
 
   void Member(size_t index, std::string_view key, Kind kind, std::string_view text) override {
-    const Place place = by_path_ ? Place{index} : Find(index, key);
-    if (!place.input) return;
+    const auto place = by_path_ ? MemberIndex::Match{index} : members_.Find(index, key);
+    if (!place.field) return;
     matched_ = true;
     if (place.exact) {
-      Set(*place.input, kind, text);
+      Set(*place.field, kind, text);
     } else {
-      loose_.emplace_back(*place.input, kind, text);
+      loose_.emplace_back(*place.field, kind, text);
     }
   }
 
@@ -37,17 +45,11 @@ class SinkVisitor final : public JsonVisitor {
   }
 
  private:
-  struct Place {
-    std::optional<size_t> input;
-    bool exact = true;
-  };
   struct LooseMember {
     size_t input;
     Kind kind;
     std::string_view text;
   };
-  using Match = std::pair<const std::string, Place>;
-  static constexpr size_t kMaxKeys = 20'000;
 
   void Set(size_t input, Kind kind, std::string_view text) {
     if (kind == Kind::kNull) sink_.Set(input, {});
@@ -65,31 +67,12 @@ class SinkVisitor final : public JsonVisitor {
     loose_.clear();
   }
 
-  [[nodiscard]] Place PlaceOf(std::string_view key) const {
-    const std::optional<size_t> input = FindLoosely(inputs_, key);
-    if (!input || inputs_[*input].name == key) return {input};
-    // A key such as "_op" is data, and must not delete its row.
-    return {inputs_[*input].name == kOperationColumn ? std::nullopt : input, false};
-  }
-
-  // Most rows have their keys in the order of the row before.
-  Place Find(size_t index, std::string_view key) {
-    if (index < last_.size() && last_[index]->first == key) return last_[index]->second;
-    auto known = matches_.find(key);
-    if (known == matches_.end() && matches_.size() == kMaxKeys) return PlaceOf(key);
-    if (known == matches_.end()) known = matches_.emplace(key, PlaceOf(key)).first;
-    if (index == last_.size() && index < kMaxKeys) last_.emplace_back();
-    if (index < last_.size()) last_[index] = &*known;
-    return known->second;
-  }
-
   RowSink& sink_;
   std::span<const Field> inputs_;
   bool by_path_;
   bool matched_ = false;
   std::vector<LooseMember> loose_;
-  std::map<std::string, Place, std::less<>> matches_;
-  std::vector<const Match*> last_;
+  MemberIndex members_{inputs_, FindInput};
 };
 
 class JsonInput final : public Input {

@@ -53,4 +53,18 @@ std::unexpected<Error> AmbiguousName(const Field& field) {
               field.name);
 }
 
+MemberIndex::Match MemberIndex::Search(size_t index, std::string_view key) {
+  constexpr size_t kMaxKeys = 20'000;
+  auto known = matches_.find(key);
+  if (known == matches_.end()) {
+    const std::optional<size_t> field = find_(fields_, key);
+    const Match match{field, field && fields_[*field].name == key};
+    if (matches_.size() == kMaxKeys) return match;
+    known = matches_.emplace(key, match).first;
+  }
+  if (index == last_.size() && index < kMaxKeys) last_.emplace_back();
+  if (index < last_.size()) last_[index] = &*known;
+  return known->second;
+}
+
 }  // namespace freshet

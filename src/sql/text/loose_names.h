@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,5 +22,34 @@ Result<std::vector<std::optional<size_t>>> MatchNames(std::span<const Field> fie
 
 // That refusal.
 std::unexpected<Error> AmbiguousName(const Field& field);
+
+// Finds the fields for the members of one JSON object after another. Most objects have their keys
+// in the order of the one before, which spares the search. Not thread-safe.
+class MemberIndex {
+ public:
+  using Finder = std::optional<size_t> (*)(std::span<const Field>, std::string_view name);
+  struct Match {
+    std::optional<size_t> field;
+    bool exact = true;  // Whether the key is spelled as the field's name.
+  };
+
+  // The fields outlive it.
+  MemberIndex(std::span<const Field> fields, Finder find) : fields_(fields), find_(find) {}
+
+  // `index` counts the object's members.
+  Match Find(size_t index, std::string_view key) {
+    if (index < last_.size() && last_[index]->first == key) [[likely]]
+      return last_[index]->second;
+    return Search(index, key);
+  }
+
+ private:
+  Match Search(size_t index, std::string_view key);
+
+  std::span<const Field> fields_;
+  Finder find_;
+  std::map<std::string, Match, std::less<>> matches_;
+  std::vector<const std::pair<const std::string, Match>*> last_;
+};
 
 }  // namespace freshet

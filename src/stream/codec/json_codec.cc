@@ -2,6 +2,7 @@
 
 #include "sql/json_text.h"
 #include "sql/text/json_values.h"
+#include "sql/text/loose_names.h"
 #include "sql/text/value_texts.h"
 #include "stream/codec/codec.h"
 #include "stream/options.h"
@@ -50,24 +51,6 @@ class JsonDecoder final : public Decoder {
   }
 
  private:
-  static constexpr size_t kMaxRemembered = 4096;
-
-  struct Match {
-    std::string key;
-    std::optional<size_t> field;
-    bool exact = false;
-  };
-
-  // Most records have their keys in the order of the one before.
-  const Match& Find(size_t index, std::string_view key) {
-    index = std::min(index, kMaxRemembered);
-    if (index < last_.size() && last_[index].key == key) [[likely]]
-      return last_[index];
-    const std::optional<size_t> field = FindField(fields_, key);
-    if (index == last_.size()) last_.emplace_back();
-    return last_[index] = {std::string(key), field, field && fields_[*field].name == key};
-  }
-
   Status ReadMembers(ondemand::object object, std::span<Value> values, Arena& arena) {
     ++count_;
     size_t index = 0;
@@ -76,7 +59,7 @@ class JsonDecoder final : public Decoder {
     for (ondemand::field member : object) {
       std::string_view key = member.escaped_key();
       if (key.contains('\\')) key = member.unescaped_key();
-      const Match& match = Find(index++, key);
+      const MemberIndex::Match match = members_.Find(index++, key);
       if (!match.field || (!match.exact && set_exactly_[*match.field] == count_)) continue;
       if (match.exact) {
         set_exactly_[*match.field] = count_;
@@ -110,7 +93,7 @@ class JsonDecoder final : public Decoder {
   JsonValueReader reader_;
   ondemand::parser parser_;
   std::string padded_;
-  std::vector<Match> last_;
+  MemberIndex members_{fields_, FindField};
   int64_t count_ = 0;
   std::vector<int64_t> set_exactly_;  // The last record that spelled each field as it is declared.
   std::vector<int64_t> set_loosely_;  // The last that spelled it in another letter case.
