@@ -21,6 +21,8 @@ struct MemoryBudget {
   // Queries, and then loads. While they run, these are borrowed from the recent rows.
   [[nodiscard]] uint64_t queries() const { return std::max<uint64_t>(divisible() / 4, 32 << 20); }
   [[nodiscard]] uint64_t loads() const { return divisible() / 10; }
+  // All jobs together, with the loads among them. What they use of it is borrowed in the same way.
+  [[nodiscard]] uint64_t jobs() const { return divisible() * 3 / 10; }
   // The rows that a rowset's writer gathers, to sort them or to write them together.
   [[nodiscard]] uint64_t rowset_buffer() const {
     return std::min<uint64_t>(total_bytes / 64, 64 << 20);

@@ -45,8 +45,8 @@ freshet_module(cdc
     sinks/kafka_sink.cc
     sinks/messages.cc
     sinks/sink.cc
-    sinks/table_delivery.cc
     sinks/table_sink.cc
+    sinks/table_transaction.cc
     sinks/values_sink.cc
     source_text.cc
     type_fit.cc

@@ -38,12 +38,12 @@ int64_t Figures::changes() const {
 }
 
 Figures Monitor::Get() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return figures_;
 }
 
 void Monitor::Update(const std::function<void(Figures&)>& change) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   change(figures_);
 }
 

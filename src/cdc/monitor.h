@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "base/mutex.h"
 #include "job/monitor.h"
 
 namespace freshet::cdc {
@@ -55,8 +56,8 @@ class Monitor {
  private:
   const std::string name_;
   const std::shared_ptr<job::Monitor> status_;
-  mutable std::mutex mutex_;
-  Figures figures_;
+  mutable Mutex mutex_;
+  Figures figures_ GUARDED_BY(mutex_);
 };
 
 // Takes whole lines. Thread-safe.

@@ -135,7 +135,7 @@ Result<Report> Pipelines::Submit(Definition definition, Printer attached) {
   const Spec spec = TRY(definition.Parse());
   if (!spec.name.empty()) definition.name = spec.name;
   TRY(CheckName(definition.name));
-  const std::scoped_lock lock(changing_);
+  const MutexLock lock(changing_);
   const Report before = Find(definition.name).value_or({});
   const Handle& old = before.pipeline;
   if (before.active())
@@ -182,7 +182,7 @@ Result<Report> Pipelines::Submit(Definition definition, Printer attached) {
 
 Result<Report> Pipelines::Stop(const Identity& who, const std::string& name) {
   TRY(Allow(who));
-  const std::scoped_lock lock(changing_);
+  const MutexLock lock(changing_);
   Report report = TRY(Find(name));
   if (report.state == State::kFinished) return report;
   return Store(report.pipeline->definition(), DesiredState::kStopped);
@@ -190,7 +190,7 @@ Result<Report> Pipelines::Stop(const Identity& who, const std::string& name) {
 
 Result<Report> Pipelines::Resume(const Identity& who, const std::string& name) {
   TRY(Allow(who));
-  const std::scoped_lock lock(changing_);
+  const MutexLock lock(changing_);
   Report report = TRY(Find(name));
   if (report.active() || report.state == State::kFinished) return report;
   const Pipeline& pipeline = *report.pipeline;
@@ -201,7 +201,7 @@ Result<Report> Pipelines::Resume(const Identity& who, const std::string& name) {
 
 Status Pipelines::Drop(const Identity& who, const std::string& name, bool force) {
   TRY(Stop(who, name));
-  const std::scoped_lock lock(changing_);
+  const MutexLock lock(changing_);
   const Handle pipeline = TRY(Find(name)).pipeline;
   if (const Spec& spec = pipeline->spec(); spec.source.Has("slot.name") && !spec.bounded()) {
     const Status released = CheckSecretsGiven(name, spec)

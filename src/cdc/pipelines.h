@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "cdc/pipeline.h"
 #include "cdc/source.h"
 
@@ -41,14 +42,15 @@ class Pipelines {
 
   [[nodiscard]] Status Allow(const Identity& who) const;
   Result<Report> Find(const std::string& name);
-  Status CheckRoom(const std::string& name, const Spec& spec);
+  Status CheckRoom(const std::string& name, const Spec& spec) REQUIRES(changing_);
   // Returns once the pipeline has been stopped, and started again if that is the desired state. It
   // fails with kConflict if another node has replaced or dropped it since it was read.
-  Result<Report> Store(Definition definition, Definition::DesiredState desired_state);
-  Status RemoveProgress(const Pipeline& pipeline);
+  Result<Report> Store(Definition definition, Definition::DesiredState desired_state)
+      REQUIRES(changing_);
+  Status RemoveProgress(const Pipeline& pipeline) REQUIRES(changing_);
 
   Sql& sql_;
-  std::mutex changing_;  // Held for the whole of a change.
+  Mutex changing_;  // Held for the whole of a change.
   job::Roster roster_;
 };
 

@@ -1,6 +1,6 @@
 freshet_module(job
-  SOURCES monitor.cc roster.cc status_store.cc supervisor.cc
+  SOURCES memory.cc monitor.cc roster.cc status_store.cc supervisor.cc table_writer.cc
   PUBLIC freshet_transaction
   PRIVATE nlohmann_json::nlohmann_json)
 
-freshet_tests(job SOURCES job_test.cc)
+freshet_tests(job SOURCES job_test.cc memory_test.cc)

@@ -39,30 +39,30 @@ Result<JobStatus> DecodeStatus(std::string_view encoded) {
 }
 
 JobStatus Monitor::Get() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return status_;
 }
 
 bool Monitor::running() const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return running_;
 }
 
 void Monitor::Begin(ServerId server) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   running_ = true;
   status_.state = State::kStarting;
   status_.server = server;
 }
 
 void Monitor::SetState(State state, std::optional<Timestamp> next_attempt) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   status_.state = state;
   status_.next_attempt = next_attempt;
 }
 
 void Monitor::End(State state) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   running_ = false;
   status_.state = state;
   status_.next_attempt.reset();
@@ -71,7 +71,7 @@ void Monitor::End(State state) {
 
 bool Monitor::NoteError(BackgroundError error) {
   error.message.resize(std::min(error.message.size(), kMaxErrorBytes));
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const bool repeated = status_.error && status_.error->message == error.message;
   if (!repeated) Note(status_.error ? Change::kMinor : Change::kMajor);
   status_.error = std::move(error);
@@ -79,7 +79,7 @@ bool Monitor::NoteError(BackgroundError error) {
 }
 
 void Monitor::ClearError() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (std::exchange(status_.error, std::nullopt)) Note(Change::kMajor);
 }
 
@@ -95,7 +95,7 @@ void Monitor::Append(Notice notice) {
 }
 
 bool Monitor::AddNotice(const std::string& text) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (Notice* known = FindNotice(text)) {
     ++known->count;
     Note(Change::kMinor);
@@ -107,7 +107,7 @@ bool Monitor::AddNotice(const std::string& text) {
 }
 
 std::optional<JobStatus> Monitor::TakeUnsaved(bool at_once) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (unsaved_ == Change::kNone) return std::nullopt;
   const auto now = std::chrono::steady_clock::now();
   if (unsaved_ == Change::kMinor && !at_once && now < taken_ + kMinorChangeInterval)
@@ -118,12 +118,12 @@ std::optional<JobStatus> Monitor::TakeUnsaved(bool at_once) {
 }
 
 void Monitor::MarkUnsaved() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Note(Change::kMajor);
 }
 
 void Monitor::Restore(JobStatus stored) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (running_) {
     for (Notice& notice : stored.notices) {
       if (FindNotice(notice.text) == nullptr) Append(std::move(notice));

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mutex.h"
 #include "cluster/topology.h"
 #include "table/background_errors.h"
 
@@ -59,16 +59,15 @@ class Monitor {
  private:
   enum class Change : uint8_t { kNone, kMinor, kMajor };
 
-  // These need `mutex_`.
-  void Note(Change change) { unsaved_ = std::max(unsaved_, change); }
-  Notice* FindNotice(const std::string& text);
-  void Append(Notice notice);
+  void Note(Change change) REQUIRES(mutex_) { unsaved_ = std::max(unsaved_, change); }
+  Notice* FindNotice(const std::string& text) REQUIRES(mutex_);
+  void Append(Notice notice) REQUIRES(mutex_);
 
-  mutable std::mutex mutex_;
-  JobStatus status_;
-  bool running_ = false;
-  Change unsaved_ = Change::kNone;
-  std::chrono::steady_clock::time_point taken_;
+  mutable Mutex mutex_;
+  JobStatus status_ GUARDED_BY(mutex_);
+  bool running_ GUARDED_BY(mutex_) = false;
+  Change unsaved_ GUARDED_BY(mutex_) = Change::kNone;
+  std::chrono::steady_clock::time_point taken_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet::job

@@ -37,7 +37,7 @@ Roster::~Roster() {
 
 Status Roster::Load() {
   TRY(stored_.Load());
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   TRY(Reconcile());
   // A kill may have come between the removal of a job and that of its status.
   std::set<std::string_view> names;
@@ -50,7 +50,7 @@ Status Roster::Load() {
 
 void Roster::Start() {
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     started_ = true;
     // The thread reports a failure.
     std::ignore = Reconcile();
@@ -63,9 +63,9 @@ void Roster::Start() {
 void Roster::Supervise(const std::stop_token& stop) {
   const std::stop_callback wake(stop, [this] { wake_.release(); });
   for (; !stop.stop_requested(); std::ignore = wake_.try_acquire_for(kSupervisionPause)) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const Status reconciled = Reconcile();
-    lock.unlock();
+    lock.Unlock();
     supervisor_.store().background_errors().Report("running " + kind_.plural, reconciled);
     if (kind_.tend) kind_.tend(stop);
   }
@@ -164,11 +164,11 @@ Status Roster::Put(const std::string& id, const std::optional<std::string>& defi
 }
 
 Status Roster::Settle(const std::string& id) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   TRY(Reconcile());
   const ServerId owner = entries_.contains(id) ? OwnerOf(*entries_.at(id).job)
                                                : supervisor_.OwnerOf(stored_.KeyOf(id));
-  lock.unlock();
+  lock.Unlock();
   // It answers once it has made the change. If it is gone, it runs nothing.
   if (owner != supervisor_.peers().self())
     std::ignore = supervisor_.peers().Ask(owner, kind_.plural, "[]", {});
@@ -176,14 +176,14 @@ Status Roster::Settle(const std::string& id) {
 }
 
 std::vector<Roster::Handle> Roster::All() {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   // Another node may have just changed them. The thread reports a failure.
   std::ignore = Reconcile();
   return {std::from_range, entries_ | std::views::values | std::views::transform(&Entry::job)};
 }
 
 Roster::Handle Roster::Find(const std::string& id) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::ignore = Reconcile();
   return entries_.contains(id) ? entries_.at(id).job : nullptr;
 }
@@ -194,18 +194,18 @@ Roster::Entry* Roster::EntryOf(const Handle& job) {
 }
 
 void Roster::RunHere(const Handle& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (Entry* entry = EntryOf(job); entry != nullptr && !entry->thread.joinable()) Launch(*entry);
 }
 
 bool Roster::IsRunningHere(const Handle& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const Entry* entry = EntryOf(job);
   return entry != nullptr && entry->monitor->running();
 }
 
 void Roster::Halt(const Handle& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   // One that has ended by itself stays as it has ended.
   if (Entry* entry = EntryOf(job); entry != nullptr && entry->monitor->running())
     entry->thread = {};
@@ -213,7 +213,7 @@ void Roster::Halt(const Handle& job) {
 
 std::vector<Roster::Knowledge> Roster::Know(std::span<const Handle> jobs) {
   std::vector<Knowledge> known;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   std::ignore = Reconcile();
   for (const Handle& job : jobs) {
     auto& [report, standing] = known.emplace_back(Report{.job = job, .owner = OwnerOf(*job)});
@@ -226,7 +226,7 @@ std::vector<Roster::Knowledge> Roster::Know(std::span<const Handle> jobs) {
     if (entry.thread.joinable()) standing += kHasRunIt;
     if (Owns(*entry.job)) standing += kOwnsIt;
   }
-  lock.unlock();
+  lock.Unlock();
   for (auto& [report, standing] : known) {
     if (standing > 0) report.figures = report.job->Figures();
   }

@@ -2,6 +2,7 @@
 
 #include <semaphore>
 
+#include "base/mutex.h"
 #include "job/stored_jobs.h"
 #include "job/supervisor.h"
 
@@ -78,12 +79,11 @@ class Roster {
     int standing = 0;
   };
 
-  // These need `mutex_`.
-  Status Reconcile();
-  Status Redefine(const std::string& id, const StoredJobs::Entry& newest);
-  void Place();
-  void Launch(Entry& entry);
-  Entry* EntryOf(const Handle& job);
+  Status Reconcile() REQUIRES(mutex_);
+  Status Redefine(const std::string& id, const StoredJobs::Entry& newest) REQUIRES(mutex_);
+  void Place() REQUIRES(mutex_);
+  void Launch(Entry& entry) REQUIRES(mutex_);
+  Entry* EntryOf(const Handle& job) REQUIRES(mutex_);
 
   [[nodiscard]] ServerId OwnerOf(const Job& job) const;
   std::vector<Knowledge> Know(std::span<const Handle> jobs);
@@ -96,11 +96,11 @@ class Roster {
   StoredJobs stored_;
   std::counting_semaphore<> wake_{0};
 
-  std::mutex mutex_;
-  bool started_ = false;
-  std::shared_ptr<const StoredJobs::Entries> reconciled_;
-  std::map<std::string, Entry> entries_;
-  std::vector<Entry*> wanted_;  // Those that are to run somewhere, oldest first.
+  Mutex mutex_;
+  bool started_ GUARDED_BY(mutex_) = false;
+  std::shared_ptr<const StoredJobs::Entries> reconciled_ GUARDED_BY(mutex_);
+  std::map<std::string, Entry> entries_ GUARDED_BY(mutex_);
+  std::vector<Entry*> wanted_ GUARDED_BY(mutex_);  // Those that are to run somewhere, oldest first.
 
   Peers::Serving serving_;
   std::jthread thread_;

@@ -1,6 +1,7 @@
 #include "job/status_store.h"
 
 #include <boost/scope/scope_exit.hpp>
+#include <ranges>
 
 #include "base/background.h"
 
@@ -33,7 +34,7 @@ void StatusStore::Stop() {
 }
 
 Status StatusStore::Absorb(std::span<const MetaStore::Change> changes) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [key, value] : changes) {
     const std::string job = key.substr(kPrefix.size());
     if (!value) {
@@ -57,7 +58,7 @@ Status StatusStore::Absorb(std::span<const MetaStore::Change> changes) {
 Status StatusStore::Commit(const std::string& job, std::optional<std::string> value) {
   const MetaStore::Change change{KeyOfStatus(job), std::move(value)};
   const auto set_own = [this](MetaStore::Change own) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     own_change_ = std::move(own);
   };
   set_own(change);
@@ -66,17 +67,17 @@ Status StatusStore::Commit(const std::string& job, std::optional<std::string> va
 }
 
 Status StatusStore::Save(bool at_once) {
-  const std::scoped_lock saving(saving_);
+  const MutexLock saving(saving_);
   std::vector<std::tuple<std::string, std::shared_ptr<Monitor>, JobStatus>> changed;
   std::vector<std::string> forgotten;
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [job, monitor] : monitors_) {
       if (std::optional<JobStatus> status = monitor->TakeUnsaved(at_once))
         changed.emplace_back(job, monitor, *std::move(status));
     }
-    std::ranges::copy_if(stored_, std::back_inserter(forgotten),
-                         [&](const std::string& job) { return !monitors_.contains(job); });
+    std::ranges::set_difference(stored_, monitors_ | std::views::keys,
+                                std::back_inserter(forgotten));
   }
   Status saved;
   for (const auto& [job, monitor, status] : changed) {
@@ -90,7 +91,7 @@ Status StatusStore::Save(bool at_once) {
 }
 
 std::shared_ptr<Monitor> StatusStore::MonitorOf(const std::string& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::shared_ptr<Monitor>& monitor = monitors_[job];
   if (!monitor) monitor = std::make_shared<Monitor>();
   return monitor;
@@ -100,23 +101,23 @@ Status StatusStore::Reset(const std::string& job, std::span<const std::string> n
   Monitor fresh;
   for (const std::string& notice : notices) fresh.AddNotice(notice);
   // A save that is under way has the status from before.
-  const std::scoped_lock saving(saving_);
+  const MutexLock saving(saving_);
   return store_->Commit({{KeyOfStatus(job), EncodeStatus(fresh.Get())}});
 }
 
 void StatusStore::Forget(const std::string& job) {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   monitors_.erase(job);
 }
 
 void StatusStore::Forget(std::string_view prefix,
                          const std::function<bool(const std::string& job)>& gone) {
   std::vector<std::string> jobs;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (auto each = monitors_.lower_bound(std::string(prefix));
        each != monitors_.end() && each->first.starts_with(prefix); ++each)
     jobs.push_back(each->first);
-  lock.unlock();
+  lock.Unlock();
   for (const std::string& job : jobs) {
     if (gone(job)) Forget(job);
   }

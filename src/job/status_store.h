@@ -4,6 +4,7 @@
 #include <set>
 #include <thread>
 
+#include "base/mutex.h"
 #include "catalog/shared_store.h"
 #include "job/monitor.h"
 
@@ -33,14 +34,14 @@ class StatusStore {
 
  private:
   Status Absorb(std::span<const MetaStore::Change> changes);
-  Status Commit(const std::string& job, std::optional<std::string> value);
+  Status Commit(const std::string& job, std::optional<std::string> value) REQUIRES(saving_);
 
   SharedStore* store_ = nullptr;
-  std::mutex saving_;  // Held by Save(), and taken before `mutex_`.
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Monitor>> monitors_;
-  std::set<std::string> stored_;  // One that has no monitor is to be removed.
-  MetaStore::Change own_change_;  // The one that Save() is committing.
+  Mutex saving_;  // Held by Save(), and taken before `mutex_`.
+  Mutex mutex_;
+  std::map<std::string, std::shared_ptr<Monitor>> monitors_ GUARDED_BY(mutex_);
+  std::set<std::string> stored_ GUARDED_BY(mutex_);  // One that has no monitor is to be removed.
+  MetaStore::Change own_change_ GUARDED_BY(mutex_);  // The one that Save() is committing.
   SharedStore::Following following_;
   std::jthread saver_;
 };

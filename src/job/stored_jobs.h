@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "catalog/shared_store.h"
 
 namespace freshet::job {
@@ -27,7 +27,7 @@ class StoredJobs {
         next->erase(key.substr(prefix_.size()));
         if (value) (*next)[key.substr(prefix_.size())] = {*value, ++generation_};
       }
-      const std::scoped_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       entries_ = std::move(next);
       return Status();
     }));
@@ -35,7 +35,7 @@ class StoredJobs {
   }
 
   [[nodiscard]] std::shared_ptr<const Entries> All() const {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     return entries_;
   }
   // It is also the job's name among the nodes.
@@ -65,8 +65,8 @@ class StoredJobs {
   SharedStore& store_;
   const std::string prefix_;
   int64_t generation_ = 0;
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Entries> entries_ = std::make_shared<Entries>();
+  mutable Mutex mutex_;
+  std::shared_ptr<const Entries> entries_ GUARDED_BY(mutex_) = std::make_shared<Entries>();
   SharedStore::Following following_;
 };
 

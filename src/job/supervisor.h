@@ -1,6 +1,7 @@
 #pragma once
 
 #include "job/job.h"
+#include "job/memory.h"
 #include "job/status_store.h"
 #include "transaction/transactions.h"
 
@@ -10,16 +11,20 @@ namespace freshet::job {
 Millis Backoff(int failures, Millis first, Millis longest);
 
 // The rules that all of a server's jobs share: which node runs one, how its earlier owner is
-// fenced, when it is tried again, and where its status is kept. A Roster applies them to the jobs
-// of one kind. Thread-safe.
+// fenced, when it is tried again, how much memory it holds, and where its status is kept. A Roster
+// applies them to the jobs of one kind. Thread-safe.
 class Supervisor {
  public:
   // The arguments outlive it.
   Supervisor(LocalStore& store, Peers& peers, Transactions& transactions)
-      : store_(store), peers_(peers), transactions_(transactions) {}
+      : store_(store),
+        peers_(peers),
+        transactions_(transactions),
+        memory_(store.row_keeper(), store.storage().budget) {}
 
   LocalStore& store() { return store_; }
   Peers& peers() { return peers_; }
+  Memory& memory() { return memory_; }
   StatusStore& statuses() { return statuses_; }
 
   // The server that is to run the job with that key. For a moment two nodes may disagree.
@@ -40,6 +45,7 @@ class Supervisor {
   LocalStore& store_;
   Peers& peers_;
   Transactions& transactions_;
+  Memory memory_;
   StatusStore statuses_;
 };
 

@@ -88,7 +88,7 @@ Status Loader::Add(const std::shared_ptr<const TableInfo>& table, const LoadOpti
   };
   // Asking for it reads a file.
   static const size_t kCores = std::thread::hardware_concurrency();
-  std::shared_ptr<MemoryCharge> borrowed;
+  job::Memory::Grant borrowed;
   while (!input->done()) {
     const auto roomy = [&] { return pool.HasRoomFor(kLargeBlock * kCostPerByte); };
     while (running.size() > kCores || (!running.empty() && !roomy())) TRY(collect());

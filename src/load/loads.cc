@@ -19,8 +19,6 @@ Result<std::unique_ptr<Loads>> Loads::Open(Sql& sql, std::string host) {
   return loads;
 }
 
-std::shared_ptr<MemoryCharge> Loads::Borrow() {
-  return node().row_keeper().Borrow(RowKeeper::Borrowers::kLoads, memory_.limit());
-}
+job::Memory::Grant Loads::Borrow() { return node().supervisor().memory().TakeForLoads(); }
 
 }  // namespace freshet

@@ -35,7 +35,7 @@ class Loads {
   MemoryPool& memory() { return memory_; }
   [[nodiscard]] const std::string& host() const { return host_; }
   // Takes that memory from the rows of keyed tables, for as long as any load holds this.
-  std::shared_ptr<MemoryCharge> Borrow();
+  job::Memory::Grant Borrow();
 
   Counts counts;
   std::atomic<bool> stopping = false;

@@ -45,7 +45,7 @@ class Simulation {
       const Progress saved =
           Must(ProgressMarker(sim_.node->transactions(), query_.id, {}).Load()).confirmed;
       for (const auto& [bucket, position] : saved.positions)
-        ASSERT_LE(position, Must(ExtentsOfTable(*sim_.node, query_.source))[bucket].end);
+        ASSERT_LE(position, Must(ExtentsOfTable(context(), query_.source))[bucket].end);
       EXPECT_EQ(IdsOf(query_.sink, {}), IdsOf(query_.source, saved.positions));
     }
     Must(Work(1));
@@ -84,7 +84,8 @@ class Simulation {
   }
 
   Status Work(int commits) {
-    const auto sink = TRY(OpenTableSink(context(), query_));
+    job::Allowance allowance(sim_.node->supervisor().memory(), 0);
+    const auto sink = TRY(OpenTableSink(context(), query_, allowance));
     const Progress start = TRY(sink->Recover());
     const auto flow = TRY(Flow::Open(*sql_, query_.source, plan_, sink->format(), *sink, {}));
     const auto source = TRY(OpenSource(context(), query_.source, flow->Request(start.positions)));

@@ -28,25 +28,25 @@ std::optional<Entry> FindLoosely(const std::map<std::string, Entry>& entries,
 }  // namespace
 
 template <typename Entry>
-Result<SharedStore::Following> Directory::Follow(std::string_view prefix,
-                                                 std::map<std::string, Entry>& entries) {
+Result<SharedStore::Following> Directory::Follow(
+    std::string_view prefix, std::map<std::string, Entry> Directory::* entries) {
   return node_.storage().shared->Follow(std::string(prefix),
-                                        [this, &entries](auto changes) -> Status {
-                                          const std::scoped_lock lock(mutex_);
+                                        [this, entries](auto changes) -> Status {
+                                          const MutexLock lock(mutex_);
                                           for (const auto& [key, value] : changes) {
-                                            entries.erase(key);
-                                            if (value) TRY(Decode(*value, entries[key]));
+                                            (this->*entries).erase(key);
+                                            if (value) TRY(Decode(*value, (this->*entries)[key]));
                                           }
                                           return {};
                                         });
 }
 
 Status Directory::Load() {
-  following_.push_back(TRY(Follow(kPeerKeyPrefix, peers_)));
-  following_.push_back(TRY(Follow(kRelations, relations_)));
+  following_.push_back(TRY(Follow(kPeerKeyPrefix, &Directory::peers_)));
+  following_.push_back(TRY(Follow(kRelations, &Directory::relations_)));
   // A full disk must not stop a start.
   std::ignore = node_.storage().shared->Update([&](SharedStore::Changes& gone) {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [key, relation] : relations_) {
       if (!Current(relation)) gone.push_back({key});
     }
@@ -56,7 +56,7 @@ Status Directory::Load() {
 }
 
 Result<Peer> Directory::FindPeer(Peer::Kind kind, const std::string& name) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (std::optional<Peer> peer = FindLoosely(peers_, KeyOf(kind, name))) return *std::move(peer);
   return Fail(Errc::kTableMissing, "the {} {:.200?} does not exist", kind, name);
 }
@@ -76,11 +76,11 @@ std::optional<Relation> Directory::Current(Relation relation) const {
 std::optional<Relation> Directory::FindRelation(const TablePath& path) const {
   const std::string key = KeyOf({SpellDatabase(node_, path.database), path.table});
   const bool is_table = node_.catalog().GetTable(path).has_value();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   // A table's own name comes before another that is spelled nearly so.
   if (is_table && !relations_.contains(key)) return std::nullopt;
   std::optional<Relation> relation = FindLoosely(relations_, key);
-  lock.unlock();
+  lock.Unlock();
   return relation ? Current(*std::move(relation)) : std::nullopt;
 }
 
@@ -91,7 +91,7 @@ Status Directory::CheckNameIsFree(const TablePath& path) const {
 }
 
 std::vector<Peer> Directory::Peers(Peer::Kind kind) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return {std::from_range, peers_ | std::views::values | std::views::filter([&](const Peer& peer) {
                              return peer.kind == kind;
                            })};
@@ -99,7 +99,7 @@ std::vector<Peer> Directory::Peers(Peer::Kind kind) const {
 
 std::vector<Relation> Directory::Relations() const {
   std::vector<Relation> all;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Relation& stored : relations_ | std::views::values) {
     if (std::optional<Relation> relation = Current(stored)) all.push_back(*std::move(relation));
   }

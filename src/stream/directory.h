@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "base/mutex.h"
 #include "node/node.h"
 #include "stream/definitions.h"
 
@@ -39,14 +38,14 @@ class Directory {
  private:
   template <typename Entry>
   Result<SharedStore::Following> Follow(std::string_view prefix,
-                                        std::map<std::string, Entry>& entries);
+                                        std::map<std::string, Entry> Directory::* entries);
   [[nodiscard]] std::optional<Relation> Current(Relation relation) const;
 
   Node& node_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   // By their keys in the store.
-  std::map<std::string, Peer> peers_;
-  std::map<std::string, Relation> relations_;
+  std::map<std::string, Peer> peers_ GUARDED_BY(mutex_);
+  std::map<std::string, Relation> relations_ GUARDED_BY(mutex_);
   std::vector<SharedStore::Following> following_;
 };
 

@@ -64,12 +64,37 @@ Status Flow::Compile(Sql& sql) {
   return {};
 }
 
-ReadRequest Flow::Request(Positions from) const {
-  return {.from = std::move(from),
-          .format = format_,
-          .more_columns = plan_.inputs.fields.size() - source_.schema.columns.size(),
-          .with_key = plan_.inputs.rowkey.has_value(),
-          .follow_moves = !plan_.inputs.change && (plan_.keyed_sink || plan_.key_follows)};
+ReadRequest Flow::Request(Positions from) {
+  const size_t width = source_.schema.columns.size();
+  ReadRequest request{
+      .from = std::move(from),
+      .format = format_,
+      .more_columns = plan_.inputs.fields.size() - width,
+      .with_key = plan_.inputs.rowkey.has_value(),
+      .follow_moves = !plan_.inputs.change && (plan_.keyed_sink || plan_.key_follows)};
+  // A state is committed during a long snapshot, and must hear of the deletes of what it has then.
+  if (plan_.needs_state()) request.start = ChangeReader::Start::kWholeLog;
+  const auto is_copy = [&](const Term& term) { return term.input && *term.input < width; };
+  if (!plan_.needs_state() && filter_.empty() && std::ranges::all_of(values_, is_copy))
+    request.take_columns = std::bind_front(&Flow::TakeColumns, this);
+  return request;
+}
+
+Result<bool> Flow::TakeColumns(const ChangedRows& changes) {
+  const auto is_insert = [](char kind) { return static_cast<ChangeType>(kind) <= kInsert; };
+  if (!std::ranges::all_of(changes.kinds, is_insert)) return false;
+  const ArrowLayout& layout = *changes.rows.layout;
+  std::vector<ArrowView::Node> columns;
+  for (const Term& term : values_) {
+    const size_t first = layout.column_nodes[RowShape::kFirstColumn + *term.input];
+    if (changes.rows.nodes[first].length == 0) return false;
+    columns.append_range(
+        std::span(changes.rows.nodes).subspan(first, layout.nodes[first].end - first));
+  }
+  if (!TRY(writer_.AddColumns(std::move(columns), changes.count))) return false;
+  counts.read += static_cast<int64_t>(changes.count);
+  counts.written += static_cast<int64_t>(changes.count);
+  return true;
 }
 
 Status Flow::Prepare(Chunk& chunk) {

@@ -18,8 +18,8 @@ class Flow {
 
   // For a plan that needs one, before any chunk. The state outlives it.
   void UseState(StateTable& state) { rekeyer_.emplace(plan_, state, writer_, counts); }
-  // What it needs of the source.
-  [[nodiscard]] ReadRequest Request(Positions from) const;
+  // What it needs of the source, which it outlives.
+  ReadRequest Request(Positions from);
   // As Source::Taker.
   Result<size_t> Take(Chunk& chunk);
 
@@ -44,6 +44,8 @@ class Flow {
         on_fault_(std::move(on_fault)) {}
 
   Status Compile(Sql& sql);
+  // As ReadRequest::take_columns, for a plan that only copies columns.
+  Result<bool> TakeColumns(const ChangedRows& changes);
   Status Prepare(Chunk& chunk);
   Status Pass(Chunk& chunk, size_t record);
   Status Write(Chunk& chunk, size_t record, bool remove, bool whole);

@@ -3,14 +3,17 @@
 #include "format/key_codec.h"
 #include "format/kv_batch.h"
 #include "format/row.h"
-#include "node/node.h"
 
 namespace freshet::stream {
 
-Result<bool> FollowMovedRow(Node& node, const BucketReader& bucket, RowFormat format,
+Result<bool> FollowMovedRow(Tables& tables, const BucketReader& bucket, RowFormat format,
                             std::span<Value> row, Arena& arena) {
   const std::shared_ptr<const Table> table = bucket.table();
   const TableInfo& info = *table->info;
+  // Clients have only ever disagreed on Fluss's own hash.
+  if (info.descriptor.bucket_count == 1 ||
+      (info.options.lake != LakeFormat::kNone && info.options.lake != LakeFormat::kLance))
+    return false;
   const KeyCodec bucket_key = TRY(KeyCodec::ForBucketKey(info.descriptor, info.options));
   std::string key;
   TRY(bucket_key.Encode(row, key));
@@ -21,7 +24,7 @@ Result<bool> FollowMovedRow(Node& node, const BucketReader& bucket, RowFormat fo
   key.clear();
   TRY(TRY(KeyCodec::ForStoredKey(info.descriptor, info.options)).Encode(row, key));
   std::string value;
-  TRY(TRY(node.tables().FindBucket(home))
+  TRY(TRY(tables.FindBucket(home))
           ->Lookup(std::array<std::string_view, 1>{key},
                    [&](std::string_view found) { return value = found, Status(); }));
   if (value.empty()) return false;

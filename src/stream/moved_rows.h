@@ -1,7 +1,7 @@
 #pragma once
 
+#include "cluster/tables.h"
 #include "format/arena.h"
-#include "node/node.h"
 
 namespace freshet::stream {
 
@@ -12,7 +12,7 @@ namespace freshet::stream {
 // `row` is the old image of a delete in `bucket`. If that is not its key's bucket, and the key has
 // a row in its own, this replaces `row` by that one and returns true. The values are then in
 // `format`, and borrow from the arena.
-Result<bool> FollowMovedRow(Node& node, const BucketReader& bucket, RowFormat format,
+Result<bool> FollowMovedRow(Tables& tables, const BucketReader& bucket, RowFormat format,
                             std::span<Value> row, Arena& arena);
 
 }  // namespace freshet::stream

@@ -92,9 +92,9 @@ bool HoldsAlike(const DataType& a, const DataType& b) {
          });
 }
 
-Status CheckSinkFollows(Node& node, const QueryDefinition& query, const Plan& plan) {
+Status CheckSinkFollows(const Catalog& catalog, const QueryDefinition& query, const Plan& plan) {
   if (!plan.retracts || query.sink.in_topic()) return {};
-  const auto table = TRY(TableOf(node, query.sink));
+  const auto table = TRY(TableOf(catalog, query.sink));
   std::vector<size_t> written;
   for (const auto& [position, value] : std::views::enumerate(plan.values)) {
     if (value) written.push_back(position);

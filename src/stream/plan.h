@@ -34,7 +34,7 @@ struct Plan {
 // Whether values of the one type are values of the other as they are, nulls apart.
 bool HoldsAlike(const DataType& a, const DataType& b);
 // Fails if the sink is a table whose merges would keep it from following the source.
-Status CheckSinkFollows(Node& node, const QueryDefinition& query, const Plan& plan);
+Status CheckSinkFollows(const Catalog& catalog, const QueryDefinition& query, const Plan& plan);
 // The positions of the sink's columns that are written, in the order of `targets`, or all.
 Result<std::vector<size_t>> TargetsOf(const Relation& sink, std::span<const std::string> targets);
 // The column that the parameter 'timestamp' names, if it is given.

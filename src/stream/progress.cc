@@ -51,36 +51,20 @@ Marker ProgressMarker::Make(const Saved& saved) const {
   return {key_, std::move(value)};
 }
 
-void ProgressMarker::AddTo(Transaction& transaction, const Saved& saved) const {
-  transaction.markers.push_back(Make(saved));
-  transaction.expected.append_range(claim_);
-}
-
-Result<std::unique_ptr<Transaction>> ProgressMarker::Begin(std::span<const Part> state) {
-  auto transaction = TRY(transactions_.Begin());
-  for (const Part& part : state) TRY(transaction->Add(part));
-  return transaction;
-}
-
 Status ProgressMarker::Save(const Saved& saved, std::span<const Part> state) {
-  const auto transaction = TRY(Begin(state));
-  AddTo(*transaction, saved);
-  return transactions_.Commit(*transaction);
+  TRY(writer_.Add(state));
+  return writer_.Commit({Make(saved)});
 }
 
 Result<int64_t> ProgressMarker::Prepare(Saved saved, std::span<const Part> state) {
-  const auto transaction = TRY(Begin(state));
-  saved.prepared = transaction->id();
-  AddTo(*transaction, saved);
-  TRY(transactions_.Prepare(*transaction, Timestamp::max()));
-  return transaction->id();
+  TRY(writer_.Add(state));
+  saved.prepared = TRY(writer_.Open())->id();
+  TRY(writer_.Prepare({Make(saved)}));
+  return *saved.prepared;
 }
 
 Status ProgressMarker::Decide(int64_t prepared, bool commit, const Progress& progress) {
-  const auto transaction = TRY(transactions_.Resume(prepared));
-  if (!transaction) return Fail(Errc::kConflict, "another node has ended the query's transaction");
-  AddTo(*transaction, {progress});
-  return commit ? transactions_.Commit(*transaction) : transactions_.Abort(*transaction);
+  return writer_.Decide(prepared, commit, {Make({progress})});
 }
 
 Status ProgressMarker::Remove() {

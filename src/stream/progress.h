@@ -1,16 +1,15 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 
-#include "transaction/transactions.h"
+#include "job/table_writer.h"
+#include "transaction/change_reader.h"
 
 namespace freshet::stream {
 
-// The next offset to read in each bucket, or each partition of a topic, whose owner is 0. One that
-// is missing is read from its start.
-using Positions = std::map<StorageId, Offset>;
+// A topic's partitions are buckets whose owner is 0.
+using Positions = ChangeReader::Positions;
 
 struct Counts {
   int64_t read = 0;
@@ -42,11 +41,11 @@ class ProgressMarker {
       : transactions_(transactions),
         key_("stream/" + query),
         start_(std::move(start)),
-        claim_(std::move(claim)) {}
+        writer_(transactions, std::move(claim)) {}
 
   [[nodiscard]] Result<Saved> Load() const;
-  // For a transaction that has rows too.
-  void AddTo(Transaction& transaction, const Saved& saved) const;
+  // What is added there is committed by the next Save().
+  job::TableWriter& writer() { return writer_; }
   Status Save(const Saved& saved, std::span<const Part> state = {});
   // Saves it, and makes the changes to the state durable without applying them. Returns the id of
   // their transaction, which is saved as `prepared`.
@@ -56,13 +55,12 @@ class ProgressMarker {
   Status Remove();
 
  private:
-  Result<std::unique_ptr<Transaction>> Begin(std::span<const Part> state);
   [[nodiscard]] Marker Make(const Saved& saved) const;
 
   Transactions& transactions_;
   std::string key_;
   Positions start_;
-  std::vector<Marker> claim_;
+  job::TableWriter writer_;
 };
 
 }  // namespace freshet::stream

@@ -1,16 +1,25 @@
 #include "stream/rights.h"
 
 namespace freshet::stream {
+namespace {
 
-Status CheckRight(Node& node, const Identity& who, Operation operation, const Relation& relation) {
+Resource ResourceOf(const Catalog& catalog, const Relation& relation) {
   const auto table =
-      relation.in_topic() ? nullptr : node.catalog().GetTable(relation.table).value_or(nullptr);
-  return node.access().Check(who, operation, Resource::Table(table ? table->path : relation.path));
+      relation.in_topic() ? nullptr : catalog.GetTable(relation.table).value_or(nullptr);
+  return Resource::Table(table ? table->path : relation.path);
 }
 
-Status CheckRights(Node& node, const Identity& who, const QueryDefinition& query) {
-  TRY(CheckRight(node, who, Operation::kRead, query.source));
-  return CheckRight(node, who, Operation::kWrite, query.sink);
+}  // namespace
+
+Status CheckRight(const Statement& statement, Operation operation, const Relation& relation) {
+  return statement.Check(operation, ResourceOf(statement.node.catalog(), relation));
+}
+
+Status CheckRights(const Context& context, const QueryDefinition& query) {
+  TRY(context.access.Check(query.owner, Operation::kRead,
+                           ResourceOf(context.catalog, query.source)));
+  return context.access.Check(query.owner, Operation::kWrite,
+                              ResourceOf(context.catalog, query.sink));
 }
 
 }  // namespace freshet::stream

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "node/node.h"
-#include "stream/definitions.h"
+#include "stream/source.h"
 
 namespace freshet::stream {
 
-// Whether the user may read the query's source and write its sink.
-Status CheckRights(Node& node, const Identity& who, const QueryDefinition& query);
-// The same for one relation, and for the table that it may be another name of.
-Status CheckRight(Node& node, const Identity& who, Operation operation, const Relation& relation);
+// Whether the query's owner may read its source and write its sink.
+Status CheckRights(const Context& context, const QueryDefinition& query);
+// Whether the statement's user has a right on a relation, or on the table that it is a name of.
+Status CheckRight(const Statement& statement, Operation operation, const Relation& relation);
 
 }  // namespace freshet::stream

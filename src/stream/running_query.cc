@@ -1,7 +1,6 @@
 #include "stream/running_query.h"
 
 #include "base/json.h"
-#include "node/node.h"
 #include "stream/faults.h"
 #include "stream/flow.h"
 #include "stream/rights.h"
@@ -16,26 +15,19 @@ using std::chrono::steady_clock;
 constexpr Millis kCommitInterval{100};
 constexpr Millis kIdleWait{200};
 constexpr std::chrono::seconds kRateWindow{5};
+// What a query with a backlog holds: a turn of its source, its sink's buffer and its state's.
+constexpr uint64_t kBacklogBytes = 16 << 20;
 
 // Reads for one transaction. Returns whether there was anything.
-Result<bool> Gather(Source& source, const Source::Taker& take, const Faults& faults, bool linger,
-                    const std::stop_token& stop) {
+Result<bool> Gather(Source& source, const Source::Taker& take, bool linger,
+                    const std::function<bool()>& must_end) {
   if (!TRY(source.Read(kIdleWait, take))) return false;
   const auto end = steady_clock::now() + kCommitInterval;
-  for (Millis left = kCommitInterval; left > Millis() && !faults.halted && !stop.stop_requested();
+  for (Millis left = kCommitInterval; left > Millis() && !must_end();
        left = std::chrono::ceil<Millis>(end - steady_clock::now())) {
     if (!TRY(source.Read(linger ? left : Millis(), take)) && !linger) break;
   }
   return true;
-}
-
-// Null for a query that needs none.
-Result<std::unique_ptr<StateTable>> OpenState(const Context& context, const QueryDefinition& query,
-                                              const Plan& plan, Sink& sink, Progress& progress) {
-  if (!plan.needs_state()) return nullptr;
-  auto state = TRY(StateTable::Open(context.node(), query));
-  if (!state->complete()) TRY(BuildState(context, query, plan, *state, sink, progress));
-  return state;
 }
 
 RunningQuery::State StateOfQuery(job::State state) {
@@ -82,7 +74,7 @@ Result<std::shared_ptr<RunningQuery>> RunningQuery::Make(Sql& sql, const Directo
                                                          const RunningQuery* previous) {
   std::shared_ptr<RunningQuery> query(new RunningQuery(sql, directory, std::move(definition)));
   if (previous != nullptr) {
-    const std::scoped_lock lock(previous->mutex_);
+    const MutexLock lock(previous->mutex_);
     query->Publish(previous->committed_, previous->ends_);
     return query;
   }
@@ -109,9 +101,10 @@ std::string RunningQuery::Figures() {
   const Relation& source = definition_.source;
   std::optional<Positions> ends;
   if (!source.in_topic() && sql_.node().tables().IsLed(source.table)) {
-    if (const Result<Extents> extents = ExtentsOfTable(sql_.node(), source)) ends = extents->ends();
+    if (const Result<Extents> extents = ExtentsOfTable({sql_, directory_}, source))
+      ends = extents->ends();
   }
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto& [positions, counts, sequence] = committed_;
   Json figures{
       {"read", counts.read}, {"written", counts.written}, {"skipped", counts.skipped}, {"rate", 0}};
@@ -133,7 +126,7 @@ std::string RunningQuery::Figures() {
 
 void RunningQuery::Publish(const Progress& progress, Positions ends) {
   const Time now = steady_clock::now();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (hold_) hold_->Move(progress.positions);
   if (!readings_.empty() && progress.counts.read < readings_.back().second) readings_.clear();
   committed_ = progress;
@@ -159,12 +152,17 @@ Status RunningQuery::Follow(const job::Attempt& attempt, Progress& progress) {
   const QueryDefinition& query = definition_;
   const Context context{sql_, directory_, stop, true, attempt.claim};
   Plan plan = TRY(Plan::Make(sql_, query));
-  TRY(CheckSinkFollows(sql_.node(), query, plan));
+  TRY(CheckSinkFollows(context.catalog, query, plan));
+  job::Allowance allowance(sql_.node().supervisor().memory(), kBacklogBytes);
   const auto sink = TRY(query.sink.in_topic() ? OpenTopicSink(context, query, plan.KeyFields())
-                                              : OpenTableSink(context, query));
+                                              : OpenTableSink(context, query, allowance));
   progress = TRY(sink->Recover());
-  if (plan.needs_state()) TRY(CheckRights(sql_.node(), query.owner, query));
-  const auto state = TRY(OpenState(context, query, plan, *sink, progress));
+  std::unique_ptr<StateTable> state;
+  if (plan.needs_state()) {
+    TRY(CheckRights(context, query));
+    state = TRY(StateTable::Open(context, sql_.node().row_keeper(), allowance, query));
+    if (!state->complete()) TRY(BuildState(context, query, plan, *state, *sink, progress));
+  }
   const auto faults = TRY(Faults::Open(context, query, sink->producer()));
   const auto flow = TRY(Flow::Open(sql_, query.source, std::move(plan), sink->format(), *sink,
                                    std::bind_front(&Faults::Handle, faults.get())));
@@ -182,26 +180,28 @@ Status RunningQuery::Follow(const job::Attempt& attempt, Progress& progress) {
   };
   const Source::Taker take = [&](Chunk& chunk) -> Result<size_t> {
     // One read can bring a whole bucket, whose state would not fit in memory.
-    if (state && state->full()) TRY(commit());
+    if (state && state->full()) {
+      TRY(commit());
+      allowance.EndTransaction(stop);
+    }
     return flow->Take(chunk);
   };
 
-  std::shared_ptr<MemoryCharge> borrowed;
+  const auto must_end = [&] {
+    const bool behind = flow->counts.read - progress.counts.read > int64_t{Chunk::kMaxRecords};
+    return faults->halted || stop.stop_requested() || (behind && !allowance.Want());
+  };
   for (bool first = true; !stop.stop_requested(); first = false) {
     Publish(progress, source->KnownEnds());
-    TRY(CheckRights(sql_.node(), query.owner, query));
-    const int64_t before = flow->counts.read;
-    const Result<bool> any = Gather(*source, take, *faults, query.sink.in_topic(), stop);
+    TRY(CheckRights(context, query));
+    const Result<bool> any = Gather(*source, take, query.sink.in_topic(), must_end);
     if (!any) return std::unexpected(faults->halted ? *faults->last : any.error());
-    borrowed = flow->counts.read - before > int64_t{Chunk::kMaxRecords}
-                   ? sql_.node().row_keeper().Borrow(RowKeeper::Borrowers::kStreams,
-                                                     sql_.node().storage().budget.loads())
-                   : nullptr;
     TRY(source->positions() == progress.positions ? sink->Settle() : commit());
     if (first) attempt.monitor.SetState(job::State::kRunning);
     if (faults->halted) break;
     if (const std::optional<Error> skipped = std::exchange(faults->last, {}))
-      attempt.monitor.NoteError({skipped->message, sql_.node().storage().clock.Now()});
+      attempt.monitor.NoteError({skipped->message, context.clock.Now()});
+    allowance.EndTransaction(stop);
   }
   Publish(progress, source->KnownEnds());
   TRY(sink->Settle());

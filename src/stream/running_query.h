@@ -1,8 +1,8 @@
 #pragma once
 
 #include <deque>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "job/roster.h"
 #include "stream/source.h"
 
@@ -54,10 +54,11 @@ class RunningQuery final : public job::Job {
   const QueryDefinition definition_;
   std::shared_ptr<LogHolds::Hold> hold_;  // Null unless it is to read a table.
 
-  mutable std::mutex mutex_;
-  Progress committed_;
-  Positions ends_;
-  std::deque<std::pair<Time, int64_t>> readings_;  // Of the records read, over the last seconds.
+  mutable Mutex mutex_;
+  Progress committed_ GUARDED_BY(mutex_);
+  Positions ends_ GUARDED_BY(mutex_);
+  std::deque<std::pair<Time, int64_t>> readings_
+      GUARDED_BY(mutex_);  // Of the records read, over the last seconds.
 };
 
 std::string_view format_as(RunningQuery::State state);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "job/memory.h"
 #include "stream/source.h"
 
 namespace freshet {
@@ -23,6 +24,11 @@ class Writer {
   virtual ~Writer() = default;
   // A record that is refused changes nothing; see IsRecordFault().
   virtual Status Add(const Outgoing& record) = 0;
+  // Adds rows that are given as the Arrow nodes of all of the sink's columns. Returns false, and
+  // adds none, if it takes no columns or one of the rows is bad.
+  virtual Result<bool> AddColumns(std::vector<ArrowView::Node> /*columns*/, size_t /*count*/) {
+    return false;
+  }
 };
 
 // Commits records together with the progress that they stand for. After any other failure than a
@@ -44,7 +50,8 @@ class Sink : public Writer {
 // `key` describes Outgoing::key.
 Result<std::unique_ptr<Sink>> OpenTopicSink(const Context& context, const QueryDefinition& query,
                                             std::vector<Field> key);
-// Fails if the table takes no such writes.
-Result<std::unique_ptr<Sink>> OpenTableSink(const Context& context, const QueryDefinition& query);
+// Fails if the table takes no such writes. The allowance outlives the sink.
+Result<std::unique_ptr<Sink>> OpenTableSink(const Context& context, const QueryDefinition& query,
+                                            job::Allowance& allowance);
 
 }  // namespace freshet::stream

@@ -12,14 +12,18 @@ namespace freshet::stream {
 
 // What sources and sinks work with. The references outlive them.
 struct Context {
-  [[nodiscard]] Node& node() const { return sql.node(); }
-
   Sql& sql;
   const Directory& directory;
   std::stop_token stop;
   // Whether a refused login or handshake is kBusy. Nobody waits for a query, which can try again.
   bool patient = false;
   std::vector<Marker> claim;  // What the transactions of a query expect.
+
+  Catalog& catalog = sql.node().catalog();
+  AccessControl& access = sql.node().access();
+  Tables& tables = sql.node().tables();
+  Transactions& transactions = sql.node().transactions();
+  const Clock& clock = sql.node().storage().clock;
 };
 
 struct ReadRequest {
@@ -31,6 +35,10 @@ struct ReadRequest {
   bool raw = false;           // Whether a topic's records are left undecoded.
   bool skip_lost = false;     // Whether to go on where records have expired unread.
   bool follow_moves = false;  // Whether a delete that only moved its row is given as an update.
+  ChangeReader::Start start = ChangeReader::Start::kHistory;  // Of a table.
+  // If set, a table's large batches are first offered to this, and given as records only if it
+  // returns false. The positions are then as they are for a Taker.
+  ChangeVisitor take_columns;
 };
 
 // Reads a relation. Not thread-safe.
@@ -77,9 +85,9 @@ struct Extents : std::map<StorageId, OffsetRange> {
 };
 
 // Fails with the relation's name if its table has been dropped.
-Result<std::shared_ptr<const TableInfo>> TableOf(Node& node, const Relation& relation);
+Result<std::shared_ptr<const TableInfo>> TableOf(const Catalog& catalog, const Relation& relation);
 // Those of buckets that have been written.
-Result<Extents> ExtentsOfTable(Node& node, const Relation& relation);
+Result<Extents> ExtentsOfTable(const Context& context, const Relation& relation);
 Result<Extents> ExtentsOfTopic(const Context& context, const Relation& relation);
 Result<std::unique_ptr<Source>> OpenTableSource(const Context& context, const Relation& relation,
                                                 ReadRequest request);
@@ -87,8 +95,7 @@ Result<std::unique_ptr<Source>> OpenTopicSource(const Context& context, const Re
                                                 ReadRequest request);
 
 inline Result<Extents> ExtentsOf(const Context& context, const Relation& relation) {
-  return relation.in_topic() ? ExtentsOfTopic(context, relation)
-                             : ExtentsOfTable(context.node(), relation);
+  return (relation.in_topic() ? ExtentsOfTopic : ExtentsOfTable)(context, relation);
 }
 inline Result<std::unique_ptr<Source>> OpenSource(const Context& context, const Relation& relation,
                                                   ReadRequest request) {

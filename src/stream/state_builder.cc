@@ -93,11 +93,11 @@ class StateBuilder final : public Writer {
       const Positions begins = TRY(ExtentsOf(context_, query_.source)).begins();
       if (std::ranges::any_of(begins, [](const auto& begin) { return begin.second > Offset{}; }))
         return false;
-    } else if (const auto table = TRY(TableOf(context_.node(), query_.source));
+    } else if (const auto table = TRY(TableOf(context_.catalog, query_.source));
                table->partitioned() || table->options.changelog_image == ChangelogImage::kFull) {
       return false;
     }
-    job::StoredJobs queries(*context_.node().storage().shared, std::string(kQueryPrefix));
+    job::StoredJobs queries(*context_.sql.node().storage().shared, std::string(kQueryPrefix));
     TRY(queries.Load());
     for (const auto stored = queries.All(); const auto& [id, entry] : *stored) {
       QueryDefinition other;
@@ -126,7 +126,7 @@ class StateBuilder final : public Writer {
 
   Status Repair(std::string_view entry) {
     TRY(CheckNotStopped(context_.stop, "query"));
-    Status written = rekeyer_.Repair({.time = context_.node().storage().clock.Now()}, entry);
+    Status written = rekeyer_.Repair({.time = context_.clock.Now()}, entry);
     if (!written && !IsRecordFault(written.error())) return written;
     if (!written) ++progress_.counts.skipped;
     return state_.full() ? Commit() : Status();

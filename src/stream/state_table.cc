@@ -2,7 +2,6 @@
 
 #include "catalog/stored_value.h"
 #include "format/row.h"
-#include "node/node.h"
 #include "table/row_router.h"
 
 namespace freshet::stream {
@@ -11,11 +10,10 @@ namespace {
 constexpr uint32_t kStateVersion = 1;
 // The entry that a complete table has. Its value is the version of the other entries' format.
 constexpr auto kCompleteKey = "!";
-constexpr size_t kMaxHeldStateBytes = 4 << 20;
 // What the map and the two strings of an entry take beside their bytes.
 constexpr size_t kEntryOverhead = 112;
 
-TableDescriptor DescribeState(const Node& node, const QueryDefinition& query) {
+TableDescriptor DescribeState(const Catalog& catalog, const QueryDefinition& query) {
   TableDescriptor table;
   table.schema.columns = {{"key", {.kind = TypeKind::kBytes}},
                           {"value", {.kind = TypeKind::kBytes}}};
@@ -26,7 +24,7 @@ TableDescriptor DescribeState(const Node& node, const QueryDefinition& query) {
                       {"table.changelog.image", "WAL"},
                       {"table.log.ttl", "10min"}};
   // The state outlasts as many lost disks as the sink does.
-  if (const auto sink = node.storage().catalog->GetTable(query.sink.table);
+  if (const auto sink = catalog.GetTable(query.sink.table);
       sink && (*sink)->options.replication_factor > TableOptions::kDefaultReplicas)
     table.properties[kReplicationProperty] = fmt::to_string(*(*sink)->options.replication_factor);
   return table;
@@ -34,13 +32,15 @@ TableDescriptor DescribeState(const Node& node, const QueryDefinition& query) {
 
 }  // namespace
 
-Result<std::unique_ptr<StateTable>> StateTable::Open(Node& node, const QueryDefinition& query) {
-  std::unique_ptr<StateTable> state(new StateTable(node));
-  Catalog& catalog = node.catalog();
+Result<std::unique_ptr<StateTable>> StateTable::Open(const Context& context, RowKeeper& rows,
+                                                     job::Allowance& allowance,
+                                                     const QueryDefinition& query) {
+  std::unique_ptr<StateTable> state(new StateTable(context.tables, rows, allowance));
+  Catalog& catalog = context.catalog;
   const std::string job = JobOf(query.id);
   if (auto existing = catalog.FindHiddenTable(job)) {
     // The last transaction of the query's former owner may still be on its way to the bucket.
-    TRY(node.transactions().Drain(*existing));
+    TRY(context.transactions.Drain(*existing));
     TRY(state->Attach(std::move(existing)));
     if (const std::string_view version = TRY(state->Get(kCompleteKey)); !version.empty()) {
       TRY(ReadValue("a stream query's state", kStateVersion, version, [](ByteReader&) {}));
@@ -48,7 +48,7 @@ Result<std::unique_ptr<StateTable>> StateTable::Open(Node& node, const QueryDefi
     }
     return state;
   }
-  TRY(state->Attach(TRY(catalog.CreateHiddenTable(job, DescribeState(node, query)))));
+  TRY(state->Attach(TRY(catalog.CreateHiddenTable(job, DescribeState(catalog, query)))));
   return state;
 }
 
@@ -75,7 +75,7 @@ Status StateTable::Load(std::span<const std::string> keys) {
     TRY(stored_key_.Encode(std::array{Value::Bytes(key), Value()}, stored_keys.emplace_back()));
   }
   if (missing.empty()) return {};
-  if (!bucket_) bucket_ = TRY(node_.tables().FindBucket(bucket_id()));
+  if (!bucket_) bucket_ = TRY(tables_.FindBucket(bucket_id()));
   const std::vector<std::string_view> asked(std::from_range, stored_keys);
   size_t next = 0;
   TRY(bucket_->Lookup(asked, [&](std::string_view stored) -> Status {
@@ -88,7 +88,7 @@ Status StateTable::Load(std::span<const std::string> keys) {
     bytes_ += entry.value.size();
     return {};
   }));
-  node_.row_keeper().Trim();
+  rows_.Trim();
   return {};
 }
 
@@ -106,14 +106,12 @@ void StateTable::Put(const std::string& key, std::string value) {
 }
 
 Status StateTable::VisitCommitted(const std::function<Status(std::string_view)>& visit) {
-  return node_.tables().VisitKeys(bucket_id(), [&](std::string_view stored) -> Status {
+  return tables_.VisitKeys(bucket_id(), [&](std::string_view stored) -> Status {
     std::array<Value, 2> row;
     TRY(stored_key_.Decode(stored, row));
     return visit(row[0].bytes);
   });
 }
-
-bool StateTable::full() const { return bytes_ >= kMaxHeldStateBytes; }
 
 Result<std::vector<Part>> StateTable::Take() {
   RowRouter router = TRY(RowRouter::Make(table_, {}, MergeMode::kEngine, {}));

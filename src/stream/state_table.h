@@ -1,10 +1,10 @@
 #pragma once
 
-#include <unordered_map>
+#include <boost/unordered/unordered_node_map.hpp>
 
 #include "format/key_codec.h"
-#include "node/node.h"
-#include "stream/definitions.h"
+#include "job/memory.h"
+#include "stream/source.h"
 
 namespace freshet::stream {
 
@@ -13,7 +13,10 @@ namespace freshet::stream {
 class StateTable {
  public:
   // Opens the query's table, or makes it. The caller has claimed the query and recovered its sink.
-  static Result<std::unique_ptr<StateTable>> Open(Node& node, const QueryDefinition& query);
+  // The references outlive it.
+  static Result<std::unique_ptr<StateTable>> Open(const Context& context, RowKeeper& rows,
+                                                  job::Allowance& allowance,
+                                                  const QueryDefinition& query);
 
   // Whether it has been built up to the query's position. From then on the two move together.
   [[nodiscard]] bool complete() const { return complete_; }
@@ -29,7 +32,7 @@ class StateTable {
   Status VisitCommitted(const std::function<Status(std::string_view key)>& visit);
 
   // Whether it holds so much that it is time to commit.
-  [[nodiscard]] bool full() const;
+  [[nodiscard]] bool full() const { return allowance_.IsFull(bytes_); }
   // Hands over the changes. Unless they are then committed, the object is of no further use.
   Result<std::vector<Part>> Take();
 
@@ -39,15 +42,18 @@ class StateTable {
     bool changed = false;
   };
 
-  explicit StateTable(Node& node) : node_(node) {}
+  StateTable(Tables& tables, RowKeeper& rows, job::Allowance& allowance)
+      : tables_(tables), rows_(rows), allowance_(allowance) {}
   Status Attach(std::shared_ptr<const TableInfo> info);
   [[nodiscard]] BucketId bucket_id() const { return {table_->info->id, std::nullopt, 0}; }
 
-  Node& node_;
+  Tables& tables_;
+  RowKeeper& rows_;
+  job::Allowance& allowance_;
   std::shared_ptr<const Table> table_;
   KeyCodec stored_key_;
   std::shared_ptr<BucketReader> bucket_;  // It is found anew after each commit.
-  std::unordered_map<std::string, Entry> entries_;
+  boost::unordered_node_map<std::string, Entry> entries_;
   size_t bytes_ = 0;
   bool complete_ = false;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/mutex.h"
 #include "stream/running_query.h"
 
 namespace freshet::stream {
@@ -29,17 +30,17 @@ class Streams {
   // Of those that this node runs.
   std::vector<RunningQuery::Report> OwnReports();
 
-  // Held by a statement that changes a definition, and for the calls below.
-  std::mutex& defining() { return defining_; }
   // Fails if there are too many queries for another to run, or to be added.
-  Status CheckRoom(bool adding);
+  Status CheckRoom(bool adding) REQUIRES(defining);
   // Stores the query, with the sink if it has made one, and starts it.
-  Status Add(const QueryDefinition& definition);
+  Status Add(const QueryDefinition& definition) REQUIRES(defining);
   // Stops the query, and starts it again unless it is now terminated. This and the next fail with
   // kConflict if another node has changed the query since it was read.
-  Status Change(const QueryDefinition& read, const QueryDefinition& definition);
+  Status Change(const QueryDefinition& read, const QueryDefinition& definition) REQUIRES(defining);
   // For a query that is terminated.
-  Status Remove(const RunningQuery& query);
+  Status Remove(const RunningQuery& query) REQUIRES(defining);
+
+  Mutex defining;  // Held by a statement that changes a definition.
 
  private:
   Streams(Sql& sql, Directory& directory);
@@ -52,7 +53,6 @@ class Streams {
 
   Sql& sql_;
   Directory& directory_;
-  std::mutex defining_;
   std::chrono::steady_clock::time_point next_following_;  // Only FollowOthers() uses it.
   job::Roster roster_;
 };

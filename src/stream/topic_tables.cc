@@ -91,7 +91,7 @@ class TopicTables final : public OutsideTables {
   Result<std::optional<OutsideRows>> Find(Statement& statement, const TablePath& path) override {
     const std::optional<Relation> relation = directory_.FindRelation(path);
     if (!relation || !relation->in_topic()) return std::nullopt;
-    TRY(CheckRight(statement.node, statement.session.who, Operation::kRead, *relation));
+    TRY(CheckRight(statement, Operation::kRead, *relation));
     const Context context{statement.sql, directory_, statement.stop};
     const Extents extents = TRY(ExtentsOf(context, *relation));
     OutsideRows rows{relation->schema.columns};

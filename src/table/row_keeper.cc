@@ -55,13 +55,6 @@ void RowKeeper::MakeRoomAfterSmallWrite() {
   rows.unstored.HasRoomFor(0) && !far_overdrawn ? Evict(false) : MakeRoom();
 }
 
-std::shared_ptr<MemoryCharge> RowKeeper::Borrow(Borrowers who, uint64_t bytes) {
-  const std::scoped_lock lock(lending_);
-  std::shared_ptr<MemoryCharge> charge = lent_[who].lock();
-  if (!charge) lent_[who] = charge = Borrow(bytes);
-  return charge;
-}
-
 std::unique_ptr<MemoryCharge> RowKeeper::Borrow(uint64_t bytes) {
   auto charge = std::make_unique<MemoryCharge>(storage_.rows.all);
   charge->Set(static_cast<int64_t>(bytes));

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 
@@ -14,8 +13,6 @@ namespace freshet {
 // work. Thread-safe, but no bucket's lock may be held.
 class RowKeeper {
  public:
-  enum class Borrowers : uint8_t { kLoads, kStreams, kPipelines };
-
   // The references outlive it. `want_checkpoint` must not wait for one.
   RowKeeper(Storage& storage, BucketMap& buckets, Checkpointer& checkpointer,
             std::function<void()> want_checkpoint)
@@ -37,8 +34,6 @@ class RowKeeper {
   // Counts `bytes` against the memory of rows, and evicts rows to make up for them. A busy bucket
   // is left to the thread that works on it, which trims next.
   std::unique_ptr<MemoryCharge> Borrow(uint64_t bytes);
-  // The same for all who ask at one time, and for as long as any of them holds it.
-  std::shared_ptr<MemoryCharge> Borrow(Borrowers who, uint64_t bytes);
 
  private:
   void Evict(bool wait_for_busy_buckets);
@@ -47,9 +42,6 @@ class RowKeeper {
   BucketMap& buckets_;
   Checkpointer& checkpointer_;
   const std::function<void()> want_checkpoint_;
-
-  std::mutex lending_;
-  std::map<Borrowers, std::weak_ptr<MemoryCharge>> lent_;
 
   std::mutex evicting_;
   StorageId last_evicted_;

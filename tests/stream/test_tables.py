@@ -8,7 +8,7 @@ import pytest
 from tests.lake.conftest import local_lakes
 from tests.stream.topics import Query
 from tests.waiting import eventually
-from tools.server import Server
+from tools.server import Server, memory_of
 from tools.warehouse import SqlError, Warehouse
 
 FOLLOW = "WITH ('starting.position' = 'earliest')"
@@ -167,6 +167,55 @@ def test_the_earliest_rows_are_found_after_the_log_has_expired(tmp_path, kind, k
         Query(db, f"CREATE {kind} c AS SELECT * FROM t").until(lag=0)
         summary = "SELECT count(*), sum(hash(id, v))::TEXT FROM"
         assert db.sql(f"{summary} c") == db.sql(f"{summary} t")
+
+
+def test_changes_follow_from_the_rows_that_stand_for_an_expired_changelog(tmp_path):
+    with Server(tmp_path, SHORT_LOG) as server:
+        db = Warehouse(server.http)
+        db.sql(
+            """CREATE TABLE t (id INT PRIMARY KEY, v STRING) WITH ('table.log.ttl' = '1ms');
+               CREATE TABLE counts (k INT PRIMARY KEY, n BIGINT)
+               WITH ('table.merge-engine' = 'aggregation', 'fields.n.agg' = 'sum')"""
+        )
+        for first in range(0, 200_000, 20_000):
+            db.sql(FILL.format(first, first + 20_000))
+        eventually(lambda: first_segment(server) > 100_000)
+        db.sql("DELETE FROM t WHERE id < 10")
+        signs = "SELECT 1, if(__change IN ('-U', '-D'), -1, 1) FROM t"
+        Query(db, f"INSERT INTO counts {signs} {FOLLOW}").until(lag=0)
+        assert db.sql("SELECT n FROM counts") == [[29_990]]
+
+
+def test_large_batches_are_copied_by_columns_unless_one_has_a_bad_row(tables):
+    db = tables
+    db.sql(
+        """CREATE TABLE a (id INT, r ROW<x INT, y ARRAY<STRING>>, v STRING);
+           CREATE TABLE b (v STRING NOT NULL, r ROW<x INT, y ARRAY<STRING>>, id INT)"""
+    )
+    rows = "SELECT i, {x: i, y: [i::TEXT, NULL]}, nullif(i, 1500)::TEXT FROM range"
+    for bounds in ("0, 3", "3, 1000", "1000, 2000", "2000, 3000"):
+        db.sql(f"INSERT INTO a {rows}({bounds}) r(i)")
+    query = Query(db, f"INSERT INTO b SELECT v, r, id FROM a {FOLLOW}")
+    assert "offset 1500: column 'v'" in query.error()
+    assert db.sql("SELECT id FROM b") == [[i] for i in range(1500)]
+    db.sql(f"RESTART QUERY {query.id} WITH ('source.deserialization.error.handling' = IGNORE)")
+    query.until(read=3000, written=2999, skipped=1)
+    assert same(db, "FROM b", "SELECT v, r, id FROM a WHERE id <> 1500")
+
+
+@pytest.mark.slow
+@pytest.mark.release_only
+def test_as_many_queries_as_may_run_catch_up_within_the_servers_memory(tmp_path):
+    rows = 200_000
+    with Server(tmp_path, {"server.memory": "256mb", "rowset.enabled": "false"}) as server:
+        db = Warehouse(server.http)
+        db.sql("CREATE TABLE t (id INT, v STRING)")
+        copy = "CREATE STREAM c{} AS SELECT * FROM t PARTITION BY id"
+        queries = [Query(db, copy.format(number)) for number in range(32)]
+        db.sql(f"INSERT INTO t SELECT i, repeat(md5(i::TEXT), 8) FROM range({rows}) r(i)")
+        for query in queries:
+            query.until(written=rows)
+        assert memory_of(server.process.pid, "VmHWM") < 256 << 20
 
 
 def test_a_log_waits_for_a_query_unless_it_is_terminated(tmp_path):

@@ -202,13 +202,14 @@ Result<DestinationPtr> Evolution::Open(const TableName& source, const TableName&
   return sink_.Open(sink_table, *layout);
 }
 
-Status Evolution::Truncate(const TableName& source, const Destination& to, Delivery& delivery) {
+Status Evolution::Truncate(const TableName& source, const Destination& to,
+                           SinkTransaction& transaction) {
   const std::string what = fmt::format("{} has been emptied by TRUNCATE", source);
   if (!TRY(Forwards(kTruncate, what))) return {};
   return Tolerate(kTruncate, what,
                   IsShared(to.name)
                       ? Fail(Errc::kUnsupported, "{} has the rows of other tables too", to.name)
-                      : delivery.Truncate(to));
+                      : transaction.Truncate(to));
 }
 
 Status Evolution::Drop(const TableName& source) {

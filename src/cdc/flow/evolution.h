@@ -22,7 +22,7 @@ class Evolution {
   // For a source table that gives `after`, and gave `before` unless it is new.
   Result<DestinationPtr> Open(const TableName& source, const TableName& sink_table,
                               const Layout* before, const Layout& after, const Properties& options);
-  Status Truncate(const TableName& source, const Destination& to, Delivery& delivery);
+  Status Truncate(const TableName& source, const Destination& to, SinkTransaction& transaction);
   Status Drop(const TableName& source);
 
  private:

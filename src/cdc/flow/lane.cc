@@ -17,16 +17,16 @@ bool SameLayout(const Layout& a, const Layout& b) {
 
 }  // namespace
 
-Delivery& Lane::delivery() {
-  if (!delivery_) delivery_ = job_.sink.Begin();
-  return *delivery_;
+SinkTransaction& Lane::transaction() {
+  if (!transaction_) transaction_ = job_.sink.Begin(allowance_);
+  return *transaction_;
 }
 
 Result<std::unique_ptr<Lane::Flow>> Lane::MakeFlow(const ShapePtr& shape) {
   auto flow = std::make_unique<Flow>(shape, HashOf(shape->name),
                                      TRY(Transform::Make(job_.sql, job_.spec, shape)));
   const Layout& layout = flow->transform.layout();
-  const std::scoped_lock lock(job_.mutex);
+  const MutexLock lock(job_.mutex);
   const Layout known = job_.progress.tables().at(shape->name).output;
   for (const TableName& name : job_.spec.SinksOf(shape->name)) {
     DestinationPtr to =
@@ -116,10 +116,7 @@ Status Lane::Take(const ShapePtr& shape, const Change& change) {
   }
   if (queued_rows_ + 2 <= RowExpressions::kMaxRows && arena_.bytes() < kBatchBytes) return {};
   if (job_.stop.stop_requested()) return Fail(Errc::kCancelled, "it was stopped");
-  Node& node = job_.sql.node();
-  if (!borrowed_)
-    borrowed_ =
-        node.row_keeper().Borrow(RowKeeper::Borrowers::kPipelines, node.storage().budget.loads());
+  allowance_.Want();
   return Flush();
 }
 
@@ -136,7 +133,7 @@ Status Lane::Flush() {
 }
 
 Status Lane::Pass() {
-  const Timestamp now = job_.sql.node().storage().clock.Now();
+  const Timestamp now = job_.clock.Now();
   for (const auto& [flow, given] : queued_) {
     TRY(flow->transform.Evaluate(now));
     const std::optional<Change> change = TRY(flow->transform.Take(given, arena_));
@@ -174,7 +171,7 @@ Status Lane::Share(Outlet& outlet, const Change& change) {
     if (writer_of_.try_emplace(key, writer).first->second != writer ||
         writer_of_.size() > kMaxMovingKeys) {
       TRY(Write());
-      TRY(delivery().Drain());
+      TRY(transaction().Drain());
       writer_of_ = {{key, writer}};
     }
   }
@@ -184,7 +181,7 @@ Status Lane::Share(Outlet& outlet, const Change& change) {
 }
 
 Status Lane::Write() {
-  TRY(job_.writers.Write(delivery(), shares_));
+  TRY(job_.writers.Write(transaction(), shares_));
   for (std::vector<Outgoing>& share : shares_) share.clear();
   return {};
 }
@@ -193,21 +190,21 @@ Status Lane::Truncate(const ShapePtr& shape) {
   const Flow& flow = *TRY(FlowOf(shape));
   TRY(Flush());
   ++taken_;
-  const std::scoped_lock lock(job_.mutex);
+  const MutexLock lock(job_.mutex);
   for (const Outlet& outlet : flow.outlets)
-    TRY(job_.evolution.Truncate(shape->name, *outlet.to, delivery()));
+    TRY(job_.evolution.Truncate(shape->name, *outlet.to, transaction()));
   return {};
 }
 
 Status Lane::Commit(const std::function<void(Progress&)>& advance) {
   TRY(Flush());
-  TRY(delivery().Drain());
+  TRY(transaction().Drain());
   {
-    const std::scoped_lock lock(job_.mutex);
+    const MutexLock lock(job_.mutex);
     if (std::exchange(job_.spoiled, true))
       return Fail(Errc::kCancelled, "another reader has failed");
     advance(job_.progress);
-    TRY(delivery().Commit(job_.progress.TakeMarkers()));
+    TRY(transaction().Commit(job_.progress.TakeMarkers()));
     job_.spoiled = false;
   }
   job_.monitor.Update([&](Figures& figures) {
@@ -218,12 +215,12 @@ Status Lane::Commit(const std::function<void(Progress&)>& advance) {
     }
   });
   counted_.clear();
-  delivery_.reset();
+  transaction_.reset();
   recent_.Clear();
   replaced_.clear();
   writer_of_.clear();
-  if (taken_ < int64_t{RowExpressions::kMaxRows} / 2) borrowed_.reset();
   taken_ = 0;
+  allowance_.EndTransaction(job_.stop);
   return {};
 }
 

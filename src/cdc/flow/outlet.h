@@ -9,9 +9,9 @@ namespace freshet::cdc {
 // The way from one version of a source table into one version of a sink's. Not thread-safe.
 class Outlet {
  public:
-  // The job outlives it. Call it with the job's lock.
+  // The job outlives it.
   static Result<Outlet> Make(Job& job, const Shape& shape, const Transform& transform,
-                             DestinationPtr to);
+                             DestinationPtr to) REQUIRES(job.mutex);
 
   // A row of the transform's layout as one of the destination's.
   Result<std::span<Value>> Fit(std::span<Value> row, Arena& arena) const;

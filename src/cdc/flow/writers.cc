@@ -12,7 +12,7 @@ constexpr size_t kSmallShare = 128;
 }  // namespace
 
 void Writers::Thread::Post(std::move_only_function<void()> task) {
-  const std::scoped_lock lock(mutex);
+  const MutexLock lock(mutex);
   if (!thread.joinable())
     thread = std::jthread([this, job = JobScope::Current()](const std::stop_token& stop) {
       const JobScope scope(job);
@@ -23,23 +23,23 @@ void Writers::Thread::Post(std::move_only_function<void()> task) {
 }
 
 void Writers::Thread::Run(const std::stop_token& stop) {
-  std::unique_lock lock(mutex);
-  while (posted.wait(lock, stop, [&] { return !tasks.empty(); })) {
+  MutexLock lock(mutex);
+  while (posted.wait(lock, stop, [&] { return mutex.AssumeHeld(), !tasks.empty(); })) {
     std::move_only_function<void()> task = std::move(tasks.front());
     tasks.pop_front();
-    lock.unlock();
+    lock.Unlock();
     task();
-    lock.lock();
+    lock.Relock();
   }
 }
 
-Status Writers::Write(Delivery& delivery, std::span<const std::vector<Outgoing>> shares) {
+Status Writers::Write(SinkTransaction& transaction, std::span<const std::vector<Outgoing>> shares) {
   std::vector<std::future<Status>> outcomes;
   std::vector<std::packaged_task<Status()>> own;
   for (size_t writer = 0; writer < shares.size(); ++writer) {
     if (shares[writer].empty()) continue;
     std::packaged_task<Status()> task(
-        [&, writer] { return delivery.Write(writer, shares[writer]); });
+        [&, writer] { return transaction.Write(writer, shares[writer]); });
     outcomes.push_back(task.get_future());
     if (own.empty() || shares[writer].size() < kSmallShare) {
       own.push_back(std::move(task));

@@ -4,6 +4,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/mutex.h"
 #include "cdc/sinks/sink.h"
 
 namespace freshet::cdc {
@@ -15,17 +16,17 @@ class Writers {
 
   // Has each writer write its share, and waits for all. The caller does small shares itself, as
   // waking a thread would cost more.
-  Status Write(Delivery& delivery, std::span<const std::vector<Outgoing>> shares);
+  Status Write(SinkTransaction& transaction, std::span<const std::vector<Outgoing>> shares);
 
  private:
   struct Thread {
     void Post(std::move_only_function<void()> task);
     void Run(const std::stop_token& stop);
 
-    std::mutex mutex;
+    Mutex mutex;
     std::condition_variable_any posted;
-    std::deque<std::move_only_function<void()>> tasks;
-    std::jthread thread;
+    std::deque<std::move_only_function<void()>> tasks GUARDED_BY(mutex);
+    std::jthread thread GUARDED_BY(mutex);
   };
 
   std::vector<Thread> threads_;

@@ -86,7 +86,7 @@ Events::~Events() {
 void Events::ReadAhead(const std::stop_token& stop) {
   for (;;) {
     const Result<std::string_view> packet = connection_->Packet();
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (arrived_.empty()) changed_.notify_all();
     if (!packet || !packet->starts_with('\0')) {
       outcome_ = packet.transform([](auto) {});
@@ -94,15 +94,16 @@ void Events::ReadAhead(const std::stop_token& stop) {
     }
     PutSized(arrived_, packet->substr(1));
     if (arrived_.size() >= kAheadBytes &&
-        !changed_.wait(lock, stop, [&] { return arrived_.empty(); }))
+        !changed_.wait(lock, stop, [&] { return mutex_.AssumeHeld(), arrived_.empty(); }))
       return;
   }
 }
 
 Result<std::optional<Event>> Events::Next(Millis wait) {
   if (unread_.rest().empty()) {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, wait, [&] { return !arrived_.empty() || outcome_; });
+    MutexLock lock(mutex_);
+    changed_.wait_for(lock, wait,
+                      [&] { return mutex_.AssumeHeld(), !arrived_.empty() || outcome_; });
     const auto now = std::chrono::steady_clock::now();
     if (arrived_.empty()) {
       if (outcome_) TRY(*outcome_);

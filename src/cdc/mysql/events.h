@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/bytes.h"
+#include "base/mutex.h"
 #include "cdc/mysql/connection.h"
 #include "cdc/mysql/gtid_set.h"
 
@@ -79,10 +80,10 @@ class Events {
   bool ended_ = false;
   std::chrono::steady_clock::time_point heard_ = std::chrono::steady_clock::now();
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::string arrived_;  // Each event behind its size.
-  std::optional<Status> outcome_;
+  std::string arrived_ GUARDED_BY(mutex_);  // Each event behind its size.
+  std::optional<Status> outcome_ GUARDED_BY(mutex_);
   std::jthread thread_;
 };
 

@@ -17,6 +17,7 @@ Result<std::vector<ShapePtr>> TablesOf(Source& source) {
 
 // Those that the file no longer names, and those whose tables in the sink have all been dropped.
 Status ForgetUnwanted(Job& job) {
+  job.AssumeAlone();
   std::vector<TableName> unwanted;
   for (const auto& [name, table] : job.progress.tables()) {
     const bool lost =
@@ -33,6 +34,7 @@ Status ForgetUnwanted(Job& job) {
 
 // Makes the sink's tables for those that are new, and commits.
 Status Capture(Job& job, std::span<const ShapePtr> tables, const Position& at, bool copy) {
+  job.AssumeAlone();
   std::vector<ShapePtr> added;
   for (const ShapePtr& shape : tables) {
     if (job.progress.tables().contains(shape->name)) continue;
@@ -54,6 +56,7 @@ Status Capture(Job& job, std::span<const ShapePtr> tables, const Position& at, b
 
 void ShowCopies(Job& job, const std::map<TableName, int64_t>& estimates) {
   job.monitor.Update([&](Figures& figures) {
+    job.AssumeAlone();
     figures.copies.clear();
     for (const auto& [name, table] : job.progress.tables())
       figures.copies[format_as(name)] = {
@@ -64,6 +67,7 @@ void ShowCopies(Job& job, const std::map<TableName, int64_t>& estimates) {
 }
 
 Status CopyMissing(Job& job, std::span<const ShapePtr> present) {
+  job.AssumeAlone();
   std::set<TableName> wanted;
   for (const ShapePtr& shape : present) {
     if (!job.progress.tables().contains(shape->name)) wanted.insert(shape->name);
@@ -149,7 +153,10 @@ Status Attempt(Sql& sql, Source& source, const SinkContext& context, const std::
           .source = source,
           .sink = *sink,
           .stop = context.stop,
-          .progress = TRY(Progress::Load(sql.node().transactions(), id))};
+          .clock = context.clock,
+          .memory = sql.node().supervisor().memory(),
+          .progress = TRY(Progress::Load(context.transactions, id))};
+  job.AssumeAlone();
   TRY(ForgetUnwanted(job));
   std::vector<ShapePtr> known;
   for (const auto& [name, table] : job.progress.tables()) {

@@ -39,11 +39,14 @@ class Copier {
 
   void Run(size_t reader) {
     const Status status = Read(reader);
-    const std::scoped_lock lock(job_.mutex);
-    if (!status && (outcome || outcome.error().code == Errc::kCancelled)) outcome = status;
+    const MutexLock lock(job_.mutex);
+    if (!status && (outcome_ || outcome_.error().code == Errc::kCancelled)) outcome_ = status;
   }
 
-  Status outcome;
+  Status outcome() {
+    const MutexLock lock(job_.mutex);
+    return outcome_;
+  }
 
  private:
   struct Chunk {
@@ -55,9 +58,9 @@ class Copier {
     return std::ranges::find(pieces, range.upper, &Piece::upper);
   }
 
-  std::optional<Chunk> ClaimPiece() {
-    const std::scoped_lock lock(job_.mutex);
-    for (; outcome && next_ != snapshot_.tables.end(); ++next_) {
+  std::optional<Chunk> ClaimPiece() REQUIRES(planning_) {
+    const MutexLock lock(job_.mutex);
+    for (; outcome_ && next_ != snapshot_.tables.end(); ++next_) {
       KeyRange range;
       for (Piece& piece : job_.progress.Edit(next_->first).pieces) {
         range.lower = std::exchange(range.upper, piece.upper);
@@ -70,14 +73,14 @@ class Copier {
 
   // Takes the start of the first piece that is free.
   Result<std::optional<Chunk>> Claim(size_t reader) {
-    const std::scoped_lock planning(planning_);
+    const MutexLock planning(planning_);
     std::optional<Chunk> chunk = ClaimPiece();
     if (!chunk || chunk->shape->key.empty()) return chunk;
     const std::optional<std::string> end = TRY(snapshot_.Split(
         reader, *chunk->shape, chunk->range,
         job_.spec.source.Number("scan.incremental.snapshot.chunk.size", kChunkRows)));
     if (!end) return chunk;
-    const std::scoped_lock lock(job_.mutex);
+    const MutexLock lock(job_.mutex);
     std::vector<Piece>& pieces = job_.progress.Edit(chunk->shape->name).pieces;
     const auto rest = PieceOf(pieces, chunk->range);
     rest->claimed = false;
@@ -118,8 +121,9 @@ class Copier {
 
   Job& job_;
   Snapshot& snapshot_;
-  std::mutex planning_;
-  std::map<TableName, ShapePtr>::const_iterator next_;
+  Mutex planning_;
+  std::map<TableName, ShapePtr>::const_iterator next_ GUARDED_BY(job_.mutex);
+  Status outcome_ GUARDED_BY(job_.mutex);
 };
 
 }  // namespace
@@ -139,7 +143,7 @@ Status Copy(Job& job, Snapshot& snapshot) {
     });
   copier.Run(0);
   others.clear();
-  return copier.outcome;
+  return copier.outcome();
 }
 
 }  // namespace freshet::cdc

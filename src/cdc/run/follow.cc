@@ -15,8 +15,12 @@ constexpr Millis kQuietGap{1000};
 
 class Tail final : public Follower {
  public:
-  Tail(Job& job, Following& following)
-      : job_(job), progress_(job.progress), following_(following), lane_(job, Lane::Role::kLog) {}
+  Tail(Job& job, Progress& progress, Evolution& evolution, Following& following)
+      : job_(job),
+        progress_(progress),
+        evolution_(evolution),
+        following_(following),
+        lane_(job, Lane::Role::kLog) {}
 
   Status Run() {
     log_ = TRY(job_.source.OpenLog(*progress_.position, *this));
@@ -75,7 +79,7 @@ class Tail final : public Follower {
     if (IsInSnapshot(shape->name)) return {};
     // A drop is a transaction of its own.
     TRY(Commit());
-    TRY(job_.evolution.Drop(shape->name));
+    TRY(evolution_.Drop(shape->name));
     lane_.Close(shape->name);
     progress_.Forget(shape->name);
     plain_ = nullptr;
@@ -142,6 +146,7 @@ class Tail final : public Follower {
       bool due = discovered_ || following_.uncommitted >= following_.most_together;
       if (lane_.taken() == 0 && !progress_.dirty()) {
         if (!any) job_.monitor.Update([](Figures& figures) { figures.lag = Millis(); });
+        if (!any) lane_.Rest();
         due = due || (now - committed_ >= (caught_up_ ? kQuietGap : kLongestGathering) &&
                       log_->position() != progress_.position);
       } else if (any) {
@@ -182,7 +187,7 @@ class Tail final : public Follower {
       if (!caught_up_) ForgetPassedPieces();
     }));
     following_.uncommitted = 0;
-    const Timestamp now = job_.sql.node().storage().clock.Now();
+    const Timestamp now = job_.clock.Now();
     job_.monitor.Update([&](Figures& figures) {
       figures.position = *progress_.position;
       if (any) figures.lag = std::max(now - log_->time(), Millis());
@@ -193,6 +198,7 @@ class Tail final : public Follower {
 
   Job& job_;
   Progress& progress_;
+  Evolution& evolution_;
   Following& following_;
   Lane lane_;
   std::unique_ptr<Log> log_;
@@ -205,6 +211,9 @@ class Tail final : public Follower {
 
 }  // namespace
 
-Status Follow(Job& job, Following& following) { return Tail(job, following).Run(); }
+Status Follow(Job& job, Following& following) {
+  job.AssumeAlone();
+  return Tail(job, job.progress, job.evolution, following).Run();
+}
 
 }  // namespace freshet::cdc

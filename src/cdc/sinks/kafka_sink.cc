@@ -66,16 +66,19 @@ struct Topic final : Destination {
   Properties headers;
 };
 
-class Kafka final : public Sink {
+class KafkaSink final : public Sink {
  public:
-  explicit Kafka(SinkContext context)
+  explicit KafkaSink(SinkContext context)
       : context_(std::move(context)),
         by_key_(context_.spec.sink.Text("partition.strategy") == "hash_by_key"),
         writers_(context_.spec.parallelism) {}
 
   Status Connect() {
     const KafkaClient::Cluster cluster{"Kafka", SettingsOf(context_.spec.sink), context_.stop};
-    for (Writer& writer : writers_) writer.producer = TRY(Producer::Open(cluster, ""));
+    for (Writer& writer : writers_) {
+      const MutexLock lock(writer.mutex);
+      writer.producer = TRY(Producer::Open(cluster, ""));
+    }
     return {};
   }
 
@@ -88,32 +91,34 @@ class Kafka final : public Sink {
   Result<DestinationPtr> Open(const TableName& name, const Layout& layout) override {
     auto to = std::make_shared<Topic>(name, layout, context_.spec);
     Writer& first = writers_.front();
-    const std::scoped_lock lock(first.mutex);
+    const MutexLock lock(first.mutex);
     if (first.topics.contains(to->topic)) return to;
     TRY(EnsureTopic(first.producer->client(), to->topic));
     first.topics.emplace(to->topic, TRY(first.producer->To(to->topic)));
     return to;
   }
 
-  std::unique_ptr<Delivery> Begin() override { return std::make_unique<Sending>(*this); }
+  std::unique_ptr<SinkTransaction> Begin(job::Allowance& /*allowance*/) override {
+    return std::make_unique<Sending>(*this);
+  }
 
  private:
   struct Writer {
-    std::mutex mutex;
-    std::unique_ptr<Producer> producer;
-    std::map<std::string, Producer::Destination> topics;
+    Mutex mutex;
+    std::unique_ptr<Producer> producer GUARDED_BY(mutex);
+    std::map<std::string, Producer::Destination> topics GUARDED_BY(mutex);
   };
 
-  class Sending final : public Delivery {
+  class Sending final : public SinkTransaction {
    public:
-    explicit Sending(Kafka& sink) : sink_(sink) {}
+    explicit Sending(KafkaSink& sink) : sink_(sink) {}
 
     Status Write(size_t writer, std::span<const Outgoing> changes) override {
       return sink_.Send(sink_.writers_[writer], changes);
     }
     Status Drain() override {
       for (Writer& writer : sink_.writers_) {
-        const std::scoped_lock lock(writer.mutex);
+        const MutexLock lock(writer.mutex);
         TRY(writer.producer->Commit());
       }
       return {};
@@ -125,7 +130,7 @@ class Kafka final : public Sink {
     }
 
    private:
-    Kafka& sink_;
+    KafkaSink& sink_;
   };
 
   static Status NoRecord() {
@@ -133,8 +138,8 @@ class Kafka final : public Sink {
   }
 
   Status Send(Writer& writer, std::span<const Outgoing> changes) {
-    const std::scoped_lock lock(writer.mutex);
-    const Timestamp now = context_.node.storage().clock.Now();
+    const MutexLock lock(writer.mutex);
+    const Timestamp now = context_.clock.Now();
     std::string key;
     std::string value;
     for (const auto& [destination, change] : changes) {
@@ -166,7 +171,7 @@ class Kafka final : public Sink {
 }  // namespace
 
 Result<std::unique_ptr<Sink>> OpenKafkaSink(const SinkContext& context) {
-  auto sink = std::make_unique<Kafka>(context);
+  auto sink = std::make_unique<KafkaSink>(context);
   TRY(sink->Connect());
   return sink;
 }

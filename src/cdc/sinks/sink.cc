@@ -21,7 +21,7 @@ Result<std::unique_ptr<Sink>> OpenSink(const SinkContext& context) {
 }
 
 Status CommitMarkers(const SinkContext& context, std::vector<Marker> markers) {
-  return context.node.transactions().CommitMarkers(std::move(markers), context.claim);
+  return context.transactions.CommitMarkers(std::move(markers), context.claim);
 }
 
 }  // namespace freshet::cdc

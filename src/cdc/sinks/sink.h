@@ -28,9 +28,9 @@ struct Outgoing {
 
 // The changes of one commit. Different writers may write at once, and nothing else may overlap. The
 // destinations outlive it, and after a failure it is of no further use.
-class Delivery {
+class SinkTransaction {
  public:
-  virtual ~Delivery() = default;
+  virtual ~SinkTransaction() = default;
 
   virtual Status Write(size_t writer, std::span<const Outgoing> changes) = 0;
   // What is written from now on takes effect after all that has been, whoever writes it.
@@ -66,18 +66,26 @@ class Sink {
   virtual Result<bool> Find(const Destination& /*to*/, std::span<Value> /*row*/, Arena& /*arena*/) {
     return false;
   }
-  virtual std::unique_ptr<Delivery> Begin() = 0;
+  // The allowance outlives the transaction, and says how much that may hold.
+  virtual std::unique_ptr<SinkTransaction> Begin(job::Allowance& allowance) = 0;
 };
 
 // The references outlive the sink.
 struct SinkContext {
-  Node& node;
+  Node& node;  // Only for making and dropping tables.
   const Spec& spec;
   const Identity& owner;
   Monitor& monitor;
   const Printer& print;
   std::stop_token stop;
   std::vector<Marker> claim;  // What its transactions expect.
+
+  Catalog& catalog = node.catalog();
+  AccessControl& access = node.access();
+  Tables& tables = node.tables();
+  Transactions& transactions = node.transactions();
+  const Clock& clock = node.storage().clock;
+  uint64_t max_row_bytes = node.storage().budget.largest_item() / 4;
 };
 
 Result<std::unique_ptr<Sink>> OpenSink(const SinkContext& context);

@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "catalog/retraction.h"
-#include "cdc/sinks/table_delivery.h"
+#include "cdc/sinks/table_transaction.h"
 #include "cdc/type_fit.h"
 #include "sql/table_syntax.h"
 
@@ -18,10 +18,10 @@ Layout LayoutOf(const TableDescriptor& table) {
   return {table.schema.columns, table.schema.primary_key, table.partition_key};
 }
 
-class Tables final : public Sink {
+class TableSink final : public Sink {
  public:
-  explicit Tables(SinkContext context)
-      : context_(std::move(context)), catalog_(context_.node.catalog()) {}
+  explicit TableSink(SinkContext context)
+      : context_(std::move(context)), catalog_(context_.catalog) {}
 
   [[nodiscard]] bool has_tables() const override { return true; }
 
@@ -67,14 +67,16 @@ class Tables final : public Sink {
   }
 
   Result<bool> Find(const Destination& to, std::span<Value> row, Arena& arena) override {
-    return static_cast<const TableDestination&>(to).Find(context_.node, row, arena);
+    return static_cast<const TableDestination&>(to).Find(catalog_, context_.tables, row, arena);
   }
 
-  std::unique_ptr<Delivery> Begin() override { return NewTableDelivery(context_); }
+  std::unique_ptr<SinkTransaction> Begin(job::Allowance& allowance) override {
+    return NewTableTransaction(context_, allowance);
+  }
 
  private:
   Status Allow(Operation operation, const Resource& resource) {
-    return context_.node.access().Check(context_.owner, operation, resource, resource.name);
+    return context_.access.Check(context_.owner, operation, resource, resource.name);
   }
 
   Status Create(const TableName& name, const Layout& layout, Properties options) {
@@ -125,7 +127,7 @@ class Tables final : public Sink {
 }  // namespace
 
 std::unique_ptr<Sink> NewTableSink(const SinkContext& context) {
-  return std::make_unique<Tables>(context);
+  return std::make_unique<TableSink>(context);
 }
 
 }  // namespace freshet::cdc

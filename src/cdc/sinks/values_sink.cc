@@ -53,10 +53,12 @@ class Values final : public Sink {
     return std::make_shared<Destination>(name, layout);
   }
 
-  std::unique_ptr<Delivery> Begin() override { return std::make_unique<Printing>(*this); }
+  std::unique_ptr<SinkTransaction> Begin(job::Allowance& /*allowance*/) override {
+    return std::make_unique<Printing>(*this);
+  }
 
  private:
-  class Printing final : public Delivery {
+  class Printing final : public SinkTransaction {
    public:
     explicit Printing(Values& sink) : sink_(sink) {}
 

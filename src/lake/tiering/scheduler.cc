@@ -190,7 +190,7 @@ Result<std::optional<Job>> Scheduler::Take(const Claim& claim) {
   lock.unlock();
   if (!claim.remote)
     lease->borrowed =
-        node_.row_keeper().Borrow(kJobFixedBytes + 3 * lease->job.buffer_bytes);
+        node_.supervisor().memory().Take(kJobFixedBytes + 3 * lease->job.buffer_bytes);
   return lease->job;
 }
 

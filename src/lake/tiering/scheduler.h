@@ -50,7 +50,7 @@ class Scheduler final : public Coordinator {
     std::optional<Time> deadline;  // The server's own worker has none.
     std::mutex reading;
     std::shared_ptr<ChangeFeed> feed;
-    std::shared_ptr<MemoryCharge> borrowed;
+    job::Memory::Grant borrowed;
   };
   struct Failure {
     Error error;

@@ -17,8 +17,7 @@ constexpr std::chrono::hours kRenewalInterval{1};
 class TopicSink final : public Sink {
  public:
   TopicSink(const Context& context, const QueryDefinition& query)
-      : transactions_(context.node().transactions()),
-        marker_(transactions_, query.id, query.start, context.claim),
+      : marker_(context.transactions, query.id, query.start, context.claim),
         told_by_user_(TextOf(query.options, kLastTransactionOption)),
         same_store_(query.source.store == query.sink.store),
         consumed_{"freshet-" + query.id, (same_store_ ? query.source : query.sink).topic} {}
@@ -106,7 +105,6 @@ class TopicSink final : public Sink {
     return CommitInKafka(last_);
   }
 
-  Transactions& transactions_;
   ProgressMarker marker_;
   const std::string told_by_user_;
   const bool same_store_;

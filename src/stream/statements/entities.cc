@@ -90,7 +90,7 @@ Status DescribeEntity(Streams& streams, Statement& statement) {
     shape = TRY(FindTopic(*client, name));
     settings = TRY(SettingsOf(*client, name, false));
   } else {
-    const auto table = TRY(TableOf(statement.node, entity));
+    const auto table = TRY(TableOf(context.catalog, entity));
     std::tie(name, shape, settings) =
         std::tuple(table->path.table, TopicShape{*table->descriptor.bucket_count, 1},
                    DeclaredProperties(table->descriptor.properties));
@@ -109,7 +109,7 @@ Status DescribeEntity(Streams& streams, Statement& statement) {
 
 Status DropEntity(Streams& streams, Statement& statement) {
   const bool optional = statement.parser.Accept("IF EXISTS");
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   const Status dropped = [&]() -> Status {
     const Relation entity = TRY(ParseEntity(streams, statement, Operation::kDrop));
     TRY(statement.parser.End());
@@ -148,7 +148,7 @@ Result<Relation> ParseEntity(Streams& streams, Statement& statement, Operation o
     return std::ranges::find_if(relations, [&](const Relation& relation) {
       return relation.topic == name &&
              (store ? relation.store == *store : relation.path.database == database) &&
-             CheckRight(statement.node, statement.session.who, operation, relation);
+             CheckRight(statement, operation, relation);
     });
   };
   if (const auto declared = find_declared({});

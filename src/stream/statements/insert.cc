@@ -69,7 +69,7 @@ Status Produce(Streams& streams, Statement& statement, const Relation& sink,
   }
   const auto producer = TRY(OpenProducer(context, sink.store, "freshet-" + NewUuid(), {}));
   const auto writer = TRY(TopicWriter::Open(context, *producer, sink, key_fields));
-  const Record origin{.time = statement.node.storage().clock.Now()};
+  const Record origin{.time = context.clock.Now()};
   std::vector<Value> row(columns.size());
   std::vector<Value> key(key_columns.size());
   int64_t count = 0;
@@ -95,7 +95,7 @@ Status Insert(Streams& streams, Statement& statement) {
     return RunByDuck(statement, fmt::format("INSERT INTO {}.{} {}", QuoteName(sink.path.database),
                                             QuoteName(sink.topic), after_name.Rest()));
   }
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   NewQuery draft = TRY(NewQuery::Parse(streams, statement, parser));
   draft.query.sink = sink;
   for (const size_t column : std::span(targets).first(head.columns.size()))
@@ -104,7 +104,8 @@ Status Insert(Streams& streams, Statement& statement) {
   if (sink.in_topic()) {
     TRY(ShapeOf(streams.ContextOf(statement), sink));
   } else {
-    TRY(OpenTableSink(streams.ContextOf(statement), draft.query));
+    job::Allowance unused(statement.node.supervisor().memory(), 0);
+    TRY(OpenTableSink(streams.ContextOf(statement), draft.query, unused));
   }
   TRY(draft.Launch(streams, statement));
   return ReplyWithQuery(statement, draft.query);

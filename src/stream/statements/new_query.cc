@@ -96,7 +96,7 @@ Status NewQuery::Prepare(Streams& streams, Statement& statement) {
   const Context context = streams.ContextOf(statement);
   if (query.sink.SameEntity(query.source))
     return Fail(Errc::kMalformed, "a query cannot write what it reads, as it would never end");
-  TRY(CheckRights(statement.node, query.owner, query));
+  TRY(CheckRights(context, query));
   TRY(streams.CheckRoom(true));
   query.options.insert_range(query.source.options);
   TRY(CompleteFaultOptions(streams, statement, query));
@@ -129,7 +129,7 @@ Status NewQuery::Prepare(Streams& streams, Statement& statement) {
 Status NewQuery::Launch(Streams& streams, Statement& statement) const {
   const Context context = streams.ContextOf(statement);
   const Plan plan = TRY(Plan::Make(select, query));
-  TRY(CheckSinkFollows(statement.node, query, plan));
+  TRY(CheckSinkFollows(context.catalog, query, plan));
   TRY(MakeErrorTopic(context, query));
   // A registry that refuses a schema should fail the statement, and not the query.
   if (query.sink.in_topic()) {

@@ -11,9 +11,9 @@ struct NewQuery {
   static Result<NewQuery> Parse(Streams& streams, Statement& statement, Parser& parser);
 
   // Checks it without making anything, and finds where it starts.
-  Status Prepare(Streams& streams, Statement& statement);
+  Status Prepare(Streams& streams, Statement& statement) REQUIRES(streams.defining);
   // Makes what it needs beside its sink, and then stores and starts it.
-  Status Launch(Streams& streams, Statement& statement) const;
+  Status Launch(Streams& streams, Statement& statement) const REQUIRES(streams.defining);
 
   QueryDefinition query;
   BoundSelect select;

@@ -131,7 +131,7 @@ Status NewRelation::Complete() {
       table && !relation.in_topic()) {
     const bool left_behind =
         TextOf((*table)->descriptor.custom_properties, kMadeFor) == relation.path.table &&
-        TRY(ExtentsOfTable(node, Relation::Of(**table))).empty();
+        TRY(ExtentsOfTable(context, Relation::Of(**table))).empty();
     // Another node may be making the same relation just now.
     const auto is_unused = [&] { return streams_.directory().CheckNameIsFree(relation.path); };
     TRY(left_behind ? node.catalog().DropTable((*table)->id, is_unused) : AdoptTable(**table));
@@ -232,7 +232,7 @@ void NewRelation::Undo() {
 Result<TopicShape> ShapeOf(const Context& context, const Relation& relation) {
   if (relation.in_topic())
     return FindTopic(*TRY(OpenClient(context, relation.store)), relation.topic);
-  return TopicShape{*TRY(TableOf(context.node(), relation))->descriptor.bucket_count, 1};
+  return TopicShape{*TRY(TableOf(context.catalog, relation))->descriptor.bucket_count, 1};
 }
 
 }  // namespace freshet::stream

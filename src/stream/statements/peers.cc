@@ -62,7 +62,7 @@ Status CreatePeer(Streams& streams, Kind kind, Statement& statement) {
   TRY(parser.End());
   TRY(statement.Check(Operation::kAlter, Resource::Cluster()));
   TRY(CheckName("name", peer.name, Errc::kMalformed));
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   if (streams.directory().FindPeer(kind, peer.name) ||
       (kind == Kind::kStore && FoldNames(peer.name) == kOwnStore))
     return optional ? Status()
@@ -77,7 +77,7 @@ Status Update(Streams& streams, Kind kind, Statement& statement) {
   Properties changes = TRY(ParseWith(statement.parser));
   TRY(statement.parser.End());
   TRY(statement.Check(Operation::kAlter, Resource::Cluster()));
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   const Peer read = TRY(streams.directory().FindPeer(kind, name));
   Peer peer = read;
   // Or else a stored password could be sent to any address.
@@ -120,7 +120,7 @@ Status DropPeer(Streams& streams, Kind kind, Statement& statement) {
   const std::string name = TRY(ParseName(statement.parser));
   TRY(statement.parser.End());
   TRY(statement.Check(Operation::kAlter, Resource::Cluster()));
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   const Result<Peer> peer = streams.directory().FindPeer(kind, name);
   if (!peer) return optional ? Status() : std::unexpected(peer.error());
   TRY(CheckUnused(streams, *peer));

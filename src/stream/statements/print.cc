@@ -76,9 +76,8 @@ Status Print(Streams& streams, Statement& statement) {
     for (auto heard = steady_clock::now();
          left > 0 && (!until_quiet || steady_clock::now() - heard < kQuietTime);) {
       TRY(CheckNotStopped(statement.stop));
-      TRY(entity.path.table.empty()
-              ? statement.Check(Operation::kRead, Resource::Cluster())
-              : CheckRight(statement.node, statement.session.who, Operation::kRead, entity));
+      TRY(entity.path.table.empty() ? statement.Check(Operation::kRead, Resource::Cluster())
+                                    : CheckRight(statement, Operation::kRead, entity));
       const Result<bool> any = source->Read(Millis(200), take);
       if (left > 0 && TRY(auto(any))) heard = steady_clock::now();
     }

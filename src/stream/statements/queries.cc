@@ -12,8 +12,7 @@ namespace freshet::stream {
 namespace {
 
 bool MaySee(Statement& statement, const QueryDefinition& query) {
-  return CheckRight(statement.node, statement.session.who, Operation::kDescribe, query.sink)
-      .has_value();
+  return CheckRight(statement, Operation::kDescribe, query.sink).has_value();
 }
 
 Status Show(Streams& streams, Statement& statement,
@@ -27,8 +26,7 @@ Status Show(Streams& streams, Statement& statement,
     if (!MaySee(statement, query)) continue;
     const Listing::Cell none;
     const bool source_visible =
-        CheckRight(statement.node, statement.session.who, Operation::kDescribe, query.source)
-            .has_value();
+        CheckRight(statement, Operation::kDescribe, query.source).has_value();
     const auto of_source = [&](const std::string& text) { return source_visible ? text : none; };
     listing.rows.push_back({query.id, fmt::to_string(state),
                             of_source(format_as(query.source.path)), format_as(query.sink.path),
@@ -56,13 +54,12 @@ Status DescribeQuery(Streams& streams, Statement& statement) {
 
 Result<std::shared_ptr<RunningQuery>> ParseOwnQuery(Streams& streams, Statement& statement) {
   auto query = TRY(FindQuery(streams, statement, TRY(ParseLooseName(statement.parser))));
-  TRY(CheckRight(statement.node, statement.session.who, Operation::kWrite,
-                 query->definition().sink));
+  TRY(CheckRight(statement, Operation::kWrite, query->definition().sink));
   return query;
 }
 
 Status Terminate(Streams& streams, Statement& statement) {
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   const auto query = TRY(ParseOwnQuery(streams, statement));
   TRY(statement.parser.End());
   const QueryDefinition& read = query->definition();
@@ -72,7 +69,7 @@ Status Terminate(Streams& streams, Statement& statement) {
 }
 
 Status Restart(Streams& streams, Statement& statement) {
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   const auto query = TRY(ParseOwnQuery(streams, statement));
   Properties given = TRY(ParseWith(statement.parser));
   TRY(statement.parser.End());
@@ -86,7 +83,7 @@ Status Restart(Streams& streams, Statement& statement) {
   given.merge(definition.options);
   definition.options = std::move(given);
   definition.owner = statement.session.who;
-  TRY(CheckRights(statement.node, definition.owner, definition));
+  TRY(CheckRights(streams.ContextOf(statement), definition));
   if (std::exchange(definition.terminated, false)) TRY(streams.CheckRoom(false));
   // The rights to a topic come with a stream that is declared over it.
   for (const Relation& used : {definition.source, definition.sink}) {
@@ -101,7 +98,7 @@ Status Restart(Streams& streams, Statement& statement) {
 }
 
 Status DropQuery(Streams& streams, Statement& statement) {
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   const auto query = TRY(ParseOwnQuery(streams, statement));
   TRY(statement.parser.End());
   if (!query->definition().terminated)

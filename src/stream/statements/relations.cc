@@ -67,7 +67,7 @@ Status Derive(NewQuery& draft, NewRelation& made, Wanted wanted) {
 }
 
 Status CreateAs(Streams& streams, Statement& statement, Parser& parser, Wanted wanted,
-                const TablePath& path, Properties options) {
+                const TablePath& path, Properties options) REQUIRES(streams.defining) {
   NewQuery draft = TRY(NewQuery::Parse(streams, statement, parser));
   draft.query.options.merge(TakeQueryOptions(options));
   NewRelation made(streams, statement, path, std::move(options));
@@ -115,7 +115,7 @@ Status CreateRelation(Streams& streams, Wanted wanted, Statement& statement) {
   const bool derived = schema.columns.empty() && parser.Accept("AS");
   if (!derived) TRY(parser.End());
   TRY(statement.Check(Operation::kCreate, Resource::Database(path.database)));
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   if (const auto existing = streams.directory().FindRelation(path))
     return optional ? Status()
                     : Fail(Errc::kTableExists, "the {} {} exists already", existing->kind(),
@@ -152,7 +152,7 @@ Result<Relation> ParseDeclared(Streams& streams, Statement& statement, Wanted wa
 
 Status DropRelation(Streams& streams, Wanted wanted, Statement& statement) {
   const bool optional = statement.parser.Accept("IF EXISTS");
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   const Result<Relation> relation = ParseDeclared(streams, statement, wanted, Operation::kDrop);
   if (!relation)
     return optional && relation.error().code == Errc::kTableMissing
@@ -164,7 +164,7 @@ Status DropRelation(Streams& streams, Wanted wanted, Statement& statement) {
                (relation->made_table || format_as(used.path) == format_as(relation->path));
       }));
   if (relation->made_table) {
-    TRY(CheckRight(statement.node, statement.session.who, Operation::kDrop, *relation));
+    TRY(CheckRight(statement, Operation::kDrop, *relation));
     TRY(statement.node.catalog().DropTable(relation->table));
     statement.node.NoteDrop();
   }
@@ -217,7 +217,7 @@ Result<Relation> FindRelation(Streams& streams, Statement& statement, const Tabl
   const std::optional<Relation> relation = streams.directory().FindRelation(path);
   if (!relation)
     return Relation::Of(*TRY(FindTable(statement.node, statement.session.who, operation, path)));
-  TRY(CheckRight(statement.node, statement.session.who, operation, *relation));
+  TRY(CheckRight(statement, operation, *relation));
   return *relation;
 }
 

@@ -91,7 +91,7 @@ Status Predict(const Context& context, const Relation& source, const Properties&
     const auto table = std::make_shared<TableDescriptor>(Schema{tally.key_fields});
     table->bucket_key.assign_range(tally.key_fields | std::views::transform(&Field::name));
     // It has the hash that a new table gets.
-    TRY(ChooseLakeFormat(context.node().storage().settings, *table));
+    TRY(ChooseLakeFormat(context.sql.node().storage().settings, *table));
     const KeyCodec codec =
         TRY(KeyCodec::ForBucketKey(*table, TRY(ParseEncodings(table->properties))));
     tally.predict = [table, codec,
@@ -145,7 +145,7 @@ Listing Tabulate(const Context& context, const Relation& source, const Tally& ta
   };
   for (const auto& [id, count] : tally.partitions) {
     const auto owner = id.owner == 0 ? Result<PartitionInfo>()
-                                     : context.node().catalog().GetPartition(PartitionId{id.owner});
+                                     : context.catalog.GetPartition(PartitionId{id.owner});
     add("partition", id,
         owner && !owner->name.empty() ? Listing::Cell(owner->name) : Listing::Cell(),
         static_cast<double>(count) +

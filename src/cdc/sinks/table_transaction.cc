@@ -1,16 +1,15 @@
-#include "cdc/sinks/table_delivery.h"
+#include "cdc/sinks/table_transaction.h"
 
 #include <boost/algorithm/string/join.hpp>
 
 #include "format/partition_name.h"
 #include "format/row.h"
-#include "node/node.h"
+#include "job/table_writer.h"
 #include "table/row_router.h"
 
 namespace freshet::cdc {
 namespace {
 
-constexpr size_t kHeldBytes = 4 << 20;
 constexpr size_t kDeletionBytes = 32 << 10;
 
 using PartitionValues = std::vector<std::string>;
@@ -50,10 +49,13 @@ class Deletions {
   size_t bytes_ = 0;
 };
 
-class TableDelivery final : public Delivery {
+class TableTransaction final : public SinkTransaction {
  public:
-  explicit TableDelivery(const SinkContext& context)
-      : context_(context), node_(context.node), writers_(context.spec.parallelism) {}
+  TableTransaction(const SinkContext& context, job::Allowance& allowance)
+      : context_(context),
+        allowance_(allowance),
+        out_(context.transactions, context.claim),
+        writers_(context.spec.parallelism) {}
 
   Status Write(size_t writer, std::span<const Outgoing> changes) override {
     Routers& routers = writers_[writer];
@@ -66,13 +68,13 @@ class TableDelivery final : public Delivery {
       if (const Status added = Add(to, change, *router); !added)
         return Fail(added.error().code, "table {}: {}", to.name, added.error().message);
       const size_t added = router->bytes() - before;
-      if (const uint64_t most = node_.storage().budget.largest_item() / 4; added > most)
+      if (const uint64_t most = context_.max_row_bytes; added > most)
         return Fail(Errc::kTooLarge,
                     "a row of {} has {} bytes; the limit of {} grows with server.memory", to.name,
                     added, most);
       routers.bytes += added;
     }
-    return routers.bytes * writers_.size() < kHeldBytes ? Status() : Stage(routers);
+    return allowance_.IsFull(routers.bytes * writers_.size()) ? Stage(routers) : Status();
   }
 
   Status Drain() override {
@@ -86,27 +88,26 @@ class TableDelivery final : public Delivery {
       return Fail(Errc::kUnsupported, "rows cannot be deleted from table {}", table.info->path);
     TRY(Drain());
     const SchemaId schema = table.format.schema_id;
+    Transaction& transaction = *TRY(out_.Open());
     // A copy, as more is staged meanwhile.
-    const Staging staged = transaction_->staging();
+    const Staging staged = transaction.staging();
     TRY(staged.Read([&](const StagedPart& part) -> Status {
       const Target& target = staged.targets()[part.target];
       if (target.table != table.info->id || part.number < emptied_[target.table]) return {};
-      Deletions deletions(*transaction_, schema, target);
+      Deletions deletions(transaction, schema, target);
       for (KvBatchReader batch = TRY(KvBatchReader::Open(part.batch)); !batch.done();)
         TRY(deletions.Add(batch.Next().key));
       return deletions.Finish();
     }));
-    if (emptied_[table.info->id] == 0) TRY(DeleteCommitted(table));
-    for (const int32_t last : transaction_->staging().last_parts())
+    if (emptied_[table.info->id] == 0) TRY(DeleteCommitted(table, transaction));
+    for (const int32_t last : transaction.staging().last_parts())
       emptied_[table.info->id] = std::max(emptied_[table.info->id], last + 1);
     return {};
   }
 
   Status Commit(std::vector<Marker> markers) override {
     TRY(Drain());
-    transaction_->markers = std::move(markers);
-    transaction_->expected = context_.claim;
-    return node_.transactions().Commit(*transaction_);
+    return out_.Commit(std::move(markers));
   }
 
  private:
@@ -124,11 +125,10 @@ class TableDelivery final : public Delivery {
       TRY(Stage(writers_[writer]));
     }
     // A transaction would count as having come just before the drop.
-    TRY(node_.catalog().GetTable(info.id));
-    TRY(node_.access().Check(context_.owner, Operation::kWrite, Resource::Table(info.path),
-                             format_as(info.path)));
-    RowRouter router =
-        TRY(RowRouter::Make(to.table, {}, MergeMode::kEngine, node_.storage().clock.Now()));
+    TRY(context_.catalog.GetTable(info.id));
+    TRY(context_.access.Check(context_.owner, Operation::kWrite, Resource::Table(info.path),
+                              format_as(info.path)));
+    RowRouter router = TRY(RowRouter::Make(to.table, {}, MergeMode::kEngine, context_.clock.Now()));
     router.spread_null_keys = true;
     // Only a bucket has an order, which ROUND_ROBIN does not ask for.
     const int32_t buckets = *info.descriptor.bucket_count;
@@ -153,7 +153,7 @@ class TableDelivery final : public Delivery {
     if (change.op == Op::kDelete) return unplaced ? Status() : router.Add(change.before, true);
     TRY(router.Add(change.after));
     PartitionValues values = PartitionOf(to, change.after);
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     placed_[to.name].insert(std::move(values));
     return {};
   }
@@ -161,13 +161,16 @@ class TableDelivery final : public Delivery {
   // For an old row whose partition the source has not told. It is where the committed row is, or in
   // one that this transaction has written.
   Status DeleteElsewhere(const TableDestination& to, const Change& change, RowRouter& router) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     std::set<PartitionValues> places = placed_[to.name];
-    lock.unlock();
+    lock.Unlock();
     Arena arena;
     std::vector<Value> row(std::from_range, change.row());
-    bool found = change.op == Op::kUpdate && TRY(to.Find(node_, row, arena));
-    if (!found) found = TRY(to.Find(node_, row = {std::from_range, change.before}, arena));
+    bool found =
+        change.op == Op::kUpdate && TRY(to.Find(context_.catalog, context_.tables, row, arena));
+    if (!found)
+      found = TRY(to.Find(context_.catalog, context_.tables, row = {std::from_range, change.before},
+                          arena));
     if (found) places.insert(PartitionOf(to, row));
     if (change.op == Op::kUpdate) places.erase(PartitionOf(to, change.after));
     for (const PartitionValues& values : places) {
@@ -179,12 +182,12 @@ class TableDelivery final : public Delivery {
     return {};
   }
 
-  Status DeleteCommitted(const Table& table) {
-    for (const auto& [bucket, partition] : TRY(node_.tables().BucketsOf(*table.info))) {
-      Deletions deletions(*transaction_, table.format.schema_id,
+  Status DeleteCommitted(const Table& table, Transaction& transaction) {
+    for (const auto& [bucket, partition] : TRY(context_.tables.BucketsOf(*table.info))) {
+      Deletions deletions(transaction, table.format.schema_id,
                           {table.info->id, boost::join(partition, "$"), bucket->id().index});
-      TRY(node_.tables().VisitKeys(bucket->id(),
-                                   [&](std::string_view key) { return deletions.Add(key); }));
+      TRY(context_.tables.VisitKeys(bucket->id(),
+                                    [&](std::string_view key) { return deletions.Add(key); }));
       TRY(deletions.Finish());
     }
     return {};
@@ -195,19 +198,16 @@ class TableDelivery final : public Delivery {
     for (auto& [schema, router] : routers.open | std::views::values)
       parts.append_range(router.Take());
     routers = {};
-    const std::scoped_lock lock(mutex_);
-    if (!transaction_) transaction_ = TRY(node_.transactions().Begin());
-    for (const Part& part : parts) TRY(transaction_->Add(part));
-    return {};
+    return out_.Add(parts);
   }
 
   const SinkContext& context_;
-  Node& node_;
+  job::Allowance& allowance_;
+  job::TableWriter out_;
   std::vector<Routers> writers_;
   std::map<TableId, int32_t> emptied_;  // The parts before this leave the table with no rows.
-  std::mutex mutex_;
-  std::unique_ptr<Transaction> transaction_;
-  std::map<TableName, std::set<PartitionValues>> placed_;
+  Mutex mutex_;
+  std::map<TableName, std::set<PartitionValues>> placed_ GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -218,23 +218,24 @@ int32_t TableDestination::BucketOf(std::span<const Value> row) const {
   return bucket_key.BucketOf(bytes, *table->info->descriptor.bucket_count);
 }
 
-Result<bool> TableDestination::Find(Node& node, std::span<Value> row, Arena& arena) const {
+Result<bool> TableDestination::Find(const Catalog& catalog, Tables& tables, std::span<Value> row,
+                                    Arena& arena) const {
   const TableInfo& info = *table->info;
   std::vector<std::optional<PartitionId>> places;
   if (partition.empty()) {
     places.emplace_back();
   } else if (LacksPartition(*this, row)) {
-    for (const PartitionInfo& each : TRY(node.catalog().ListPartitions(info, {})))
+    for (const PartitionInfo& each : TRY(catalog.ListPartitions(info, {})))
       places.emplace_back(each.id);
-  } else if (const auto one = node.catalog().GetPartition(
-                 info.path, boost::join(PartitionOf(*this, row), "$"))) {
+  } else if (const auto one =
+                 catalog.GetPartition(info.path, boost::join(PartitionOf(*this, row), "$"))) {
     places.emplace_back(one->id);
   }
   std::string bytes;
   TRY(stored_key.Encode(row, bytes));
   const int32_t number = BucketOf(row);
   for (const std::optional<PartitionId> place : places) {
-    const auto bucket = TRY(node.tables().FindBucket({info.id, place, number}));
+    const auto bucket = TRY(tables.FindBucket({info.id, place, number}));
     std::string_view value;
     TRY(bucket->Lookup(std::array<std::string_view, 1>{bytes}, [&](std::string_view found) {
       return value = arena.Keep(found), Status();
@@ -251,8 +252,9 @@ Result<bool> TableDestination::Find(Node& node, std::span<Value> row, Arena& are
   return false;
 }
 
-std::unique_ptr<Delivery> NewTableDelivery(const SinkContext& context) {
-  return std::make_unique<TableDelivery>(context);
+std::unique_ptr<SinkTransaction> NewTableTransaction(const SinkContext& context,
+                                                     job::Allowance& allowance) {
+  return std::make_unique<TableTransaction>(context, allowance);
 }
 
 }  // namespace freshet::cdc
