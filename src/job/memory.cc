@@ -4,7 +4,7 @@ namespace freshet::job {
 namespace {
 
 // Jobs that are stuck with their grants, as on a broker that is down, slow the others only so far.
-constexpr Millis kLongestWaitForMemory{2000};
+constexpr Millis kLongestWaitForMemory{5000};
 
 }  // namespace
 

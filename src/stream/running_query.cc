@@ -30,6 +30,14 @@ Result<bool> Gather(Source& source, const Source::Taker& take, bool linger,
   return true;
 }
 
+int64_t LagOf(const Positions& positions, const Positions& ends) {
+  int64_t lag = 0;
+  for (const auto& [partition, end] : ends)
+    lag += std::max<int64_t>(
+        end - (positions.contains(partition) ? positions.at(partition) : Offset{}), 0);
+  return lag;
+}
+
 RunningQuery::State StateOfQuery(job::State state) {
   using enum RunningQuery::State;
   return std::array{
@@ -109,13 +117,7 @@ std::string RunningQuery::Figures() {
   Json figures{
       {"read", counts.read}, {"written", counts.written}, {"skipped", counts.skipped}, {"rate", 0}};
   if (source.in_topic() && !ends_.empty()) ends = ends_;
-  if (ends) {
-    int64_t lag = 0;
-    for (const auto& [partition, end] : *ends)
-      lag += std::max<int64_t>(
-          end - (positions.contains(partition) ? positions.at(partition) : Offset{}), 0);
-    figures["lag"] = lag;
-  }
+  if (ends) figures["lag"] = LagOf(positions, *ends);
   if (!readings_.empty()) {
     const auto elapsed = std::max(
         std::chrono::ceil<Millis>(steady_clock::now() - readings_.front().first), kCommitInterval);
@@ -191,6 +193,12 @@ Status RunningQuery::Follow(const job::Attempt& attempt, Progress& progress) {
     const bool behind = flow->counts.read - progress.counts.read > int64_t{Chunk::kMaxRecords};
     return faults->halted || stop.stop_requested() || (behind && !allowance.Want());
   };
+  // A query that starts with a backlog waits its turn before it decodes any of it.
+  if (!query.source.in_topic() &&
+      LagOf(progress.positions, TRY(ExtentsOfTable(context, query.source)).ends()) >
+          int64_t{Chunk::kMaxRecords} &&
+      !allowance.Want())
+    allowance.EndTransaction(stop);
   for (bool first = true; !stop.stop_requested(); first = false) {
     Publish(progress, source->KnownEnds());
     TRY(CheckRights(context, query));

@@ -55,7 +55,7 @@ class ChangeReaderTest : public testing::TestWithParam<bool> {
     if (keyed()) table.schema.primary_key = {"id"};
     table.bucket_key = {"id"};
     table.bucket_count = 4;
-    table.properties = {{"table.log.ttl", "1min"}};
+    table.properties = {{"table.log.ttl", "1min"}, {"table.rows.keep", "true"}};
     table_ = sim_.Find({sim_.Create("t", table)})->table();
     shape_.emplace(table_->format.columns());
   }
