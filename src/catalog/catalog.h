@@ -5,13 +5,12 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
-#include <shared_mutex>
 #include <string>
 #include <vector>
 
 #include "base/clock.h"
 #include "base/ids.h"
+#include "base/mutex.h"
 #include "base/result.h"
 #include "base/settings.h"
 #include "catalog/alteration.h"
@@ -33,20 +32,25 @@ enum class IfNotEmpty : uint8_t { kFail, kCascade };
 class Catalog {
  public:
   // The version of the format that it stores.
-  static constexpr int64_t kVersion = 2;
+  static constexpr int64_t kVersion = 3;
 
-  // What has buckets: a partition, or a table that has none.
+  // What has buckets: a partition, or a table that has none, in its current generation.
   struct Owner {
-    [[nodiscard]] BucketId bucket(int32_t index) const { return {table->id, partition, index}; }
+    [[nodiscard]] BucketId bucket(int32_t index) const {
+      return {table->id, partition, index, generation.id};
+    }
+    [[nodiscard]] std::vector<BucketId> Buckets() const;
 
     std::shared_ptr<const TableInfo> table;
     std::optional<PartitionId> partition;
-    int32_t bucket_count = 0;
+    Generation generation;
   };
 
-  // Loads the catalog, or starts one with the database "fluss". The arguments outlive it.
+  // Loads the catalog, or starts one with the database "fluss". The arguments outlive it. Without
+  // `lake_gate` no table can be tiered.
   static Result<std::unique_ptr<Catalog>> Open(SharedStore& store, const Clock& clock,
-                                               const Settings& settings);
+                                               const Settings& settings,
+                                               LakeGate* lake_gate = nullptr);
 
   Status CreateDatabase(const std::string& name, DatabaseDescriptor descriptor, IfExists if_exists);
   Status DropDatabase(const std::string& name, IfMissing if_missing, IfNotEmpty if_not_empty);
@@ -56,8 +60,6 @@ class Catalog {
   Result<DatabaseInfo> GetDatabase(const std::string& name) const;
   std::vector<DatabaseInfo> ListDatabases() const;
 
-  // Call it while no table is being made or altered. Without one, none can be tiered.
-  void SetLakeGate(LakeGate* gate) { lake_gate_ = gate; }
   Status CreateTable(const TablePath& path, TableDescriptor descriptor, IfExists if_exists);
   // Makes a hidden table that Publish() can turn into the table `path`, once it has been filled.
   Result<std::shared_ptr<const TableInfo>> CreateDraft(const TablePath& path,
@@ -135,7 +137,18 @@ class Catalog {
   Status MarkUpgraded();
 
   std::vector<Owner> AllOwners() const;
-  // Whether this catalog ever gave `id` to a table or partition, since dropped or not.
+  // Fails with kMalformed if the partition, or the lack of one, does not fit the table.
+  Result<Owner> GetOwner(TableId table, std::optional<PartitionId> partition) const;
+  // By the owner of a StorageId. None once that has been dropped or replaced.
+  std::optional<Owner> FindOwner(int64_t id) const;
+  // The bucket that a client means, as clients know nothing of generations. It is cheap.
+  BucketId InCurrentGeneration(BucketId bucket) const;
+  // Gives a partition, or a table that has none, a new and empty generation by one commit. The
+  // buckets of the generation before are then gone, as after a drop.
+  Status SwapGeneration(TableId table, std::optional<PartitionId> partition, int32_t bucket_count,
+                        LakeFormat hash);
+
+  // Whether this catalog ever gave `id` to a table, partition or generation, since dropped or not.
   bool WasIssued(int64_t id) const;
   // Leaves that many ids of tables, and of writers, unused.
   Status SkipIds(int64_t count);
@@ -162,8 +175,8 @@ class Catalog {
     std::map<PartitionId, Timestamp> late;
   };
 
-  Catalog(SharedStore& store, const Clock& clock, const Settings& settings)
-      : store_(store), clock_(clock), settings_(settings) {}
+  Catalog(SharedStore& store, const Clock& clock, const Settings& settings, LakeGate* lake_gate)
+      : store_(store), clock_(clock), settings_(settings), lake_gate_(lake_gate) {}
   // Calls `plan` with `mutex_` shared.
   Status Update(const std::function<Status(Changes&)>& plan,
                 SharedStore::Reach reach = SharedStore::Reach::kAllNodes);
@@ -183,46 +196,54 @@ class Catalog {
   Status ListExpiredPartitions(TableId id);
   Status CheckReplicas(const TableOptions& options) const;
 
-  // These need `mutex_`.
-  Result<const Database*> FindDatabase(const std::string& name) const;
-  Result<const Table*> FindTable(const TablePath& path) const;
-  Result<const Table*> FindTable(TableId id) const;
-  Status CheckNameIsFree(const TablePath& path) const;
-  Result<const Table*> FindPartitioned(TableId id) const;
-  size_t CountPartitions(const Table& table) const;
-  Status CheckNewPartition(const Table& table, const PartitionInfo& partition) const;
+  Result<const Database*> FindDatabase(const std::string& name) const REQUIRES_SHARED(mutex_);
+  Result<const Table*> FindTable(const TablePath& path) const REQUIRES_SHARED(mutex_);
+  Result<const Table*> FindTable(TableId id) const REQUIRES_SHARED(mutex_);
+  Status CheckNameIsFree(const TablePath& path) const REQUIRES_SHARED(mutex_);
+  Result<const Table*> FindPartitioned(TableId id) const REQUIRES_SHARED(mutex_);
+  Result<const PartitionInfo*> FindPartition(PartitionId id) const REQUIRES_SHARED(mutex_);
+  size_t CountPartitions(const Table& table) const REQUIRES_SHARED(mutex_);
+  Status CheckNewPartition(const Table& table, const PartitionInfo& partition) const
+      REQUIRES_SHARED(mutex_);
+  Result<Owner> OwnerOf(TableId table, std::optional<PartitionId> partition) const
+      REQUIRES_SHARED(mutex_);
   static void ListRemovals(const Table& table, Changes& changes);
-  Database& DatabaseOf(const TableInfo& table);
-  void Add(TableInfo table);
-  void Add(PartitionInfo partition);
-  void Remove(TableId id);
-  void Remove(PartitionId id);
+  static void ListRemovals(const Table& table, const PartitionInfo& partition, Changes& changes);
+  Status AbsorbTables(std::span<const MetaStore::Change> changes) REQUIRES(mutex_);
+  Database& DatabaseOf(const TableInfo& table) REQUIRES(mutex_);
+  void Add(TableInfo table) REQUIRES(mutex_);
+  void Add(PartitionInfo partition) REQUIRES(mutex_);
+  void Remove(TableId id) REQUIRES(mutex_);
+  void Remove(PartitionId id) REQUIRES(mutex_);
 
   SharedStore& store_;
   const Clock& clock_;
   const Settings& settings_;
+  LakeGate* const lake_gate_;
 
-  LakeGate* lake_gate_ = nullptr;
   // Held to make or alter a table, which may wait for a lake.
-  std::mutex defining_;
+  Mutex defining_;
   std::atomic<TableId> altering_;  // Or 0, which no table has.
-  mutable std::shared_mutex mutex_;
-  std::map<std::string, Database> databases_;
-  Database hidden_;
-  std::map<TableId, Table> tables_;
-  std::map<PartitionId, PartitionInfo> partitions_;
+  mutable SharedMutex mutex_;
+  std::map<std::string, Database> databases_ GUARDED_BY(mutex_);
+  Database hidden_ GUARDED_BY(mutex_);
+  std::map<TableId, Table> tables_ GUARDED_BY(mutex_);
+  std::map<PartitionId, PartitionInfo> partitions_ GUARDED_BY(mutex_);
+  // The table and the partition's name of each generation that has been swapped in.
+  std::map<GenerationId, std::pair<TableId, std::string>> swapped_ GUARDED_BY(mutex_);
+  std::atomic<bool> any_swapped_ = false;
   // Since when this node has known each partition to be closed.
-  std::map<PartitionId, Timestamp> closed_;
+  std::map<PartitionId, Timestamp> closed_ GUARDED_BY(mutex_);
   std::atomic<bool> any_closed_ = false;
-  int64_t next_id_ = 1;
-  int64_t unreserved_writer_ = 0;
+  int64_t next_id_ GUARDED_BY(mutex_) = 1;
+  int64_t unreserved_writer_ GUARDED_BY(mutex_) = 0;
   std::atomic<int64_t> alterations_ = 0;
   std::atomic<int64_t> version_ = 0;
 
   // The ids that this node has reserved.
-  std::mutex writers_mutex_;
-  int64_t next_writer_ = 0;
-  int64_t writers_end_ = 0;
+  Mutex writers_mutex_;
+  int64_t next_writer_ GUARDED_BY(writers_mutex_) = 0;
+  int64_t writers_end_ GUARDED_BY(writers_mutex_) = 0;
 
   SharedStore::Following following_;
 };

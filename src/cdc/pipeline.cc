@@ -62,7 +62,7 @@ Pipeline::Pipeline(Sql& sql, job::StoredJobs& stored, Definition definition, Spe
     return;
   }
   monitor_ = std::make_shared<Monitor>(
-      definition_.name, sql.node().supervisor().statuses().MonitorOf(definition_.job()));
+      definition_.name, sql.backend().supervisor.statuses().MonitorOf(definition_.job()));
   monitor_->Update([&](cdc::Figures& figures) { figures.writers.resize(spec_.parallelism); });
 }
 
@@ -70,8 +70,8 @@ Result<job::Next> Pipeline::Run(const job::Attempt& attempt) {
   TRY(CheckSecretsGiven(definition_.name, spec_));
   if (attempt.first) following_ = {};
   following_.uncommitted = 0;
-  const SinkContext context{sql_.node(), spec_,        definition_.owner, *monitor_,
-                            print_,      attempt.stop, attempt.claim};
+  const SinkContext context{sql_.backend(), spec_,        definition_.owner, *monitor_,
+                            print_,         attempt.stop, attempt.claim};
   const Status status = OpenSource(spec_, attempt.stop).and_then([&](const auto& source) {
     return Attempt(sql_, *source, context, definition_.id, following_);
   });

@@ -49,9 +49,10 @@ std::string Describe(std::span<const Finding> findings) {
 
 Pipelines::Pipelines(Sql& sql)
     : sql_(sql),
-      roster_(sql.node().supervisor(), {.prefix = kDefinitionKeyPrefix,
-                                        .plural = "pipelines",
-                                        .make = std::bind_front(&Pipelines::MakePipeline, this)}) {}
+      roster_(sql.backend().supervisor, {.prefix = kDefinitionKeyPrefix,
+                                         .plural = "pipelines",
+                                         .make = std::bind_front(&Pipelines::MakePipeline, this)}) {
+}
 
 Result<std::unique_ptr<Pipelines>> Pipelines::Open(Sql& sql) {
   std::unique_ptr<Pipelines> pipelines(new Pipelines(sql));
@@ -83,7 +84,7 @@ Report Pipelines::Inspect(const Handle& pipeline) {
 }
 
 Status Pipelines::Allow(const Identity& who) const {
-  return sql_.node().access().Check(who, Operation::kAlter, Resource::Cluster());
+  return sql_.backend().access.Check(who, Operation::kAlter, Resource::Cluster());
 }
 
 Result<Report> Pipelines::Find(const std::string& name) {
@@ -112,14 +113,14 @@ Status Pipelines::CheckRoom(const std::string& name, const Spec& spec) {
   }
   if (others >= kMaxPipelines)
     return Fail(Errc::kTooLarge, "there are {} pipelines, which is the limit", kMaxPipelines);
-  if (active < sql_.node().supervisor().RoomFor(kBytesEachPipeline)) return {};
+  if (active < sql_.backend().supervisor.RoomFor(kBytesEachPipeline)) return {};
   return Fail(Errc::kTooLarge, "{} pipelines are the most that can run with this server.memory",
               active);
 }
 
 Status Pipelines::RemoveProgress(const Pipeline& pipeline) {
-  TRY(sql_.node().supervisor().Retire(pipeline));
-  Transactions& transactions = sql_.node().transactions();
+  TRY(sql_.backend().supervisor.Retire(pipeline));
+  Transactions& transactions = sql_.backend().transactions;
   return transactions.CommitMarkers(
       TRY(Progress::Load(transactions, pipeline.definition().id)).Removals());
 }
@@ -135,7 +136,7 @@ Result<Report> Pipelines::Submit(Definition definition, Printer attached) {
   const Spec spec = TRY(definition.Parse());
   if (!spec.name.empty()) definition.name = spec.name;
   TRY(CheckName(definition.name));
-  const std::scoped_lock lock(changing_);
+  const MutexLock lock(changing_);
   const Report before = Find(definition.name).value_or({});
   const Handle& old = before.pipeline;
   if (before.active())
@@ -153,16 +154,16 @@ Result<Report> Pipelines::Submit(Definition definition, Printer attached) {
     return Fail(Errc::kInvalidConfig, "the pipeline cannot start\n{}", Describe(findings));
 
   definition.id =
-      old ? old->definition().id : fmt::to_string(TRY(sql_.node().catalog().NewWriterId()));
+      old ? old->definition().id : fmt::to_string(TRY(sql_.backend().catalog.NewWriterId()));
   definition.desired_state = attached ? DesiredState::kStopped : DesiredState::kRun;
-  TRY(sql_.node().storage().crashes->Forget(definition.job()));
+  TRY(sql_.backend().storage.crashes->Forget(definition.job()));
   // A batch that is done is run anew.
   if (before.state == State::kFinished) TRY(RemoveProgress(*old));
   std::vector<std::string> notices = spec.notices;
   for (const Finding& finding : findings) notices.push_back(finding.problem + ". " + finding.mend);
   for (const std::string& notice : notices)
     spdlog::warn("pipeline {:?}: {}", definition.name, notice);
-  TRY(sql_.node().supervisor().statuses().Reset(definition.job(), notices));
+  TRY(sql_.backend().supervisor.statuses().Reset(definition.job(), notices));
   TRY(roster_.Put(definition.name, definition.Encode(),
                   old ? ExpectingPipeline(old->definition()) : nullptr));
 
@@ -182,7 +183,7 @@ Result<Report> Pipelines::Submit(Definition definition, Printer attached) {
 
 Result<Report> Pipelines::Stop(const Identity& who, const std::string& name) {
   TRY(Allow(who));
-  const std::scoped_lock lock(changing_);
+  const MutexLock lock(changing_);
   Report report = TRY(Find(name));
   if (report.state == State::kFinished) return report;
   return Store(report.pipeline->definition(), DesiredState::kStopped);
@@ -190,18 +191,18 @@ Result<Report> Pipelines::Stop(const Identity& who, const std::string& name) {
 
 Result<Report> Pipelines::Resume(const Identity& who, const std::string& name) {
   TRY(Allow(who));
-  const std::scoped_lock lock(changing_);
+  const MutexLock lock(changing_);
   Report report = TRY(Find(name));
   if (report.active() || report.state == State::kFinished) return report;
   const Pipeline& pipeline = *report.pipeline;
   TRY(CheckRoom(name, pipeline.spec()));
-  TRY(sql_.node().storage().crashes->Forget(pipeline.definition().job()));
+  TRY(sql_.backend().storage.crashes->Forget(pipeline.definition().job()));
   return Store(pipeline.definition(), DesiredState::kRun);
 }
 
 Status Pipelines::Drop(const Identity& who, const std::string& name, bool force) {
   TRY(Stop(who, name));
-  const std::scoped_lock lock(changing_);
+  const MutexLock lock(changing_);
   const Handle pipeline = TRY(Find(name)).pipeline;
   if (const Spec& spec = pipeline->spec(); spec.source.Has("slot.name") && !spec.bounded()) {
     const Status released = CheckSecretsGiven(name, spec)

@@ -10,6 +10,7 @@
 #include "cli/pipeline_file.h"
 #include "cli/terminal.h"
 #include "lake/lake.h"
+#include "node/node.h"
 #include "server/http_pipelines.h"
 #include "server/url_text.h"
 
@@ -29,8 +30,8 @@ Status WithOwnServer(const std::function<Status(Sql&)>& work) {
     settings.data_dir = folder;
     const SystemClock clock;
     const auto node = TRY(Node::Open(settings, SystemDisk(), *rocksdb::Env::Default(), clock));
-    const auto lake = TRY(Lake::Open(*node));
-    const auto sql = TRY(Sql::Open(*node, *lake));
+    const auto lake = TRY(Lake::Open(node->backend()));
+    const auto sql = TRY(Sql::Open(node->backend(), *lake));
     node->StartBackground();
     const Status worked = work(*sql);
     return node->Stop().and_then([&] { return worked; });

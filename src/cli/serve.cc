@@ -3,6 +3,7 @@
 #include <rocksdb/env.h>
 #include <spdlog/spdlog.h>
 
+#include <boost/scope/scope_exit.hpp>
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
@@ -15,11 +16,13 @@
 #include "cluster/cluster.h"
 #include "cluster/enrolment.h"
 #include "cluster/peer/tcp.h"
+#include "lake/admission.h"
 #include "lake/lake.h"
 #include "server/http_server.h"
 #include "server/rpc_server.h"
 #include "stream/streams.h"
 #include "stream/topic_tables.h"
+#include "upgrade/column_ids.h"
 #include "upgrade/upgrade.h"
 
 namespace freshet {
@@ -48,6 +51,7 @@ void ProtectSecrets(const Settings& settings) {
 Status StopAlone(Settings settings, rocksdb::Env& env, const Clock& clock) {
   settings.etcd = {};
   settings.min_in_sync = 1;
+  TRY(upgrade::MigrateEntries(settings, SystemDisk(), env, nullptr));
   const auto node = TRY(Node::Open(settings, SystemDisk(), env, clock));
   TRY(upgrade::MigrateTransactions(*node));
   TRY(node->Recover());
@@ -115,9 +119,12 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
         {SystemDisk(), env, clock, cluster::TcpTransport(), TRY(cluster::Etcd::Open(settings))},
         interrupted));
   }
-  const auto node = TRY(cluster ? Node::Open(settings, SystemDisk(), env, clock,
-                                             &cluster->topology(), cluster->shared_store())
-                                : Node::Open(settings, SystemDisk(), env, clock));
+  TRY(upgrade::MigrateEntries(settings, SystemDisk(), env,
+                              cluster ? cluster->shared_store().get() : nullptr));
+  const auto admission = TRY(LakeAdmission::Open(settings));
+  const auto node =
+      TRY(Node::Open(settings, SystemDisk(), env, clock, cluster ? &cluster->topology() : nullptr,
+                     cluster ? cluster->shared_store() : nullptr, admission.get()));
   const auto attached =
       cluster ? cluster->Attach(*node, node->peers(), node->tables().disk()) : nullptr;
   ProtectSecrets(settings);
@@ -131,21 +138,23 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
     if (watched.error().code == Errc::kNewerFormat) return watched;
     spdlog::warn("a crash may go uncounted: {}", watched.error().message);
   }
-  const auto lake = TRY(Lake::Open(*node));
-  stream::Directory relations(*node);
+  const auto lake = TRY(Lake::Open(node->backend()));
+  stream::Directory relations(node->backend());
   TRY(relations.Load());
   const auto topics = stream::NewTopicTables(relations);
-  const auto sql = TRY(Sql::Open(*node, *lake, topics.get()));
+  const auto sql = TRY(Sql::Open(node->backend(), *lake, topics.get()));
   auto loads = TRY(Loads::Open(*sql, format_as(http->address())));
   auto streams = TRY(stream::Streams::Open(*sql, relations));
   auto pipelines = TRY(cdc::Pipelines::Open(*sql));
-  const auto images =
-      backup::ServeImages({*node, node->peers(), node->transactions()}, ScratchFolder(*node));
+  const auto images = backup::ServeImages({*node, node->peers(), node->transactions()},
+                                          ScratchFolder(node->backend()));
   Service service(*node, *lake, cluster.get());
   const auto rpc = TRY(RpcServer::Bind(service));
-  node->StartBackground();
+  node->StartBackground(&sql->companions());
+  // A start that fails must not leave that work running without `sql`.
+  const boost::scope::scope_exit background([&] { node->StopBackground(); });
   if (cluster) TRY(cluster->Join(rpc->addresses()));
-  std::jthread upgrading = upgrade::MigrateRows(*node);
+  std::jthread upgrading = upgrade::MigrateRows(node->backend());
   node->supervisor().statuses().Start();
   lake->Start();
   loads->jobs().Start();
@@ -164,6 +173,7 @@ Status Serve(const SettingTexts& texts, const std::function<Status(const Running
   // This also cuts short the upgrade's wait for a majority that has already stopped.
   if (cluster) cluster->HandOver();
   upgrading = {};
+  admission->Stop();
   lake->Stop();
   http->Detach();
   pipelines.reset();

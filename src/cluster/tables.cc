@@ -21,13 +21,16 @@ Tables::Tables(LocalStore& store, Peers& peers)
 Result<std::map<BucketId, std::vector<std::string>>> Tables::PartitionsOfBuckets(
     const TableInfo& table) const {
   std::map<BucketId, std::vector<std::string>> all;
-  if (!table.partitioned()) {
-    for (BucketId id{table.id}; id.index < *table.descriptor.bucket_count; ++id.index) all[id];
-    return all;
-  }
-  for (const PartitionInfo& partition : TRY(store_.catalog().ListPartitions(table, {}))) {
-    for (BucketId id{table.id, partition.id}; id.index < partition.bucket_count; ++id.index)
-      all[id] = partition.values;
+  const Catalog& catalog = store_.catalog();
+  // The caller's table may be from before a generation was swapped in.
+  const auto current = catalog.GetTable(table.id);
+  const TableInfo& info = current ? **current : table;
+  for (const PartitionInfo& partition : table.partitioned() ? TRY(catalog.ListPartitions(table, {}))
+                                                            : std::vector<PartitionInfo>(1)) {
+    const Generation generation = info.GenerationOf(partition.name);
+    BucketId id{.table = table.id, .generation = generation.id};
+    if (table.partitioned()) id.partition = partition.id;
+    for (; id.index < generation.bucket_count; ++id.index) all[id] = partition.values;
   }
   return all;
 }
@@ -77,10 +80,7 @@ Result<std::vector<PlacedBucket>> Tables::BucketsOf(const TableInfo& table) {
 
 Result<Tables::Readers> Tables::BucketsOfPartition(PartitionId id) {
   const PartitionInfo partition = TRY(store_.catalog().GetPartition(id));
-  std::vector<BucketId> ids;
-  for (const int32_t index : std::views::iota(0, partition.bucket_count))
-    ids.emplace_back(partition.table, id, index);
-  return FindBuckets(ids);
+  return FindBuckets(TRY(store_.catalog().GetOwner(partition.table, id)).Buckets());
 }
 
 Status Tables::Secure(std::span<const std::pair<std::shared_ptr<BucketReader>, Offset>> read) {
@@ -111,10 +111,10 @@ Result<std::vector<RowsetMeta>> Tables::RowsetsOf(const BucketId& bucket) {
   return all;
 }
 
-Status Tables::CompactBucket(const BucketId& bucket, Compaction wanted,
+Status Tables::CompactBucket(const BucketId& bucket, Compaction wanted, CompanionMaker& companions,
                              const std::stop_token& stop) {
   if (const Result<LedBucket> own = peers_.FindLed(bucket))
-    return store_.rowset_builder().Compact(*own->bucket, wanted, stop);
+    return store_.rowset_builder().Compact(*own->bucket, wanted, &companions, stop);
   cluster::pb::BucketRequest request = RequestFor(bucket);
   request.set_compaction(std::to_underlying(wanted));
   const auto go_on = [&]() -> Status {
@@ -123,6 +123,17 @@ Status Tables::CompactBucket(const BucketId& bucket, Compaction wanted,
   };
   TRY(peers_.AskLeader<cluster::pb::Nothing>(bucket, "compact", request, {.go_on = go_on}));
   return {};
+}
+
+Peers::Serving Tables::ServeCompactions(CompanionMaker& companions) {
+  const auto compact = [this, &companions](const cluster::pb::BucketRequest& request,
+                                           cluster::pb::Nothing&, Peers::Held&) -> Status {
+    const auto bucket = TRY(peers_.FindLed(cluster::IdOf(request.bucket()))).bucket;
+    const auto borrowed = store_.row_keeper().Borrow(store_.storage().budget.queries());
+    return store_.rowset_builder().Compact(*bucket, static_cast<Compaction>(request.compaction()),
+                                           &companions, peers_.stop());
+  };
+  return peers_.Offer<cluster::pb::BucketRequest, cluster::pb::Nothing>("compact", compact);
 }
 
 Result<std::map<BucketId, Snapshots::Offers>> Tables::SnapshotsOf(std::span<const BucketId> buckets,

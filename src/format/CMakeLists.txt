@@ -22,6 +22,7 @@ freshet_module(format
     predicate.cc
     projection.cc
     row.cc
+    schema_mapping.cc
     slots.cc
     statistics.cc
     table_descriptor.cc

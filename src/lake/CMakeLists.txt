@@ -1,5 +1,6 @@
 freshet_module(lake PRECOMPILED arrow
   SOURCES
+    admission.cc
     avro.cc
     delta/actions.cc
     delta/checkpoint.cc
@@ -52,9 +53,9 @@ freshet_module(lake PRECOMPILED arrow
     tiering/unlisted_partitions.cc
     tiering/upkeep.cc
     tiering/worker.cc
-  PUBLIC freshet_http freshet_node
+  PUBLIC freshet_http freshet_job
   PRIVATE
     freshet_avro nlohmann_json::nlohmann_json PkgConfig::openssl PkgConfig::parquet
     PkgConfig::thrift "${AWS_CORE_LIBRARY}")
 
-freshet_tests(lake SOURCES lake_test.cc LINK freshet_avro)
+freshet_tests(lake SOURCES lake_test.cc LINK freshet_avro PkgConfig::parquet)

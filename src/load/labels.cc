@@ -69,7 +69,7 @@ Status Labels::Claim::Commit(bool remember) {
   Use done = use_;
   done.state = State::kVisible;
   if (remember) transaction_->markers.push_back(owner_.MarkerOf(key_, done));
-  return Explain(owner_.node_.transactions().Commit(*transaction_));
+  return Explain(owner_.backend_.transactions.Commit(*transaction_));
 }
 
 Status Labels::Claim::Prepare() {
@@ -79,7 +79,7 @@ Status Labels::Claim::Prepare() {
   transaction_->markers = {owner_.MarkerOf(key_, done),
                            owner_.MarkerOf(TransactionKey(done.transaction), done)};
   return Explain(
-      owner_.node_.transactions().Prepare(*transaction_, transaction_->markers[0].expiry));
+      owner_.backend_.transactions.Prepare(*transaction_, transaction_->markers[0].expiry));
 }
 
 std::chrono::steady_clock::duration Labels::LongestRunning() {
@@ -93,7 +93,7 @@ std::chrono::steady_clock::duration Labels::LongestRunning() {
 // A database that is made again starts with no labels.
 Result<std::string> Labels::KeyOf(const std::string& database, const std::string& label) const {
   return fmt::format("label/{}/{}/{}", database,
-                     TRY(node_.catalog().GetDatabase(database)).created.time_since_epoch().count(),
+                     TRY(backend_.catalog.GetDatabase(database)).created.time_since_epoch().count(),
                      label);
 }
 
@@ -104,11 +104,11 @@ Marker Labels::MarkerOf(std::string key, const Use& use) const {
   for (const std::string* text : {&use.table.database, &use.table.table, &use.label})
     PutSized(value, *text);
   return {std::move(key), std::move(value),
-          node_.storage().clock.Now() + node_.storage().settings.label_retention};
+          backend_.storage.clock.Now() + backend_.storage.settings.label_retention};
 }
 
 Result<std::optional<Labels::Use>> Labels::FindStored(const std::string& key) const {
-  const std::optional<std::string> stored = TRY(node_.transactions().FindMarker(key));
+  const std::optional<std::string> stored = TRY(backend_.transactions.FindMarker(key));
   if (!stored) return std::nullopt;
   Use use;
   TRY(ReadValue("a load's label", kLabelVersion, *stored, [&](ByteReader& in) {
@@ -158,7 +158,7 @@ Result<std::unique_ptr<Labels::Claim>> Labels::Begin(const TablePath& table,
                                                      std::optional<Use>& earlier,
                                                      std::optional<int64_t> id) {
   TRY(CheckLabel(label));
-  auto transaction = TRY(node_.transactions().Begin());
+  auto transaction = TRY(backend_.transactions.Begin());
   if (!id) id = transaction->id();
   auto claim = std::make_unique<Claim>(*this, std::move(transaction),
                                        Use{State::kRunning, *id, table, label});
@@ -192,16 +192,16 @@ Status Labels::Decide(int64_t id, State decision) {
 Status Labels::TryToDecide(int64_t id, State decision) {
   if (decision == State::kAborted && Stop(id)) return {};
   // A client that has timed out asks again while its first request is still being served.
-  Result<std::unique_ptr<Transaction>> transaction = node_.transactions().Resume(id);
+  Result<std::unique_ptr<Transaction>> transaction = backend_.transactions.Resume(id);
   for (int wait = 0; wait < 1000 && !transaction && transaction.error().code == Errc::kBusy;
        ++wait) {
     if (const auto use = TRY(FindTransaction(id));
         use && use->state != State::kPrepared && decision == State::kVisible)
       return NotPrepared(*use, decision);
     // Waiting does not help a commit that the disk is holding up.
-    TRY(node_.Admit(0));
+    TRY(backend_.storage.gate.Admit(0));
     std::this_thread::sleep_for(Millis(10));
-    transaction = node_.transactions().Resume(id);
+    transaction = backend_.transactions.Resume(id);
   }
   if (!transaction) return std::unexpected(transaction.error());
   std::optional<Use> use = TRY(FindTransaction(id));
@@ -213,8 +213,8 @@ Status Labels::TryToDecide(int64_t id, State decision) {
   markers = {MarkerOf(TransactionKey(id), *use)};
   if (const auto key = KeyOf(use->table.database, use->label))
     markers.push_back(decision == State::kVisible ? MarkerOf(*key, *use) : Marker{*key});
-  return decision == State::kVisible ? node_.transactions().Commit(**transaction)
-                                     : node_.transactions().Abort(**transaction);
+  return decision == State::kVisible ? backend_.transactions.Commit(**transaction)
+                                     : backend_.transactions.Abort(**transaction);
 }
 
 }  // namespace freshet

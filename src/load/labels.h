@@ -4,8 +4,8 @@
 #include <stop_token>
 
 #include "base/mutex.h"
+#include "job/backend.h"
 #include "load/load_records.h"
-#include "node/node.h"
 
 namespace freshet {
 
@@ -54,7 +54,7 @@ class Labels {
   };
 
   // The arguments outlive it. The label of a load job that has not ended is in use on all nodes.
-  Labels(Node& node, const LoadRecords& jobs) : node_(node), jobs_(jobs) {}
+  Labels(const Backend& backend, const LoadRecords& jobs) : backend_(backend), jobs_(jobs) {}
 
   // Fails with kInUse if the label is taken, and then `earlier` says by what. A load job gives its
   // `id`, and is known by that instead of by the id of its transaction.
@@ -84,7 +84,7 @@ class Labels {
   Status Decide(int64_t id, State decision);
   Status TryToDecide(int64_t id, State decision);
 
-  Node& node_;
+  const Backend backend_;
   const LoadRecords& jobs_;
   Mutex mutex_;
   std::map<std::string, Claim*> running_ GUARDED_BY(mutex_);

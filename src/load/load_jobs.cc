@@ -16,7 +16,7 @@ constexpr size_t kLoadsAtOnce = 2;
 LoadJobs::LoadJobs(Loads& loads)
     : loads_(loads),
       records_(loads.records()),
-      roster_(loads.node().supervisor(),
+      roster_(loads.backend().supervisor,
               {.prefix = LoadRecords::kPrefix,
                .plural = "load jobs",
                .make = std::bind_front(&LoadJobs::MakeLoad, this),
@@ -25,7 +25,7 @@ LoadJobs::LoadJobs(Loads& loads)
 
 Status LoadJobs::Open() {
   TRY(roster_.Load());
-  Peers& peers = loads_.node().peers();
+  Peers& peers = loads_.backend().peers;
   serving_ = peers.Serve(
       RunningLoad::kRequestService,
       [this](std::string_view message, const auto&) { return ExchangeRequest(message); });
@@ -82,25 +82,25 @@ Result<std::string> LoadJobs::ExchangeRequest(std::string_view message) {
 }
 
 Status LoadJobs::Submit(LoadStatement statement) {
-  Node& node = loads_.node();
-  const LoadJob load = TRY(ParseLoad(node, statement));
+  const Backend& backend = loads_.backend();
+  const LoadJob load = TRY(ParseLoad(backend, statement));
   std::optional<Labels::Use> earlier;
   // That only checks the label. From here on the job's record keeps it.
   const int64_t id = TRY(loads_.labels().Begin(load.data.front().table->path, load.label, earlier))
                          ->transaction()
                          .id();
   const LoadOptions& limits = load.data.front().options;
-  const ServerId self = node.peers().self();
-  LoadRecord record{
-      .id = id,
-      .database = load.database,
-      .label = load.label,
-      .comment = load.comment,
-      .limits = fmt::format("timeout(s):{}; max_filter_ratio:{}", limits.timeout.count() / 1000,
-                            limits.max_filter_ratio),
-      .created = MillisOf(node.storage().clock.Now()),
-      .server = load.local ? self
-                           : node.supervisor().OwnerOf(roster_.stored().KeyOf(fmt::to_string(id)))};
+  const ServerId self = backend.peers.self();
+  LoadRecord record{.id = id,
+                    .database = load.database,
+                    .label = load.label,
+                    .comment = load.comment,
+                    .limits = fmt::format("timeout(s):{}; max_filter_ratio:{}",
+                                          limits.timeout.count() / 1000, limits.max_filter_ratio),
+                    .created = MillisOf(backend.storage.clock.Now()),
+                    .server = load.local ? self
+                                         : backend.supervisor.OwnerOf(
+                                               roster_.stored().KeyOf(fmt::to_string(id)))};
   JobRequest request{.statement = std::move(statement), .local = load.local};
   for (const LoadJob::Data& data : load.data) {
     record.tables.push_back(data.table->path.table);
@@ -120,7 +120,7 @@ Status LoadJobs::Submit(LoadStatement statement) {
   // Making the job gives it the request.
   Find(id);
   // It then outlives this node. A node that is not reached asks for the request later.
-  if (!load.local) node.peers().AskOthers(RunningLoad::kRequestService, offer);
+  if (!load.local) backend.peers.AskOthers(RunningLoad::kRequestService, offer);
   return {};
 }
 

@@ -20,8 +20,8 @@ Result<std::vector<LoadRecord>> ChooseJobs(Loads& loads, Statement& statement,
                                            Operation operation) {
   Parser& parser = statement.parser;
   const std::string database = SpellDatabase(
-      statement.node, parser.Accept("FROM") ? TRY(parser.Name()) : statement.session.database);
-  TRY(statement.node.catalog().GetDatabase(database));
+      statement.backend, parser.Accept("FROM") ? TRY(parser.Name()) : statement.session.database);
+  TRY(statement.backend.catalog.GetDatabase(database));
   std::vector<LoadRecord> jobs = loads.jobs().List(database);
   std::erase_if(jobs, [&](const LoadRecord& job) {
     return !std::ranges::all_of(job.tables, [&](const std::string& table) {

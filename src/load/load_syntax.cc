@@ -77,7 +77,7 @@ Status ParseMapping(Parser& parser, Clause& clause) {
   }
 }
 
-Result<Clause> ParseClause(Node& node, const Identity& who, Parser& parser,
+Result<Clause> ParseClause(const Backend& backend, const Identity& who, Parser& parser,
                            const std::string& database) {
   Clause clause;
   Properties& headers = clause.headers;
@@ -91,7 +91,7 @@ Result<Clause> ParseClause(Node& node, const Identity& who, Parser& parser,
   if (parser.Sees("NEGATIVE"))
     return Fail(Errc::kUnsupported, "NEGATIVE is not supported; negate the columns with SET");
   TRY(parser.Expect("INTO TABLE"));
-  clause.data.table = TRY(FindTable(node, who, Operation::kWrite, TRY(parser.Path(database))));
+  clause.data.table = TRY(FindTable(backend, who, Operation::kWrite, TRY(parser.Path(database))));
   if (clause.data.table->path.database != database)
     return Fail(Errc::kMalformed, "table {} is not in the label's database, {}",
                 clause.data.table->path, database);
@@ -111,9 +111,9 @@ Result<Clause> ParseClause(Node& node, const Identity& who, Parser& parser,
 }
 
 // Null for the files of this server.
-Result<std::unique_ptr<FileSource>> ParseRemoteSource(Node& node, const Identity& who,
+Result<std::unique_ptr<FileSource>> ParseRemoteSource(const Backend& backend, const Identity& who,
                                                       Parser& parser) {
-  const Settings& settings = node.storage().settings;
+  const Settings& settings = backend.storage.settings;
   using enum FileSource::Kind;
   std::optional<FileSource::Kind> kind;
   if (parser.Accept("WITH S3")) {
@@ -130,7 +130,7 @@ Result<std::unique_ptr<FileSource>> ParseRemoteSource(Node& node, const Identity
   Properties options = parser.Sees("(") ? TRY(parser.Options()) : Properties();
   if (!kind) return nullptr;
   const bool anywhere =
-      node.access().Check(who, Operation::kAlter, Resource::Cluster()).has_value();
+      backend.access.Check(who, Operation::kAlter, Resource::Cluster()).has_value();
   return FileSource::Remote(*kind, std::move(options),
                             anywhere ? std::nullopt : std::optional(settings.load_endpoints));
 }
@@ -160,22 +160,22 @@ Result<LoadOptions> LoadJob::Data::OptionsFor(const std::string& path) const {
   return own;
 }
 
-Result<LoadJob> ParseLoad(Node& node, const LoadStatement& statement) {
+Result<LoadJob> ParseLoad(const Backend& backend, const LoadStatement& statement) {
   Parser parser(statement.text);
   TRY(parser.Expect("LOAD"));
   TRY(parser.Expect("LABEL"));
   const TablePath label = TRY(parser.Path(statement.database));
-  LoadJob job{SpellDatabase(node, label.database), label.table};
+  LoadJob job{SpellDatabase(backend, label.database), label.table};
   std::vector<Clause> clauses;
   TRY(parser.Expect("("));
   do {
-    clauses.push_back(TRY(ParseClause(node, statement.who, parser, job.database)));
+    clauses.push_back(TRY(ParseClause(backend, statement.who, parser, job.database)));
   } while (parser.Accept(","));
   TRY(parser.Expect(")"));
 
-  job.source = TRY(ParseRemoteSource(node, statement.who, parser));
+  job.source = TRY(ParseRemoteSource(backend, statement.who, parser));
   job.local = job.source == nullptr;
-  if (job.local) job.source = FileSource::Local(node.storage().settings);
+  if (job.local) job.source = FileSource::Local(backend.storage.settings);
   Properties common;
   if (parser.Accept("PROPERTIES")) TRY(AddProperties(parser, common));
   common.try_emplace("timeout", "14400");

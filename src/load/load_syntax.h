@@ -1,8 +1,8 @@
 #pragma once
 
+#include "job/backend.h"
 #include "load/file_sources.h"
 #include "load/load_options.h"
-#include "node/node.h"
 
 namespace freshet {
 
@@ -36,6 +36,6 @@ struct LoadJob {
 };
 
 // It checks the user's rights too, and reads no file.
-Result<LoadJob> ParseLoad(Node& node, const LoadStatement& statement);
+Result<LoadJob> ParseLoad(const Backend& backend, const LoadStatement& statement);
 
 }  // namespace freshet

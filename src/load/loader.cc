@@ -35,15 +35,15 @@ Status Loader::CheckRunning() const {
 }
 
 Result<InputFile> Loader::Spool(const ByteSource& bytes) {
-  const Storage& storage = loads_.node().storage();
-  const std::string path = fmt::format("{}/load-{}", ScratchFolder(loads_.node()), RandomHex());
-  TRY(storage.disk.CreateDirectories(ScratchFolder(loads_.node())));
+  const Storage& storage = loads_.backend().storage;
+  const std::string path = fmt::format("{}/load-{}", ScratchFolder(loads_.backend()), RandomHex());
+  TRY(storage.disk.CreateDirectories(ScratchFolder(loads_.backend())));
   const auto file = TRY(storage.disk.Open(path, OpenMode::kCreate));
   const boost::scope::scope_exit unlink([&] { std::ignore = storage.disk.Remove(path); });
   std::string block;
   for (uint64_t size = 0; TRY(ReadMore(bytes, 256 << 10, block)) > 0; block.clear()) {
     TRY(CheckRunning());
-    TRY(loads_.node().Admit(block.size()));
+    TRY(loads_.backend().storage.gate.Admit(block.size()));
     TRY(file->Write(std::exchange(size, size + block.size()), {block}));
   }
   return OpenLocalFile(path);
@@ -66,7 +66,7 @@ Status Loader::Add(const std::shared_ptr<const TableInfo>& table, const LoadOpti
     transaction_.read_before = [](const BucketId&) { return Offset{INT64_MAX}; };
   MemoryPool& pool = loads_.memory();
   const size_t max_record_bytes =
-      std::clamp<size_t>(loads_.node().storage().budget.total_bytes / 32, 4 << 20, 100 << 20);
+      std::clamp<size_t>(loads_.backend().storage.budget.total_bytes / 32, 4 << 20, 100 << 20);
   const auto input =
       TRY(Open({std::make_shared<const Table>(table), options, max_record_bytes}, std::move(file)));
   std::vector<std::unique_ptr<RowSink>> idle;
@@ -88,7 +88,7 @@ Status Loader::Add(const std::shared_ptr<const TableInfo>& table, const LoadOpti
   };
   // Asking for it reads a file.
   static const size_t kCores = std::thread::hardware_concurrency();
-  std::shared_ptr<MemoryCharge> borrowed;
+  job::Memory::Grant borrowed;
   while (!input->done()) {
     const auto roomy = [&] { return pool.HasRoomFor(kLargeBlock * kCostPerByte); };
     while (running.size() > kCores || (!running.empty() && !roomy())) TRY(collect());
@@ -151,7 +151,7 @@ std::string Loader::PublishErrors(const std::string& host) {
     error_log_ += fmt::format("and {} more rows\n", counts_.filtered - errors_listed_);
   const Result<std::string> name = loads_.error_logs().Add(error_log_);
   return name ? fmt::format("{}://{}/api/_load_error_log?file={}",
-                            loads_.node().storage().settings.http_scheme(), host, *name)
+                            loads_.backend().storage.settings.http_scheme(), host, *name)
               : "";
 }
 

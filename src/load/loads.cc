@@ -5,10 +5,10 @@ namespace freshet {
 Loads::Loads(Sql& sql, std::string host)
     : sql_(sql),
       host_(std::move(host)),
-      records_(node().storage()),
-      labels_(node(), records_),
-      error_logs_(node().storage()),
-      memory_(node().storage().budget.loads()),
+      records_(backend().storage),
+      labels_(backend(), records_),
+      error_logs_(backend().storage),
+      memory_(backend().storage.budget.loads()),
       jobs_(*this) {}
 
 Result<std::unique_ptr<Loads>> Loads::Open(Sql& sql, std::string host) {
@@ -19,8 +19,6 @@ Result<std::unique_ptr<Loads>> Loads::Open(Sql& sql, std::string host) {
   return loads;
 }
 
-std::shared_ptr<MemoryCharge> Loads::Borrow() {
-  return node().row_keeper().Borrow(RowKeeper::Borrowers::kLoads, memory_.limit());
-}
+job::Memory::Grant Loads::Borrow() { return backend().supervisor.memory().TakeForLoads(); }
 
 }  // namespace freshet

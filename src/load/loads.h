@@ -27,7 +27,7 @@ class Loads {
   static Result<std::unique_ptr<Loads>> Open(Sql& sql, std::string host);
 
   Sql& sql() { return sql_; }
-  Node& node() { return sql_.node(); }
+  const Backend& backend() { return sql_.backend(); }
   LoadRecords& records() { return records_; }
   Labels& labels() { return labels_; }
   ErrorLogs& error_logs() { return error_logs_; }
@@ -35,7 +35,7 @@ class Loads {
   MemoryPool& memory() { return memory_; }
   [[nodiscard]] const std::string& host() const { return host_; }
   // Takes that memory from the rows of keyed tables, for as long as any load holds this.
-  std::shared_ptr<MemoryCharge> Borrow();
+  job::Memory::Grant Borrow();
 
   Counts counts;
   std::atomic<bool> stopping = false;

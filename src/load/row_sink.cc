@@ -22,7 +22,7 @@ RowSink::RowSink(const LoadPlan& plan, Timestamp now)
 }
 
 Result<std::unique_ptr<RowSink>> RowSink::Make(Sql& sql, const LoadPlan& plan) {
-  std::unique_ptr<RowSink> sink(new RowSink(plan, sql.node().storage().clock.Now()));
+  std::unique_ptr<RowSink> sink(new RowSink(plan, sql.backend().storage.clock.Now()));
   TRY(sink->OpenRouter(plan.targets));
   if (plan.expressions.empty()) return sink;
   const std::vector<Field> fields(std::from_range,

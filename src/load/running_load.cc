@@ -74,7 +74,7 @@ std::shared_ptr<const JobRequest> RunningLoad::request() const {
 
 Status RunningLoad::FetchRequest() {
   if (request() || request_denied_) return {};
-  Peers& peers = loads_.node().peers();
+  Peers& peers = loads_.backend().peers;
   const Servers members = peers.topology().Members();
   const std::map<ServerId, std::string> answers =
       peers.AskOthers(kRequestService, fmt::format("{} ", id_));
@@ -116,9 +116,9 @@ Result<job::Next> RunningLoad::Run(const job::Attempt& attempt) {
 }
 
 Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
-  Node& node = loads_.node();
+  const Backend& backend = loads_.backend();
   const LoadRecord read = TRY(records_.Find(id_));
-  if (read.server != node.peers().self() && node.peers().IsMember(read.server))
+  if (read.server != backend.peers.self() && backend.peers.IsMember(read.server))
     return Fail(Errc::kConflict, "server {} has the load", read.server);
   if (TRY(IsCommitted(read))) return Ending{read};
   // The next node is to have the runs that are left.
@@ -132,8 +132,8 @@ Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
 
   const LoadRecord begun = TRY(records_.Change(read, [&](LoadRecord& record) {
     record.state = "LOADING";
-    record.started = MillisOf(node.storage().clock.Now());
-    record.server = node.peers().self();
+    record.started = MillisOf(backend.storage.clock.Now());
+    record.server = backend.peers.self();
     record.files_read = record.loaded = record.filtered = record.unselected = 0;
     ++record.runs;
   }));
@@ -153,7 +153,7 @@ Result<RunningLoad::Ending> RunningLoad::Begin(const job::Attempt& attempt) {
 
 Status RunningLoad::Load(const JobRequest& request, const LoadRecord& record,
                          const job::Attempt& attempt) {
-  const LoadJob load = TRY(ParseLoad(loads_.node(), request.statement));
+  const LoadJob load = TRY(ParseLoad(loads_.backend(), request.statement));
   for (const auto& [data, table] : std::views::zip(load.data, request.tables)) {
     if (data.table->id != TableId{table})
       return Fail(Errc::kTableMissing, "table {} has been dropped", data.table->path);
@@ -198,7 +198,7 @@ Status RunningLoad::Load(const JobRequest& request, const LoadRecord& record,
   const Status committed = label->Commit(true);
   const Marker& claim = attempt.claim.front();
   const bool fenced = !committed && committed.error().code == Errc::kConflict &&
-                      TRY(loads_.node().transactions().FindMarker(claim.key)) != claim.value;
+                      TRY(loads_.backend().transactions.FindMarker(claim.key)) != claim.value;
   return fenced ? committed : ExplainCommit(committed);
 }
 
@@ -210,11 +210,11 @@ Result<bool> RunningLoad::IsCommitted(const LoadRecord& record) const {
 }
 
 Result<bool> RunningLoad::End(const LoadRecord& read, Status outcome) {
-  Node& node = loads_.node();
+  const Backend& backend = loads_.backend();
   // A later run is not fenced for the failure of this one, which Change() refuses anyway.
   const bool fences = !outcome && TRY(records_.Find(id_)).runs == read.runs;
   if (fences) {
-    TRY(node.supervisor().Retire(*this));
+    TRY(backend.supervisor.Retire(*this));
     // After damage, a load that is committed lacks some of its rows.
     if (outcome.error().code != Errc::kDamaged && TRY(IsCommitted(read))) outcome = {};
   }
@@ -223,11 +223,11 @@ Result<bool> RunningLoad::End(const LoadRecord& read, Status outcome) {
   lock.Unlock();
   const LoadRecord ended = TRY(records_.Change(read, [&](LoadRecord& record) {
     if (progress && progress->runs == record.runs) record = *progress;
-    Conclude(record, outcome, node.storage().clock.Now());
+    Conclude(record, outcome, backend.storage.clock.Now());
   }));
   loads_.counts.Add(outcome, ended.loaded);
   // If that fails, a marker of a few bytes stays.
-  if (!fences) std::ignore = node.supervisor().Retire(*this);
+  if (!fences) std::ignore = backend.supervisor.Retire(*this);
   return !outcome;
 }
 

@@ -57,7 +57,7 @@ struct Report {
 
 Status Run(Loads& loads, const LoadRequest& request, const ByteSource& body, Report& report) {
   Stopwatch watch;
-  const auto table = TRY(FindTable(loads.node(), request.who, Operation::kWrite, request.path));
+  const auto table = TRY(FindTable(loads.backend(), request.who, Operation::kWrite, request.path));
   const LoadOptions options = TRY(ParseLoadOptions(request.headers));
 
   const auto claim = TRY(loads.labels().Begin(table->path, report.label, report.earlier));
@@ -97,13 +97,13 @@ Result<std::string> Decide(Loads& loads, const LoadRequest& request) {
     return Fail(Errc::kMalformed, "No transaction id or label selected");
   const std::string named =
       id.empty() ? fmt::format("label [{}]", label) : fmt::format("transaction [{}]", id);
-  const std::string database = SpellDatabase(loads.node(), request.path.database);
+  const std::string database = SpellDatabase(loads.backend(), request.path.database);
   const auto use =
       TRY(id.empty() ? loads.labels().FindLabel(database, label)
                      : loads.labels().FindTransaction(TRY(ParseInteger(id, INT64_MIN, INT64_MAX))));
   if (!use || use->table.database != database)
     return Fail(Errc::kFileMissing, "{} not found", named);
-  TRY(loads.node().access().Check(request.who, Operation::kWrite, Resource::Table(use->table)));
+  TRY(loads.backend().access.Check(request.who, Operation::kWrite, Resource::Table(use->table)));
   const bool commit = boost::iequals(operation, "commit");
   TRY(commit ? loads.labels().Commit(use->transaction) : loads.labels().Abort(use->transaction));
   return fmt::format("{} {} successfully.", named, commit ? "commit" : "abort");
@@ -165,10 +165,10 @@ std::string DecideLoad(Loads& loads, const LoadRequest& request) {
 
 std::string GetLoadState(Loads& loads, const LoadRequest& request, const std::string& label) {
   return Envelope(loads.labels()
-                      .FindLabel(SpellDatabase(loads.node(), request.path.database), label)
+                      .FindLabel(SpellDatabase(loads.backend(), request.path.database), label)
                       .transform([&](const auto& use) -> Ordered {
-                        if (!use || !loads.node().access().Check(request.who, Operation::kDescribe,
-                                                                 Resource::Table(use->table)))
+                        if (!use || !loads.backend().access.Check(request.who, Operation::kDescribe,
+                                                                  Resource::Table(use->table)))
                           return "UNKNOWN";
                         return std::array{"PREPARE", "PRECOMMITTED", "VISIBLE"}.at(
                             std::to_underlying(use->state));
@@ -176,7 +176,7 @@ std::string GetLoadState(Loads& loads, const LoadRequest& request, const std::st
 }
 
 std::string GetTableSchema(Loads& loads, const LoadRequest& request) {
-  return Envelope(FindTable(loads.node(), request.who, Operation::kDescribe, request.path)
+  return Envelope(FindTable(loads.backend(), request.who, Operation::kDescribe, request.path)
                       .transform([](const auto& table) -> Ordered {
                         Ordered columns = Ordered::array();
                         for (const Field& column : table->descriptor.schema.columns) {

@@ -34,7 +34,7 @@ freshet_module(server PRECOMPILED protobuf
     tls.cc
     url_text.cc
     write_calls.cc
-  PUBLIC freshet_backup freshet_cdc freshet_cluster freshet_load freshet_stream freshet_wire
+  PUBLIC freshet_node freshet_backup freshet_cdc freshet_cluster freshet_load freshet_stream freshet_wire
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::arrow PkgConfig::openssl prometheus-cpp::core)
 target_compile_definitions(freshet_server PRIVATE FRESHET_VERSION="${PROJECT_VERSION}")
 

@@ -59,7 +59,7 @@ Status AlterTable(const Call& call, const pb::AlterTableRequest& request, pb::Em
   for (const auto& added : request.new_columns())
     alteration.columns.push_back(TRY(ColumnOf(added)));
   TRY(call.node().catalog().AlterTable(path, alteration, IfMissingOf(request)));
-  call.node().RollPartitions(path);
+  call.node().lifecycle().RollPartitions(path);
   return {};
 }
 

@@ -1,16 +1,16 @@
 // Statements about the session and the server's work.
 
 #include "base/units.h"
-#include "node/node.h"
+#include "job/backend.h"
 #include "sql/statements.h"
 
 namespace freshet {
 namespace {
 
 Status Use(Statement& statement) {
-  const std::string name = SpellDatabase(statement.node, TRY(statement.parser.Name()));
+  const std::string name = SpellDatabase(statement.backend, TRY(statement.parser.Name()));
   TRY(statement.parser.End());
-  TRY(statement.node.catalog().GetDatabase(name));
+  TRY(statement.backend.catalog.GetDatabase(name));
   statement.session.database = name;
   return {};
 }
@@ -67,8 +67,9 @@ Status ShowBackground(Statement& statement) {
   TRY(statement.Check(Operation::kDescribe, Resource::Cluster()));
   Listing listing{{"work", Listing::Number("lag"), "error", "failed"}};
   std::map<std::string, std::vector<Listing::Cell>> rows{
-      {Node::kRowsetWork, {Node::kRowsetWork, statement.node.rowset_builder().lag(), {}, {}}}};
-  for (const auto& [work, last_error] : statement.node.background_errors().All()) {
+      {LocalStore::kRowsetWork,
+       {LocalStore::kRowsetWork, statement.backend.rowset_builder.lag(), {}, {}}}};
+  for (const auto& [work, last_error] : statement.backend.background_errors.All()) {
     const Listing::Cell lag = rows.contains(work) ? rows[work][1] : Listing::Cell();
     rows[work] = {work, lag, last_error.message, Listing::Time(last_error.time)};
   }
@@ -86,9 +87,10 @@ Status Compact(Statement& statement) {
   }
   TRY(parser.End());
   const auto borrowed =
-      statement.node.row_keeper().Borrow(statement.node.storage().budget.queries());
-  for (const auto& [bucket, partition] : TRY(statement.node.tables().BucketsOf(*table)))
-    TRY(statement.node.tables().CompactBucket(bucket->id(), wanted, statement.stop));
+      statement.backend.row_keeper.Borrow(statement.backend.storage.budget.queries());
+  for (const auto& [bucket, partition] : TRY(statement.backend.tables.BucketsOf(*table)))
+    TRY(statement.backend.tables.CompactBucket(bucket->id(), wanted, statement.sql.companions(),
+                                               statement.stop));
   return {};
 }
 

@@ -53,35 +53,35 @@ Status CreateDatabase(Statement& statement) {
     database.custom_properties = TRY(parser.Options());
   TRY(parser.End());
   TRY(statement.Check(Operation::kCreate, Resource::Cluster()));
-  return statement.node.catalog().CreateDatabase(name, std::move(database), if_exists);
+  return statement.backend.catalog.CreateDatabase(name, std::move(database), if_exists);
 }
 
 Status AlterDatabase(Statement& statement) {
-  const std::string name = SpellDatabase(statement.node, TRY(statement.parser.Name()));
+  const std::string name = SpellDatabase(statement.backend, TRY(statement.parser.Name()));
   TRY(statement.Check(Operation::kAlter, Resource::Database(name)));
-  return statement.node.catalog().AlterDatabase(name, TRY(ParseChanges(statement.parser)),
-                                                std::nullopt, IfMissing::kFail);
+  return statement.backend.catalog.AlterDatabase(name, TRY(ParseChanges(statement.parser)),
+                                                 std::nullopt, IfMissing::kFail);
 }
 
 Status DropDatabase(Statement& statement) {
   Parser& parser = statement.parser;
   const IfMissing if_missing = ParseIfMissing(parser);
-  const std::string name = SpellDatabase(statement.node, TRY(parser.Name()));
+  const std::string name = SpellDatabase(statement.backend, TRY(parser.Name()));
   const bool cascade = !parser.Accept("RESTRICT") && parser.Accept("CASCADE");
   TRY(parser.End());
   TRY(statement.Check(Operation::kDrop, Resource::Database(name)));
-  TRY(statement.node.catalog().DropDatabase(name, if_missing,
-                                            cascade ? IfNotEmpty::kCascade : IfNotEmpty::kFail));
-  statement.node.NoteDrop();
+  TRY(statement.backend.catalog.DropDatabase(name, if_missing,
+                                             cascade ? IfNotEmpty::kCascade : IfNotEmpty::kFail));
+  statement.backend.lifecycle.NoteDrop();
   return {};
 }
 
 Status CreateTable(Statement& statement) {
   Parser& parser = statement.parser;
-  Catalog& catalog = statement.node.catalog();
+  Catalog& catalog = statement.backend.catalog;
   const IfExists if_exists = ParseIfExists(parser);
   TablePath path = TRY(parser.Path(statement.session.database));
-  path.database = SpellDatabase(statement.node, path.database);
+  path.database = SpellDatabase(statement.backend, path.database);
   Properties options;
   TableDescriptor table = TRY(ParseTableDefinition(parser, options));
   const std::string_view query = parser.Accept("AS") ? parser.Rest() : "";
@@ -97,7 +97,7 @@ Status CreateTable(Statement& statement) {
   table = TRY(ParseTableDescriptor(ToJson(table)));
   if (query.empty()) {
     TRY(catalog.CreateTable(path, std::move(table), if_exists));
-    statement.node.RollPartitions(path);
+    statement.backend.lifecycle.RollPartitions(path);
     return {};
   }
   const Status created = CreateTableAs(statement, path, std::move(table), query);
@@ -109,8 +109,8 @@ Status CreateTable(Statement& statement) {
 Status DropTable(Statement& statement) {
   const auto table = TRY(ParseTableIfExists(statement, Operation::kDrop));
   TRY(statement.parser.End());
-  if (table) TRY(statement.node.catalog().DropTable(table->path, IfMissing::kIgnore));
-  statement.node.NoteDrop();
+  if (table) TRY(statement.backend.catalog.DropTable(table->path, IfMissing::kIgnore));
+  statement.backend.lifecycle.NoteDrop();
   return {};
 }
 
@@ -124,9 +124,9 @@ Status ChangePartition(Statement& statement, const TableInfo& table, bool add) {
     spec.emplace_back(table.descriptor.schema.columns[TRY(FindColumn(table, column))].name, value);
   TRY(parser.End());
   TRY(statement.Check(Operation::kWrite, Resource::Table(table.path)));
-  if (add) return statement.node.catalog().CreatePartition(table.path, spec, if_exists);
-  TRY(statement.node.catalog().DropPartition(table.path, spec, if_missing));
-  statement.node.NoteDrop();
+  if (add) return statement.backend.catalog.CreatePartition(table.path, spec, if_exists);
+  TRY(statement.backend.catalog.DropPartition(table.path, spec, if_missing));
+  statement.backend.lifecycle.NoteDrop();
   return {};
 }
 
@@ -186,8 +186,8 @@ Status AlterTable(Statement& statement) {
         return Fail(Errc::kInvalidAlteration, "the option '{}' cannot be altered", name);
     }
   }
-  TRY(statement.node.catalog().AlterTable(table->path, alteration, IfMissing::kFail));
-  statement.node.RollPartitions(table->path);
+  TRY(statement.backend.catalog.AlterTable(table->path, alteration, IfMissing::kFail));
+  statement.backend.lifecycle.RollPartitions(table->path);
   return {};
 }
 

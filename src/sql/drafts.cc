@@ -15,32 +15,32 @@ constexpr std::string_view kDraftPrefix = "draft/";
 
 Status CheckNoStreamIsNamed(Statement& statement, const TablePath& path) {
   const OutsideTables* outside = statement.sql.outside();
-  if (outside == nullptr || !outside->Has(path) || statement.node.catalog().GetTable(path))
+  if (outside == nullptr || !outside->Has(path) || statement.backend.catalog.GetTable(path))
     return {};
   return Fail(Errc::kTableExists, "{} is the name of a stream", path);
 }
 
 Status CreateTableAs(Statement& statement, const TablePath& path, TableDescriptor descriptor,
                      std::string_view query) {
-  Node& node = statement.node;
+  const Backend& backend = statement.backend;
   TRY(statement.Check(Operation::kWrite, Resource::Table(path)));
   const std::string name =
-      fmt::format("{}{}/{}", kDraftPrefix, node.storage().settings.server_id, RandomHex());
-  const auto draft = TRY(node.catalog().CreateDraft(path, std::move(descriptor), name));
+      fmt::format("{}{}/{}", kDraftPrefix, backend.storage.settings.server_id, RandomHex());
+  const auto draft = TRY(backend.catalog.CreateDraft(path, std::move(descriptor), name));
   const auto fill = [&]() -> Result<int64_t> {
     const int64_t count = TRY(InsertQuery(statement, draft, query));
     TRY(CheckNoStreamIsNamed(statement, path));
-    TRY(node.catalog().Publish(draft->id, path));
+    TRY(backend.catalog.Publish(draft->id, path));
     return count;
   };
   Result<int64_t> rows = fill();
   if (rows) {
-    node.RollPartitions(path);
+    backend.lifecycle.RollPartitions(path);
     return statement.Reply({{Listing::Number("rows")}, {{*rows}}});
   }
   // If this fails, the next start drops it.
-  if (node.catalog().DropHiddenTables([&](const std::string& other) { return other == name; }))
-    node.NoteDrop();
+  if (backend.catalog.DropHiddenTables([&](const std::string& other) { return other == name; }))
+    backend.lifecycle.NoteDrop();
   Error& error = rows.error();
   if (error.code == Errc::kUnfinished)
     return Fail(Errc::kIo, "table {} was not made, as its buckets have not taken all rows", path);
@@ -48,13 +48,13 @@ Status CreateTableAs(Statement& statement, const TablePath& path, TableDescripto
   return std::unexpected(error);
 }
 
-Status DropAbandonedDrafts(Node& node) {
-  TRY(node.catalog().DropHiddenTables([&](const std::string& name) {
+Status DropAbandonedDrafts(const Backend& backend) {
+  TRY(backend.catalog.DropHiddenTables([&](const std::string& name) {
     if (!name.starts_with(kDraftPrefix)) return false;
     const auto server = static_cast<int32_t>(std::strtol(&name[kDraftPrefix.size()], nullptr, 10));
-    return server == node.storage().settings.server_id || !node.peers().IsMember(server);
+    return server == backend.storage.settings.server_id || !backend.peers.IsMember(server);
   }));
-  node.NoteDrop();
+  backend.lifecycle.NoteDrop();
   return {};
 }
 

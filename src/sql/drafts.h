@@ -13,6 +13,6 @@ Status CreateTableAs(Statement& statement, const TablePath& path, TableDescripto
                      std::string_view query);
 
 // For a start. Drops the drafts that this server has left, and those of servers that are down.
-Status DropAbandonedDrafts(Node& node);
+Status DropAbandonedDrafts(const Backend& backend);
 
 }  // namespace freshet

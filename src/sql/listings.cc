@@ -4,7 +4,7 @@
 
 #include <ranges>
 
-#include "node/node.h"
+#include "job/backend.h"
 #include "sql/duck/entry.h"
 #include "sql/statements.h"
 #include "sql/table_syntax.h"
@@ -19,11 +19,11 @@ Status ShowDatabases(Statement& statement) {
   Listing listing{{"database"}};
   // Whoever is granted just a table must be able to find it.
   std::set<std::string> with_own_tables;
-  for (const auto& table : statement.node.catalog().AllTables()) {
+  for (const auto& table : statement.backend.catalog.AllTables()) {
     if (statement.Check(Operation::kDescribe, Resource::Table(table->path)))
       with_own_tables.insert(table->path.database);
   }
-  for (const DatabaseInfo& database : statement.node.catalog().ListDatabases()) {
+  for (const DatabaseInfo& database : statement.backend.catalog.ListDatabases()) {
     if (with_own_tables.contains(database.name) ||
         statement.Check(Operation::kDescribe, Resource::Database(database.name)))
       listing.rows.push_back({database.name});
@@ -57,7 +57,7 @@ std::string PartitionLabel(const TableInfo& table, const std::vector<std::string
 Status ShowPartitions(Statement& statement) {
   const auto table = TRY(ParseLastTable(statement));
   Listing listing{{"partition"}};
-  for (const PartitionInfo& partition : TRY(statement.node.catalog().ListPartitions(*table, {})))
+  for (const PartitionInfo& partition : TRY(statement.backend.catalog.ListPartitions(*table, {})))
     listing.rows.push_back({PartitionLabel(*table, partition.values)});
   return statement.Reply(listing);
 }
@@ -104,8 +104,8 @@ Status ShowRowsets(Statement& statement) {
   Listing listing{{"partition", number("bucket"), "rowset", "state", number("start_offset"),
                    number("end_offset"), number("rows"), number("deletes"), number("supersedes"),
                    number("bytes"), "created", "stale_since", "set_aside"}};
-  for (const auto& [bucket, partition] : TRY(statement.node.tables().BucketsOf(*table))) {
-    for (const RowsetMeta& meta : TRY(statement.node.tables().RowsetsOf(bucket->id()))) {
+  for (const auto& [bucket, partition] : TRY(statement.backend.tables.BucketsOf(*table))) {
+    for (const RowsetMeta& meta : TRY(statement.backend.tables.RowsetsOf(bucket->id()))) {
       const auto range = [](OffsetRange offsets) {
         return fmt::format("{}-{}", offsets.begin, offsets.end);
       };
@@ -126,11 +126,11 @@ Status ShowRowsets(Statement& statement) {
 Result<std::vector<std::shared_ptr<const TableInfo>>> ParseTablesOfDatabase(Statement& statement) {
   Parser& parser = statement.parser;
   const std::string database = SpellDatabase(
-      statement.node, parser.Accept("FROM") || parser.Accept("IN") ? TRY(parser.Name())
-                                                                   : statement.session.database);
+      statement.backend, parser.Accept("FROM") || parser.Accept("IN") ? TRY(parser.Name())
+                                                                      : statement.session.database);
   std::vector<std::shared_ptr<const TableInfo>> tables;
-  for (const std::string& name : TRY(statement.node.catalog().ListTables(database))) {
-    auto table = statement.node.catalog().GetTable({database, name});
+  for (const std::string& name : TRY(statement.backend.catalog.ListTables(database))) {
+    auto table = statement.backend.catalog.GetTable({database, name});
     if (table && statement.Check(Operation::kDescribe, Resource::Table({database, name})))
       tables.push_back(*table);
   }

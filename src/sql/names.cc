@@ -24,25 +24,25 @@ std::string Hint(std::string_view name, std::span<const std::string_view> known)
 
 }  // namespace
 
-std::string SpellDatabase(Node& node, const std::string& name) {
-  if (node.catalog().GetDatabase(name)) return name;
-  const std::vector<DatabaseInfo> all = node.catalog().ListDatabases();
+std::string SpellDatabase(const Backend& backend, const std::string& name) {
+  if (backend.catalog.GetDatabase(name)) return name;
+  const std::vector<DatabaseInfo> all = backend.catalog.ListDatabases();
   const std::vector<std::string_view> names(std::from_range,
                                             all | std::views::transform(&DatabaseInfo::name));
   const std::optional<size_t> found = Match(name, names);
   return found ? all[*found].name : name;
 }
 
-Result<std::shared_ptr<const TableInfo>> FindTable(Node& node, const Identity& who,
+Result<std::shared_ptr<const TableInfo>> FindTable(const Backend& backend, const Identity& who,
                                                    Operation operation, const TablePath& path) {
   const auto allowed = [&](Operation wanted, const TablePath& table) {
-    return node.access().Check(who, wanted, Resource::Table(table), format_as(path));
+    return backend.access.Check(who, wanted, Resource::Table(table), format_as(path));
   };
-  if (auto table = node.catalog().GetTable(path))
+  if (auto table = backend.catalog.GetTable(path))
     return allowed(operation, path).and_then([&] { return table; });
 
-  const std::string database = SpellDatabase(node, path.database);
-  Result<std::vector<std::string>> all = node.catalog().ListTables(database);
+  const std::string database = SpellDatabase(backend, path.database);
+  Result<std::vector<std::string>> all = backend.catalog.ListTables(database);
   if (all)
     std::erase_if(*all, [&](const std::string& name) {
       return !allowed(Operation::kDescribe, {database, name});
@@ -52,18 +52,18 @@ Result<std::shared_ptr<const TableInfo>> FindTable(Node& node, const Identity& w
   const std::optional<size_t> found = Match(path.table, names);
   const TablePath spelled{database, found ? visible[*found] : path.table};
   TRY(allowed(operation, spelled));
-  if (found) return node.catalog().GetTable(spelled);
+  if (found) return backend.catalog.GetTable(spelled);
   TRY(all);
   return Fail(Errc::kTableMissing, "table {:.500} does not exist{}", format_as(spelled),
               Hint(path.table, names));
 }
 
-Status CheckTableBehind(Node& node, const Identity& who, Operation operation,
+Status CheckTableBehind(const Backend& backend, const Identity& who, Operation operation,
                         const TablePath& given, const TablePath& table) {
   // A name that stands for itself may be in another case, which FindTable() mends.
   if (format_as(given) == format_as(table)) return {};
-  return node.access().Check(who, operation, Resource::Table(table),
-                             fmt::format("behind {}", given));
+  return backend.access.Check(who, operation, Resource::Table(table),
+                              fmt::format("behind {}", given));
 }
 
 Result<size_t> FindColumn(const TableInfo& table, std::string_view name) {

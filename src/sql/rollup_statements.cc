@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "format/value.h"
-#include "node/node.h"
+#include "job/backend.h"
 #include "sql/duck/entry.h"
 #include "sql/statements.h"
 
@@ -50,8 +50,8 @@ Result<std::shared_ptr<const TableInfo>> ParseOwner(Statement& statement, const 
   if (statement.parser.Accept("ON")) return statement.ParseTable(Operation::kAlter);
   const auto rollup = TRY(statement.sql.rollups().Named(view));
   if (!rollup) return Fail(Errc::kTableMissing, "there is no materialized view {}", view);
-  auto table = TRY(statement.node.catalog().GetTable(rollup->table));
-  TRY(CheckTableBehind(statement.node, statement.session.who, Operation::kAlter, view,
+  auto table = TRY(statement.backend.catalog.GetTable(rollup->table));
+  TRY(CheckTableBehind(statement.backend, statement.session.who, Operation::kAlter, view,
                        table->path));
   return table;
 }
@@ -63,11 +63,11 @@ Status CreateView(Statement& statement) {
   TRY(parser.Expect("AS"));
   Rollup rollup = TRY(DefineRollup(statement, parser.Rest()));
   rollup.name = path.table;
-  const std::string database = TRY(statement.node.catalog().GetTable(rollup.table))->path.database;
-  if (!path.database.empty() && SpellDatabase(statement.node, path.database) != database)
+  const std::string database = TRY(statement.backend.catalog.GetTable(rollup.table))->path.database;
+  if (!path.database.empty() && SpellDatabase(statement.backend, path.database) != database)
     return Fail(Errc::kMalformed,
                 "a materialized view belongs to its table's database, which is {}", database);
-  if (statement.node.catalog().GetTable({database, rollup.name}))
+  if (statement.backend.catalog.GetTable({database, rollup.name}))
     return Fail(Errc::kTableExists, "there is a table named {}.{}", database, rollup.name);
   const Status added = statement.sql.rollups().Add({std::move(rollup)});
   return !added && optional && added.error().code == Errc::kTableExists ? Status() : added;
@@ -133,8 +133,8 @@ Status ShowRollups(Statement& statement, std::span<const std::shared_ptr<const T
     for (const auto& rollup : statement.sql.rollups().Of(table->id)) {
       std::vector<int64_t> built;
       int64_t rowsets = 0;
-      for (const auto& [bucket, partition] : TRY(statement.node.tables().BucketsOf(*table))) {
-        for (const RowsetMeta& rowset : TRY(statement.node.tables().RowsetsOf(bucket->id()))) {
+      for (const auto& [bucket, partition] : TRY(statement.backend.tables.BucketsOf(*table))) {
+        for (const RowsetMeta& rowset : TRY(statement.backend.tables.RowsetsOf(bucket->id()))) {
           if (rowset.stale_since) continue;
           ++rowsets;
           if (rowset.companions.contains(rollup->id))

@@ -7,12 +7,12 @@
 
 namespace freshet {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rollup, id, table, name, groups, measures, conditions, types,
-                                   query)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rollup, id, table, schema, name, groups, measures, conditions,
+                                   types, query)
 
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr size_t kMaxEach = 64;
 constexpr auto kPrefix = "rollup/";
 
@@ -27,20 +27,22 @@ auto IsNamed(const std::string& name) {
 }  // namespace
 
 Status Rollups::Load() {
-  SharedStore& store = *node_.storage().shared;
+  SharedStore& store = *backend_.storage.shared;
   following_ = TRY(store.Follow(kPrefix, std::bind_front(&Rollups::Absorb, this)));
   SharedStore::Changes orphans;
-  for (const std::scoped_lock lock(mutex_); const auto& [table, rollups] : tables_) {
-    if (node_.catalog().GetTable(table)) continue;
+  MutexLock lock(mutex_);
+  for (const auto& [table, rollups] : tables_) {
+    if (backend_.catalog.GetTable(table)) continue;
     for (const auto& rollup : rollups) orphans.push_back({KeyOf(*rollup)});
   }
+  lock.Unlock();
   // The next start tries again.
   if (!orphans.empty()) std::ignore = store.Commit(orphans);
   return {};
 }
 
 Status Rollups::Absorb(std::span<const MetaStore::Change> changes) try {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [key, stored] : changes) {
     if (!stored) {
       for (auto& [table, rollups] : tables_)
@@ -59,18 +61,18 @@ Status Rollups::Absorb(std::span<const MetaStore::Change> changes) try {
 }
 
 std::vector<std::shared_ptr<const Rollup>> Rollups::Of(TableId table) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = tables_.find(table);
   return found == tables_.end() ? std::vector<std::shared_ptr<const Rollup>>() : found->second;
 }
 
 Result<std::shared_ptr<const Rollup>> Rollups::Named(const TablePath& path) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::shared_ptr<const Rollup> only;
   for (const auto& [id, rollups] : tables_) {
     const auto found = std::ranges::find_if(rollups, IsNamed(path.table));
     if (found == rollups.end()) continue;
-    if (const auto table = node_.catalog().GetTable(id);
+    if (const auto table = backend_.catalog.GetTable(id);
         !table || (*table)->path.database != path.database)
       continue;
     if (only) return Fail(Errc::kMalformed, "several tables have a rollup named {}", path);
@@ -82,9 +84,9 @@ Result<std::shared_ptr<const Rollup>> Rollups::Named(const TablePath& path) cons
 Status Rollups::Add(std::vector<Rollup> rollups) {
   for (Rollup& rollup : rollups) {
     TRY(CheckName("rollup name", rollup.name, Errc::kMalformed));
-    rollup.id = TRY(node_.catalog().NewWriterId());
+    rollup.id = TRY(backend_.catalog.NewWriterId());
   }
-  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+  return backend_.storage.shared->Update([&](SharedStore::Changes& changes) -> Status {
     auto all = Of(rollups.front().table);
     if (all.size() + rollups.size() > kMaxEach)
       return Fail(Errc::kTooLarge, "a table can have {} rollups", kMaxEach);
@@ -101,7 +103,7 @@ Status Rollups::Add(std::vector<Rollup> rollups) {
 }
 
 Status Rollups::Remove(TableId table, std::span<const std::string> names) {
-  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+  return backend_.storage.shared->Update([&](SharedStore::Changes& changes) -> Status {
     auto all = Of(table);
     for (const std::string& name : names) {
       const auto found = std::ranges::find_if(all, IsNamed(name));

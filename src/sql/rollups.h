@@ -2,11 +2,11 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
-#include "node/node.h"
+#include "base/mutex.h"
+#include "job/backend.h"
 
 namespace freshet {
 
@@ -15,6 +15,7 @@ namespace freshet {
 struct Rollup {
   int64_t id = 0;
   TableId table{};
+  SchemaId schema = 0;  // The version of the table's schema whose names it uses.
   std::string name;
   std::vector<std::string> groups;
   std::vector<std::string> measures;    // Calls of sum, count, min and max.
@@ -27,7 +28,7 @@ struct Rollup {
 class Rollups {
  public:
   // The node outlives it.
-  explicit Rollups(Node& node) : node_(node) {}
+  explicit Rollups(const Backend& backend) : backend_(backend) {}
   Status Load();
 
   // In the order of their ids.
@@ -42,9 +43,9 @@ class Rollups {
  private:
   Status Absorb(std::span<const MetaStore::Change> changes);
 
-  Node& node_;
-  mutable std::mutex mutex_;
-  std::map<TableId, std::vector<std::shared_ptr<const Rollup>>> tables_;
+  const Backend backend_;
+  mutable Mutex mutex_;
+  std::map<TableId, std::vector<std::shared_ptr<const Rollup>>> tables_ GUARDED_BY(mutex_);
   SharedStore::Following following_;
 };
 

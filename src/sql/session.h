@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "node/node.h"
+#include "job/backend.h"
 
 namespace freshet {
 

@@ -35,30 +35,30 @@ class StatementOutput final : public Output {
 Listing::Cell Listing::Time(Timestamp time) { return fmt::format("{:%F %T}", time); }
 
 Result<std::shared_ptr<const TableInfo>> Statement::ParseTable(Operation operation) {
-  return FindTable(node, session.who, operation, TRY(parser.Path(session.database)));
+  return FindTable(backend, session.who, operation, TRY(parser.Path(session.database)));
 }
 
 Status Statement::Reply(const Listing& listing, const Listing::Feed& more) {
   return WriteListing(*this, listing, more);
 }
 
-Sql::Sql(Node& node, Lake& lake, OutsideTables* outside)
-    : node_(node),
+Sql::Sql(const Backend& backend, Lake& lake, OutsideTables* outside)
+    : backend_(backend),
       lake_(lake),
-      rollups_(node),
-      engine_(std::make_unique<Engine>(node, Engine::Role::kQueries)),
-      companion_maker_(NewCompanionMaker(node, rollups_)),
+      rollups_(backend),
+      engine_(std::make_unique<Engine>(backend, Engine::Role::kQueries)),
+      companion_maker_(NewCompanionMaker(backend, rollups_)),
       outside_(outside) {}
 
-Sql::~Sql() { node_.rowset_builder().SetCompanionMaker(nullptr); }
+Sql::~Sql() = default;
 
-Result<std::unique_ptr<Sql>> Sql::Open(Node& node, Lake& lake, OutsideTables* outside) {
-  std::unique_ptr<Sql> sql(new Sql(node, lake, outside));
+Result<std::unique_ptr<Sql>> Sql::Open(const Backend& backend, Lake& lake, OutsideTables* outside) {
+  std::unique_ptr<Sql> sql(new Sql(backend, lake, outside));
   TRY(sql->rollups_.Load());
-  TRY(node.storage().disk.Remove(ScratchFolder(node)));
+  TRY(backend.storage.disk.Remove(ScratchFolder(backend)));
   // A full disk must not stop a start.
-  std::ignore = DropAbandonedDrafts(node);
-  node.rowset_builder().SetCompanionMaker(sql->companion_maker_.get());
+  std::ignore = DropAbandonedDrafts(backend);
+  sql->compactions_ = backend.tables.ServeCompactions(sql->companions());
   RegisterDefinitions(*sql);
   RegisterListings(*sql);
   RegisterRollupStatements(*sql);
@@ -70,7 +70,7 @@ Result<std::unique_ptr<Sql>> Sql::Open(Node& node, Lake& lake, OutsideTables* ou
 
 size_t Sql::max_text_bytes() const {
   // A parsed list of values takes about a hundred times its text.
-  return std::clamp<size_t>(node_.storage().budget.total_bytes / 128, 1 << 20, 64 << 20);
+  return std::clamp<size_t>(backend_.storage.budget.total_bytes / 128, 1 << 20, 64 << 20);
 }
 
 Status Sql::Run(SqlSession& session, std::string_view text, Output& output,
@@ -107,13 +107,13 @@ Status Sql::RunOne(SqlSession& session, std::string_view text, Output& output,
   RunningStatements::Entry entry{.user = session.who.user,
                                  .shown = fmt::format("{:.1000}", chosen ? chosen->words : text),
                                  .output = &output};
-  const Millis limit = node_.storage().settings.query_timeout;
+  const Millis limit = backend_.storage.settings.query_timeout;
   if (!chosen || !chosen->endless) entry.limit = std::min(limit, session.timeout.value_or(limit));
   const RunningStatements::Ticket ticket(running_, std::move(entry));
   const std::stop_callback on_cancel(cancel, [&] { ticket.Cancel(); });
   if (chosen) parser.Accept(chosen->words);
 
-  Statement statement{*this, node_, session, parser, ticket.stop(), output};
+  Statement statement{*this, backend_, session, parser, ticket.stop(), output};
   if (const auto reason = ticket.reason()) return std::unexpected(*reason);
   const Status status = chosen ? chosen->run(statement) : RunByDuck(statement, text);
   if (!status && status.error().code == Errc::kCancelled)

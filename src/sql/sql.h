@@ -18,8 +18,8 @@ class Lake;
 class Sql;
 
 // Where queries spill and loads spool. Sql::Open() empties it.
-inline std::string ScratchFolder(const Node& node) {
-  return node.storage().settings.data_dir + "/scratch";
+inline std::string ScratchFolder(const Backend& backend) {
+  return backend.storage.settings.data_dir + "/scratch";
 }
 
 // What the handler of a statement is given.
@@ -27,13 +27,13 @@ struct Statement {
   // Reads a table's name, and finds the table if the user may do this to it.
   Result<std::shared_ptr<const TableInfo>> ParseTable(Operation operation);
   [[nodiscard]] Status Check(Operation operation, const Resource& resource) const {
-    return node.access().Check(session.who, operation, resource);
+    return backend.access.Check(session.who, operation, resource);
   }
   // A handler that writes nothing has a result without columns.
   Status Reply(const Listing& listing, const Listing::Feed& more = nullptr);
 
   Sql& sql;
-  Node& node;
+  const Backend& backend;
   SqlSession& session;
   Parser parser;  // After the words that chose the handler.
   std::stop_token stop;
@@ -53,7 +53,7 @@ class Sql {
   };
 
   // The arguments outlive it. Without `outside`, queries read only the catalog's tables.
-  static Result<std::unique_ptr<Sql>> Open(Node& node, Lake& lake,
+  static Result<std::unique_ptr<Sql>> Open(const Backend& backend, Lake& lake,
                                            OutsideTables* outside = nullptr);
   ~Sql();
 
@@ -67,22 +67,25 @@ class Sql {
              const std::stop_token& cancel = {});
   [[nodiscard]] size_t max_text_bytes() const;
 
-  Node& node() { return node_; }
+  const Backend& backend() { return backend_; }
   Lake& lake() { return lake_; }
   Engine& engine() { return *engine_; }
+  // For the node's work on rowsets, which must stop before this goes.
+  CompanionMaker& companions() { return *companion_maker_; }
   Rollups& rollups() { return rollups_; }
   RunningStatements& running() { return running_; }
 
  private:
-  Sql(Node& node, Lake& lake, OutsideTables* outside);
+  Sql(const Backend& backend, Lake& lake, OutsideTables* outside);
   Status RunOne(SqlSession& session, std::string_view text, Output& output,
                 const std::stop_token& cancel);
 
-  Node& node_;
+  const Backend backend_;
   Lake& lake_;
   Rollups rollups_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<CompanionMaker> companion_maker_;
+  Peers::Serving compactions_;
   RunningStatements running_;
   std::vector<Handler> handlers_;
   OutsideTables* const outside_;

@@ -28,25 +28,25 @@ std::optional<Entry> FindLoosely(const std::map<std::string, Entry>& entries,
 }  // namespace
 
 template <typename Entry>
-Result<SharedStore::Following> Directory::Follow(std::string_view prefix,
-                                                 std::map<std::string, Entry>& entries) {
-  return node_.storage().shared->Follow(std::string(prefix),
-                                        [this, &entries](auto changes) -> Status {
-                                          const std::scoped_lock lock(mutex_);
-                                          for (const auto& [key, value] : changes) {
-                                            entries.erase(key);
-                                            if (value) TRY(Decode(*value, entries[key]));
-                                          }
-                                          return {};
-                                        });
+Result<SharedStore::Following> Directory::Follow(
+    std::string_view prefix, std::map<std::string, Entry> Directory::* entries) {
+  return backend_.storage.shared->Follow(std::string(prefix),
+                                         [this, entries](auto changes) -> Status {
+                                           const MutexLock lock(mutex_);
+                                           for (const auto& [key, value] : changes) {
+                                             (this->*entries).erase(key);
+                                             if (value) TRY(Decode(*value, (this->*entries)[key]));
+                                           }
+                                           return {};
+                                         });
 }
 
 Status Directory::Load() {
-  following_.push_back(TRY(Follow(kPeerKeyPrefix, peers_)));
-  following_.push_back(TRY(Follow(kRelations, relations_)));
+  following_.push_back(TRY(Follow(kPeerKeyPrefix, &Directory::peers_)));
+  following_.push_back(TRY(Follow(kRelations, &Directory::relations_)));
   // A full disk must not stop a start.
-  std::ignore = node_.storage().shared->Update([&](SharedStore::Changes& gone) {
-    const std::scoped_lock lock(mutex_);
+  std::ignore = backend_.storage.shared->Update([&](SharedStore::Changes& gone) {
+    const MutexLock lock(mutex_);
     for (const auto& [key, relation] : relations_) {
       if (!Current(relation)) gone.push_back({key});
     }
@@ -56,17 +56,17 @@ Status Directory::Load() {
 }
 
 Result<Peer> Directory::FindPeer(Peer::Kind kind, const std::string& name) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (std::optional<Peer> peer = FindLoosely(peers_, KeyOf(kind, name))) return *std::move(peer);
   return Fail(Errc::kTableMissing, "the {} {:.200?} does not exist", kind, name);
 }
 
 std::optional<Relation> Directory::Current(Relation relation) const {
   if (relation.in_topic()) {
-    const Result<DatabaseInfo> database = node_.catalog().GetDatabase(relation.path.database);
+    const Result<DatabaseInfo> database = backend_.catalog.GetDatabase(relation.path.database);
     if (!database || database->created != relation.database_created) return std::nullopt;
   } else {
-    const auto table = node_.catalog().GetTable(relation.table);
+    const auto table = backend_.catalog.GetTable(relation.table);
     if (!table) return std::nullopt;
     relation.schema = (*table)->descriptor.schema;
   }
@@ -74,13 +74,13 @@ std::optional<Relation> Directory::Current(Relation relation) const {
 }
 
 std::optional<Relation> Directory::FindRelation(const TablePath& path) const {
-  const std::string key = KeyOf({SpellDatabase(node_, path.database), path.table});
-  const bool is_table = node_.catalog().GetTable(path).has_value();
-  std::unique_lock lock(mutex_);
+  const std::string key = KeyOf({SpellDatabase(backend_, path.database), path.table});
+  const bool is_table = backend_.catalog.GetTable(path).has_value();
+  MutexLock lock(mutex_);
   // A table's own name comes before another that is spelled nearly so.
   if (is_table && !relations_.contains(key)) return std::nullopt;
   std::optional<Relation> relation = FindLoosely(relations_, key);
-  lock.unlock();
+  lock.Unlock();
   return relation ? Current(*std::move(relation)) : std::nullopt;
 }
 
@@ -91,7 +91,7 @@ Status Directory::CheckNameIsFree(const TablePath& path) const {
 }
 
 std::vector<Peer> Directory::Peers(Peer::Kind kind) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return {std::from_range, peers_ | std::views::values | std::views::filter([&](const Peer& peer) {
                              return peer.kind == kind;
                            })};
@@ -99,7 +99,7 @@ std::vector<Peer> Directory::Peers(Peer::Kind kind) const {
 
 std::vector<Relation> Directory::Relations() const {
   std::vector<Relation> all;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Relation& stored : relations_ | std::views::values) {
     if (std::optional<Relation> relation = Current(stored)) all.push_back(*std::move(relation));
   }
@@ -107,7 +107,7 @@ std::vector<Relation> Directory::Relations() const {
 }
 
 Status Directory::Add(const Peer& peer) {
-  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+  return backend_.storage.shared->Update([&](SharedStore::Changes& changes) -> Status {
     if (FindPeer(peer.kind, peer.name))
       return Fail(Errc::kTableExists, "the {} {} exists already", peer.kind, peer.name);
     changes = {{KeyOf(peer.kind, peer.name), Encode(peer)}};
@@ -116,7 +116,7 @@ Status Directory::Add(const Peer& peer) {
 }
 
 Status Directory::Replace(const Peer& read, const Peer& peer) {
-  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+  return backend_.storage.shared->Update([&](SharedStore::Changes& changes) -> Status {
     if (Encode(TRY(FindPeer(read.kind, read.name))) != Encode(read))
       return Fail(Errc::kConflict, "the {} {} has just been changed through another node",
                   read.kind, read.name);
@@ -126,12 +126,12 @@ Status Directory::Replace(const Peer& read, const Peer& peer) {
 }
 
 Status Directory::Remove(const Peer& peer) {
-  return node_.storage().shared->Commit({{KeyOf(peer.kind, peer.name)}});
+  return backend_.storage.shared->Commit({{KeyOf(peer.kind, peer.name)}});
 }
 
 Status Directory::Add(const Relation& relation, std::vector<MetaStore::Change> with) {
   with.emplace_back(KeyOf(relation.path), Encode(relation));
-  return node_.storage().shared->Update([&](SharedStore::Changes& changes) -> Status {
+  return backend_.storage.shared->Update([&](SharedStore::Changes& changes) -> Status {
     TRY(CheckNameIsFree(relation.path));
     if (!Current(relation))
       return Fail(Errc::kConflict, "the table or database of {} has just been dropped",
@@ -142,7 +142,7 @@ Status Directory::Add(const Relation& relation, std::vector<MetaStore::Change> w
 }
 
 Status Directory::Remove(const Relation& relation) {
-  return node_.storage().shared->Update([&](SharedStore::Changes& changes) {
+  return backend_.storage.shared->Update([&](SharedStore::Changes& changes) {
     const std::optional<Relation> stored = FindRelation(relation.path);
     if (!stored || stored->SameEntity(relation)) changes = {{KeyOf(relation.path)}};
     return Status();

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <mutex>
-
-#include "node/node.h"
+#include "base/mutex.h"
+#include "job/backend.h"
 #include "stream/definitions.h"
 
 namespace freshet::stream {
@@ -12,7 +11,7 @@ namespace freshet::stream {
 class Directory {
  public:
   // The node outlives it.
-  explicit Directory(Node& node) : node_(node) {}
+  explicit Directory(const Backend& backend) : backend_(backend) {}
   Status Load();
 
   // These take a name in another letter case where only one fits.
@@ -39,14 +38,14 @@ class Directory {
  private:
   template <typename Entry>
   Result<SharedStore::Following> Follow(std::string_view prefix,
-                                        std::map<std::string, Entry>& entries);
+                                        std::map<std::string, Entry> Directory::* entries);
   [[nodiscard]] std::optional<Relation> Current(Relation relation) const;
 
-  Node& node_;
-  mutable std::mutex mutex_;
+  const Backend backend_;
+  mutable Mutex mutex_;
   // By their keys in the store.
-  std::map<std::string, Peer> peers_;
-  std::map<std::string, Relation> relations_;
+  std::map<std::string, Peer> peers_ GUARDED_BY(mutex_);
+  std::map<std::string, Relation> relations_ GUARDED_BY(mutex_);
   std::vector<SharedStore::Following> following_;
 };
 

@@ -22,10 +22,10 @@ job::StoredJobs::WasRead ExpectingQuery(const QueryDefinition& read) {
 Streams::Streams(Sql& sql, Directory& directory)
     : sql_(sql),
       directory_(directory),
-      roster_(sql.node().supervisor(), {.prefix = std::string(kQueryPrefix),
-                                        .plural = "stream queries",
-                                        .make = std::bind_front(&Streams::MakeQuery, this),
-                                        .tend = std::bind_front(&Streams::FollowOthers, this)}) {}
+      roster_(sql.backend().supervisor, {.prefix = std::string(kQueryPrefix),
+                                         .plural = "stream queries",
+                                         .make = std::bind_front(&Streams::MakeQuery, this),
+                                         .tend = std::bind_front(&Streams::FollowOthers, this)}) {}
 
 Result<std::unique_ptr<Streams>> Streams::Open(Sql& sql, Directory& directory) {
   std::unique_ptr<Streams> streams(new Streams(sql, directory));
@@ -38,7 +38,7 @@ Result<std::unique_ptr<Streams>> Streams::Open(Sql& sql, Directory& directory) {
 }
 
 // The node's background work may go on for a moment.
-Streams::~Streams() { sql_.node().log_holds().HoldAll(); }
+Streams::~Streams() { sql_.backend().log_holds.HoldAll(); }
 
 void Streams::Start() {
   roster_.Start();
@@ -56,13 +56,13 @@ Result<job::Roster::Handle> Streams::MakeQuery(const std::string& stored,
 
 Status Streams::DropUnusedState() {
   bool any = false;
-  TRY(sql_.node().catalog().DropHiddenTables([&](const std::string& name) {
+  TRY(sql_.backend().catalog.DropHiddenTables([&](const std::string& name) {
     const bool unused = name.starts_with(kQueryPrefix) &&
                         !roster_.stored().All()->contains(name.substr(kQueryPrefix.size()));
     any = any || unused;
     return unused;
   }));
-  if (any) sql_.node().NoteDrop();
+  if (any) sql_.backend().lifecycle.NoteDrop();
   return {};
 }
 
@@ -75,7 +75,7 @@ void Streams::FollowOthers(const std::stop_token& stop) {
     if (stop.stop_requested() || !query->Refresh()) break;
   }
   next_following_ = std::chrono::steady_clock::now() +
-                    sql_.node().storage().settings.retention_check_interval / 2;
+                    sql_.backend().storage.settings.retention_check_interval / 2;
 }
 
 std::vector<std::shared_ptr<RunningQuery>> Streams::Queries() {
@@ -111,7 +111,7 @@ std::vector<QueryDefinition> Streams::ActiveQueries() {
 }
 
 Status Streams::CheckRoom(bool adding) {
-  const size_t most = std::min<size_t>(sql_.node().supervisor().RoomFor(kBytesEachQuery), 1000);
+  const size_t most = std::min<size_t>(sql_.backend().supervisor.RoomFor(kBytesEachQuery), 1000);
   if (ActiveQueries().size() >= most)
     return Fail(
         Errc::kTooLarge,
@@ -139,8 +139,8 @@ Status Streams::Change(const QueryDefinition& read, const QueryDefinition& defin
 Status Streams::Remove(const RunningQuery& query) {
   const QueryDefinition& definition = query.definition();
   TRY(roster_.Put(definition.id, std::nullopt, ExpectingQuery(definition)));
-  TRY(sql_.node().supervisor().Retire(query));
-  TRY(ProgressMarker(sql_.node().transactions(), definition.id, {}).Remove());
+  TRY(sql_.backend().supervisor.Retire(query));
+  TRY(ProgressMarker(sql_.backend().transactions, definition.id, {}).Remove());
   return DropUnusedState();
 }
 

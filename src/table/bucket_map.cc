@@ -4,7 +4,7 @@ namespace freshet {
 
 Result<std::shared_ptr<Bucket>> BucketMap::FindAny(const BucketId& id) {
   if (!IsInternal(id)) return TRY(FindOrMake(id)).bucket;
-  const std::scoped_lock lock(mutex_);
+  const WriteLock lock(mutex_);
   std::shared_ptr<Bucket>& bucket = buckets_[id.storage()].bucket;
   if (!bucket) {
     const Millis ttl =
@@ -15,10 +15,10 @@ Result<std::shared_ptr<Bucket>> BucketMap::FindAny(const BucketId& id) {
   return bucket;
 }
 
-Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
+Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& named,
                                                 std::optional<int32_t> routed_by) {
-  const bool clustered = storage_.settings.clustered();
-  if (clustered && !FindMade(id)) {
+  const BucketId id = storage_.catalog->InCurrentGeneration(named);
+  if (storage_.replicated && !FindMade(id)) {
     TRY(CountBuckets(id));
     return Fail(Errc::kNotLeader, "server {} has no replica of the bucket",
                 storage_.settings.server_id);
@@ -27,7 +27,7 @@ Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
   // A draft is hidden only until it is published.
   if (entry.hidden && entry.bucket->table()->info->hidden())
     return Fail(Errc::kTableMissing, "the table with id {} does not exist", id.table);
-  if (clustered) TRY(entry.bucket->CheckServing());
+  TRY(entry.bucket->CheckServing());
   if (routed_by && routed_by != entry.bucket_count) {
     return Fail(Errc::kBucketMissing, "the request was routed over {} buckets, but there are {}",
                 *routed_by, entry.bucket_count);
@@ -36,7 +36,7 @@ Result<std::shared_ptr<Bucket>> BucketMap::Find(const BucketId& id,
 }
 
 std::optional<BucketMap::Entry> BucketMap::FindMade(const BucketId& id) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   const auto found = buckets_.find(id.storage());
   if (found == buckets_.end() || found->second.bucket->id() != id || IsInternal(id))
     return std::nullopt;
@@ -44,14 +44,14 @@ std::optional<BucketMap::Entry> BucketMap::FindMade(const BucketId& id) const {
 }
 
 void BucketMap::Forget(StorageId id) {
-  const std::scoped_lock lock(mutex_);
+  const WriteLock lock(mutex_);
   buckets_.erase(id);
 }
 
 Result<BucketMap::Entry> BucketMap::FindOrMake(const BucketId& id) {
   if (std::optional<Entry> made = FindMade(id)) return *std::move(made);
   // The catalog is asked under the lock, so that ForgetDropped() cannot miss a new bucket.
-  const std::scoped_lock lock(mutex_);
+  const WriteLock lock(mutex_);
   const int32_t count = TRY(CountBuckets(id));
   if (!tables_.contains(id.table)) {
     tables_.emplace(id.table, std::make_shared<CurrentTable>(
@@ -65,22 +65,12 @@ Result<BucketMap::Entry> BucketMap::FindOrMake(const BucketId& id) {
 }
 
 Result<int32_t> BucketMap::CountBuckets(const BucketId& id) const {
-  const auto table = TRY(storage_.catalog->GetTable(id.table));
-  if (table->partitioned() != id.partition.has_value()) {
-    return Fail(Errc::kMalformed, "table {} is {}partitioned, but the request names {} partition",
-                table->path, id.partition ? "not " : "", id.partition ? "a" : "no");
-  }
-  int32_t count = *table->descriptor.bucket_count;
-  if (id.partition) {
-    const PartitionInfo partition = TRY(storage_.catalog->GetPartition(*id.partition));
-    if (partition.table != id.table) {
-      return Fail(Errc::kMalformed, "partition {} is not of table {}", partition.id, table->path);
-    }
-    count = partition.bucket_count;
-  }
-  if (id.index >= 0 && id.index < count) return count;
+  const auto [table, partition, generation] =
+      TRY(storage_.catalog->GetOwner(id.table, id.partition));
+  if (id.generation != generation.id) return GenerationReplaced(*table);
+  if (id.index >= 0 && id.index < generation.bucket_count) return generation.bucket_count;
   return Fail(Errc::kMalformed, "table {} has {} buckets, so it has no bucket {}", table->path,
-              count, id.index);
+              generation.bucket_count, id.index);
 }
 
 Status BucketMap::CheckExists(const BucketId& id) const {
@@ -88,16 +78,15 @@ Status BucketMap::CheckExists(const BucketId& id) const {
 }
 
 std::optional<BucketId> BucketMap::Identify(StorageId id) const {
-  BucketId bucket{TableId{id.owner}, std::nullopt, id.bucket};
-  if (IsInternal(bucket) && bucket <= CommitLogBucket(kMaxCommitLogs - 1)) return bucket;
-  if (const auto partition = storage_.catalog->GetPartition(PartitionId{id.owner})) {
-    bucket = {partition->table, partition->id, id.bucket};
-  }
-  return CountBuckets(bucket) ? std::optional(bucket) : std::nullopt;
+  const BucketId internal{TableId{id.owner}, std::nullopt, id.bucket};
+  if (IsInternal(internal) && internal <= CommitLogBucket(kMaxCommitLogs - 1)) return internal;
+  const std::optional<Catalog::Owner> owner = storage_.catalog->FindOwner(id.owner);
+  if (!owner || id.bucket < 0 || id.bucket >= owner->generation.bucket_count) return std::nullopt;
+  return owner->bucket(id.bucket);
 }
 
 std::vector<std::shared_ptr<Bucket>> BucketMap::All() const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   std::vector<std::shared_ptr<Bucket>> all;
   all.reserve(buckets_.size());
   for (const auto& [id, entry] : buckets_) all.push_back(entry.bucket);
@@ -105,7 +94,7 @@ std::vector<std::shared_ptr<Bucket>> BucketMap::All() const {
 }
 
 std::vector<std::shared_ptr<Bucket>> BucketMap::Of(int64_t owner) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   std::vector<std::shared_ptr<Bucket>> found;
   for (auto next = buckets_.lower_bound({owner, 0});
        next != buckets_.end() && next->first.owner == owner; ++next)
@@ -114,14 +103,14 @@ std::vector<std::shared_ptr<Bucket>> BucketMap::Of(int64_t owner) const {
 }
 
 std::shared_ptr<Bucket> BucketMap::After(StorageId id) const {
-  const std::shared_lock lock(mutex_);
+  const ReadLock lock(mutex_);
   if (buckets_.empty()) return nullptr;
   const auto next = buckets_.upper_bound(id);
   return (next == buckets_.end() ? buckets_.begin() : next)->second.bucket;
 }
 
 void BucketMap::ForgetDropped() {
-  const std::scoped_lock lock(mutex_);
+  const WriteLock lock(mutex_);
   std::erase_if(tables_,
                 [&](const auto& entry) { return !storage_.catalog->GetTable(entry.first); });
   std::erase_if(buckets_, [&](const auto& entry) {

@@ -101,7 +101,7 @@ Status CheckNothingSetAside(const TableView& view) {
 }
 
 Result<const OffsetSet*> BucketView::Hidden(bool with_deletes) const {
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = hidden_.find(with_deletes); found != hidden_.end()) return &found->second;
   OffsetSet hidden;
   if (!path.empty()) hidden.Add({path.front().meta.version.begin, first});

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <span>
 
+#include "base/mutex.h"
 #include "rowset/rowset.h"
 #include "table/local_store.h"
 
@@ -24,8 +24,8 @@ struct BucketView {
   Bucket::Hold pin;
 
  private:
-  mutable std::mutex mutex_;
-  mutable std::map<bool, OffsetSet> hidden_;
+  mutable Mutex mutex_;
+  mutable std::map<bool, OffsetSet> hidden_ GUARDED_BY(mutex_);
 };
 
 struct TableView {

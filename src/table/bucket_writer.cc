@@ -110,9 +110,9 @@ Result<OffsetRange> BucketWriter::Merge(const WriteBatch& batch, const WriteMode
     return state_.NotLeader();
   };
   TRY(check_role());
-  TRY(table->ColumnsOf(batch.schema_id()));
+  const std::vector<int32_t> targets = TRY(table->MapPositions(batch.schema_id(), mode.targets));
   ChangelogWriter changelog(
-      *table, batch, TRY(RowMerger::Make(*table->info, mode)), state_.log.end(),
+      *table, batch, TRY(RowMerger::Make(*table->info, {targets, mode.merge})), state_.log.end(),
       of_client ? storage.budget.largest_item() : kMaxCommittedChangelog,
       [&] REQUIRES(turn_) { return auto_increments_.Take(*storage.catalog, *table->info); });
   changelog.annotation().transaction = origin.transaction;

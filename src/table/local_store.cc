@@ -71,7 +71,8 @@ LocalStore::LocalStore(const Settings& settings, Disk& disk, const Clock& clock)
       rowset_builder_(storage_, buckets_, rowsets_,
                       [this](Bucket& bucket) { return Capture(bucket); }) {}
 
-Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared) {
+Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared,
+                        LakeGate* lake_gate) {
   const Settings& settings = storage_.settings;
   const std::string& root = settings.data_dir;
   storage_.lock = TRY(LockFolder(settings, storage_.disk));
@@ -79,7 +80,7 @@ Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared) 
   if (!shared && !TRY(storage_.meta->Scan(kClusterKey)).empty())
     return Fail(Errc::kInvalidConfig, "{} belongs to a cluster; set cluster.etcd.endpoints", root);
   storage_.shared = shared ? std::move(shared) : ShareWithNobody(*storage_.meta);
-  storage_.catalog = TRY(Catalog::Open(*storage_.shared, storage_.clock, settings));
+  storage_.catalog = TRY(Catalog::Open(*storage_.shared, storage_.clock, settings, lake_gate));
   storage_.crashes = std::make_unique<JobCrashes>(*storage_.shared);
   TRY(storage_.crashes->Load());
   storage_.keys = TRY(KeyStore::Open(env, root + "/keys", storage_.budget.blocks()));
@@ -96,7 +97,7 @@ Status LocalStore::Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared) 
   return {};
 }
 
-void LocalStore::StartThreads() {
+void LocalStore::StartThreads(CompanionMaker* companions) {
   commit_thread_ = std::jthread([this](const std::stop_token& stop) { committer_.Run(stop); });
   maintenance_thread_ = std::jthread([this](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
@@ -108,7 +109,8 @@ void LocalStore::StartThreads() {
   });
   snapshot_thread_ =
       std::jthread([this](const std::stop_token& stop) { TakeSnapshotsUntil(stop); });
-  rowset_thread_ = std::jthread([this](const std::stop_token& stop) { TendUntil(stop); });
+  rowset_thread_ = std::jthread(
+      [this, companions](const std::stop_token& stop) { TendUntil(stop, companions); });
 }
 
 void LocalStore::TakeSnapshotsUntil(const std::stop_token& stop) {
@@ -124,14 +126,15 @@ void LocalStore::TakeSnapshotsUntil(const std::stop_token& stop) {
 }
 
 // Rowsets, and the other work that may take long and can wait.
-void LocalStore::TendUntil(const std::stop_token& stop) {
+void LocalStore::TendUntil(const std::stop_token& stop, CompanionMaker* companions) {
   LowerPriority();
   std::unique_ptr<MemoryCharge> borrowed;
   while (!stop.stop_requested()) {
     EraseReplicas();
-    const Result<bool> worked = rowset_builder_.Run(stop);
+    const Result<bool> worked = rowset_builder_.Run(companions, stop);
     background_errors_.Report(kRowsetWork, worked.transform([](bool) {}));
-    background_errors_.Report("work on rowsets or rollups", rowset_builder_.CheckCrashes());
+    background_errors_.Report("work on rowsets or rollups",
+                              rowset_builder_.CheckCrashes(companions));
     if (!worked.value_or(true) && rowset_builder_.lag() == 0) {
       borrowed.reset();
     } else if (!borrowed) {

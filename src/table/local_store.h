@@ -42,14 +42,15 @@ class LocalStore {
   // The arguments outlive it.
   LocalStore(const Settings& settings, Disk& disk, const Clock& clock);
   // Locks the data folder and recovers what it holds. Call it first. `env` is RocksDB's view of the
-  // disk. A node of a cluster is given the cluster's store.
-  Status Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared);
+  // disk. A node of a cluster is given the cluster's store. `lake_gate` is as for Catalog::Open().
+  Status Open(rocksdb::Env& env, std::shared_ptr<SharedStore> shared, LakeGate* lake_gate);
 
   // Makes the data folder, which is locked while the file is open.
   static Result<std::shared_ptr<File>> LockFolder(const Settings& settings, Disk& disk);
   static Status CheckRestored(const std::string& data_dir, Disk& disk);
 
-  void StartThreads();
+  // `companions` may be null, and is used until StopThreads().
+  void StartThreads(CompanionMaker* companions);
   void StopThreads();
   // Commits the writes that are waiting, ends the threads and stores a checkpoint. Without it the
   // node's destruction is a crash, which loses nothing that was acknowledged.
@@ -100,7 +101,7 @@ class LocalStore {
  private:
   void Wake();
   void Expire();
-  void TendUntil(const std::stop_token& stop);
+  void TendUntil(const std::stop_token& stop, CompanionMaker* companions);
   void TakeSnapshotsUntil(const std::stop_token& stop);
 
   Storage storage_;

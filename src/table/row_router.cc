@@ -16,9 +16,9 @@ constexpr size_t kLogBatchBytes = 2 << 20;
 // The bucket's other writers wait while a keyed batch is merged.
 constexpr size_t kKeyedBatchBytes = 1 << 20;
 
-int32_t NextTurn(const TableInfo& table) {
+int32_t NextTurn() {
   static std::atomic<uint32_t> turns = 0;
-  return static_cast<int32_t>(turns++ % *table.descriptor.bucket_count);
+  return static_cast<int32_t>(turns++ % INT32_MAX);
 }
 
 }  // namespace
@@ -49,7 +49,8 @@ Result<RowRouter> RowRouter::Make(std::shared_ptr<const Table> table, std::vecto
     router.stored_key_ = TRY(KeyCodec::ForStoredKey(info.descriptor, info.options));
     router.stores_bucket_key_ = StoredKeyNames(info.descriptor) == info.descriptor.bucket_key;
   }
-  router.bucket_key_ = TRY(KeyCodec::ForBucketKey(info.descriptor, info.options));
+  router.generation_ = info.GenerationOf("");
+  router.bucket_key_ = TRY(info.BucketKeyOf(router.generation_));
   for (const std::string& name : info.descriptor.partition_key)
     router.partition_key_.push_back(*schema.Find(name));
   for (const std::string& name : schema.primary_key)
@@ -67,7 +68,7 @@ Result<RowRouter> RowRouter::Make(std::shared_ptr<const Table> table, std::vecto
   }
   router.target_ = {.table = info.id, .columns = std::move(columns), .merge = merge};
   router.now_ = now;
-  router.turn_ = NextTurn(info);
+  router.turn_ = NextTurn();
   router.table_ = std::move(table);
   return router;
 }
@@ -124,16 +125,23 @@ Result<RowRouter::Partition*> RowRouter::FindPartition(std::span<const Value> ro
 
 Result<RowRouter::Destination> RowRouter::Route(std::span<const Value> row) {
   const TableInfo& info = *table_->info;
-  Destination to{TRY(FindPartition(row)), only_bucket.value_or(turn_)};
+  const Partition* before = last_partition_;
+  Destination to{TRY(FindPartition(row))};
+  if (to.partition != before) {
+    const Generation generation = info.GenerationOf(to.partition->first);
+    if (generation.hash != generation_.hash) bucket_key_ = TRY(info.BucketKeyOf(generation));
+    generation_ = generation;
+  }
+  to.bucket = only_bucket.value_or(turn_) % generation_.bucket_count;
   const auto is_null = [&](size_t i) { return row[i].null; };
   if (!bucket_key_.positions().empty() &&
       !(spread_null_keys && std::ranges::any_of(bucket_key_.positions(), is_null))) {
     key_.clear();
     TRY(bucket_key_.Encode(row, key_));
-    to.bucket = bucket_key_.BucketOf(key_, *info.descriptor.bucket_count);
+    to.bucket = bucket_key_.BucketOf(key_, generation_.bucket_count);
   }
   if (!info.keyed()) return to;
-  if (!stores_bucket_key_) {
+  if (!stores_bucket_key_ || generation_.hash != format_->lake) {
     key_.clear();
     TRY(stored_key_.Encode(row, key_));
   }
@@ -274,6 +282,7 @@ void RowRouter::Seal(const std::string& partition, int32_t bucket, Open& open) {
   Part& part = sealed_.emplace_back(target_);
   part.target.partition = partition;
   part.target.bucket = bucket;
+  part.target.generation = table_->info->GenerationOf(partition).id;
   const Compression compression =
       may_be_logged_ ? table_->LightCompression(open.bytes) : Compression{Codec::kNone};
   const std::string_view batch = open.batch->Finish({}, compression).second;
@@ -293,7 +302,7 @@ std::vector<Part> RowRouter::Take() {
   partitions_.clear();
   last_partition_ = nullptr;
   bytes_ = 0;
-  turn_ = (turn_ + 1) % *table_->info->descriptor.bucket_count;
+  turn_ = (turn_ + 1) % INT32_MAX;
   return std::exchange(sealed_, {});
 }
 

@@ -71,6 +71,7 @@ class RowRouter {
   ChangeType change_ = ChangeType::kAppend;  // Of a row that is no delete.
   Target target_;
   Timestamp now_;
+  Generation generation_;  // Of the last row's partition, which `bucket_key_` is for.
   KeyCodec bucket_key_;
   KeyCodec stored_key_;
   bool stores_bucket_key_ = false;  // Whether the two codecs give the same bytes.
@@ -84,7 +85,7 @@ class RowRouter {
   Partition* last_partition_ = nullptr;
   std::vector<Part> sealed_;
   size_t bytes_ = 0;
-  int32_t turn_ = 0;  // The bucket for rows without a key.
+  int32_t turn_ = 0;  // Modulo the bucket count, the bucket for rows without a key.
   std::string partition_;
   std::string key_;
   std::string row_;

@@ -39,12 +39,10 @@ bool ServesLag(const RowsetMeta& stale, const VersionGraph& graph, const Replica
 
 }  // namespace
 
-Result<OffsetRange> WholeBounds(const Settings& settings, Bucket& bucket,
-                                const VersionGraph& graph) {
+Result<OffsetRange> WholeBounds(Bucket& bucket, const VersionGraph& graph) {
   const OffsetRange log = TRY(bucket.Bounds());
   // A follower's log can start anew at any moment, and the rows before it have then not expired.
-  if (settings.clustered() && NeedsClone(bucket, graph))
-    return Fail(Errc::kBusy, "the bucket is being cloned");
+  if (NeedsClone(bucket, graph)) return Fail(Errc::kBusy, "the bucket is being cloned");
   return log;
 }
 
@@ -63,11 +61,6 @@ Offset FirstKept(const Bucket& bucket, const VersionGraph& rowsets, Offset log_s
   return std::min(std::max(rowsets.span().begin, in_lake), log_start);
 }
 
-void RowsetBuilder::SetCompanionMaker(CompanionMaker* maker) {
-  const std::scoped_lock lock(working_);
-  maker_ = maker;
-}
-
 Offset RowsetBuilder::Needed(Bucket& bucket) const {
   const auto table = bucket.table()->info;
   constexpr Offset kNothing{INT64_MAX};
@@ -78,7 +71,7 @@ Offset RowsetBuilder::Needed(Bucket& bucket) const {
   return path.empty() ? graph->span().begin : path.back().meta.version.end;
 }
 
-Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
+Result<bool> RowsetBuilder::Run(CompanionMaker* maker, const std::stop_token& stop) {
   Result<bool> worked = false;
   int64_t lag = 0;
   for (const std::shared_ptr<Bucket>& bucket : buckets_.All()) {
@@ -88,16 +81,15 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
     const std::string job = RowsetsJob(bucket->id().table);
     if (!storage_.crashes->Check(job, kCrashRemedy)) continue;
     const JobScope scope(job);
-    const std::scoped_lock lock(working_);
-    const auto step = [&]() -> Result<bool> {
-      if (!WholeBounds(storage_.settings, *bucket, *store_.Of(bucket->id().storage())))
-        return false;
+    const MutexLock lock(working_);
+    const auto step = [&] REQUIRES(working_) -> Result<bool> {
+      if (!WholeBounds(*bucket, *store_.Of(bucket->id().storage()))) return false;
       TRY(Expire(*bucket));
       RepairIfDue(*bucket, stop);
       if (!storage_.settings.build_rowsets) return false;
-      const bool built = TRY(Build(*bucket, false));
-      const bool merged = TRY(Merge(*bucket, Compaction::kIfDue, stop));
-      return TRY(Accompany(*bucket)) || built || merged;
+      const bool built = TRY(Build(*bucket, false, maker));
+      const bool merged = TRY(Merge(*bucket, Compaction::kIfDue, maker, stop));
+      return TRY(Accompany(*bucket, maker)) || built || merged;
     };
     const Result<bool> stepped = step();
     if (!stepped && stepped.error().code == Errc::kDamaged) bucket->suspect = true;
@@ -108,18 +100,17 @@ Result<bool> RowsetBuilder::Run(const std::stop_token& stop) {
         log->end - std::max(log->begin, store_.Of(bucket->id().storage())->span().end), 0);
   }
   lag_ = storage_.settings.build_rowsets ? lag : 0;
-  const std::scoped_lock lock(working_);
+  const MutexLock lock(working_);
   TRY(store_.Sweep());
   return worked;
 }
 
-Status RowsetBuilder::CheckCrashes() {
+Status RowsetBuilder::CheckCrashes(const CompanionMaker* maker) {
   if (storage_.crashes->empty()) return {};
-  const std::scoped_lock lock(working_);
   for (const auto& table : storage_.catalog->AllTables()) {
     if (const Status own = storage_.crashes->Check(RowsetsJob(table->id), kCrashRemedy); !own)
       return Fail(own.error().code, "table {}: {}", table->path, own.error().message);
-    for (const int64_t rollup : maker_ ? maker_->RollupsOf(table->id) : std::vector<int64_t>()) {
+    for (const int64_t rollup : maker ? maker->RollupsOf(table->id) : std::vector<int64_t>()) {
       if (const Status own = storage_.crashes->Check(RollupJob(rollup), "making it anew"); !own)
         return Fail(own.error().code, "a rollup of {}: {}", table->path, own.error().message);
     }
@@ -127,18 +118,19 @@ Status RowsetBuilder::CheckCrashes() {
   return {};
 }
 
-Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, const std::stop_token& stop) {
+Status RowsetBuilder::Compact(Bucket& bucket, Compaction wanted, CompanionMaker* maker,
+                              const std::stop_token& stop) {
   if (!storage_.settings.build_rowsets)
     return Fail(Errc::kUnsupported, "there are no rowsets, as rowset.enabled is false");
   TRY(storage_.crashes->Forget(RowsetsJob(bucket.id().table)));
   const Offset goal = std::min(TRY(bucket.Bounds()).end, bucket.synced());
-  const std::scoped_lock lock(working_);
+  const MutexLock lock(working_);
   TRY(Expire(bucket));
   TRY(RepairDamaged(bucket, stop));
-  while (store_.Of(bucket.id().storage())->span().end < goal && TRY(Build(bucket, true))) {
+  while (store_.Of(bucket.id().storage())->span().end < goal && TRY(Build(bucket, true, maker))) {
     TRY(CheckNotStopped(stop, "compaction"));
   }
-  while (TRY(Merge(bucket, wanted, stop)) || TRY(Accompany(bucket))) {
+  while (TRY(Merge(bucket, wanted, maker, stop)) || TRY(Accompany(bucket, maker))) {
   }
   TRY(Expire(bucket));
   return store_.Sweep();
@@ -153,7 +145,7 @@ Status RowsetBuilder::Replace(StorageId bucket, const std::vector<Rowset>& put) 
 
 Status RowsetBuilder::Adopt(Bucket& bucket, const Rowset& rowset, bool replace) {
   const StorageId id = bucket.id().storage();
-  const std::scoped_lock lock(working_);
+  const MutexLock lock(working_);
   TRY(bucket.CheckOnline());
   if (replace) return Replace(id, {rowset});
   if (rowset.meta.version.begin == store_.Of(id)->span().end)
@@ -162,7 +154,7 @@ Status RowsetBuilder::Adopt(Bucket& bucket, const Rowset& rowset, bool replace) 
 }
 
 Status RowsetBuilder::Forget(StorageId bucket) {
-  const std::scoped_lock lock(working_);
+  const MutexLock lock(working_);
   return Replace(bucket, {});
 }
 
@@ -170,8 +162,7 @@ Status RowsetBuilder::Expire(Bucket& bucket) {
   const auto graph = store_.Of(bucket.id().storage());
   if (graph->all().empty()) return {};
   const auto table = bucket.table()->info;
-  const Offset first =
-      FirstKept(bucket, *graph, TRY(WholeBounds(storage_.settings, bucket, *graph)).begin);
+  const Offset first = FirstKept(bucket, *graph, TRY(WholeBounds(bucket, *graph)).begin);
   const Timestamp oldest = storage_.clock.Now() - table->options.history;
   std::optional<Replica::Lag> lag = bucket.progress().lag;
   if (lag && storage_.clock.Now() - lag->since > storage_.settings.clone_patience) lag.reset();
@@ -186,13 +177,13 @@ Status RowsetBuilder::Expire(Bucket& bucket) {
   return {};
 }
 
-Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {
+Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once, CompanionMaker* maker) {
   const StorageId id = bucket.id().storage();
   const auto graph = store_.Of(id);
   const Offset covered = graph->span().end;
   if (covered >= bucket.synced()) return false;
   const auto pin = bucket.Pin();
-  const OffsetRange log = TRY(WholeBounds(storage_.settings, bucket, *graph));
+  const OffsetRange log = TRY(WholeBounds(bucket, *graph));
   const OffsetRange tail{std::max(covered, log.begin), std::min(log.end, bucket.synced())};
   *pin = tail.begin;
   if (bucket.keyed() && covered < log.begin) return BuildFromKeys(bucket);
@@ -208,7 +199,7 @@ Result<bool> RowsetBuilder::Build(Bucket& bucket, bool at_once) {
   TRY(storage_.gate.Admit(0));
   Rowset rowset = TRY(store_.New(id));
   TRY(WriteFromLog(bucket, tail, storage_.budget.rowset_buffer(), rowset));
-  TRY(MakeCompanions(bucket, rowset));
+  TRY(MakeCompanions(bucket, rowset, maker));
   TRY(store_.Change(id, {rowset}, {}));
   return true;
 }
@@ -218,22 +209,21 @@ Result<bool> RowsetBuilder::BuildFromKeys(Bucket& bucket) {
   TRY(storage_.gate.Admit(0));
   Rowset rowset = TRY(store_.New(id));
   const auto rows = TRY(capture_(bucket));
-  TRY(WholeBounds(storage_.settings, bucket, *store_.Of(id)));
+  TRY(WholeBounds(bucket, *store_.Of(id)));
   TRY(WriteFromIndex(*bucket.table(), *rows, storage_.budget.rowset_buffer(), rowset));
   if (rows->end() > bucket.synced()) return false;
-  TRY(MakeCompanions(bucket, rowset));
   TRY(Replace(id, {rowset}));
   return true;
 }
 
-Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::stop_token& stop) {
+Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, CompanionMaker* maker,
+                                  const std::stop_token& stop) {
   const StorageId id = bucket.id().storage();
   const auto graph = store_.Of(id);
   if (graph->all().empty()) return false;
   const std::shared_ptr<const Table> table = bucket.table();
   const std::vector<Rowset> live = graph->Live();
-  const Offset first =
-      FirstKept(bucket, *graph, TRY(WholeBounds(storage_.settings, bucket, *graph)).begin);
+  const Offset first = FirstKept(bucket, *graph, TRY(WholeBounds(bucket, *graph)).begin);
   const CompactionPolicy policy{bucket.keyed(), first,
                                 storage_.clock.Now() - storage_.settings.base_compaction_interval};
   // A log table's damage can last, and must not keep the later rowsets from being merged.
@@ -255,7 +245,7 @@ Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::
   RowsetWriter writer(output, shape, storage_.budget.rowset_buffer());
   TRY(MergeRowsets(
       inputs, {table->format.columns(), key, inputs.data() == live.data(), first, stop}, writer));
-  TRY(MakeCompanions(bucket, output));
+  TRY(MakeCompanions(bucket, output, maker));
 
   std::vector<Rowset> changed(std::from_range, inputs);
   for (Rowset& input : changed) {
@@ -267,9 +257,9 @@ Result<bool> RowsetBuilder::Merge(Bucket& bucket, Compaction wanted, const std::
   return true;
 }
 
-Result<bool> RowsetBuilder::Accompany(Bucket& bucket) {
-  if (!maker_) return false;
-  const std::vector<int64_t> rollups = maker_->RollupsOf(bucket.id().table);
+Result<bool> RowsetBuilder::Accompany(Bucket& bucket, CompanionMaker* maker) {
+  if (!maker) return false;
+  const std::vector<int64_t> rollups = maker->RollupsOf(bucket.id().table);
   const auto graph = store_.Of(bucket.id().storage());
   for (const auto& rowset : graph->all()) {
     if (rowset->meta.stale_since ||
@@ -278,17 +268,17 @@ Result<bool> RowsetBuilder::Accompany(Bucket& bucket) {
       continue;
     Rowset changed = *rowset;
     TRY(storage_.gate.Admit(0));
-    TRY(MakeCompanions(bucket, changed));
+    TRY(MakeCompanions(bucket, changed, maker));
     TRY(store_.Change(bucket.id().storage(), {changed}, {}));
     return true;
   }
   return false;
 }
 
-Status RowsetBuilder::MakeCompanions(Bucket& bucket, Rowset& rowset) {
-  if (!maker_) return {};
+Status RowsetBuilder::MakeCompanions(Bucket& bucket, Rowset& rowset, CompanionMaker* maker) {
+  if (!maker) return {};
   std::map<int64_t, int64_t> companions;
-  for (const int64_t rollup : maker_->RollupsOf(bucket.id().table)) {
+  for (const int64_t rollup : maker->RollupsOf(bucket.id().table)) {
     const auto had = rowset.meta.companions.find(rollup);
     if (had == rowset.meta.companions.end() && !storage_.crashes->Check(RollupJob(rollup), "")) {
       companions[rollup] = RowsetMeta::kUnknown;
@@ -296,7 +286,7 @@ Status RowsetBuilder::MakeCompanions(Bucket& bucket, Rowset& rowset) {
     }
     const JobScope scope(RollupJob(rollup));
     const Result<int64_t> rows = had == rowset.meta.companions.end()
-                                     ? maker_->Make(bucket.table(), rowset, rollup)
+                                     ? maker->Make(bucket.table(), rowset, rollup)
                                      : had->second;
     if (!rows) std::ignore = storage_.disk.Remove(rowset.files->CompanionPath(rollup));
     companions[rollup] =

@@ -21,17 +21,17 @@ Result<bool> UnlessDamaged(Result<bool> repaired) {
   return repaired;
 }
 
-std::string AdviceWithoutSource(const Settings& settings) {
+std::string AdviceWithoutSource(const Storage& storage) {
   return fmt::format(
       "nothing else on this server has its rows, so {}put the file back from a backup, or drop its "
       "table or partition",
-      settings.clustered() ? "it is copied from another replica; if none is in sync, " : "");
+      storage.replicated ? "it is copied from another replica; if none is in sync, " : "");
 }
 
 }  // namespace
 
 Status RowsetBuilder::Repair(Bucket& bucket, const std::stop_token& stop) {
-  const std::scoped_lock lock(working_);
+  const MutexLock lock(working_);
   TRY(Expire(bucket));
   return RepairDamaged(bucket, stop);
 }
@@ -75,7 +75,7 @@ Status RowsetBuilder::RepairOne(Bucket& bucket, const Rowset& rowset, const std:
   // The file may have been put back, or the disk may have failed only once.
   const Status verified = rowset.Verify();
   if (!verified && verified.error().code != Errc::kDamaged) return verified;
-  const auto repair = [&]() -> Result<bool> {
+  const auto repair = [&] REQUIRES(working_) -> Result<bool> {
     if (!verified && TRY(ReplaceDamaged(bucket, rowset, stop))) return true;
     // This succeeds if nothing but a checksum file was damaged.
     if (!verified &&
@@ -93,7 +93,7 @@ Status RowsetBuilder::RepairOne(Bucket& bucket, const Rowset& rowset, const std:
     return {};
   }
   Error error = store_.disk().Advise(
-      id, repaired ? AdviceWithoutSource(storage_.settings)
+      id, repaired ? AdviceWithoutSource(storage_)
                    : "its repair failed and will be tried again: " + repaired.error().message);
   if (!repaired) error.code = repaired.error().code;
   if (!rowset.meta.damaged) spdlog::error("{} is not repaired: {}", name, error.message);
@@ -123,7 +123,6 @@ Result<bool> RowsetBuilder::RebuildFromItself(Bucket& bucket, const Rowset& rows
   TRY(WriteFromRowset(*bucket.table(), rowset, rowset.meta.version.begin,
                       storage_.budget.rowset_buffer(), copy));
   copy.meta.stale_since = rowset.meta.stale_since;
-  TRY(MakeCompanions(bucket, copy));
   TRY(store_.Change(rowset.meta.bucket, {copy}, {rowset}));
   return true;
 }
@@ -133,7 +132,7 @@ Result<bool> RowsetBuilder::RebuildFromInputs(Bucket& bucket, const Rowset& rows
   const StorageId id = rowset.meta.bucket;
   const auto graph = store_.Of(id);
   const auto pin = bucket.Pin();
-  const OffsetRange log = TRY(WholeBounds(storage_.settings, bucket, *graph));
+  const OffsetRange log = TRY(WholeBounds(bucket, *graph));
   const OffsetRange version = rowset.meta.version;
   OffsetRange lacking{std::max(version.begin, FirstKept(bucket, *graph, log.begin)), version.end};
 
@@ -157,7 +156,6 @@ Result<bool> RowsetBuilder::RebuildFromInputs(Bucket& bucket, const Rowset& rows
     TRY(storage_.gate.Admit(0));
     Rowset& part = put.emplace_back(TRY(store_.New(id)));
     TRY(WriteFromLog(bucket, lacking, storage_.budget.rowset_buffer(), part));
-    TRY(MakeCompanions(bucket, part));
   }
   TRY(store_.Change(id, put, removed));
   return true;

@@ -60,6 +60,7 @@ Status RowsetStore::Load() {
       disk_.NoteDamage(rowset.meta.id, rowset.files->rows_path() + " has been found damaged");
     found[rowset.meta.bucket].push_back(std::move(rowset));
   }
+  const MutexLock lock(mutex_);
   for (const auto& [bucket, rowsets] : found)
     graphs_[bucket] = std::make_shared<VersionGraph>(VersionGraph().With(rowsets, {}));
   return {};
@@ -67,7 +68,7 @@ Status RowsetStore::Load() {
 
 std::shared_ptr<const VersionGraph> RowsetStore::Of(StorageId bucket) const {
   static const auto kEmpty = std::make_shared<const VersionGraph>();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = graphs_.find(bucket);
   return found == graphs_.end() ? kEmpty : found->second;
 }
@@ -79,7 +80,7 @@ Result<Rowset> RowsetStore::New(StorageId bucket) {
                           .format = std::string(ParquetFormat().name()),
                           .created = storage_.clock.Now()});
   {
-    const std::scoped_lock lock(mutex_);
+    const MutexLock lock(mutex_);
     retired_.emplace(rowset.meta.id, Retired{rowset.files, rowset.Paths()});
   }
   TRY(storage_.disk.CreateDirectories(Folder(bucket.owner)));
@@ -109,7 +110,7 @@ Status RowsetStore::Change(StorageId bucket, const std::vector<Rowset>& put,
     }
   }
   const Status committed = storage_.meta->Commit(changes);
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   // After a failure only the next start can tell whether the new files are needed.
   for (const Rowset& rowset : put) {
     if (!before.contains(rowset.meta.id)) retired_.erase(rowset.meta.id);
@@ -146,13 +147,13 @@ Status RowsetStore::RemoveStrays() {
     if (folder != Folder(id) || !storage_.catalog->WasIssued(id)) continue;
     const std::vector<std::string> names = TRY(storage_.disk.List(folder));
     std::set<std::string> known;
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     for (auto next = graphs_.lower_bound({id, 0}); next != graphs_.end() && next->first.owner == id;
          ++next) {
       for (const auto& rowset : next->second->all()) known.insert_range(rowset->Paths());
     }
     for (const Retired& retired : retired_ | std::views::values) known.insert_range(retired.paths);
-    lock.unlock();
+    lock.Unlock();
     if (known.empty() && !buckets_.Identify({id, 0})) TRY(storage_.disk.Remove(folder));
     for (const std::string& name : names) {
       const std::string path = fmt::format("{}/{}", folder, name);
@@ -166,7 +167,7 @@ Status RowsetStore::RemoveStrays() {
 void RowsetStore::ForgetDamageOfRemoved() {
   std::map<std::string, Error> removed = disk_.Damaged();
   if (removed.empty()) return;
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& graph : graphs_ | std::views::values) {
     for (const auto& rowset : graph->all()) removed.erase(rowset->meta.id);
   }
@@ -178,29 +179,29 @@ Status RowsetStore::Sweep() {
     TRY(RemoveStrays());
     strays_removed_ = true;
   }
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto stored = graphs_ | std::views::keys | std::ranges::to<std::vector>();
-  lock.unlock();
+  lock.Unlock();
   for (const StorageId bucket : stored) {
     if (buckets_.Identify(bucket)) continue;
     std::vector<Rowset> all;
     const auto graph = Of(bucket);
     for (const auto& rowset : graph->all()) all.push_back(*rowset);
     TRY(Change(bucket, {}, all));
-    const std::scoped_lock erasing(mutex_);
+    const MutexLock erasing(mutex_);
     graphs_.erase(bucket);
   }
 
   ForgetDamageOfRemoved();
 
   std::vector<std::string> paths;
-  lock.lock();
+  lock.Relock();
   std::erase_if(retired_, [&, now = storage_.clock.Now()](const auto& entry) {
     const bool due = entry.second.readers.expired() && entry.second.not_before <= now;
     if (due) paths.append_range(entry.second.paths);
     return due;
   });
-  lock.unlock();
+  lock.Unlock();
   for (const std::string& path : paths) {
     if (const Status removed = storage_.disk.Remove(path); !removed) {
       strays_removed_ = false;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "base/mutex.h"
 #include "rowset/rowset_disk.h"
 #include "rowset/version_graph.h"
 #include "table/bucket_map.h"
@@ -53,9 +53,9 @@ class RowsetStore {
   std::vector<MetaStore::Change> undo_;
   bool strays_removed_ = false;
 
-  mutable std::mutex mutex_;
-  std::map<StorageId, std::shared_ptr<const VersionGraph>> graphs_;
-  std::multimap<std::string, Retired> retired_;  // By rowset id.
+  mutable Mutex mutex_;
+  std::map<StorageId, std::shared_ptr<const VersionGraph>> graphs_ GUARDED_BY(mutex_);
+  std::multimap<std::string, Retired> retired_ GUARDED_BY(mutex_);  // By rowset id.
 };
 
 // The rowsets among entries of a data folder's meta store. The disk outlives them.

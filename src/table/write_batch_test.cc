@@ -52,7 +52,7 @@ TEST_P(BothEncodings, GiveTheSameRowsAndChangelog) {
     Must(sim.Open());
     const BucketId routed_id{sim.Create("routed", TableOfEveryType(GetParam()))};
     auto routed = sim.Find(routed_id);
-    const auto sent = sim.Find({sim.Create("sent", TableOfEveryType(GetParam()))});
+    auto sent = sim.Find({sim.Create("sent", TableOfEveryType(GetParam()))});
     const std::shared_ptr<const Table> table = routed->table();
     const TableFormat& format = table->format;
     const KeyCodec codec = Must(KeyCodec::ForStoredKey(table->info->descriptor, format));
@@ -83,6 +83,7 @@ TEST_P(BothEncodings, GiveTheSameRowsAndChangelog) {
     ASSERT_EQ(ChangelogOf(*routed), ChangelogOf(*sent));
 
     const auto rows = RowsOf(*sent);
+    routed = sent = nullptr;
     sim.Reboot();
     routed = sim.Find(routed_id);
     EXPECT_EQ(RowsOf(*routed), rows);

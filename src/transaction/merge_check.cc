@@ -187,7 +187,9 @@ Status MergeCheck::Add(Bucket& bucket, const WriteBatch& batch, const WriteMode&
   const std::shared_ptr<const Table> table = bucket.table();
   const TableInfo& info = *table->info;
   if (mode.merge == MergeMode::kVerbatim || (!HasOverflows(info) && !HasIntIds(info))) return {};
-  PartCheck part(*this, bucket, mode.merge, table, TRY(RowMerger::Make(info, mode)));
+  const std::vector<int32_t> targets = TRY(table->MapPositions(batch.schema_id(), mode.targets));
+  PartCheck part(*this, bucket, mode.merge, table,
+                 TRY(RowMerger::Make(info, {targets, mode.merge})));
   TRY(bucket.writer().VisitLatest(batch.keys(), [&](size_t i, const KeyEntry* stored) {
     return part.Add(batch[i], batch.schema_id(), stored);
   }));

@@ -26,6 +26,8 @@ Status CheckUnchanged(Bucket& bucket, const WriteBatch& batch, Offset read_befor
 }
 
 Status CheckStillOpen(const Catalog& catalog, const BucketId& bucket) {
+  if (catalog.InCurrentGeneration(bucket) != bucket)
+    return GenerationReplaced(*TRY(catalog.GetTable(bucket.table)));
   if (!bucket.partition || catalog.CheckKept(*bucket.partition, {})) return {};
   return Fail(Errc::kPartitionMissing, "the partition with id {} has just expired or been dropped",
               *bucket.partition);

@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "base/background.h"
-#include "node/node.h"
+#include "job/backend.h"
 #include "table/key_locator.h"
 
 namespace freshet::upgrade {
@@ -30,10 +30,10 @@ struct Copy {
 class MisplacedKeys {
  public:
   // It takes the keys from `first` on.
-  MisplacedKeys(Node& node, std::string first)
+  MisplacedKeys(const Backend& backend, std::string first)
       : first_(std::move(first)),
-        most_bytes_(static_cast<int64_t>(node.storage().budget.queries())),
-        charge_(node.row_keeper().Borrow(0)) {}
+        most_bytes_(static_cast<int64_t>(backend.storage.budget.queries())),
+        charge_(backend.row_keeper.Borrow(0)) {}
 
   void Add(const KeyLocator::Home& home, int32_t bucket, std::string_view key) {
     if (home == KeyLocator::Home{bucket, key} || home.key < first_ || (next && home.key >= *next))
@@ -116,9 +116,9 @@ class RowFolder {
 class KeyMover {
  public:
   // The references outlive it.
-  KeyMover(Node& node, const Table& table, KeyLocator& locator, RowFolder& folder,
+  KeyMover(const Backend& backend, const Table& table, KeyLocator& locator, RowFolder& folder,
            const std::vector<Marker>& claim, const std::stop_token& stop)
-      : node_(node),
+      : backend_(backend),
         table_(table),
         locator_(locator),
         folder_(folder),
@@ -129,11 +129,11 @@ class KeyMover {
   Result<size_t> Run(const Catalog::Owner& owner) {
     target_ = {.table = table_.info->id, .merge = MergeMode::kVerbatim};
     if (owner.partition)
-      target_.partition = TRY(node_.catalog().GetPartition(*owner.partition)).name;
-    for (int32_t index = 0; index < owner.bucket_count; ++index)
-      buckets_.push_back(TRY(node_.tables().FindBucket(owner.bucket(index))));
+      target_.partition = TRY(backend_.catalog.GetPartition(*owner.partition)).name;
+    for (int32_t index = 0; index < owner.generation.bucket_count; ++index)
+      buckets_.push_back(TRY(backend_.tables.FindBucket(owner.bucket(index))));
     for (std::optional<std::string> first = ""; first;) {
-      MisplacedKeys misplaced(node_, *first);
+      MisplacedKeys misplaced(backend_, *first);
       for (const auto& bucket : buckets_) TRY(Collect(bucket->id(), misplaced));
       if (misplaced.copies.empty()) break;
       for (const auto& bucket : buckets_) TRY(FindTimes(bucket->id(), misplaced));
@@ -146,7 +146,7 @@ class KeyMover {
  private:
   Status VisitChanges(const BucketId& id,
                       const std::function<Status(const LoggedBatch&, const KeyChange&)>& visit) {
-    const auto bucket = TRY(node_.tables().FindBucket(id));
+    const auto bucket = TRY(backend_.tables.FindBucket(id));
     const auto pin = bucket->Pin();
     const auto read = [&](LoggedBatch& batch) -> Result<bool> {
       TRY(CheckNotStopped(stop_, "upgrade"));
@@ -164,7 +164,7 @@ class KeyMover {
       return locator_.Locate(key).transform(
           [&](const KeyLocator::Home& home) { misplaced.Add(home, id.index, key); });
     };
-    TRY(node_.tables().VisitKeys(id, [&](std::string_view key) {
+    TRY(backend_.tables.VisitKeys(id, [&](std::string_view key) {
       return CheckNotStopped(stop_, "upgrade").and_then([&] { return add(key); });
     }));
     return VisitChanges(id, [&](const LoggedBatch& /*batch*/, const KeyChange& change) {
@@ -212,7 +212,7 @@ class KeyMover {
         return Status();
       }));
     }
-    node_.row_keeper().Trim();
+    backend_.row_keeper.Trim();
     return values;
   }
 
@@ -246,17 +246,17 @@ class KeyMover {
 
   Status Commit() {
     if (staged_.empty()) return {};
-    const auto transaction = TRY(node_.transactions().Begin());
+    const auto transaction = TRY(backend_.transactions.Begin());
     transaction->expected = claim_;
     for (auto& [bucket, batch] : std::exchange(staged_, {})) {
       target_.bucket = bucket;
       TRY(transaction->Add({target_, std::move(batch).Finish({})}));
     }
     staged_bytes_ = 0;
-    return node_.transactions().Commit(*transaction);
+    return backend_.transactions.Commit(*transaction);
   }
 
-  Node& node_;
+  const Backend& backend_;
   const Table& table_;
   KeyLocator& locator_;
   RowFolder& folder_;
@@ -293,24 +293,24 @@ bool MayHaveMisplacedKeys(const TableInfo& table) {
                            std::ranges::any_of(schema.primary_key, is_binary));
 }
 
-Status MoveMisplacedKeys(Node& node, TableId id, const std::stop_token& stop) {
+Status MoveMisplacedKeys(const Backend& backend, TableId id, const std::stop_token& stop) {
   const std::string job = fmt::format("upgrade/{}", id);
-  const std::vector<Marker> claim = TRY(node.transactions().Claim(job));
+  const std::vector<Marker> claim = TRY(backend.transactions.Claim(job));
   // What was committed before the upgrade is in the buckets after this.
-  TRY(node.transactions().Drain(*TRY(node.catalog().GetTable(id))));
-  const Table table(TRY(node.catalog().GetTable(id)));
+  TRY(backend.transactions.Drain(*TRY(backend.catalog.GetTable(id))));
+  const Table table(TRY(backend.catalog.GetTable(id)));
   KeyLocator locator = TRY(KeyLocator::ForKeys(table.info));
   RowFolder folder(table, TRY(MergerOfWholeRows(*table.info)));
   size_t moved = 0;
-  for (const Catalog::Owner& owner : node.catalog().AllOwners()) {
+  for (const Catalog::Owner& owner : backend.catalog.AllOwners()) {
     if (owner.table->id == id)
-      moved += TRY(KeyMover(node, table, locator, folder, claim, stop).Run(owner));
+      moved += TRY(KeyMover(backend, table, locator, folder, claim, stop).Run(owner));
   }
   if (moved > 0)
     spdlog::warn("table {} had rows for {} keys in other buckets than theirs; each key now has one",
                  table.info->path, moved);
-  TRY(node.transactions().Unclaim(job, claim));
-  return node.catalog().RewriteTable(
+  TRY(backend.transactions.Unclaim(job, claim));
+  return backend.catalog.RewriteTable(
       id, [](TableInfo& stored) { stored.descriptor.properties.erase(kMovingKeysProperty); });
 }
 

@@ -2,7 +2,7 @@
 
 #include <stop_token>
 
-#include "node/node.h"
+#include "job/backend.h"
 
 // Freshet 0.1 stored a key in whichever bucket its client named, and a short BINARY in a key
 // without its padding. So one key could have several rows.
@@ -14,6 +14,6 @@ bool MayHaveMisplacedKeys(const TableInfo& table);
 // The rows of a key are merged as if they had been written there in the order of their last
 // changes, and a later delete in any of its places removes them. Every step is a transaction of the
 // changelog.
-Status MoveMisplacedKeys(Node& node, TableId id, const std::stop_token& stop);
+Status MoveMisplacedKeys(const Backend& backend, TableId id, const std::stop_token& stop);
 
 }  // namespace freshet::upgrade

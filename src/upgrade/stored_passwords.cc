@@ -10,13 +10,13 @@ constexpr auto kPasswordsHashedKey = "upgrade/passwords-hashed";
 
 }  // namespace
 
-Status HashStoredPasswords(Node& node) {
-  MetaStore& meta = *node.storage().meta;
+Status HashStoredPasswords(LocalStore& store) {
+  MetaStore& meta = *store.storage().meta;
   // The files of the node that founded a cluster may have settings that it has moved to etcd.
-  const bool affected = node.storage().settings.clustered() || !TRY(meta.Scan("settings")).empty();
+  const bool affected = store.storage().settings.clustered() || !TRY(meta.Scan("settings")).empty();
   if (!affected || !TRY(meta.Scan(kPasswordsHashedKey)).empty()) return {};
 
-  ClusterSettings& settings = node.cluster_settings();
+  ClusterSettings& settings = store.cluster_settings();
   for (const ClusterSettings::Shown& setting : settings.Describe()) {
     if (setting.name != kCredentialsSetting || !setting.changed) continue;
     // Any change of the list stores all of it as verifiers, even one that adds no user.

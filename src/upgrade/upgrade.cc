@@ -1,7 +1,7 @@
 #include "upgrade/upgrade.h"
 
 #include "base/background.h"
-#include "node/node.h"
+#include "job/backend.h"
 #include "upgrade/misplaced_keys.h"
 #include "upgrade/rowset_checksums.h"
 #include "upgrade/stored_passwords.h"
@@ -23,22 +23,22 @@ Status MigrateCatalog(const Settings& settings, Catalog& catalog) {
   for (const auto& table : catalog.AllTables()) {
     TRY(catalog.RewriteTable(table->id, [&](TableInfo& stored) {
       // Another node may have finished meanwhile.
-      if (catalog.stored_version() < Catalog::kVersion) MigrateTable(settings, stored);
+      if (catalog.stored_version() == 1) MigrateTable(settings, stored);
     }));
   }
   return catalog.MarkUpgraded();
 }
 
 // Works on the tables that are this node's to migrate. Returns whether none is left on any node.
-bool TryMigratingRows(Node& node, const std::stop_token& stop) {
+bool TryMigratingRows(const Backend& backend, const std::stop_token& stop) {
   bool done = true;
-  for (const auto& table : node.catalog().AllTables()) {
+  for (const auto& table : backend.catalog.AllTables()) {
     if (stop.stop_requested()) return false;
     if (!table->options.moving_keys) continue;
     const std::string work = fmt::format("upgrading {}", table->path);
-    const bool own = node.peers().Owns(work) && node.tables().IsLed(table->id);
-    const Status moved = own ? MoveMisplacedKeys(node, table->id, stop) : Status();
-    node.background_errors().Report(work, moved, table->id);
+    const bool own = backend.peers.Owns(work) && backend.tables.IsLed(table->id);
+    const Status moved = own ? MoveMisplacedKeys(backend, table->id, stop) : Status();
+    backend.background_errors.Report(work, moved, table->id);
     done = done && own && moved;
   }
   return done;
@@ -46,17 +46,17 @@ bool TryMigratingRows(Node& node, const std::stop_token& stop) {
 
 }  // namespace
 
-Status MigrateMetadata(Node& node) {
-  TRY(MigrateCatalog(node.storage().settings, node.catalog()));
-  TRY(HashStoredPasswords(node));
-  return AddRowsetChecksums(node);
+Status MigrateMetadata(LocalStore& store) {
+  TRY(MigrateCatalog(store.storage().settings, store.catalog()));
+  TRY(HashStoredPasswords(store));
+  return AddRowsetChecksums(store);
 }
 
-std::jthread MigrateRows(Node& node) {
-  if (!node.storage().settings.clustered() && TryMigratingRows(node, {})) return {};
-  return std::jthread([&node](const std::stop_token& stop) {
+std::jthread MigrateRows(const Backend& backend) {
+  if (!backend.storage.settings.clustered() && TryMigratingRows(backend, {})) return {};
+  return std::jthread([backend](const std::stop_token& stop) {
     constexpr Millis kRetryInterval{500};
-    while (!stop.stop_requested() && !TryMigratingRows(node, stop)) Sleep(kRetryInterval, stop);
+    while (!stop.stop_requested() && !TryMigratingRows(backend, stop)) Sleep(kRetryInterval, stop);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "node/node.h"
+#include "job/backend.h"
 
 // Migrations of what earlier releases have stored. Each can be broken off at any point, and several
 // nodes of a cluster may start at once.
@@ -13,11 +13,11 @@ namespace freshet::upgrade {
 Status MigrateTransactions(LocalStore& store);
 
 // The same for the node's metadata. Call it before anything else uses the node.
-Status MigrateMetadata(Node& node);
+Status MigrateMetadata(LocalStore& store);
 
 // Migrates rows, which takes the node's background threads and, in a cluster, the buckets' leaders.
 // A single node does it before this returns. A cluster, and whatever fails, is left to the thread
 // that is returned, and the tables concerned refuse their users until it is done.
-std::jthread MigrateRows(Node& node);
+std::jthread MigrateRows(const Backend& backend);
 
 }  // namespace freshet::upgrade

@@ -192,8 +192,8 @@ class Simulation {
  private:
   void Open() {
     Must(sim_.Open());
-    lake_ = Must(Lake::Open(*sim_.node));
-    sql_ = Must(Sql::Open(*sim_.node, *lake_));
+    lake_ = Must(Lake::Open(sim_.node->backend()));
+    sql_ = Must(Sql::Open(sim_.node->backend(), *lake_));
   }
 
   Status Work() {
@@ -201,7 +201,7 @@ class Simulation {
     Monitor monitor("n", std::make_shared<job::Monitor>());
     Following following{.most_together = 3};
     return Attempt(*sql_, source,
-                   {*sim_.node, spec_, {}, monitor, nullptr, source.stop.get_token()}, "id",
+                   {sql_->backend(), spec_, {}, monitor, nullptr, source.stop.get_token()}, "id",
                    following);
   }
 

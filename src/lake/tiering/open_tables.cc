@@ -1,7 +1,5 @@
 #include "lake/tiering/open_tables.h"
 
-#include "base/settings.h"
-
 namespace freshet {
 
 Result<LakeConfigs> ParseLakeConfigs(const std::map<std::string, Properties>& lakes) {
@@ -9,6 +7,14 @@ Result<LakeConfigs> ParseLakeConfigs(const std::map<std::string, Properties>& la
   for (const auto& [format, settings] : lakes)
     configs.emplace(format, TRY(LakeConfig::Parse(format, settings)));
   return configs;
+}
+
+Result<LakeConfigs> ConfiguredLakes(const Settings& settings) {
+  auto lakes = settings.lakes;
+  // As in Fluss, a format without a lake only chooses tables' keys and buckets.
+  if (!settings.lake_format.empty() && settings.lake_enabled)
+    lakes.try_emplace(settings.lake_format);
+  return ParseLakeConfigs(lakes);
 }
 
 Status ProbeWarehouse(const LakeConfig& config, const std::stop_token& stop) {
@@ -63,7 +69,7 @@ Result<std::shared_ptr<OpenTables::Entry>> OpenTables::Get(
     const std::shared_ptr<const TableInfo>& table) {
   constexpr std::chrono::minutes kIdleTime(20);
   const Timestamp now = SystemClock().Now();
-  const std::scoped_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(entries_, [&](const auto& entry) { return now - entry.second.second > kIdleTime; });
   auto& [entry, used] = entries_[table->options.tiering.id];
   used = now;

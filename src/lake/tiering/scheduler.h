@@ -3,6 +3,8 @@
 #include <array>
 #include <condition_variable>
 
+#include "base/mutex.h"
+#include "job/supervisor.h"
 #include "lake/tiering/records.h"
 
 namespace freshet {
@@ -25,9 +27,18 @@ class Scheduler final : public Coordinator {
     std::optional<Timestamp> next_round;
   };
 
-  // The arguments outlive it.
-  Scheduler(Node& node, TieringRecords& records, OpenTables& tables)
-      : node_(node), records_(records), tables_(tables) {}
+  using FeedMaker = std::function<std::shared_ptr<ChangeFeed>(const Job&)>;
+
+  // The references outlive it.
+  Scheduler(const Storage& storage, Tables& buckets, job::Supervisor& supervisor,
+            TieringRecords& records, OpenTables& tables, FeedMaker make_feed)
+      : storage_(storage),
+        catalog_(*storage.catalog),
+        buckets_(buckets),
+        supervisor_(supervisor),
+        records_(records),
+        tables_(tables),
+        make_feed_(std::move(make_feed)) {}
 
   Result<std::optional<Job>> Take(const Claim& claim) override;
   Result<std::vector<std::string>> Renew(const std::string& job) override;
@@ -48,9 +59,9 @@ class Scheduler final : public Coordinator {
     Job job;
     Time started;
     std::optional<Time> deadline;  // The server's own worker has none.
-    std::mutex reading;
-    std::shared_ptr<ChangeFeed> feed;
-    std::shared_ptr<MemoryCharge> borrowed;
+    Mutex reading;
+    std::shared_ptr<ChangeFeed> feed GUARDED_BY(reading);
+    job::Memory::Grant borrowed;
   };
   struct Failure {
     Error error;
@@ -83,14 +94,13 @@ class Scheduler final : public Coordinator {
     int64_t failures = 0;
   };
 
-  // These need `mutex_`.
   // It forgets the conflicts that jobs met with the table as it was before.
-  State& StateOf(const TableInfo& table);
+  State& StateOf(const TableInfo& table) REQUIRES(mutex_);
   [[nodiscard]] static Time NextRound(const TableInfo& table, const State& state);
-  bool IsDue(const TableInfo& table, JobKind kind, Time now);
-  std::shared_ptr<Lease> Choose(const Claim& claim);
-  Result<std::shared_ptr<Lease>> Find(const std::string& job);
-  void NoteFailure(const Lease& lease, const Error& error);
+  bool IsDue(const TableInfo& table, JobKind kind, Time now) REQUIRES(mutex_);
+  std::shared_ptr<Lease> Choose(const Claim& claim) REQUIRES(mutex_);
+  Result<std::shared_ptr<Lease>> Find(const std::string& job) REQUIRES(mutex_);
+  void NoteFailure(const Lease& lease, const Error& error) REQUIRES(mutex_);
   // Has the job's lasting status show its last error.
   static void PublishError(State& state);
 
@@ -100,14 +110,19 @@ class Scheduler final : public Coordinator {
   auto WithFeed(const std::string& job, const Read& read)
       -> decltype(read(std::declval<ChangeFeed&>()));
 
-  Node& node_;
+  const Storage& storage_;
+  Catalog& catalog_;
+  Tables& buckets_;
+  job::Supervisor& supervisor_;
   TieringRecords& records_;
   OpenTables& tables_;
-  std::mutex recording_;  // Taken before `mutex_`.
-  std::mutex mutex_;
+  const FeedMaker make_feed_;
+  Mutex recording_;  // Taken before `mutex_`.
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::map<TableId, State> states_;
-  std::map<std::string, Time> remote_seen_;  // When a remote worker last asked for each format.
+  std::map<TableId, State> states_ GUARDED_BY(mutex_);
+  // When a remote worker last asked for each format.
+  std::map<std::string, Time> remote_seen_ GUARDED_BY(mutex_);
 };
 
 }  // namespace freshet

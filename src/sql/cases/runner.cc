@@ -78,8 +78,8 @@ class Runner {
  public:
   Status Open() {
     TRY(sim_.Open());
-    lake_ = TRY(Lake::Open(*sim_.node));
-    sql_ = TRY(Sql::Open(*sim_.node, *lake_));
+    lake_ = TRY(Lake::Open(sim_.node->backend()));
+    sql_ = TRY(Sql::Open(sim_.node->backend(), *lake_));
     session_ = {};
     return {};
   }

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "sql/duck/rollup_match.h"
+#include "sql/duck/rollup_names.h"
 #include "sql/duck/vectors.h"
 
 namespace freshet {
@@ -12,8 +13,8 @@ constexpr size_t kGroupBytes = 4 << 20;
 
 class Maker final : public CompanionMaker {
  public:
-  Maker(Node& node, const Rollups& rollups)
-      : engine_(node, Engine::Role::kBackground), rollups_(rollups) {}
+  Maker(const Backend& backend, const Rollups& rollups)
+      : engine_(backend, Engine::Role::kBackground), rollups_(rollups) {}
 
   [[nodiscard]] std::vector<int64_t> RollupsOf(TableId table) const override {
     return {std::from_range, rollups_.Of(table) | std::views::transform(&Rollup::id)};
@@ -24,7 +25,11 @@ class Maker final : public CompanionMaker {
     const auto all = rollups_.Of(table->info->id);
     const auto rollup = std::ranges::find(all, id, &Rollup::id);
     if (rollup == all.end()) return Fail(Errc::kMalformed, "the rollup has been dropped");
-    Result<int64_t> rows = Guard([&] { return Write(table, rowset, **rollup); });
+    if ((*rollup)->schema > table->format.schema_id)
+      return Fail(Errc::kBusy, "table {} has just been altered", table->info->path);
+    Result<int64_t> rows = Guard([&]() -> Result<int64_t> {
+      return Write(table, rowset, *TRY(InCurrentNames(*rollup, *table)));
+    });
     // Queries do without it, which is better than to hold up the rowset.
     if (!rows && (rows.error().code == Errc::kTooLarge || rows.error().code == Errc::kUnsupported))
       rows.error().code = Errc::kMalformed;
@@ -74,8 +79,8 @@ class Maker final : public CompanionMaker {
 
 }  // namespace
 
-std::unique_ptr<CompanionMaker> NewCompanionMaker(Node& node, const Rollups& rollups) {
-  return std::make_unique<Maker>(node, rollups);
+std::unique_ptr<CompanionMaker> NewCompanionMaker(const Backend& backend, const Rollups& rollups) {
+  return std::make_unique<Maker>(backend, rollups);
 }
 
 }  // namespace freshet

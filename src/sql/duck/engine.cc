@@ -16,20 +16,21 @@ namespace {
 // DuckDB's code and catalog, which stay in memory once it has started.
 constexpr uint64_t kCodeBytes = 32 << 20;
 
-uint64_t MemoryFor(const Node& node, Engine::Role role) {
-  const uint64_t all = node.storage().budget.queries();
+uint64_t MemoryFor(const Backend& backend, Engine::Role role) {
+  const uint64_t all = backend.storage.budget.queries();
   return role == Engine::Role::kQueries ? all : std::max<uint64_t>(all / 4, 32 << 20);
 }
 
-Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
+Result<std::shared_ptr<duckdb::DuckDB>> Start(const Backend& backend, Engine::Role role) {
   const bool background = role == Engine::Role::kBackground;
-  TRY(node.storage().disk.CreateDirectories(ScratchFolder(node)));
+  TRY(backend.storage.disk.CreateDirectories(ScratchFolder(backend)));
   duckdb::DBConfig config;
   config.allocator = NewLimitedAllocator();
-  SetAllocatorLimit(MemoryFor(node, Engine::Role::kQueries) +
-                    MemoryFor(node, Engine::Role::kBackground));
-  config.options.maximum_memory = MemoryFor(node, role);
-  config.options.temporary_directory = ScratchFolder(node) + (background ? "/rollups" : "/queries");
+  SetAllocatorLimit(MemoryFor(backend, Engine::Role::kQueries) +
+                    MemoryFor(backend, Engine::Role::kBackground));
+  config.options.maximum_memory = MemoryFor(backend, role);
+  config.options.temporary_directory =
+      ScratchFolder(backend) + (background ? "/rollups" : "/queries");
   // A thread needs some tens of megabytes to group or join.
   const uint64_t threads = std::clamp<uint64_t>(
       config.options.maximum_memory >> 25, 1,
@@ -40,12 +41,12 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
     config.SetOptionByName(name, duckdb::Value::BOOLEAN(false));
   config.SetOptionByName("disable_database_invalidation", duckdb::Value::BOOLEAN(true));
 
-  const std::shared_ptr<MemoryCharge> code = node.row_keeper().Borrow(kCodeBytes);
+  const std::shared_ptr<MemoryCharge> code = backend.row_keeper.Borrow(kCodeBytes);
   std::shared_ptr<duckdb::DuckDB> database(new duckdb::DuckDB(nullptr, &config),
                                            [code](const duckdb::DuckDB* own) { delete own; });
   duckdb::DatabaseInstance& instance = *database->instance;
   instance.config.replacement_scans.clear();
-  instance.GetFileSystem().RegisterSubSystem(MakeRowsetFileSystem(node.tables().disk()));
+  instance.GetFileSystem().RegisterSubSystem(MakeRowsetFileSystem(backend.tables.disk()));
   duckdb::ExtensionLoader loader(instance, "freshet");
   loader.RegisterFunction(
       MakeRowsetFunction(loader.GetTableFunction("parquet_scan").functions.GetFunctionByOffset(0)));
@@ -64,9 +65,11 @@ Result<std::shared_ptr<duckdb::DuckDB>> Start(Node& node, Engine::Role role) {
 
 Result<std::unique_ptr<Query>> Query::Open(Engine& engine, std::stop_token stop) {
   return Guard([&]() -> Result<std::unique_ptr<Query>> {
-    if (const std::scoped_lock lock(engine.mutex_); !engine.database_)
-      engine.database_ = TRY(Start(engine.node_, engine.role_));
-    return std::unique_ptr<Query>(new Query(engine, std::move(stop)));
+    MutexLock lock(engine.mutex_);
+    if (!engine.database_) engine.database_ = TRY(Start(engine.backend_, engine.role_));
+    duckdb::DuckDB& database = *engine.database_;
+    lock.Unlock();
+    return std::unique_ptr<Query>(new Query(engine, database, std::move(stop)));
   });
 }
 
@@ -76,11 +79,11 @@ Status Query::Admit() {
     TRY(CheckNotStopped(stop_));
   }
   place_ = {&engine_, [](Engine* engine) { engine->places_.release(); }};
-  const std::scoped_lock lock(engine_.mutex_);
+  const MutexLock lock(engine_.mutex_);
   borrowed_ = engine_.borrowed_.lock();
   if (!borrowed_)
     engine_.borrowed_ = borrowed_ =
-        engine_.node_.row_keeper().Borrow(MemoryFor(engine_.node_, engine_.role_));
+        engine_.backend_.row_keeper.Borrow(MemoryFor(engine_.backend_, engine_.role_));
   return {};
 }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <semaphore>
 
+#include "base/mutex.h"
 #include "sql/sql.h"
 
 namespace duckdb {
@@ -23,7 +24,7 @@ class Engine {
   };
 
   // The node outlives it.
-  Engine(Node& node, Role role) : node_(node), role_(role) {}
+  Engine(const Backend& backend, Role role) : backend_(backend), role_(role) {}
 
   // Held for an UPDATE or DELETE, so that those of one table do not make each other start again.
   std::timed_mutex& ChangeLock(TableId table) {
@@ -35,13 +36,13 @@ class Engine {
 
   static constexpr int kMaxQueries = 32;
 
-  Node& node_;
+  const Backend backend_;
   const Role role_;
   std::counting_semaphore<> places_{kMaxQueries};
   std::array<std::timed_mutex, 64> changing_;
-  std::mutex mutex_;
-  std::shared_ptr<duckdb::DuckDB> database_;
-  std::weak_ptr<MemoryCharge> borrowed_;
+  Mutex mutex_;
+  std::shared_ptr<duckdb::DuckDB> database_ GUARDED_BY(mutex_);
+  std::weak_ptr<MemoryCharge> borrowed_ GUARDED_BY(mutex_);
 };
 
 // A query, EXPLAIN, INSERT, UPDATE or DELETE.
@@ -63,6 +64,6 @@ Status Tail(Statement& statement);
 // Checks the query and the user's right to alter its table. The rollup has no id or name yet.
 Result<Rollup> DefineRollup(Statement& statement, std::string_view text);
 // The arguments outlive it.
-std::unique_ptr<CompanionMaker> NewCompanionMaker(Node& node, const Rollups& rollups);
+std::unique_ptr<CompanionMaker> NewCompanionMaker(const Backend& backend, const Rollups& rollups);
 
 }  // namespace freshet

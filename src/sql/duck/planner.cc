@@ -11,6 +11,7 @@
 
 #include "lake/lake.h"
 #include "sql/duck/rollup_match.h"
+#include "sql/duck/rollup_names.h"
 #include "sql/duck/vectors.h"
 
 namespace freshet {
@@ -33,6 +34,7 @@ bool Among(const auto& names, const std::string& name) {
 void Substitute(unique_ptr<duckdb::TableRef>& place, unique_ptr<duckdb::SelectStatement> select) {
   auto subquery = make_uniq<duckdb::SubqueryRef>(std::move(select));
   place->CopyProperties(*subquery);
+  subquery->column_name_alias = place->column_name_alias;
   if (subquery->alias.empty()) subquery->alias = place->Cast<duckdb::BaseTableRef>().table_name;
   place = std::move(subquery);
 }
@@ -220,18 +222,19 @@ Status Planner::AddTable(unique_ptr<duckdb::TableRef>& place, duckdb::SelectNode
       return {};
     }
     // The name that the query uses stays its alias.
-    TRY(CheckTableBehind(statement_.node, statement_.session.who, Operation::kRead, path,
+    TRY(CheckTableBehind(statement_.backend, statement_.session.who, Operation::kRead, path,
                          outside->TableBehind(path)));
     path = outside->TableBehind(path);
   }
-  auto table = FindTable(statement_.node, statement_.session.who, Operation::kRead, path);
+  auto table = FindTable(statement_.backend, statement_.session.who, Operation::kRead, path);
   if (const auto rollup = table ? nullptr : TRY(statement_.sql.rollups().Named(path));
-      rollup && !statement_.node.catalog().GetTable(path)) {
-    TRY(CheckTableBehind(statement_.node, statement_.session.who, Operation::kRead, path,
-                         TRY(statement_.node.catalog().GetTable(rollup->table))->path));
+      rollup && !statement_.backend.catalog.GetTable(path)) {
+    TRY(CheckTableBehind(statement_.backend, statement_.session.who, Operation::kRead, path,
+                         TRY(statement_.backend.catalog.GetTable(rollup->table))->path));
     auto view = ParseSelect(rollup->query);
-    view->node->Cast<duckdb::SelectNode>().from_table->Cast<duckdb::BaseTableRef>().at_clause =
-        std::move(ref.at_clause);
+    auto& from = view->node->Cast<duckdb::SelectNode>().from_table;
+    from->Cast<duckdb::BaseTableRef>().at_clause = std::move(ref.at_clause);
+    views_.emplace_back(from.get(), rollup);
     Substitute(place, std::move(view));
     return Add(place);
   }
@@ -325,13 +328,17 @@ Status Planner::Finish() {
   TRY(query_.Admit());
   const std::vector<ViewRequest> requests(std::from_range,
                                           uses_ | std::views::transform(&Use::request));
-  const std::vector<TableView> views = TRY(statement_.node.transactions().ViewTables(requests));
+  const std::vector<TableView> views = TRY(statement_.backend.transactions.ViewTables(requests));
   const SqlSession& session = statement_.session;
   for (const auto& [use, view] : std::views::zip(uses_, views)) {
     Shown shown = session.show_hidden_columns ? Shown::kAllHidden : Shown::kPlain;
     if (use.place->get() == target) {
       shown = Shown::kSequence;
       target_view = view;
+    }
+    for (const auto& [from, rollup] : views_) {
+      if (from == use.place->get())
+        from->column_name_alias = TRY(NamesInQuery(*rollup, SourceOf(view.table, shown)));
     }
     LakeScanner& lake = statement_.sql.lake().scanner();
     std::vector<LakePiece> pieces =

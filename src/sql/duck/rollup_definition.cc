@@ -139,11 +139,12 @@ Result<Rollup> DefineRollup(Statement& statement, std::string_view text) {
     const TablePath path =
         TRY(PathOf(statement.session, from->catalog_name, from->schema_name, from->table_name));
     const auto table = std::make_shared<const Table>(
-        TRY(FindTable(statement.node, statement.session.who, Operation::kAlter, path)));
+        TRY(FindTable(statement.backend, statement.session.who, Operation::kAlter, path)));
     SelectExpressions expressions(query->context(), *select, *table);
     from->schema_name = table->info->path.database;
     from->table_name = table->info->path.table;
-    Rollup rollup{.table = table->info->id, .query = parsed->ToString()};
+    Rollup rollup{
+        .table = table->info->id, .schema = table->info->schema_id(), .query = parsed->ToString()};
 
     TRY(ReadDefinition(expressions, *select, rollup));
     TRY(DescribeQuery(statement, rollup.query));

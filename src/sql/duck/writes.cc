@@ -82,7 +82,7 @@ class RowStager {
     std::ranges::sort(targets);
     router_ = TRY(RowRouter::Make(
         table_, targets, rows_ == Rows::kOverwritten ? MergeMode::kOverwrite : MergeMode::kEngine,
-        statement_.node.storage().clock.Now()));
+        statement_.backend.storage.clock.Now()));
     row_.resize(table_->format.columns().size());
     return {};
   }
@@ -116,7 +116,7 @@ Result<std::shared_ptr<const Table>> FindTarget(Statement& statement, const std:
                                                 const std::string& name) {
   const TablePath path = TRY(PathOf(statement.session, catalog, schema, name));
   return std::make_shared<const Table>(
-      TRY(FindTable(statement.node, statement.session.who, Operation::kWrite, path)));
+      TRY(FindTable(statement.backend, statement.session.who, Operation::kWrite, path)));
 }
 
 // All but what the server fills in.
@@ -130,7 +130,7 @@ std::vector<int32_t> WritableColumns(const Schema& schema) {
 
 Status Commit(Statement& statement, Transaction& transaction) {
   TRY(CheckNotStopped(statement.stop));
-  return statement.node.transactions().Commit(transaction);
+  return statement.backend.transactions.Commit(transaction);
 }
 
 Result<int64_t> Insert(Statement& statement, duckdb::InsertStatement& insert,
@@ -162,7 +162,7 @@ Result<int64_t> Insert(Statement& statement, duckdb::InsertStatement& insert,
 
   const auto query = TRY(Query::Open(statement.sql.engine(), statement.stop));
   TRY(Planner(statement, *query).Plan(*select->node));
-  const auto transaction = TRY(statement.node.transactions().Begin());
+  const auto transaction = TRY(statement.backend.transactions.Begin());
   const int64_t count = TRY(RowStager(statement, *query, table, RowStager::Rows::kWritten)
                                 .Run(std::move(select), positions, *transaction));
   TRY(Commit(statement, *transaction));
@@ -219,7 +219,7 @@ struct Change {
     std::map<BucketId, Offset> ends;
     for (const auto& bucket : planner.target_view.buckets)
       ends[bucket->bucket->id()] = bucket->tail.end;
-    const auto transaction = TRY(statement.node.transactions().Begin());
+    const auto transaction = TRY(statement.backend.transactions.Begin());
     transaction->read_before = [&](const BucketId& bucket) { return ends[bucket]; };
     const int64_t count = TRY(
         RowStager(statement, *query, table, rows).Run(std::move(copy), positions, *transaction));

@@ -30,7 +30,7 @@ Result<Positions> ResumedPositions(Streams& streams, Statement& statement,
     return Fail(Errc::kInvalidConfig, "'{}': query {} must be terminated, and have the same source",
                 kResumeOption, earlier.id);
   const auto saved =
-      TRY(ProgressMarker(statement.node.transactions(), earlier.id, earlier.start).Load());
+      TRY(ProgressMarker(statement.backend.transactions, earlier.id, earlier.start).Load());
   if (saved.pending)
     return Fail(Errc::kInvalidConfig,
                 "'{}': query {} did not learn how its last transaction ended; RESTART it, and "
@@ -75,7 +75,7 @@ Status MakeErrorTopic(const Context& context, const QueryDefinition& query) {
 Result<NewQuery> NewQuery::Parse(Streams& streams, Statement& statement, Parser& parser) {
   QueryDefinition query{.id = NewUuid(),
                         .owner = statement.session.who,
-                        .created = statement.node.storage().clock.Now(),
+                        .created = statement.backend.storage.clock.Now(),
                         .text = std::string(statement.parser.text()),
                         .select = FoldNames(Parser(parser).Rest())};
   // Its errors should give their places in the whole statement.
@@ -96,7 +96,7 @@ Status NewQuery::Prepare(Streams& streams, Statement& statement) {
   const Context context = streams.ContextOf(statement);
   if (query.sink.SameEntity(query.source))
     return Fail(Errc::kMalformed, "a query cannot write what it reads, as it would never end");
-  TRY(CheckRights(statement.node, query.owner, query));
+  TRY(CheckRights(context, query));
   TRY(streams.CheckRoom(true));
   query.options.insert_range(query.source.options);
   TRY(CompleteFaultOptions(streams, statement, query));
@@ -114,7 +114,7 @@ Status NewQuery::Prepare(Streams& streams, Statement& statement) {
   if (query.options.contains(kResumeOption)) {
     query.start = TRY(ResumedPositions(streams, statement, query));
   } else if (!latest && !query.source.in_topic() && !TRY(SkipsLostRecords(query.options))) {
-    for (const auto departed = statement.node.catalog().DepartedOf(query.source.table);
+    for (const auto departed = statement.backend.catalog.DepartedOf(query.source.table);
          const auto& [name, expired] : departed.expired) {
       if (expired.offsets.end == Offset{}) continue;
       return Fail(Errc::kUnsupported,
@@ -129,7 +129,7 @@ Status NewQuery::Prepare(Streams& streams, Statement& statement) {
 Status NewQuery::Launch(Streams& streams, Statement& statement) const {
   const Context context = streams.ContextOf(statement);
   const Plan plan = TRY(Plan::Make(select, query));
-  TRY(CheckSinkFollows(statement.node, query, plan));
+  TRY(CheckSinkFollows(context.catalog, query, plan));
   TRY(MakeErrorTopic(context, query));
   // A registry that refuses a schema should fail the statement, and not the query.
   if (query.sink.in_topic()) {

@@ -49,7 +49,7 @@ Status NewRelation::Place(const Relation* source) {
   TRY(CheckKnown(options_, known));
   relation.options = TakeKnown(options_, kKeptOptions);
   relation.database_created =
-      TRY(statement_.node.catalog().GetDatabase(relation.path.database)).created;
+      TRY(statement_.backend.catalog.GetDatabase(relation.path.database)).created;
   TRY(CheckName("name", relation.path.table, Errc::kInvalidTable));
   options_.try_emplace("store",
                        source && source->in_topic() ? source->store : statement_.session.store);
@@ -75,7 +75,7 @@ Status NewRelation::Place(const Relation* source) {
   TRY(SkipsLostRecords(relation.options));
 
   if ((relation.in_topic() || relation.topic != relation.path.table) &&
-      statement_.node.catalog().GetTable(relation.path))
+      statement_.backend.catalog.GetTable(relation.path))
     return Fail(Errc::kTableExists, "{} is the name of a table", relation.path);
   if (!relation.in_topic()) {
     relation.key_type.reset();
@@ -124,18 +124,18 @@ Status NewRelation::AdoptTable(const TableInfo& table) {
 
 Status NewRelation::Complete() {
   const Context context = streams_.ContextOf(statement_);
-  Node& node = statement_.node;
+  const Backend& backend = statement_.backend;
   Schema& schema = relation.schema;
-  if (const auto table = FindTable(node, statement_.session.who, Operation::kDescribe,
+  if (const auto table = FindTable(backend, statement_.session.who, Operation::kDescribe,
                                    {relation.path.database, relation.topic});
       table && !relation.in_topic()) {
     const bool left_behind =
         TextOf((*table)->descriptor.custom_properties, kMadeFor) == relation.path.table &&
-        TRY(ExtentsOfTable(node, Relation::Of(**table))).empty();
+        TRY(ExtentsOfTable(context, Relation::Of(**table))).empty();
     // Another node may be making the same relation just now.
     const auto is_unused = [&] { return streams_.directory().CheckNameIsFree(relation.path); };
-    TRY(left_behind ? node.catalog().DropTable((*table)->id, is_unused) : AdoptTable(**table));
-    if (left_behind) node.NoteDrop();
+    TRY(left_behind ? backend.catalog.DropTable((*table)->id, is_unused) : AdoptTable(**table));
+    if (left_behind) backend.lifecycle.NoteDrop();
   }
   if (schema.columns.empty() && relation.in_topic() && relation.value_format == Format::kAvro) {
     const auto version =
@@ -194,7 +194,7 @@ Status NewRelation::MakeEntity() {
 }
 
 Status NewRelation::MakeTable() {
-  Catalog& catalog = statement_.node.catalog();
+  Catalog& catalog = statement_.backend.catalog;
   const TablePath path{relation.path.database, relation.topic};
   if (streams_.directory().FindRelation(path))
     return Fail(Errc::kTableExists, "{} is the name of a stream", path);
@@ -225,14 +225,14 @@ void NewRelation::Undo() {
     const std::optional<Relation> other = streams_.directory().FindRelation(relation.path);
     return other && other->table == relation.table ? Fail(Errc::kInUse, "it is in use") : Status();
   };
-  if (relation.made_table && statement_.node.catalog().DropTable(relation.table, is_unused))
-    statement_.node.NoteDrop();
+  if (relation.made_table && statement_.backend.catalog.DropTable(relation.table, is_unused))
+    statement_.backend.lifecycle.NoteDrop();
 }
 
 Result<TopicShape> ShapeOf(const Context& context, const Relation& relation) {
   if (relation.in_topic())
     return FindTopic(*TRY(OpenClient(context, relation.store)), relation.topic);
-  return TopicShape{*TRY(TableOf(context.node(), relation))->descriptor.bucket_count, 1};
+  return TopicShape{*TRY(TableOf(context.catalog, relation))->descriptor.bucket_count, 1};
 }
 
 }  // namespace freshet::stream

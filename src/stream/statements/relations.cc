@@ -67,7 +67,7 @@ Status Derive(NewQuery& draft, NewRelation& made, Wanted wanted) {
 }
 
 Status CreateAs(Streams& streams, Statement& statement, Parser& parser, Wanted wanted,
-                const TablePath& path, Properties options) {
+                const TablePath& path, Properties options) REQUIRES(streams.defining) {
   NewQuery draft = TRY(NewQuery::Parse(streams, statement, parser));
   draft.query.options.merge(TakeQueryOptions(options));
   NewRelation made(streams, statement, path, std::move(options));
@@ -92,7 +92,7 @@ Status CreateRelation(Streams& streams, Wanted wanted, Statement& statement) {
   parser.Take();
   const bool optional = parser.Accept("IF NOT EXISTS");
   TablePath path = TRY(parser.Path(statement.session.database));
-  path.database = SpellDatabase(statement.node, path.database);
+  path.database = SpellDatabase(statement.backend, path.database);
   Schema schema;
   if (parser.Sees("(")) {
     const char* begin = parser.next().text.begin();
@@ -115,7 +115,7 @@ Status CreateRelation(Streams& streams, Wanted wanted, Statement& statement) {
   const bool derived = schema.columns.empty() && parser.Accept("AS");
   if (!derived) TRY(parser.End());
   TRY(statement.Check(Operation::kCreate, Resource::Database(path.database)));
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   if (const auto existing = streams.directory().FindRelation(path))
     return optional ? Status()
                     : Fail(Errc::kTableExists, "the {} {} exists already", existing->kind(),
@@ -152,7 +152,7 @@ Result<Relation> ParseDeclared(Streams& streams, Statement& statement, Wanted wa
 
 Status DropRelation(Streams& streams, Wanted wanted, Statement& statement) {
   const bool optional = statement.parser.Accept("IF EXISTS");
-  const std::scoped_lock lock(streams.defining());
+  const MutexLock lock(streams.defining);
   const Result<Relation> relation = ParseDeclared(streams, statement, wanted, Operation::kDrop);
   if (!relation)
     return optional && relation.error().code == Errc::kTableMissing
@@ -164,9 +164,9 @@ Status DropRelation(Streams& streams, Wanted wanted, Statement& statement) {
                (relation->made_table || format_as(used.path) == format_as(relation->path));
       }));
   if (relation->made_table) {
-    TRY(CheckRight(statement.node, statement.session.who, Operation::kDrop, *relation));
-    TRY(statement.node.catalog().DropTable(relation->table));
-    statement.node.NoteDrop();
+    TRY(CheckRight(statement, Operation::kDrop, *relation));
+    TRY(statement.backend.catalog.DropTable(relation->table));
+    statement.backend.lifecycle.NoteDrop();
   }
   return streams.directory().Remove(*relation);
 }
@@ -175,9 +175,9 @@ Status ListRelations(Streams& streams, Wanted wanted, Statement& statement) {
   Parser& parser = statement.parser;
   const bool named = parser.Accept("IN DATABASE") || parser.Accept("IN") || parser.Accept("FROM");
   const std::string database =
-      SpellDatabase(statement.node, named ? TRY(parser.Name()) : statement.session.database);
+      SpellDatabase(statement.backend, named ? TRY(parser.Name()) : statement.session.database);
   TRY(parser.End());
-  TRY(statement.node.catalog().GetDatabase(database));
+  TRY(statement.backend.catalog.GetDatabase(database));
   Listing listing{{"name", "type", "store", "topic", "value_format", "key_format", "key"}};
   for (const Relation& relation : streams.directory().Relations()) {
     if (relation.path.database != database || !Is(wanted, relation) ||
@@ -216,8 +216,8 @@ Result<Relation> FindRelation(Streams& streams, Statement& statement, const Tabl
                               Operation operation) {
   const std::optional<Relation> relation = streams.directory().FindRelation(path);
   if (!relation)
-    return Relation::Of(*TRY(FindTable(statement.node, statement.session.who, operation, path)));
-  TRY(CheckRight(statement.node, statement.session.who, operation, *relation));
+    return Relation::Of(*TRY(FindTable(statement.backend, statement.session.who, operation, path)));
+  TRY(CheckRight(statement, operation, *relation));
   return *relation;
 }
 
