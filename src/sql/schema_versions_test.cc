@@ -213,7 +213,8 @@ TEST_F(SchemaVersions, AFilterUsesTheStatisticsOfItsOwnColumn) {
   TableDescriptor descriptor = PlainTable();
   sim.Create("t", descriptor);
   const std::string row = MakeRow(bucket()->table()->format, 1, "x");
-  Must(bucket()->writer().Append(WithStatistics(MakeLogBatch(bucket()->table()->format, {&row, 1}), 1, 1)));
+  Must(bucket()->writer().Append(
+      WithStatistics(MakeLogBatch(bucket()->table()->format, {&row, 1}), 1, 1)));
   Must(sim.Commit(bucket()));
   Run("ALTER TABLE t ADD COLUMN n BIGINT");
   Must(Alter({.order = {"n", "payload", "id"}}));
