@@ -91,7 +91,7 @@ Result<bool> Flow::TakeColumns(const ChangedRows& changes) {
     columns.append_range(
         std::span(changes.rows.nodes).subspan(first, layout.nodes[first].end - first));
   }
-  if (!TRY(writer_.AddColumns(std::move(columns), changes.count))) return false;
+  if (!TRY(writer_.AddColumns(columns, changes.count))) return false;
   counts.read += static_cast<int64_t>(changes.count);
   counts.written += static_cast<int64_t>(changes.count);
   return true;

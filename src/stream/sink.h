@@ -26,7 +26,7 @@ class Writer {
   virtual Status Add(const Outgoing& record) = 0;
   // Adds rows that are given as the Arrow nodes of all of the sink's columns. Returns false, and
   // adds none, if it takes no columns or one of the rows is bad.
-  virtual Result<bool> AddColumns(std::vector<ArrowView::Node> /*columns*/, size_t /*count*/) {
+  virtual Result<bool> AddColumns(std::span<const ArrowView::Node> /*columns*/, size_t /*count*/) {
     return false;
   }
 };

@@ -35,12 +35,12 @@ class TableSink final : public Sink {
     return allowance_.IsFull(router_->bytes()) ? Stage() : Status();
   }
 
-  Result<bool> AddColumns(std::vector<ArrowView::Node> columns, size_t count) override {
+  Result<bool> AddColumns(std::span<const ArrowView::Node> columns, size_t count) override {
     const ArrowLayout& layout = table_->format.layout;
     // The table may have gained columns since the query was planned.
     if (columns.size() != layout.nodes.size()) return false;
     TRY(OpenRouter());
-    if (!router_->AddColumns({&layout, std::move(columns)}, count)) return false;
+    if (!router_->AddColumns({&layout, {std::from_range, columns}}, count)) return false;
     if (allowance_.IsFull(router_->bytes())) TRY(Stage());
     return true;
   }

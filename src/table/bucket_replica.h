@@ -47,7 +47,7 @@ class BucketReplica {
   void SetReplicated(int32_t epoch, Offset offset, int32_t in_sync, int32_t majority);
   // Tells the waiter, on any thread, once its offset is committed or the epoch is over.
   void AfterReplication(int32_t epoch, Replica::Waiter waiter);
-  Result<History> Describe(int32_t epoch) const;
+  [[nodiscard]] Result<History> Describe(int32_t epoch) const;
   Result<Shipment> Ship(int32_t epoch, Offset from, uint64_t max_bytes);
   // The keys that a follower clones.
   Result<Keys> CaptureKeys();
@@ -60,7 +60,7 @@ class BucketReplica {
   void EndCutting();
   Status Receive(int32_t epoch, const Entries& entries);
   // How much of the log it can answer for.
-  Result<Offset> Acknowledge(int32_t epoch) const;
+  [[nodiscard]] Result<Offset> Acknowledge(int32_t epoch) const;
   // Until it leads, a replica applies committed batches to its keys by this. True once all are.
   bool CatchUpKeys();
   // Forgets the keys that are only in memory, and takes those of the store. No checkpoint may be
@@ -77,7 +77,7 @@ class BucketReplica {
  private:
   enum class As : uint8_t { kLeader, kFollower };
 
-  Status CheckRole(As role, int32_t epoch) const REQUIRES(state_.mutex);
+  [[nodiscard]] Status CheckRole(As role, int32_t epoch) const REQUIRES(state_.mutex);
 
   BucketState& state_;
 };

@@ -29,7 +29,7 @@ class BucketWriter {
   Result<OffsetRange> Put(std::string_view encoded, const WriteMode& mode = {});
   // Fails if that batch would be out of its writer's order. Gives the offsets of one that is
   // repeated.
-  Result<std::optional<OffsetRange>> CheckSequence(WriterSequence from) const;
+  [[nodiscard]] Result<std::optional<OffsetRange>> CheckSequence(WriterSequence from) const;
 
   // Writes a part of a committed transaction. It was checked when it was staged, and neither a
   // fence nor the disk's reserve stops it. `deletes` is as in Part. Returns how many bytes of rows

@@ -25,7 +25,7 @@ class RowRouter {
   Status Add(std::span<const Value> row, bool remove = false);
   // Adds appends or upserts that have the table's layout, a column at a time. If any row is bad or
   // needs a look of its own, it adds none and returns false.
-  bool AddColumns(const ArrowView& rows, size_t count);
+  bool AddColumns(const ArrowView& all_columns, size_t count);
   // About how much it holds.
   [[nodiscard]] size_t bytes() const { return bytes_; }
   // Hands over all that has been added.
