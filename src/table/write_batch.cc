@@ -65,17 +65,19 @@ Result<WriteBatch> WriteBatch::Open(const Table& table, std::string_view encoded
   const bool bare = in.Get<Deletes>() == Deletes::kBare;
   const std::string_view changelog = in.Take(changelog_size);
   const BatchHeader header = TRY(BatchHeader::Parse(changelog));
-  std::optional<TableFormat> earlier;
-  const TableFormat& format = *TRY(table.FormatOf(header.schema_id, earlier));
+  // A delete or a partial update has nulls in the columns that it leaves out, whatever their types.
+  std::vector<Field> columns(std::from_range, TRY(table.ColumnsOf(header.schema_id)));
+  for (Field& column : columns) column.type.nullable = true;
+  const ArrowLayout layout(columns);
   const ArrowRecords records =
       TRY(SplitArrowRecords(header, changelog.substr(header.records_position())));
-  const auto reader = TRY(ArrowReader::Open(format.layout, records.message, header.record_count));
+  const auto reader = TRY(ArrowReader::Open(layout, records.message, header.record_count));
 
   WriteBatch batch;
   batch.schema_id_ = header.schema_id;
   batch.columns_ = {{header, changelog}, records.change_types, in.rest()};
   const size_t count = records.change_types.size();
-  RowEncoder encoder(reader.view(), format.kv_format);
+  RowEncoder encoder(reader.view(), table.format.kv_format);
   ByteBuffer& rows = batch.encoded_rows_;
   rows.Reserve(reader.view().Size(0, count));
   std::vector<size_t> ends(count);

@@ -21,6 +21,11 @@ TableDescriptor TableOfEveryType(const Properties& properties) {
     column.id = static_cast<int32_t>(table.schema.columns.size());
     table.schema.columns.push_back(std::move(column));
   }
+  // A delete has no value for these.
+  const DataType required{.kind = kInt, .nullable = false};
+  table.schema.columns.push_back({"required", required});
+  table.schema.columns.push_back(
+      {"pair", {.kind = kRow, .nullable = false, .children = {{"first", required}}}});
   // Arrow rounds some of its values.
   table.schema.columns.push_back({"seconds", {.kind = kTimestamp, .precision = 0}});
   table.properties = properties;
