@@ -140,7 +140,9 @@ Done RowValues::Take(const fluss::GenericRow& row, std::span<const Field> fields
       return Refused("column '{}': {}", fields[i].name, status.error().message);
     }
   }
-  return {};
+  if (format != RowFormat::kIndexed) return {};
+  const Status fitting = CheckIndexedWidths(fields, values);
+  return fitting ? Done() : Refused("{}", fitting.error().message);
 }
 
 }  // namespace freshet::client

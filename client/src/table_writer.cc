@@ -124,6 +124,11 @@ Done TableWriter::Append(const fluss::GenericRow& row, Receipt* receipt) {
   encoded.clear();
   if (format.log_format != LogFormat::kArrow) {
     EncodeRow(format.kv_format, format.columns(), taken.values, encoded);
+    if (format.log_format == LogFormat::kIndexed) {
+      const auto logged =
+          TranscodeRow(format.kv_format, RowFormat::kIndexed, format.columns(), encoded);
+      if (!logged) return Refused("{}", logged.error().message);
+    }
   }
   // The values have been checked, which leaves the builder nothing to refuse.
   return Write(address, taken.bytes, receipt, [&](Batch& batch) {

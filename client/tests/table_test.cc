@@ -86,6 +86,19 @@ TEST_F(ClientTest, ABadRowIsRefusedByColumnAndLeavesTheBatchWhole) {
   EXPECT_THAT(Ids(2), ElementsAre(1, 2));
 }
 
+TEST_F(ClientTest, TextThatAnIndexedLogWouldCutIsRefused) {
+  Create(Events().AddColumn("code", DataType::Char(3)),
+         TableDescriptor::NewBuilder().SetProperty("table.log.format", "indexed"));
+  AppendWriter writer = Appends();
+  GenericRow row = Event(1);
+  row.Set("code", "éé");
+  EXPECT_THAT(writer.Append(row), FailsWith(ErrorCode::CLIENT_ERROR, "'code': 4 bytes"));
+  row.Set("code", "éa");
+  Must(writer.Append(row));
+  Must(writer.Flush());
+  EXPECT_THAT(Ids(1), ElementsAre(1));
+}
+
 TEST_F(ClientTest, WritersOfOneConnectionKeepTheirOrderBetweenThem) {
   Create(Events().AddColumn("score", DataType::BigInt()).SetPrimaryKeys({"id"}));
   UpsertWriter whole = Upserts();

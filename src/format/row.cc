@@ -3,6 +3,7 @@
 #include <utf8_range.h>
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "base/bytes.h"
@@ -39,7 +40,7 @@ void WriteIndexed(const DataType& type, const Value& value, size_t& next_length,
     PutNumber(out, value.number, width);
     if (HasNanos(type)) Put<int32_t>(out, value.nanos);
   } else if (IsPadded(type)) {
-    const size_t end = out.size() + type.length;
+    const size_t end = out.size() + std::max<size_t>(type.length, value.bytes.size());
     out.append(value.bytes).resize(end);
   } else {
     Store(&out[next_length], static_cast<uint32_t>(value.bytes.size()));
@@ -156,6 +157,9 @@ Status DecodeRow(RowFormat format, std::span<const Field> fields, std::string_vi
     }
   }
   if (in.done()) return {};
+  if (in.ok() && indexed && std::ranges::any_of(fields, IsPadded, &Field::type))
+    return Fail(Errc::kMalformed,
+                "an indexed row is too long: it has n bytes for a CHAR(n) or a BINARY(n)");
   return Fail(Errc::kMalformed, "a row of {} bytes is too {} for the {} fields of its schema",
               row.size(), in.ok() ? "long" : "short", fields.size());
 }
@@ -195,13 +199,24 @@ Status CheckValue(RowFormat format, const DataType& type, const Value& value) {
   return {};
 }
 
+Status CheckIndexedWidths(std::span<const Field> fields, std::span<const Value> values) {
+  for (const auto& [field, value] : std::views::zip(fields, values)) {
+    if (value.null || !IsPadded(field.type) ||
+        std::cmp_less_equal(value.bytes.size(), field.type.length))
+      continue;
+    return Fail(Errc::kMalformed, "column '{}': {} bytes do not fit {} in an indexed row",
+                field.name, value.bytes.size(), ToString(field.type));
+  }
+  return {};
+}
+
 Status CheckValues(RowFormat format, std::span<const Field> fields, std::span<const Value> values) {
   for (size_t i = 0; i < fields.size(); ++i) {
     if (const Status status = CheckValue(format, fields[i].type, values[i]); !status) {
       return Fail(Errc::kMalformed, "column '{}': {}", fields[i].name, status.error().message);
     }
   }
-  return {};
+  return format == RowFormat::kIndexed ? CheckIndexedWidths(fields, values) : Status();
 }
 
 Result<std::string> TranscodeRow(RowFormat from, RowFormat to, std::span<const Field> fields,
@@ -214,6 +229,7 @@ Result<std::string> TranscodeRow(RowFormat from, RowFormat to, std::span<const F
     nested[i] = TRY(TranscodeNested(from, to, fields[i].type, values[i].bytes));
     values[i].bytes = nested[i];
   }
+  if (to == RowFormat::kIndexed) TRY(CheckIndexedWidths(fields, values));
   std::string out;
   EncodeRow(to, fields, values, out);
   return out;

@@ -20,7 +20,8 @@ void WriteCompacted(const DataType& type, const Value& value, std::string& out);
 Status DecodeRow(RowFormat format, std::span<const Field> fields, std::string_view row,
                  std::span<Value> values);
 
-// Appends the row to `out`. Nested values must be in `format` already.
+// Appends the row to `out`. Nested values must be in `format` already. A value with more bytes than
+// an indexed row has for it is not cut: it makes a row that DecodeRow() refuses.
 void EncodeRow(RowFormat format, std::span<const Field> fields, std::span<const Value> values,
                std::string& out);
 
@@ -44,6 +45,8 @@ Status CheckText(std::string_view text);
 // is allowed, text in UTF-8, numbers in range. The error names the column.
 Status CheckValues(RowFormat format, std::span<const Field> fields, std::span<const Value> values);
 Status CheckValue(RowFormat format, const DataType& type, const Value& value);
+// A part of CheckValues(): an indexed row has n bytes, not characters, for a CHAR(n).
+Status CheckIndexedWidths(std::span<const Field> fields, std::span<const Value> values);
 
 // The same row in the other format.
 Result<std::string> TranscodeRow(RowFormat from, RowFormat to, std::span<const Field> fields,
