@@ -83,11 +83,11 @@ class Column {
       } else if (const Status status = AppendJson(field_.type, value, style, text_); !status) {
         sink.Reject(status.error().message);
       }
-      sink.SetJson(input, text_);
+      sink.RejectUnless(sink.SetJson(input, text_));
     } else if (written_) {
-      sink.SetText(input, value.bytes);
+      sink.RejectUnless(sink.SetText(input, value.bytes));
     } else {
-      sink.SetJson(input, value.bytes);
+      sink.RejectUnless(sink.SetJson(input, value.bytes));
     }
   }
 

@@ -180,7 +180,7 @@ class CsvInput final : public Input {
       text = text.substr(1, text.size() - 2);
     if (plan.inputs[input].field.name.empty() && !TrimBlanks(text).empty())
       sink.Reject(fmt::format("field {} has a value, but no name in the header", input + 1));
-    sink.SetText(input, text);
+    sink.RejectUnless(sink.SetText(input, text));
   }
 
   const LoadOptions& options_;

@@ -17,27 +17,32 @@ std::optional<size_t> FindInput(std::span<const Field> inputs, std::string_view 
 class SinkVisitor final : public JsonVisitor {
  public:
   SinkVisitor(RowSink& sink, std::span<const Field> inputs)
-      : sink_(sink), inputs_(inputs), by_path_(!sink.plan().options->json_paths.empty()) {}
+      : sink_(sink),
+        by_path_(!sink.plan().options->json_paths.empty()),
+        members_(inputs, FindInput),
+        choice_(inputs) {}
 
   void BeginRow(int64_t line, std::string_view raw) override {
     sink_.BeginRow(line, raw);
     matched_ = false;
+    choice_.Clear();
   }
 
   void Member(size_t index, std::string_view key, Kind kind, std::string_view text) override {
     const auto place = by_path_ ? MemberIndex::Match{index} : members_.Find(index, key);
     if (!place.field) return;
     matched_ = true;
-    if (place.exact) {
-      Set(*place.field, kind, text);
-    } else {
-      loose_.emplace_back(*place.field, kind, text);
-    }
+    sink_.RejectUnless(choice_.Offer(*place.field, place.exact, [&] -> Status {
+      if (kind == Kind::kString) return sink_.SetText(*place.field, text);
+      if (kind == Kind::kOther) return sink_.SetJson(*place.field, text);
+      sink_.Set(*place.field, {});
+      return {};
+    }));
   }
 
   void EndRow(std::optional<std::string> fault) override {
     if (fault) sink_.Reject(*std::move(fault));
-    if (!loose_.empty()) SetLoose();
+    sink_.RejectUnless(choice_.Finish());
     if (!matched_)
       sink_.Reject(by_path_ ? "it has nothing at any of the jsonpaths"
                             : "none of its keys is a column's name");
@@ -45,34 +50,11 @@ class SinkVisitor final : public JsonVisitor {
   }
 
  private:
-  struct LooseMember {
-    size_t input;
-    Kind kind;
-    std::string_view text;
-  };
-
-  void Set(size_t input, Kind kind, std::string_view text) {
-    if (kind == Kind::kNull) sink_.Set(input, {});
-    if (kind == Kind::kString) sink_.SetText(input, text);
-    if (kind == Kind::kOther) sink_.SetJson(input, text);
-  }
-
-  // A key that is only loosely an input's name counts if no key of the row has the exact name.
-  void SetLoose() {
-    std::erase_if(loose_, [&](const LooseMember& member) { return sink_.IsSet(member.input); });
-    for (const auto& [input, kind, text] : loose_) {
-      if (sink_.IsSet(input)) sink_.Reject(AmbiguousName(inputs_[input]).error().message);
-      Set(input, kind, text);
-    }
-    loose_.clear();
-  }
-
   RowSink& sink_;
-  std::span<const Field> inputs_;
   bool by_path_;
   bool matched_ = false;
-  std::vector<LooseMember> loose_;
-  MemberIndex members_{inputs_, FindInput};
+  MemberIndex members_;
+  MemberChoice choice_;
 };
 
 class JsonInput final : public Input {

@@ -48,22 +48,26 @@ void RowSink::BeginRow(int64_t line, std::string_view raw) {
   std::ranges::fill(present_, 0);
 }
 
-void RowSink::SetText(size_t input, std::string_view text, const TextRules& rules) {
+Status RowSink::SetText(size_t input, std::string_view text, const TextRules& rules) {
   const LoadPlan::Input& wanted = plan_.inputs[input];
-  if (!wanted.used) return;
-  Result<Value> value = ConvertText(wanted.field.type, text, rules, spaces_[input]);
-  if (!value) [[unlikely]] {
-    if (wanted.sign && (boost::iequals(text, "delete") || boost::iequals(text, "upsert"))) {
-      Set(input, Value::Number(boost::iequals(text, "delete") ? 1 : 0));
-      return;
-    }
-    // A sign that is taken for null would turn a delete into a write.
-    value = wanted.sign ? Fail(Errc::kMalformed, "column '{}': {}", wanted.field.name,
-                               value.error().message)
-                        : Excuse(wanted.field, text, value.error());
-    if (!value) Reject(std::move(value.error().message));
+  if (!wanted.used) return {};
+  // The commonest field takes no call.
+  if (wanted.field.type.kind == TypeKind::kString) {
+    Set(input, Value::Bytes(text));
+    return {};
   }
-  Set(input, value.value_or(Value()));
+  const Result<Value> value = ConvertText(wanted.field.type, text, rules, spaces_[input]);
+  if (value) [[likely]] {
+    Set(input, *value);
+  } else if (!wanted.sign) {
+    Set(input, TRY(Excuse(wanted.field, text, value.error())));
+  } else if (boost::iequals(text, "delete") || boost::iequals(text, "upsert")) {
+    Set(input, Value::Number(boost::iequals(text, "delete") ? 1 : 0));
+  } else {
+    // A sign that is taken for null would turn a delete into a write.
+    return Fail(Errc::kMalformed, "column '{}': {}", wanted.field.name, value.error().message);
+  }
+  return {};
 }
 
 Result<Value> RowSink::Excuse(const Field& field, std::string_view text, const Error& error) const {

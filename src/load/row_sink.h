@@ -43,11 +43,14 @@ class RowSink {
     values_[input] = value;
     present_[input] = 1;
   }
-  [[nodiscard]] bool IsSet(size_t input) const { return present_[input] != 0; }
-  void SetText(size_t input, std::string_view text) { SetText(input, text, rules_); }
+  // Where these fail, the caller rejects the row or sets the field anew.
+  Status SetText(size_t input, std::string_view text) { return SetText(input, text, rules_); }
   // JSON's own numbers have a point whatever the rules say.
-  void SetJson(size_t input, std::string_view text) { SetText(input, text, json_rules_); }
+  Status SetJson(size_t input, std::string_view text) { return SetText(input, text, json_rules_); }
   void Reject(std::string cause);
+  void RejectUnless(const Status& status) {
+    if (!status) Reject(status.error().message);
+  }
   void EndRow();
 
   // In place of the above, takes each input's values as one column of its type, if no row needs a
@@ -64,7 +67,7 @@ class RowSink {
   };
 
   RowSink(const LoadPlan& plan, Timestamp now);
-  void SetText(size_t input, std::string_view text, const TextRules& rules);
+  Status SetText(size_t input, std::string_view text, const TextRules& rules);
   [[nodiscard]] Result<Value> Excuse(const Field& field, std::string_view text,
                                      const Error& error) const;
   Status Route(std::span<const Value> inputs, bool remove);

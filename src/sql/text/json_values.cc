@@ -77,36 +77,27 @@ Result<std::string> JsonValueReader::ReadRow(const DataType& type, ondemand::val
     if (rules_.from_messages) return {};
     return Fail(Errc::kMalformed, "{} has no field {:.80?}", ToString(type), key);
   };
-  // A member whose key is only loosely a field's name counts if no other has the exact name.
-  struct LooseMember {
-    size_t field;
-    std::string_view key;
-    Result<Value> value;
-  };
-  std::vector<LooseMember> loose;
   std::vector<Value> values(fields.size());
-  std::vector<bool> exact(fields.size());
+  std::vector<std::pair<size_t, std::string_view>> loose_keys;
+  MemberChoice choice(fields);
   for (ondemand::field member : value.get_object()) {
     const std::string_view key = member.unescaped_key();
     const std::optional<size_t> field = FindLoosely(fields, key);
     if (!field) {
       TRY(unknown(key));
-    } else if (fields[*field].name == key) {
+      continue;
+    }
+    const bool exact = fields[*field].name == key;
+    if (!exact) loose_keys.emplace_back(*field, key);
+    TRY(choice.Offer(*field, exact, [&] -> Status {
       values[*field] = TRY(Read(fields[*field].type, member.value()));
-      exact[*field] = true;
-    } else {
-      loose.emplace_back(*field, key, Read(fields[*field].type, member.value()));
-    }
+      return {};
+    }));
   }
-  for (const LooseMember& member : loose) {
-    if (exact[member.field]) {
-      TRY(unknown(member.key));
-    } else if (std::ranges::count(loose, member.field, &LooseMember::field) > 1) {
-      return AmbiguousName(fields[member.field]);
-    } else {
-      values[member.field] = TRY(member.value);
-    }
+  for (const auto& [field, key] : loose_keys) {
+    if (choice.HasExact(field)) TRY(unknown(key));
   }
+  TRY(choice.Finish());
   std::string bytes;
   EncodeRow(rules_.nested_format, type.children, values, bytes);
   return bytes;

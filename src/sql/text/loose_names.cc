@@ -18,6 +18,12 @@ std::optional<size_t> FindNumbered(std::span<const Field> fields, std::string_vi
   return place;
 }
 
+std::unexpected<Error> AmbiguousName(const Field& field) {
+  return Fail(Errc::kMalformed,
+              "two names differ from {:.80?} only in letter case or punctuation, and none is exact",
+              field.name);
+}
+
 }  // namespace
 
 std::optional<size_t> FindLoosely(std::span<const Field> fields, std::string_view name) {
@@ -47,12 +53,6 @@ Result<std::vector<std::optional<size_t>>> MatchNames(std::span<const Field> fie
   return places;
 }
 
-std::unexpected<Error> AmbiguousName(const Field& field) {
-  return Fail(Errc::kMalformed,
-              "two names differ from {:.80?} only in letter case or punctuation, and none is exact",
-              field.name);
-}
-
 MemberIndex::Match MemberIndex::Search(size_t index, std::string_view key) {
   constexpr size_t kMaxKeys = 20'000;
   auto known = matches_.find(key);
@@ -65,6 +65,10 @@ MemberIndex::Match MemberIndex::Search(size_t index, std::string_view key) {
   if (index == last_.size() && index < kMaxKeys) last_.emplace_back();
   if (index < last_.size()) last_[index] = &*known;
   return known->second;
+}
+
+void MemberChoice::NoteAmbiguous(size_t field) {
+  faults_.insert_or_assign(field, AmbiguousName(fields_[field]).error());
 }
 
 }  // namespace freshet

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <span>
@@ -19,9 +20,6 @@ std::optional<size_t> FindLoosely(std::span<const Field> fields, std::string_vie
 // another has that field's exact name. Two names that are both only loosely a field's are refused.
 Result<std::vector<std::optional<size_t>>> MatchNames(std::span<const Field> fields,
                                                       std::span<const Field> given);
-
-// That refusal.
-std::unexpected<Error> AmbiguousName(const Field& field);
 
 // Finds the fields for the members of one JSON object after another. Most objects have their keys
 // in the order of the one before, which spares the search. Not thread-safe.
@@ -50,6 +48,45 @@ class MemberIndex {
   Finder find_;
   std::map<std::string, Match, std::less<>> matches_;
   std::vector<const std::pair<const std::string, Match>*> last_;
+};
+
+// Decides which of a JSON object's members gives each field its value. Not thread-safe.
+class MemberChoice {
+ public:
+  // The fields outlive it.
+  explicit MemberChoice(std::span<const Field> fields) : fields_(fields), given_(fields.size()) {}
+
+  // Forgets the object before.
+  void Clear() {
+    std::ranges::fill(given_, Given::kNot);
+    if (!faults_.empty()) faults_.clear();
+  }
+  // `read` sets the field to the member's value, and returns a Status. The failure of a member
+  // whose key is not exact is kept for Finish(), as the exact one may yet come.
+  Status Offer(size_t field, bool exact, const auto& read) {
+    if (exact) [[likely]] {
+      if (std::exchange(given_[field], Given::kExactly) == Given::kLoosely) faults_.erase(field);
+      return read();
+    }
+    if (given_[field] == Given::kLoosely) NoteAmbiguous(field);
+    if (given_[field] != Given::kNot) return {};
+    given_[field] = Given::kLoosely;
+    if (Status status = read(); !status) faults_.emplace(field, std::move(status).error());
+    return {};
+  }
+  [[nodiscard]] bool HasExact(size_t field) const { return given_[field] == Given::kExactly; }
+  [[nodiscard]] Status Finish() const {
+    return faults_.empty() ? Status() : std::unexpected(faults_.begin()->second);
+  }
+
+ private:
+  enum class Given : uint8_t { kNot, kLoosely, kExactly };
+
+  void NoteAmbiguous(size_t field);
+
+  std::span<const Field> fields_;
+  std::vector<Given> given_;
+  std::map<size_t, Error> faults_;
 };
 
 }  // namespace freshet

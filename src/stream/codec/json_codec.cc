@@ -17,9 +17,7 @@ class JsonDecoder final : public Decoder {
   explicit JsonDecoder(const Content& content)
       : fields_(content.fields),
         may_be_bare_(content.side == Side::kKey && fields_.size() == 1),
-        reader_({.nested_format = content.nested_format, .from_messages = true}),
-        set_exactly_(fields_.size(), -1),
-        set_loosely_(fields_.size(), -1) {}
+        reader_({.nested_format = content.nested_format, .from_messages = true}) {}
 
   Status Decode(std::string_view bytes, std::span<Value> values, Arena& arena) override try {
     // A JSON Schema serializer puts its frame in front.
@@ -52,40 +50,32 @@ class JsonDecoder final : public Decoder {
 
  private:
   Status ReadMembers(ondemand::object object, std::span<Value> values, Arena& arena) {
-    ++count_;
-    size_t index = 0;
-    // The faults of members in another letter case, which the exact name may yet replace.
-    std::map<size_t, Error> loose_faults;
-    for (ondemand::field member : object) {
+    choice_.Clear();
+    for (size_t index = 0; ondemand::field member : object) {
       std::string_view key = member.escaped_key();
       if (key.contains('\\')) key = member.unescaped_key();
-      const MemberIndex::Match match = members_.Find(index++, key);
-      if (!match.field || (!match.exact && set_exactly_[*match.field] == count_)) continue;
-      if (match.exact) {
-        set_exactly_[*match.field] = count_;
-        loose_faults.erase(*match.field);
-      } else if (std::exchange(set_loosely_[*match.field], count_) == count_) {
-        loose_faults[*match.field] = {
-            Errc::kMalformed,
-            "several members have its name in other letter cases, and none has it exactly"};
-      }
-      const Field& field = fields_[*match.field];
-      ondemand::value given = member.value();
-      if (int64_t number = 0;
-          field.type.kind == TypeKind::kBigInt && given.get(number) == simdjson::SUCCESS) {
-        values[*match.field] = Value::Number(number);
-      } else if (field.type.kind == TypeKind::kString &&
-                 given.type() == ondemand::json_type::string) {
-        values[*match.field] = Value::Bytes(arena.Keep(given.get_string().value()));
-      } else {
-        const Result<Value> value = reader_.Read(field.type, given);
-        if (!value && match.exact) return InColumn(field, value.error());
-        if (!value) loose_faults.emplace(*match.field, value.error());
-        values[*match.field] = arena.Keep(value.value_or(Value()));
-      }
+      const auto [field, exact] = members_.Find(index++, key);
+      if (!field) continue;
+      TRY(choice_.Offer(*field, exact, [&] {
+        return ReadMember(fields_[*field], member.value(), values[*field], arena);
+      }));
     }
-    if (loose_faults.empty()) return {};
-    return InColumn(fields_[loose_faults.begin()->first], loose_faults.begin()->second);
+    return choice_.Finish();
+  }
+
+  Status ReadMember(const Field& field, ondemand::value given, Value& value, Arena& arena) {
+    if (int64_t number = 0;
+        field.type.kind == TypeKind::kBigInt && given.get(number) == simdjson::SUCCESS) {
+      value = Value::Number(number);
+    } else if (field.type.kind == TypeKind::kString &&
+               given.type() == ondemand::json_type::string) {
+      value = Value::Bytes(arena.Keep(given.get_string().value()));
+    } else {
+      const Result<Value> read = reader_.Read(field.type, given);
+      if (!read) return InColumn(field, read.error());
+      value = arena.Keep(*read);
+    }
+    return {};
   }
 
   const std::vector<Field> fields_;
@@ -94,9 +84,7 @@ class JsonDecoder final : public Decoder {
   ondemand::parser parser_;
   std::string padded_;
   MemberIndex members_{fields_, FindField};
-  int64_t count_ = 0;
-  std::vector<int64_t> set_exactly_;  // The last record that spelled each field as it is declared.
-  std::vector<int64_t> set_loosely_;  // The last that spelled it in another letter case.
+  MemberChoice choice_{fields_};
 };
 
 class JsonEncoder final : public Encoder {
