@@ -1,7 +1,10 @@
 #include "load/csv.h"
 
+#include <emmintrin.h>
+
 #include <algorithm>
 #include <array>
+#include <bit>
 
 namespace freshet {
 namespace {
@@ -101,7 +104,7 @@ void CsvSplitter::Split() {
       raw_.remove_suffix(1);
   };
   find_line(0, 0);
-  for (size_t at = 0; at <= raw_.size();) {
+  for (size_t at = SplitPlainStart(); at <= raw_.size();) {
     if (fields_.size() > kMaxFields) fields_.pop_back();
     size_t first = at;
     while (first < raw_.size() && IsPadding(dialect_, raw_[first])) ++first;
@@ -127,6 +130,32 @@ void CsvSplitter::Split() {
   }
   rest_.remove_prefix(std::min(end + line_end.size(), rest_.size()));
   ++next_line_;
+}
+
+size_t CsvSplitter::SplitPlainStart() {
+  constexpr size_t kStep = sizeof(__m128i);
+  if (raw_.size() < kStep || dialect_.separator.size() != 1 || HasOwnEscape(dialect_) ||
+      dialect_.trim_leading_spaces || dialect_.trim_trailing_spaces)
+    return 0;
+  const char* const text = raw_.begin();
+  const size_t size = raw_.size();
+  size_t start = 0;
+  for (size_t at = 0; at < size && fields_.size() + kStep < kMaxFields; at += kStep) {
+    // The last step ends with the line, and passes over what the one before has seen.
+    const size_t from = std::min(at, size - kStep);
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(text + from));
+    const auto places_of = [&](char mark) {
+      return static_cast<uint32_t>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(mark)))) >>
+             (at - from);
+    };
+    if (dialect_.enclose && places_of(*dialect_.enclose) != 0) break;
+    for (uint32_t places = places_of(dialect_.separator[0]); places != 0; places &= places - 1) {
+      const size_t stop = at + std::countr_zero(places);
+      fields_.emplace_back(std::string_view(text + start, stop - start));
+      start = stop + 1;
+    }
+  }
+  return start;
 }
 
 void CsvSplitter::TakeBare(std::string_view text) {

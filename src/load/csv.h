@@ -50,6 +50,8 @@ class CsvSplitter {
 
  private:
   void Split();
+  // A quick way through the fields that come before any quote. Returns where the rest start.
+  size_t SplitPlainStart();
   size_t TakeEnclosed(size_t start);
   void TakeBare(std::string_view text);
 

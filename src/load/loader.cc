@@ -15,6 +15,8 @@ constexpr size_t kLargeBlock = 2 << 20;
 constexpr size_t kSmallBlock = 64 << 10;
 // A block's text, its rows and their batches are held together.
 constexpr int64_t kCostPerByte = 4;
+// Beside a query that fills the cores too, a load still gets about a third of them.
+constexpr int kParsersNiceness = 5;
 
 }  // namespace
 
@@ -100,16 +102,18 @@ Status Loader::Add(const std::shared_ptr<const TableInfo>& table, const LoadOpti
     TRY(CheckRunning());
     if (!borrowed && !input->done()) borrowed = loads_.Borrow();
     if (idle.empty()) idle.push_back(TRY(RowSink::Make(loads_.sql(), input->plan)));
-    const auto how =
-        input->done() || bytes == kSmallBlock ? std::launch::deferred : std::launch::async;
-    running.emplace_back(std::move(charge),
-                         std::async(how,
-                                    [block = std::move(block),
-                                     sink = std::move(idle.back())]() mutable -> Result<Parsed> {
-                                      Input::Block own = std::move(block);
-                                      const int64_t lines = TRY(own(*sink));
-                                      return Parsed{TRY(sink->Take()), lines, std::move(sink)};
-                                    }));
+    const bool own_thread = !input->done() && bytes == kLargeBlock;
+    auto parse = [own_thread, block = std::move(block),
+                  sink = std::move(idle.back())]() mutable -> Result<Parsed> {
+      // Such threads fill all cores, and small requests should not wait for their turns to end.
+      if (own_thread) std::ignore = nice(kParsersNiceness);
+      Input::Block own = std::move(block);
+      const int64_t lines = TRY(own(*sink));
+      return Parsed{TRY(sink->Take()), lines, std::move(sink)};
+    };
+    running.emplace_back(
+        std::move(charge),
+        std::async(own_thread ? std::launch::async : std::launch::deferred, std::move(parse)));
     idle.pop_back();
   }
   while (!running.empty()) TRY(collect());

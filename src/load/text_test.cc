@@ -1,3 +1,4 @@
+#include <boost/algorithm/string/replace.hpp>
 #include <random>
 
 #include "load/csv.h"
@@ -64,6 +65,24 @@ TEST(Text, AnInstantTakesItsOwnZoneOrElseTheLoads) {
   EXPECT_TRUE(Failed(rules.SetZone("Mars/Olympus"), Errc::kInvalidConfig, "time zone"));
 }
 
+// Only the spelling with hyphens has a quick way.
+TEST(Text, ATimestampIsTheSameWithHyphensAsWithSlashes) {
+  for (const uint64_t seed : Seeds(1000)) {
+    std::mt19937_64 random(seed);
+    const DataType type{.kind = kTimestamp, .precision = static_cast<int32_t>(seed % 4 * 3)};
+    std::string text = std::string("1968-02-29 23:50:50.1234567891").substr(0, 18 + random() % 13);
+    for (int i = 0; i < 2; ++i) {
+      if (const size_t at = random() % text.size(); at != 4 && at != 7)
+        text[at] = "01234569 T:"[random() % 11];
+    }
+    std::string space;
+    const Result<Value> quick = ConvertText(type, text, {}, space);
+    text[4] = text[7] = '/';
+    ASSERT_EQ(quick.value_or(Value()), ConvertText(type, text, {}, space).value_or(Value()))
+        << text << ", FRESHET_TEST_SEED=" << seed;
+  }
+}
+
 TextBlocks BlocksOf(std::string_view text) {
   const auto source = [text](std::span<char> into) mutable {
     const size_t count = text.copy(into.data(), into.size());
@@ -111,6 +130,22 @@ TEST(Csv, RecordsDoNotDependOnWhereBlocksEnd) {
     std::string text(60, '\0');
     for (char& c : text) c = "aa ,,;\"\"\\|\r\n\n"[random() % 13];
     ASSERT_EQ(Split(dialect, text, 4 + random() % 9), Split(dialect, text, 100))
+        << "FRESHET_TEST_SEED=" << seed;
+  }
+}
+
+// Only a separator of one byte has a quick way.
+TEST(Csv, RecordsDoNotDependOnTheSeparatorsLength) {
+  for (const uint64_t seed : Seeds(1000)) {
+    std::mt19937_64 random(seed);
+    std::string text(200, '\0');
+    for (char& c : text)
+      c = random() % 12 == 0 ? "\"\"\r\n\n"[random() % 5] : "aab ,"[random() % 5];
+    std::vector<Fields> expected = Split({.separator = ",", .enclose = '"'}, text, 1000);
+    for (std::string& field : expected | std::views::join) boost::replace_all(field, ",", "<>");
+    ASSERT_EQ(
+        Split({.separator = "<>", .enclose = '"'}, boost::replace_all_copy(text, ",", "<>"), 1000),
+        expected)
         << "FRESHET_TEST_SEED=" << seed;
   }
 }

@@ -151,6 +151,36 @@ class TimeReader {
   std::string_view rest_;
 };
 
+// A quick way for the commonest spelling: 2024-01-31 23:59:00, perhaps with a T and a fraction.
+// Gives the nanoseconds since 1970 that it shows.
+std::optional<__int128> ReadPlainTimestamp(std::string_view text) {
+  constexpr size_t kWhole = 19;
+  if (text.size() < kWhole || text.size() == kWhole + 1 || text.size() > kWhole + 10 ||
+      text[4] != '-' || text[7] != '-' || (text[10] != ' ' && text[10] != 'T') || text[13] != ':' ||
+      text[16] != ':' || (text.size() > kWhole && text[kWhole] != '.'))
+    return std::nullopt;
+  bool digits = true;
+  const auto number = [&](size_t from, size_t to) {
+    int64_t value = 0;
+    for (size_t i = from; i < to; ++i) {
+      digits &= text[i] >= '0' && text[i] <= '9';
+      value = value * 10 + (text[i] - '0');
+    }
+    return value;
+  };
+  const chrono::year_month_day date{chrono::year(static_cast<int>(number(0, 4))),
+                                    chrono::month(number(5, 7)), chrono::day(number(8, 10))};
+  const int64_t hour = number(11, 13);
+  const int64_t minute = number(14, 16);
+  const int64_t second = number(17, kWhole);
+  const int64_t fraction = number(kWhole + 1, text.size());
+  if (!digits || !date.ok() || hour > 23 || minute > 59 || second > 59) return std::nullopt;
+  const chrono::seconds shown = chrono::sys_days(date).time_since_epoch() +
+                                chrono::seconds(hour * 3600 + minute * 60 + second);
+  return __int128{shown.count()} * 1'000'000'000 +
+         fraction * PowerOfTen(static_cast<int32_t>(kWhole + 10 - text.size()));
+}
+
 }  // namespace
 
 Status TextRules::SetZone(const std::string& name) try {
@@ -180,6 +210,10 @@ chrono::seconds TextRules::OffsetOfClock(chrono::seconds shown) const {
 }
 
 Result<Value> ConvertTime(const DataType& type, std::string_view text, const TextRules& rules) {
+  if (type.kind == TypeKind::kTimestamp) {
+    if (const std::optional<__int128> shown = ReadPlainTimestamp(text))
+      return TimeValue(type, *shown);
+  }
   TimeReader reader(text);
   const bool dated = type.kind != TypeKind::kTime;
   const Result<chrono::sys_days> day = dated ? reader.Date(rules.date_order) : chrono::sys_days();

@@ -89,8 +89,9 @@ bool ReadShortDecimal(const DataType& type, std::string_view text, int64_t& unsc
   return FitsPrecision(type, unscaled);
 }
 
-std::optional<Value> ReadPlainNumber(const DataType& type, std::string_view text,
-                                     std::string& space) {
+[[gnu::always_inline]] inline std::optional<Value> ReadPlainNumber(const DataType& type,
+                                                                   std::string_view text,
+                                                                   std::string& space) {
   int64_t number = 0;
   if (type.kind == kDecimal)
     return ReadShortDecimal(type, text, number) ? std::optional(DecimalValue(type, number, space))
