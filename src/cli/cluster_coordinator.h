@@ -47,7 +47,7 @@ class ClusterCoordinator final : public Coordinator {
   void NoteSilence(Route& route, const Error& error) REQUIRES(mutex_);
 
   const RpcClient::Options options_;
-  Mutex mutex_;  // Guards what follows, and the state of each route.
+  Mutex mutex_;  // Guards the state of each route too.
   std::vector<std::shared_ptr<Route>> routes_ GUARDED_BY(mutex_);
   std::map<std::string, std::shared_ptr<Route>> jobs_
       GUARDED_BY(mutex_);                                  // By id, from Take() until Finish().

@@ -122,7 +122,6 @@ BatchBuilder::BatchBuilder(const TableFormat& format, size_t max_null_bytes)
 
 Result<Fidelity> BatchBuilder::Add(ChangeType change, std::string_view row,
                                    std::span<const Value> values) {
-  row_bytes_ += row.size();
   if (arrow_) {
     const Fidelity fidelity = TRY(arrow_->Add(values));
     if (change != ChangeType::kAppend) batch_.push_back(static_cast<char>(change));

@@ -57,7 +57,6 @@ class BatchBuilder {
   // These add to an Arrow log.
   void Append(const ArrowView& from, size_t begin, size_t end);
   void AddRows(ChangeType change, const ArrowView& from, std::span<const uint32_t> rows);
-  [[nodiscard]] size_t row_bytes() const { return row_bytes_; }
   [[nodiscard]] int32_t count() const { return count_; }
 
   // Returns the batch, which is valid while the builder lives. Its base offset is yet to be set.
@@ -66,7 +65,6 @@ class BatchBuilder {
 
  private:
   const TableFormat& format_;
-  size_t row_bytes_ = 0;
   int32_t count_ = 0;
   std::string batch_;
   std::optional<ArrowWriter> arrow_;

@@ -24,7 +24,6 @@ class KvBatchReader {
   static Result<KvBatchReader> Open(std::string_view batch);
 
   [[nodiscard]] bool done() const { return records_.rest().empty(); }
-  [[nodiscard]] size_t unread_bytes() const { return records_.rest().size(); }
   KvRecord Next();
 
   SchemaId schema_id = 0;

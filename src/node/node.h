@@ -4,8 +4,8 @@
 
 namespace freshet {
 
-// What a server stores, and its ways to the rest of the cluster. Only what starts a server, its
-// doors and its upgrade see all of that; statements and jobs get a Backend. Thread-safe.
+// What a server stores, and its ways to the rest of the cluster. Only what starts a server, and
+// its doors, see all of that; statements and jobs get a Backend. Thread-safe.
 class Node final : public LocalStore {
  public:
   // Locks the data folder and recovers what it holds, but for transactions: see Recover(). The

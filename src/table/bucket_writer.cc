@@ -58,17 +58,7 @@ Result<OffsetRange> BucketWriter::Put(const WriteBatch& batch, const WriteMode& 
   TRY(state_.storage.gate.Admit(batch.bytes()));
   Wakeups wakeups;
   const MutexLock turn(turn_);
-  Origin origin;
-  {
-    const MutexLock lock(state_.mutex);
-    TRY(state_.CheckServingKeys());
-    if (const auto repeated = TRY(state_.log.writers().Check(batch.from()))) return *repeated;
-    if (state_.replica.lacks_fences) return state_.NotLeader();
-    origin = {.time = state_.storage.clock.Now(), .epoch = state_.replica.epoch};
-  }
-  if (fence_.expired()) return Merge(batch, mode, origin, wakeups);
-  return Fail(Errc::kBusy, "a transaction on table {} is being committed",
-              state_.table()->info->path);
+  return Merge(batch, mode, nullptr, wakeups);
 }
 
 Result<std::optional<OffsetRange>> BucketWriter::CheckSequence(WriterSequence from) const {
@@ -83,7 +73,7 @@ Result<size_t> BucketWriter::Apply(std::string_view batch, std::string_view dele
   if (state_.keyed) {
     const WriteBatch writes = TRY(WriteBatch::Open(*state_.table(), batch, deletes));
     const MutexLock turn(turn_);
-    TRY(Merge(writes, mode, origin, wakeups));
+    TRY(Merge(writes, mode, &origin, wakeups));
     return writes.bytes();
   }
   const Annotation annotation{origin.transaction, origin.part};
@@ -96,12 +86,21 @@ Result<size_t> BucketWriter::Apply(std::string_view batch, std::string_view dele
 }
 
 Result<OffsetRange> BucketWriter::Merge(const WriteBatch& batch, const WriteMode& mode,
-                                        const Origin& origin, Wakeups& wakeups) {
+                                        const Origin* part, Wakeups& wakeups) {
   const std::shared_ptr<const Table> table = state_.table();
   Storage& storage = state_.storage;
-  const bool of_client = origin.transaction == 0;
 
   MutexLock lock(state_.mutex);
+  if (!part) {
+    TRY(state_.CheckServingKeys());
+    if (const auto repeated = TRY(state_.log.writers().Check(batch.from()))) return *repeated;
+    if (state_.replica.lacks_fences) return state_.NotLeader();
+    if (!fence_.expired())
+      return Fail(Errc::kBusy, "a transaction on table {} is being committed", table->info->path);
+  }
+  const Origin origin =
+      part ? *part : Origin{.time = storage.clock.Now(), .epoch = state_.replica.epoch};
+  const bool of_client = origin.transaction == 0;
   // A bucket that has lost its role while the lock was free has taken the merged rows back.
   const auto check_role = [&,
                            demotions = state_.replica.demotions] REQUIRES(state_.mutex) -> Status {

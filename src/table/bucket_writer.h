@@ -49,7 +49,8 @@ class BucketWriter {
   Status ReserveAutoIncrements(int64_t count);
 
  private:
-  Result<OffsetRange> Merge(const WriteBatch& batch, const WriteMode& mode, const Origin& origin,
+  // `part` is null for a client's batch.
+  Result<OffsetRange> Merge(const WriteBatch& batch, const WriteMode& mode, const Origin* part,
                             Wakeups& wakeups) REQUIRES(turn_);
   Result<OffsetRange> Write(const WholeBatch& batch, Timestamp now, const Annotation* annotation)
       REQUIRES(state_.mutex);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "format/arrow_rows.h"
 #include "format/batch_records.h"
 #include "format/row.h"
 
@@ -22,11 +23,12 @@ Status AppendBatch(const TableFormat& format, const ArrowView& view, std::span<c
   if (format.log_format == LogFormat::kArrow) {
     builder.Append(ordered, 0, rows.size());
   } else {
-    std::string encoded;
+    RowEncoder encoder(ordered, format.kv_format);
+    ByteBuffer encoded;
     for (size_t row = 0; row < rows.size(); ++row) {
-      encoded.clear();
-      ordered.ReadRow(row, format.kv_format, encoded);
-      TRY(builder.Add(ChangeType::kAppend, encoded, {}));
+      encoded.Truncate(0);
+      encoder.Append(row, encoded);
+      TRY(builder.Add(ChangeType::kAppend, encoded.view(), {}));
     }
   }
   auto [header, bytes] = builder.Finish({});
