@@ -33,6 +33,12 @@ struct SimDisk::Inode {
     for (const auto& [name, child] : inode->names) Collect(child, all);
   }
 
+  [[nodiscard]] uint64_t TotalBytes() const {
+    uint64_t total = bytes.size();
+    for (const auto& [name, child] : names) total += child->TotalBytes();
+    return total;
+  }
+
   void ChangeNames(Names change) {
     Apply(change, names);
     unsynced_names.push_back(std::move(change));
@@ -45,10 +51,11 @@ struct SimDisk::Inode {
   }
 
   void StoreSector(size_t sector) {
-    const size_t end = std::min((sector + 1) * kSectorSize, stored_bytes.size());
-    for (size_t at = sector * kSectorSize; at < end; ++at) {
-      stored_bytes[at] = at < bytes.size() ? bytes[at] : '\0';
-    }
+    const size_t begin = sector * kSectorSize;
+    if (begin >= stored_bytes.size()) return;
+    const size_t size = std::min(kSectorSize, stored_bytes.size() - begin);
+    const size_t copied = begin < bytes.size() ? bytes.copy(&stored_bytes[begin], size, begin) : 0;
+    std::fill_n(&stored_bytes[begin + copied], size - copied, '\0');
   }
 
   void StoreAll() {
@@ -206,13 +213,7 @@ Status SimDisk::Sync(const std::vector<InodePtr>& inodes, const std::string& pat
   return {};
 }
 
-uint64_t SimDisk::UsedBytes() const {
-  std::vector<InodePtr> all;
-  Inode::Collect(root_, all);
-  uint64_t used = 0;
-  for (const InodePtr& inode : all) used += inode->bytes.size();
-  return used;
-}
+uint64_t SimDisk::UsedBytes() const { return root_->TotalBytes(); }
 
 Result<std::shared_ptr<File>> SimDisk::Open(const std::string& path, OpenMode mode) {
   const MutexLock lock(mutex_);
