@@ -60,8 +60,8 @@ TEST_F(Generations, ASwapReplacesATablesBucketsAndRemovesTheirFiles) {
   const auto before = info();
   Must(catalog().SwapGeneration(table, std::nullopt, 3, before->options.lake));
   EXPECT_THAT(RowsOf(*sim.Find({table})), testing::IsEmpty());
-  const auto views = Must(sim.node->transactions().ViewTables(std::array{ViewRequest{before}}));
-  EXPECT_EQ(views.at(0).buckets.size(), 3);
+  const std::array requests{ViewRequest{before}};
+  EXPECT_EQ(Must(sim.node->transactions().ViewTables(requests)).at(0).buckets.size(), 3);
 
   Must(Commit(*Stage()));
   sim.Reboot();

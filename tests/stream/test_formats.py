@@ -235,7 +235,7 @@ BAD = {
     b'{"id": "\xff"}': "not valid JSON",
     b'{"id": 3000000000}': "column 'id': \"3000000000\" does not fit INT",
     b'{"id": 1.5}': "column 'id'",
-    b'{"ID": 1, "Id": 2}': "none has it exactly",
+    b'{"ID": 1, "Id": 2}': "none is exact",
     b'{"id": null}': "column 'id'",
     b'{"id": 1, "y": "a b"}': "not base64",
     b'{"id": 1, "at": 1706695200}': "no likely count of milliseconds",
