@@ -190,7 +190,8 @@ def test_kafka_connect_reads_records_with_their_schema(pg, topics):
 def test_records_go_to_partition_zero_or_where_java_sends_their_key(pg, topics, strategy):
     topics.create(pg.name, 3)
     pg.sql("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t SELECT generate_series(1, 60)")
-    pg.run_batch(sink=kafka_sink(topics, topic=pg.name, **{"partition.strategy": strategy}))
+    options = {"partition.strategy": strategy, "sink.delivery-guarantee": "at-least-once"}
+    pg.run_batch(sink=kafka_sink(topics, topic=pg.name, **options))
     if strategy == "all-to-zero":
         assert {record.partition() for record in topics.expect(pg.name, 60)} == {0}
     else:

@@ -151,7 +151,7 @@ constexpr auto kKeys = std::to_array<Key>({
     {"kafka", "partition.strategy", kChoice, "all-to-zero, hash-by-key"},
     {"kafka", "key.format", kChoice, "json, csv"},
     {"kafka", "value.format", kChoice, "debezium-json, canal-json"},
-    {"kafka", "sink.transaction-guarantee", kChoice, "at-least-once, none"},
+    {"kafka", "sink.delivery-guarantee", kChoice, "at-least-once, none"},
     {"kafka", "sink.add-tableid-to-header-enabled", kFlag},
     {"kafka", "sink.custom-header"},
     {"kafka", "sink.tableid-to-topic.mapping"},
