@@ -57,7 +57,7 @@ Status RowSink::SetText(size_t input, std::string_view text, const TextRules& ru
     return {};
   }
   const Result<Value> value = ConvertText(wanted.field.type, text, rules, spaces_[input]);
-  if (value) [[likely]] {
+  if (value) {
     Set(input, *value);
   } else if (!wanted.sign) {
     Set(input, TRY(Excuse(wanted.field, text, value.error())));
