@@ -207,22 +207,27 @@ Status RowRouter::Add(std::span<const Value> row, bool remove) {
 
 bool RowRouter::CheckColumns(const ArrowView& rows) const {
   const ArrowLayout& layout = format_->layout;
-  const auto is_plain = [&](size_t column) {
+  const auto is_given = [&](size_t column) {
     const size_t node = layout.column_nodes[column];
+    return rows.nodes[node].length > 0 || layout.nodes[node].type->nullable;
+  };
+  // Text with more bytes than its CHAR has characters may yet fit, depending on the row's format.
+  const auto surely_fits = [&](size_t node) {
     const DataType& type = *layout.nodes[node].type;
-    if (rows.nodes[node].length == 0) return type.nullable;
-    if (type.kind != TypeKind::kChar) return true;
-    return std::ranges::all_of(std::views::iota(0UZ, rows.nodes[node].length), [&](size_t row) {
-      return std::cmp_less_equal(rows.nodes[node].Offset(row + 1) - rows.nodes[node].Offset(row),
-                                 type.length);
-    });
+    const ArrowView::Node& data = rows.nodes[node];
+    return type.kind != TypeKind::kChar ||
+           std::ranges::all_of(std::views::iota(0UZ, data.length), [&](size_t row) {
+             return std::cmp_less_equal(data.Offset(row + 1) - data.Offset(row), type.length);
+           });
   };
   // A stored row holds less of such a time than its changelog would.
   const auto is_fine_time = [](const ArrowLayout::Node& node) {
     return node.type->kind == TypeKind::kTime && node.unit_nanos < kNanosPerMilli;
   };
   return format_->log_format == LogFormat::kArrow && aggregators_.empty() &&
-         std::ranges::all_of(written_, is_plain) && CheckArrowValues(rows) &&
+         std::ranges::all_of(written_, is_given) &&
+         std::ranges::all_of(std::views::iota(0UZ, layout.nodes.size()), surely_fits) &&
+         CheckArrowValues(rows) &&
          !(table_->info->keyed() && std::ranges::any_of(layout.nodes, is_fine_time));
 }
 

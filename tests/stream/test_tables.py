@@ -69,6 +69,17 @@ def test_an_insert_between_plain_tables_is_continuous_only_if_asked(tables):
     assert f"the table of {db.database}.b has been dropped" in query.error()
 
 
+def test_a_large_batch_with_text_that_an_indexed_row_would_cut_is_refused(tables):
+    db = tables
+    columns = "id INT NOT NULL, r ROW<code CHAR(3)>"
+    db.sql(f"CREATE TABLE a ({columns}) WITH ('bucket.num' = '1')")
+    db.sql(f"CREATE TABLE b ({columns}, PRIMARY KEY (id)) WITH ('table.kv.format' = 'indexed')")
+    db.sql("INSERT INTO a SELECT i, {code: if(i < 900, 'aaa', 'éaa')} FROM range(1000) r(i)")
+    query = Query(db, f"INSERT INTO b SELECT * FROM a {FOLLOW}")
+    assert "n bytes for a CHAR(n)" in query.error()
+    assert db.sql("SELECT count(*), max(r.code) FROM b") == [[900, "aaa"]]
+
+
 @pytest.mark.parametrize(
     "options", ["", "'table.changelog.image' = 'wal'", "'table.kv.format' = 'indexed'"]
 )
