@@ -77,8 +77,11 @@ Status Server::Serve(Life& life) {
 
   while (!life.stopping) Wait(&life.stopping);
   if (cluster) cluster->HandOver();
-  life.serving = false;
+  // As in a real server, other nodes can still connect while the clients' requests end. Those may
+  // wait for a transaction whose staged parts only this node has.
+  life.takes_clients = false;
   while (life.requests > 0) Wait(&life.requests);
+  life.serving = false;
   if (cluster) cluster->Leave();
   return node->Stop();
 }
@@ -121,7 +124,8 @@ bool Server::BeginRequest(std::function<void(Life&)> work) {
 Status Server::Ask(std::function<Status(Node&)> work, Time patience) {
   const Life& life = *life_;
   const auto reply = std::make_shared<std::optional<Status>>();
-  if (!BeginRequest([reply, work = std::move(work)](Life& own) { *reply = work(*own.node); }))
+  if (!life.takes_clients ||
+      !BeginRequest([reply, work = std::move(work)](Life& own) { *reply = work(*own.node); }))
     return Fail(Errc::kBusy, "server {} is down", id());
   const Time deadline = patience == kNever ? kNever : Now() + patience;
   while (!*reply && life.process.state != Process::State::kDead && Now() < deadline)

@@ -44,6 +44,7 @@ class Server {
     Node* node = nullptr;
     cluster::Cluster* cluster = nullptr;
     bool serving = false;
+    bool takes_clients = true;
     bool stopping = false;
     int requests = 0;
   };
